@@ -1,0 +1,1 @@
+"""Cutting text into units and words, splitting gold and ordering the pool."""

@@ -1,0 +1,67 @@
+"""Cuts text into sentences, paragraphs and words, as character ranges of the text as it was read."""
+
+from collections.abc import Iterator
+
+import regex
+import sentencex
+
+from propray.recipe.schema import Unit
+from propray.records import Record
+
+_INVISIBLE = r"\s\p{Cc}\p{Cf}"
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+|(?![{_INVISIBLE}])\X", regex.V1)
+_FIRST_VISIBLE = regex.compile(rf"[^{_INVISIBLE}]")
+_LAST_VISIBLE = regex.compile(rf"(?r)[^{_INVISIBLE}]")
+_LINE = regex.compile(r"[^\n\r\u2028\u2029]+")
+_BLANK_LINE = regex.compile(r"(?>\r\n|\n|\r)[^\S\r\n]*+[\r\n]|\u2029")
+
+Range = tuple[int, int]
+
+
+def words(text: str) -> list[Range]:
+    """Runs of letters and digits, and every other visible character by itself.
+
+    Words are what gets a tag. They do not depend on the tokenizer, so every encoder can mark the same
+    spans. In scripts written without spaces each character is a word.
+    """
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def units(text: str, unit: Unit, lang: str | None = None) -> list[Range]:
+    """Ordered, disjoint ranges that cover every visible character and have no blank edges.
+
+    A line break always ends a sentence, and a blank line ends a paragraph.
+    """
+    if unit == "sentence":
+        ends = list(_sentence_ends(text, lang or "en"))
+    else:
+        ends = [match.end() for match in _BLANK_LINE.finditer(text)] if unit == "paragraph" else []
+    ranges = []
+    for start, end in zip([0, *ends], [*ends, len(text)], strict=True):
+        first = _FIRST_VISIBLE.search(text, start, end)
+        last = _LAST_VISIBLE.search(text, start, end)
+        if first and last:
+            ranges.append((first.start(), last.end()))
+    return ranges
+
+
+def cut(record: Record, unit: Unit) -> Iterator[Record]:
+    """The record's units as unlabelled records that know their place in the document."""
+    for start, end in units(record.text, unit, record.lang):
+        yield Record(
+            f"{record.id}#{start}", record.text[start:end], record.doc_id, record.offset + start, record.lang
+        )
+
+
+def _sentence_ends(text: str, lang: str) -> Iterator[int]:
+    for line in _LINE.finditer(text):
+        position = line.start()
+        for sentence in sentencex.segment(lang, line[0])[:-1]:
+            # Offsets come from the text itself, whatever the splitter does with white space.
+            sentence = sentence.strip()
+            found = text.find(sentence, position, line.end())
+            if found >= 0:
+                position = found + len(sentence)
+                yield position
+        yield line.end()

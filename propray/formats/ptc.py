@@ -1,0 +1,116 @@
+"""The Propaganda Techniques Corpus of SemEval-2020 Task 11, in either release.
+
+A split is named by its labels file, its folder of labels files or its folder of articles. A labels line is
+`article [technique] start end`, and the articles of `train-*` lie beside it in `train-articles`.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from propray.errors import DataError
+from propray.formats import texts
+from propray.formats.offsets import check_span
+from propray.formats.rows import Row
+from propray.recipe.schema import Source
+from propray.records import Record, Span
+
+_ARTICLE = re.compile(r"article(\d+)\.txt")
+_LABELS = re.compile(r"article(\d+)\..*labels")
+_LINE = re.compile(r"(\d+)[\t ,;]+(?:(.+?)[\t ,;]+)?(-?\d+)[\t ,;]+(-?\d+)[\t ,;]*")
+
+
+def matches(path: Path) -> bool:
+    if path.is_dir():
+        names = [file.name for file in path.iterdir() if file.suffix in (".txt", ".labels")]
+        return bool(names) and all(_ARTICLE.fullmatch(name) or _LABELS.fullmatch(name) for name in names)
+    if path.suffix.lower() in (".tsv", ".txt"):
+        with path.open("rb") as file:
+            first = file.read(1000).decode("utf-8-sig", "replace").lstrip().partition("\n")[0]
+        return "\t" in first and _LINE.fullmatch(first.strip()) is not None
+    return path.suffix.lower() in (".labels", ".out")
+
+
+def files(path: Path) -> list[Path]:
+    """Every file that reading the split depends on."""
+    return [*_labels_files(path), *_articles(path).values()]
+
+
+def read(path: Path, source: Source) -> Iterator[Row]:
+    """One row per article. With labels, an article that they do not mention has no spans."""
+    articles = _articles(path)
+    spans = _spans(path)
+    for article, found in spans.items():
+        if article not in articles:
+            place = found[0][0] if found else path
+            raise DataError(f"{place}: there is no article{article}.txt in {_articles_folder(path)}.")
+    annotated = bool(_labels_files(path))
+    if path.is_dir() and annotated or _LABELS.fullmatch(path.name):
+        articles = {article: file for article, file in articles.items() if article in spans}
+    for article, file in articles.items():
+        (row,) = texts.read(file, source)
+        if row.values is not None:
+            values = {source.id_column: article, **row.values}
+            if annotated:
+                text = row.values[source.text_column]
+                values["spans"] = [_checked(*item, text).to_dict() for item in spans.get(article, [])]
+            row = replace(row, values=values)
+        yield row
+
+
+def read_predictions(path: Path) -> list[Record]:
+    """Spans without their texts, since a submission file has no articles beside it."""
+    return [
+        Record(article, "", spans=[_checked(*item, None) for item in found])
+        for article, found in _spans(path).items()
+    ]
+
+
+def _checked(place: str, span: Span, text: str | None) -> Span:
+    try:
+        check_span(span, text)
+    except DataError as error:
+        raise DataError(f"{place}: {error}") from None
+    return span
+
+
+def _labels_files(path: Path) -> list[Path]:
+    return sorted(path.glob("*.labels")) if path.is_dir() else [path]
+
+
+def _spans(path: Path) -> dict[str, list[tuple[str, Span]]]:
+    """Each article's spans, with the file and line that each stood on."""
+    spans: dict[str, list[tuple[str, Span]]] = {}
+    for file in _labels_files(path):
+        if own := _LABELS.fullmatch(file.name):
+            spans.setdefault(own[1], [])
+        for number, line in enumerate(file.read_text(encoding="utf-8-sig").splitlines(), 1):
+            if not line.strip(" \t,;"):
+                continue
+            match = _LINE.fullmatch(line.replace('"', "").strip())
+            if not match:
+                raise DataError(
+                    f"{file} line {number}: cannot read {line[:80]!r}. Each line holds an article's number, "
+                    "an optional technique, a start and an end, separated by tabs, with no header."
+                )
+            article, label, start, end = match.groups()
+            span = Span(int(start), int(end), None if label == "?" else label)
+            spans.setdefault(article, []).append((f"{file} line {number}", span))
+    return spans
+
+
+def _articles_folder(path: Path) -> Path:
+    if path.is_dir() and any(path.glob("article*.txt")):
+        return path
+    path = path.absolute()
+    if _LABELS.fullmatch(path.name):
+        return _articles_folder(path.parent)
+    return path.with_name(re.split(r"[-._]", path.name)[0] + "-articles")
+
+
+def _articles(path: Path) -> dict[str, Path]:
+    folder = _articles_folder(path)
+    if not folder.is_dir():
+        raise DataError(f"{path}: its articles are not in {folder}. Keep that folder beside the labels.")
+    return {match[1]: file for file in sorted(folder.iterdir()) if (match := _ARTICLE.fullmatch(file.name))}

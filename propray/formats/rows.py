@@ -1,0 +1,122 @@
+"""Turns the raw rows that every reader yields into validated records."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from propray.errors import DataError
+from propray.formats.offsets import parse_spans
+from propray.recipe.schema import Source
+from propray.records import FIELDS, Record
+
+MAX_ROW_BYTES = 5_000_000
+TOO_LARGE = f"the row is larger than the limit of {MAX_ROW_BYTES // 10**6} MB. Cut it into several rows."
+NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
+
+
+@dataclass(frozen=True)
+class Row:
+    """What a reader found at one place: its values, or why it has none."""
+
+    file: Path
+    line: int | None
+    values: Mapping[str, Any] | None = None
+    problem: str | None = None
+
+    @property
+    def place(self) -> str:
+        word = "row" if self.file.suffix.lower() == ".parquet" else "line"
+        return str(self.file) if self.line is None else f"{self.file} {word} {self.line}"
+
+
+def kept_name(name: str, taken: Iterable[str]) -> str:
+    """The name under which an input column survives when propray needs its own."""
+    taken = set(taken)
+    name = f"input_{name}"
+    while name in taken:
+        name = f"input_{name}"
+    return name
+
+
+def to_record(values: Mapping[str, Any], source: Source, default_id: str, *, labelled: bool) -> Record:
+    """Raise `DataError`, without a place, for a bad row.
+
+    Unless `labelled`, spans and any field that does not fit the schema are kept unread as `input_NAME`:
+    text that is only to be tagged is not refused for its annotations.
+    """
+    rest = dict(values)
+    try:
+        size = len(json.dumps(rest, ensure_ascii=False, default=str).encode())
+    except UnicodeEncodeError:
+        raise DataError("the row holds a lone surrogate, half of a character. Remove it.") from None
+    if size > MAX_ROW_BYTES:
+        raise DataError(TOO_LARGE)
+
+    text_name = _column(rest, source.text_column)
+    if text_name is None:
+        raise DataError(
+            f"there is no column {source.text_column!r}, only {', '.join(map(repr, rest)) or 'an empty row'}. "
+            "Name the text's column with --text-column, or text_column in a recipe."
+        )
+    text = rest.pop(text_name)
+    if not isinstance(text, str):
+        raise DataError(f"the text is {'null' if text is None else repr(text)[:40]}. Give a string.")
+    id_name = _column(rest, source.id_column)
+    if id_name is None and source.id_column != "id":
+        raise DataError(f"there is no id column {source.id_column!r}, only {', '.join(map(repr, values))}.")
+    row_id = rest.pop(id_name) if id_name else None
+
+    fields: dict[str, Any] = {}
+    for field, parse in _PARSERS.items():
+        if (name := _column(rest, field)) is not None:
+            try:
+                fields[field] = None if rest[name] is None else parse(rest[name])
+            except (TypeError, ValueError):
+                continue
+            del rest[name]
+    if labelled and (name := _column(rest, "spans")) is not None:
+        fields["spans"] = parse_spans(rest.pop(name), text, source.offsets)
+    columns = {kept_name(name, values) if name in FIELDS else name: value for name, value in rest.items()}
+    return Record(
+        id=default_id if row_id in (None, "") else str(row_id),
+        text=text,
+        columns=columns,
+        **{field: value for field, value in fields.items() if value is not None},
+    )
+
+
+def _column(values: Mapping[str, Any], wanted: str) -> str | None:
+    """`wanted` as the row spells it, allowing for letter case and stray spaces."""
+    if wanted in values:
+        return wanted
+    return next((name for name in values if name.strip().lower() == wanted.lower()), None)
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, list | dict):
+        raise TypeError
+    return str(value)
+
+
+def _offset(value: Any) -> int:
+    if not 0 <= (offset := int(str(value))) < 2**63:
+        raise ValueError
+    return offset
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    if not isinstance(value, list):
+        raise TypeError
+    return tuple(map(_name, value))
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "doc_id": _name,
+    "offset": _offset,
+    "lang": _name,
+    "label": _name,
+    "labels": _names,
+    "probs": lambda value: {str(name): float(p) for name, p in dict(value).items()},
+}

@@ -1,0 +1,63 @@
+"""Notes and progress bars, all on stderr."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+# Messages quote users' text and paths, which must not be read as markup.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+def note(message: str) -> None:
+    console.print(message)
+
+
+def warn(message: str) -> None:
+    console.print(f"Warning: {message}", style="yellow")
+
+
+@contextmanager
+def bar(title: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the amount done so far.
+
+    The rate is counted from its first call, so that start-up and work resumed do not distort it.
+    Where stderr is no terminal, a line is printed every half minute instead.
+    """
+    live = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.fields[state]}", markup=False),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    task = live.add_task(title, total=total, state="starting")
+    first: tuple[float, int] | None = None
+    printed = time.monotonic()
+
+    def update(done: int) -> None:
+        nonlocal first, printed
+        now = time.monotonic()
+        first = first or (now, done)
+        state = f"{done:,} {unit}" if total is None else f"{done:,}/{total:,} {unit}"
+        if done > first[1] and now > first[0]:
+            rate = (done - first[1]) / (now - first[0])
+            state += f", {rate:,.1f}/s"
+            if total is not None:
+                state += f", {timedelta(seconds=round((total - done) / rate))} left"
+        live.update(task, completed=done, state=state)
+        if live.disable and now - printed >= _SECONDS_BETWEEN_LINES:
+            printed = now
+            note(f"{title}: {state}")
+
+    if live.disable:
+        yield update
+    else:
+        with live:
+            yield update

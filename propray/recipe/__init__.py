@@ -1,0 +1,1 @@
+"""Recipes: their keys, and how files and overrides become one validated object."""

@@ -1,0 +1,172 @@
+"""From YAML files, `extends` and `--set` overrides to a `Recipe`, and back to YAML."""
+
+import io
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from propray.errors import ConfigError, suggest
+from propray.recipe.messages import Origins, explain
+from propray.recipe.schema import PLAIN_VITERBI, Recipe
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# The wheel holds the recipes inside the package; a checkout holds them beside it.
+JOBS = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parent / "jobs"
+
+_SOURCES = ("train", "dev", "test", "pool")
+# Setting a key on the left drops an inherited value of the one on the right.
+_REPLACES = {"steps": "epochs", "epochs": "steps", "encoder": "revision"}
+
+
+def built_in() -> dict[str, Path]:
+    return {path.relative_to(JOBS).with_suffix("").as_posix(): path for path in sorted(JOBS.rglob("*.yaml"))}
+
+
+def locate(name: str | Path, folder: Path = Path()) -> Path:
+    """The file `name` in `folder`, or else the built-in recipe of that name."""
+    if (folder / name).is_file():
+        return (folder / name).resolve()
+    recipes = built_in()
+    if str(name) not in recipes:
+        raise ConfigError(f"{name} is neither a file nor a built-in recipe. {suggest(str(name), recipes)}")
+    return recipes[str(name)]
+
+
+def parse_overrides(assignments: list[str]) -> dict[str, Any]:
+    """`["train.lr=5e-4"]` to `{"train.lr": 0.0005}`."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key.strip():
+            raise ConfigError(f"--set {assignment}: write KEY=VALUE, such as --set train.steps=500.")
+        try:
+            value = YAML(typ="safe").load(text)
+        except YAMLError:
+            value = text
+        # Only a deliberate list or mapping is one; "a: b" and "notes #2" are plain text, such as paths.
+        plain = isinstance(value, str | dict | list) and not text.lstrip().startswith(("[", "{", '"', "'"))
+        overrides[key.strip()] = text if plain else value
+    return overrides
+
+
+def load_recipe(recipe: str | Path | Recipe, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """Resolve `extends`, apply dotted-key overrides, make paths absolute and validate."""
+    origins: Origins = {}
+    if isinstance(recipe, Recipe):
+        tree = _normalised(recipe.model_dump(), Path.cwd())
+    else:
+        path = locate(recipe)
+        tree = _read(path, origins, ())
+        tree.setdefault("name", _default_name(path))
+    for key, value in (overrides or {}).items():
+        parts = tuple(key.split("."))
+        for part in reversed(parts):
+            value = {part: value}
+        for inner in [inner for inner in origins if inner[: len(parts)] == parts]:
+            del origins[inner]
+        origins.update({parts[:n]: f"--set {key}" for n in range(1, len(parts)) if parts[:n] not in origins})
+        origins[parts] = f"--set {key}"
+        tree = _merged(tree, _normalised(value, Path.cwd()))
+    tree.setdefault("store", str(Path(".propray").resolve()))
+
+    loaded = _validated(tree, origins)
+    if "://" in loaded.store:
+        raise ConfigError(f"store: {loaded.store} is a URL. Name a folder that every worker can reach.")
+    for first in sorted(loaded.method.overrides):
+        prefix = ("method", "overrides", str(first))
+        _validated(_tree_at(loaded, first), origins, prefix)
+    return loaded
+
+
+def at_iteration(recipe: Recipe, iteration: int) -> Recipe:
+    """The recipe with the `method.overrides` that hold at this iteration applied."""
+    return Recipe.model_validate(_tree_at(recipe, iteration))
+
+
+def to_yaml(tree: Mapping[str, Any]) -> str:
+    yaml = YAML()
+    yaml.width = 4096
+    stream = io.StringIO()
+    yaml.dump(tree, stream)
+    return stream.getvalue()
+
+
+def _tree_at(recipe: Recipe, iteration: int) -> dict[str, Any]:
+    tree = recipe.model_dump()
+    for first, override in sorted(recipe.method.overrides.items()):
+        if first <= iteration:
+            tree = _merged(tree, override.model_dump())
+    return tree
+
+
+def _validated(tree: dict[str, Any], origins: Origins, prefix: tuple[str, ...] = ()) -> Recipe:
+    try:
+        return Recipe.model_validate(tree)
+    except ValidationError as error:
+        raise ConfigError(explain(error, origins, prefix)) from None
+
+
+def _default_name(path: Path) -> str:
+    name = path.relative_to(JOBS).with_suffix("").as_posix() if path.is_relative_to(JOBS) else path.stem
+    return "".join(c if c.isalnum() or c in "_." else "-" for c in name).strip("-.") or "run"
+
+
+def _read(path: Path, origins: Origins, parents: tuple[Path, ...]) -> dict[str, Any]:
+    if path in parents:
+        raise ConfigError(f"{path} extends itself. Remove the `extends` line that closes the circle.")
+    try:
+        document = YAML().load(path.read_text(encoding="utf-8-sig"))
+    except (YAMLError, UnicodeDecodeError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path} line {mark.line + 1}" if mark else path
+        raise ConfigError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}.") from None
+    if not isinstance(document, dict):
+        raise ConfigError(f"{path} holds no recipe keys. `propray init quickstart` writes an example.")
+    tree = _normalised(document, path.parent)
+    base = {}
+    if (parent := tree.pop("extends", None)) is not None:
+        base = _read(locate(str(parent), path.parent), origins, (*parents, path))
+        base.pop("name", None)
+    origins.update({key: f"{path} line {line}" for key, line in _lines(document)})
+    return _merged(base, tree)
+
+
+def _lines(node: Any, prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], int]]:
+    for key, position in (node.lc.data or {}).items():
+        yield (*prefix, str(key)), position[0] + 1
+        if isinstance(node[key], dict):
+            yield from _lines(node[key], (*prefix, str(key)))
+
+
+def _normalised(node: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
+    """Plain containers with text keys, shorthands spelt out so that they merge, and absolute paths."""
+    if isinstance(node, os.PathLike):
+        node = os.fspath(node)
+    is_source = len(key) >= 2 and key[0] == "data" and key[1] in _SOURCES
+    if is_source and len(key) == 2 and isinstance(node, str | list | tuple):
+        node = {"path": node}
+    if key[-1:] == ("operating_point",) and node in (False, "off"):
+        return dict(PLAIN_VITERBI)
+    if isinstance(node, Mapping):
+        return {str(name): _normalised(value, folder, (*key, str(name))) for name, value in node.items()}
+    if isinstance(node, list | tuple):
+        return [_normalised(item, folder, key) for item in node]
+    if isinstance(node, str) and "://" not in node:
+        path = folder / Path(node).expanduser()
+        is_folder = key[-1:] == ("encoder",) and (os.path.isdir(path) or node.startswith("."))  # noqa: PTH112
+        if key == ("store",) or (is_source and key[2:] == ("path",)) or is_folder:
+            return os.path.normpath(path)
+    return next((kind(node) for kind in (bool, str, int, float) if isinstance(node, kind)), node)
+
+
+def _merged(base: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:
+    dropped = {old for new, old in _REPLACES.items() if update.get(new) is not None}
+    merged = {key: value for key, value in base.items() if key not in dropped}
+    for key, value in update.items():
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merged(merged[key], value) if both else value
+    return merged

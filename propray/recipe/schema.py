@@ -1,0 +1,268 @@
+"""Every recipe key, with its default and its meaning."""
+
+import re
+from fractions import Fraction
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_serializer,
+    model_validator,
+)
+
+Auto = Literal["auto"]
+Unit = Literal["row", "paragraph", "sentence"]
+Format = Literal["jsonl", "parquet", "csv", "text", "ptc"]
+Offsets = Literal["codepoints", "utf16"]
+Precision = Literal["auto", "fp32", "bf16", "int8"]
+Decoder = Literal["viterbi", "marginals"]
+Punctuation = Literal["none", "quotes", "all"]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+_NUMBER = r"\d+(?:\.\d+)?"
+
+
+def _check_ratio(ratio: str) -> str:
+    match = re.fullmatch(rf"({_NUMBER}):({_NUMBER})", ratio.replace(" ", ""))
+    if ratio != "natural" and not (match and float(match[2]) > 0):
+        raise ValueError("write gold:silver with some silver, such as 1:4, or natural")
+    return ratio.replace(" ", "")
+
+
+def _check_size(size: Any) -> Any:
+    if isinstance(size, float) and size.is_integer():
+        size = int(size)
+    multiple = isinstance(size, str) and re.fullmatch(rf"{_NUMBER}x", size) and float(size[:-1]) > 0
+    if not (size == "all" or multiple or (type(size) is int and size > 0)):
+        raise ValueError("write a number of pool units, a multiple of the gold such as 4x, or all")
+    return size
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Ratio = Annotated[str, BeforeValidator(str), AfterValidator(_check_ratio)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Source(Section):
+    """Files to read. A bare path or a list of paths stands for `path`."""
+
+    path: Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
+    format: Format | None = None
+    """Follows from the name and layout when unset."""
+    text_column: str = "text"
+    id_column: str = "id"
+    offsets: Offsets | None = None
+    """What span offsets count. Unset means code points, with a check for signs of UTF-16."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | Source) else {"path": value}
+
+    @model_serializer
+    def _shortest(self) -> Any:
+        path = self.path[0] if len(self.path) == 1 else self.path
+        fields = type(self).model_fields
+        options = {key: value for key, value in self if key != "path" and value != fields[key].default}
+        return {"path": path, **options} if options else path
+
+    def __str__(self) -> str:
+        return self.path[0] if len(self.path) == 1 else f"{self.path[0]} and {len(self.path) - 1} more"
+
+
+class Data(Section):
+    train: Source | None = None
+    """Gold that is learned from."""
+    dev: Source | None = None
+    """Gold that picks checkpoints, operating points and the iteration. Split from `train` when unset."""
+    test: Source | None = None
+    """Gold that is only scored. Split from `train` when unset."""
+    pool: Source | None = None
+    """Unlabelled text."""
+    unit: Unit = "sentence"
+    """What the model reads at once, in gold, pool and later input alike."""
+    seed: NonNegativeInt = 0
+    """Fixes the splits and the order of the pool."""
+    dev_share: Annotated[float, Field(gt=0, lt=1)] = 0.12
+    test_share: Share = 0.12
+    """0 goes without a test set."""
+    pick_on_test: bool = False
+    """Use `test` as dev too when `dev` is unset, as some papers do. The score is labelled dev-selected."""
+    max_rejected: Annotated[float, Field(ge=0, le=1)] = 0.05
+    """The share of bad pool rows past which the run fails."""
+
+
+class OperatingPoint(Section):
+    """How scores become spans. `auto` is picked on dev; `false` in place of the section is plain Viterbi."""
+
+    decoder: Auto | Decoder = "auto"
+    bias: Auto | float = "auto"
+    """Added to the log-score of every span tag."""
+    gap: Auto | NonNegativeInt = "auto"
+    """Spans of one label at most this many characters apart are joined."""
+    punctuation: Auto | Punctuation = "auto"
+    """Which marks next to a span are taken into it."""
+    max_marked: PositiveFloat = 1.5
+    """The pick may mark at most this many times the text that dev's gold marks."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_switch(cls, value: Any) -> Any:
+        if value in (False, "off"):
+            return PLAIN_VITERBI
+        return {} if value in (True, "on", "auto") else value
+
+
+PLAIN_VITERBI = {"decoder": "viterbi", "bias": 0.0, "gap": 0, "punctuation": "none"}
+
+
+class Model(Section):
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """A Hugging Face name or a folder."""
+    revision: str | None = None
+    """The encoder's branch, tag or commit on the hub."""
+    head: Literal["linear", "crf"] = "crf"
+    typed: Auto | bool = "auto"
+    """Whether spans carry labels. `auto` follows the gold."""
+    max_tokens: Annotated[int, Field(ge=8)] = 256
+    """The window, special tokens included. Longer units go through overlapping windows."""
+    operating_point: OperatingPoint = OperatingPoint()
+
+
+class Train(Section):
+    steps: PositiveInt | None = None
+    epochs: PositiveFloat | None = None
+    """Passes over the gold, in place of `steps`. Three when neither is set."""
+    batch_size: PositiveInt = 32
+    """Examples per optimiser step, over all workers."""
+    accumulation: PositiveInt = 1
+    """Forward passes into which each worker cuts its share of a batch, to save memory."""
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    lr: PositiveFloat = 5e-5
+    head_lr: PositiveFloat | None = None
+    """For the head and the CRF; `lr` when unset."""
+    momentum: Share = 0.9
+    weight_decay: NonNegativeFloat = 0.01
+    schedule: Literal["linear", "constant"] = "linear"
+    warmup: Share = 0.1
+    """The share of the steps over which the learning rate rises."""
+    clip: PositiveFloat | None = 1.0
+    """The largest gradient norm."""
+    dropout: Share = 0.1
+    attention_dropout: Share = 0.1
+    freeze_embeddings: bool = False
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    eval_every: PositiveInt | None = None
+    """Steps between evaluations on dev; a fifth of the run when unset."""
+    patience: PositiveInt | None = None
+    """Stop after this many evaluations without a better score."""
+    checkpoint_every: PositiveInt | None = None
+    """Steps between checkpoints, besides the one after each evaluation."""
+    workers: Auto | PositiveInt = "auto"
+    """`auto` is one per GPU, or a single one on CPUs."""
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if self.steps and self.epochs:
+            raise ValueError("set steps or epochs, not both")
+        return self
+
+
+class Tag(Section):
+    precision: Precision = "auto"
+    workers: Auto | PositiveInt = "auto"
+    """`auto` is one per GPU, or one per share of the CPUs."""
+    token_budget: PositiveInt | None = None
+    """Padded tokens per batch; fitted to the device when unset."""
+    shard_rows: PositiveInt = 2000
+    """Pool units per silver shard, which is what a rerun redoes at most per worker."""
+
+
+class Override(Section):
+    """Keys of `model` and `train` that change."""
+
+    model: dict[str, Any] = {}
+    train: dict[str, Any] = {}
+
+
+class Method(Section):
+    name: Literal["self_training"] = "self_training"
+    iterations: NonNegativeInt = 1
+    """Students to train. 0 trains on gold alone and needs no pool."""
+    silver_size: Annotated[int | str, BeforeValidator(_check_size)] = "4x"
+    """Pool units tagged per iteration: a number, a multiple of the gold's units, or `all`."""
+    ratio: Ratio | list[Ratio] = "1:2"
+    """gold:silver among the examples drawn, `natural` for the sources' own sizes, or one per iteration."""
+    labels: Literal["soft", "hard"] = "soft"
+    min_confidence: Annotated[float, Field(ge=0, le=1)] = 0
+    """Keep only silver rows in which the teacher is this sure of every word."""
+    student_steps: Literal["auto", "same"] | PositiveInt = "auto"
+    """`auto` reads the silver once and is never shorter than `train` says; `same` is what `train` says."""
+    warm_start: bool = False
+    """Start each student from its teacher, not from pretrained weights."""
+    overrides: dict[PositiveInt, Override] = {}
+    """Changes that hold from the given iteration on."""
+
+    @model_validator(mode="after")
+    def _one_ratio_each(self) -> Self:
+        if isinstance(self.ratio, list) and len(self.ratio) < self.iterations:
+            raise ValueError(f"ratio lists {len(self.ratio)} values for {self.iterations} iterations")
+        return self
+
+    def ratio_at(self, iteration: int) -> str:
+        return self.ratio[iteration - 1] if isinstance(self.ratio, list) else self.ratio
+
+    def silver_rows(self, gold_units: int, pool_units: int) -> int:
+        size = self.silver_size
+        if isinstance(size, str):
+            size = pool_units if size == "all" else max(1, round(float(size[:-1]) * gold_units))
+        return min(size, pool_units)
+
+
+class Tracking(Section):
+    enabled: bool = True
+    uri: str | None = None
+    """An MLflow server or database. Unset means MLFLOW_TRACKING_URI, or else SQLite in the store."""
+    experiment: str = "propray"
+
+
+class Recipe(Section):
+    """A whole run, validated. `propray.run` takes one, or the file or name of one."""
+
+    format: Literal[1] = 1
+    name: Annotated[str, BeforeValidator(str), Field(pattern=r"^\w[\w.+=-]*$")] = "run"
+    task: Literal["tagging"] = "tagging"
+    metric: Literal["auto", "overlap", "typed-overlap", "character", "exact"] = "auto"
+    """What is picked and reported by. `auto` is `typed-overlap` for typed spans and `overlap` otherwise."""
+    seed: NonNegativeInt = 0
+    """Moves initialisation, dropout and the order of examples."""
+    backend: Literal["ray", "local"] = "ray"
+    store: str = ".propray"
+    data: Data = Data()
+    model: Model = Model()
+    train: Train = Train()
+    tag: Tag = Tag()
+    method: Method = Method()
+    tracking: Tracking = Tracking()
+
+
+def gold_share(ratio: str, gold: int, silver: int) -> Fraction:
+    """The share of gold among the examples drawn, given the sizes of the two sources."""
+    if ratio == "natural":
+        return Fraction(gold, gold + silver)
+    left, right = map(Fraction, ratio.split(":"))
+    return left / (left + right)

@@ -1,0 +1,140 @@
+"""The one record that gold, unlabelled text, silver and predictions share, in Python and in Arrow."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+FORMAT = 1
+
+_PROBS = pa.map_(pa.string(), pa.float32())
+SPANS = pa.list_(
+    pa.struct(
+        [
+            ("start", pa.int32()),
+            ("end", pa.int32()),
+            ("label", pa.string()),
+            ("score", pa.float32()),
+            ("probs", _PROBS),
+        ]
+    )
+)
+SCHEMA = pa.schema(
+    [
+        ("id", pa.string()),
+        ("doc_id", pa.string()),
+        ("offset", pa.int64()),
+        ("text", pa.string()),
+        ("lang", pa.string()),
+        ("label", pa.string()),
+        ("labels", pa.list_(pa.string())),
+        ("probs", _PROBS),
+        ("spans", SPANS),
+    ],
+    metadata={"propray.format": str(FORMAT)},
+)
+FIELDS: tuple[str, ...] = tuple(SCHEMA.names)
+
+CHUNK_ROWS = 2000
+CHUNK_CHARACTERS = 300_000
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The characters `text[start:end]` of a record, counted in code points."""
+
+    start: int
+    end: int
+    label: str | None = None
+    score: float | None = None
+    probs: Mapping[str, float] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name in self.__slots__ if (value := getattr(self, name)) is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A text and what is known of it.
+
+    `spans=None` means "not annotated" and `()` means "annotated, nothing found". `offset` is where the
+    text starts in the document `doc_id`, which defaults to `id`. `columns` holds the user's other columns.
+    """
+
+    id: str
+    text: str
+    doc_id: str = ""
+    offset: int = 0
+    lang: str | None = None
+    label: str | None = None
+    labels: Sequence[str] | None = None
+    probs: Mapping[str, float] | None = None
+    spans: Sequence[Span] | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.doc_id:
+            object.__setattr__(self, "doc_id", self.id)
+        if self.spans is not None:
+            object.__setattr__(self, "spans", tuple(self.spans))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record as one flat row, without the fields that are unset."""
+        row = {name: value for name in FIELDS if (value := getattr(self, name)) is not None}
+        if self.spans is not None:
+            row["spans"] = [span.to_dict() for span in self.spans]
+        return {**row, **self.columns}
+
+
+def to_table(records: Iterable[Record], columns: Iterable[pa.Field] = ()) -> pa.Table:
+    """The records in the shared schema, followed by those of their other columns that `columns` names."""
+    schema = pa.schema([*SCHEMA, *columns], metadata=SCHEMA.metadata)
+    return pa.Table.from_pylist([record.to_dict() for record in records], schema=schema)
+
+
+def from_table(table: pa.Table | pa.RecordBatch) -> list[Record]:
+    """The inverse of `to_table`. It validates nothing; users' files go through `formats`."""
+    records = []
+    for row in table.to_pylist(maps_as_pydicts="strict"):
+        known = {name: row.pop(name) for name in FIELDS}
+        if known["spans"] is not None:
+            known["spans"] = [Span(**span) for span in known["spans"]]
+        records.append(Record(**known, columns=row))
+    return records
+
+
+def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
+    """Consecutive groups of bounded size.
+
+    Shards and predictions are both cut here, so a text meets the same neighbours in its batch, and
+    rounds the same way in bf16, whether `run` scores it or `tag` tags it.
+    """
+    chunk: list[Record] = []
+    characters = 0
+    for record in records:
+        chunk.append(record)
+        characters += len(record.text)
+        if len(chunk) >= CHUNK_ROWS or characters >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
+
+
+def merge_spans(spans: Iterable[Span], gap: int = -1) -> list[Span]:
+    """Join spans of one label that lie at most `gap` characters apart, and sort them.
+
+    -1 joins only those that overlap and 0 also those that touch. A joined span keeps the higher score.
+    """
+    merged: list[Span] = []
+    latest: dict[str | None, int] = {}
+    for span in sorted(spans, key=lambda span: (span.start, span.end)):
+        index = latest.get(span.label)
+        if index is not None and span.start - (last := merged[index]).end <= gap:
+            score = max((s.score for s in (last, span) if s.score is not None), default=None)
+            merged[index] = Span(last.start, max(last.end, span.end), span.label, score)
+        else:
+            latest[span.label] = len(merged)
+            merged.append(span)
+    return merged

@@ -1,0 +1,56 @@
+"""Writes that a kill cannot leave half done, and the hashes that name things."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def committing(path: Path, *, first_wins: bool = False) -> Iterator[Path]:
+    """Yield a hidden path to write to, which becomes `path` in one step if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        yield draft
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        if first_wins:
+            with suppress(FileExistsError):
+                path.hardlink_to(draft)
+        else:
+            draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any, *, first_wins: bool = False) -> None:
+    with committing(path, first_wins=first_wins) as draft:
+        draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def digest(*parts: Any) -> str:
+    """A short, stable name for JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def listing_digest(files: Iterable[Path]) -> str:
+    """Changes when a file is added, removed or written to, without reading any."""
+    return digest([(str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files])
+
+
+def content_digest(folder: Path) -> str:
+    """Changes with the bytes of the files under `folder`, wherever it lies."""
+    hashes = []
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        with path.open("rb") as file:
+            hashes.append((path.relative_to(folder), hashlib.file_digest(file, "sha256").hexdigest()))
+    return digest(hashes)
