@@ -1,0 +1,48 @@
+"""Self-training for span taggers on Ray. The names in `__all__` are public; everything else is private."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from propray.errors import ConfigError, DataError, ProprayError
+
+if TYPE_CHECKING:
+    from propray.api import evaluate, load, run, tag
+    from propray.controller.result import Result
+    from propray.inference.model import Model
+    from propray.recipe.schema import Recipe
+    from propray.records import Record, Span
+
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "Model",
+    "ProprayError",
+    "Recipe",
+    "Record",
+    "Result",
+    "Span",
+    "evaluate",
+    "load",
+    "run",
+    "tag",
+]
+
+# Imported on first use, so that a command which needs no model does not wait for torch.
+_HOMES = {
+    "Model": "inference.model",
+    "Recipe": "recipe.schema",
+    "Record": "records",
+    "Result": "controller.result",
+    "Span": "records",
+    **dict.fromkeys(("evaluate", "load", "run", "tag"), "api"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'propray' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"propray.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

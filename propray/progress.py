@@ -1,9 +1,11 @@
 """Notes and progress bars, all on stderr."""
 
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -12,6 +14,8 @@ from rich.progress import BarColumn, Progress, TextColumn
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 _SECONDS_BETWEEN_LINES = 30
+
+T = TypeVar("T")
 
 
 def note(message: str) -> None:
@@ -61,3 +65,30 @@ def bar(title: str, total: int | None, unit: str) -> Iterator[Callable[[int], No
     else:
         with live:
             yield update
+
+
+def counted(items: Iterable[T], update: Callable[[int], None]) -> Iterator[T]:
+    """The items, with `update` told how many have passed."""
+    for count, item in enumerate(items):
+        if count % 100 == 0:
+            update(count)
+        yield item
+
+
+@contextmanager
+def repeating(action: Callable[[], object], seconds: float) -> Iterator[None]:
+    """Call `action` from a thread, at once and then every so often, while the block runs."""
+    stop = threading.Event()
+
+    def repeat() -> None:
+        action()
+        while not stop.wait(seconds):
+            action()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

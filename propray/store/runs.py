@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from propray.store.events import read_events
 from propray.store.files import read_json, write_json
 
 FORMAT = 1
@@ -64,3 +65,22 @@ def _is_alive(path: Path) -> bool:
         except BlockingIOError:
             return True
     return False
+
+
+def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
+    """What `status` says of a run."""
+    scores = [model["result"]["dev"]["f1"] for model in state["models"] if "result" in model]
+    detail = state.get("error") if state["status"] == "failed" else state["doing"]
+    latest = state["models"][-1] if state["models"] else {}
+    if state["status"] != "failed" and "steps" in latest and "result" not in latest:
+        events, _ = read_events(Path(latest["events"]))
+        detail += f", step {events[-1]['step'] if events else 0:,} of {latest['steps']:,}"
+    if state["status"] == "stopped":
+        detail = f"stopped while {detail}. Run it again to resume."
+    return {
+        **{key: state[key] for key in ("id", "name", "status", "updated", "output")},
+        "models_done": len(scores),
+        "models": state["params"]["method"]["iterations"] + 1,
+        "dev_f1": max(scores, default=None),
+        "detail": detail,
+    }

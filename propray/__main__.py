@@ -1,0 +1,3 @@
+from propray.cli import main
+
+main()

@@ -1,0 +1,25 @@
+"""Runs everything in this process, as one worker."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from propray.controller.backend import Workers
+from propray.inference.shards import Shard, ShardTagger, TagJob
+from propray.training.job import TrainJob
+
+T = TypeVar("T")
+
+
+class LocalBackend:
+    def train(self, job: TrainJob) -> None:
+        from propray.inference.precision import default_device
+        from propray.training.loop import Trainer
+        from propray.training.team import Team
+
+        Trainer(job, Team(default_device())).run()
+
+    def tag(self, job: TagJob, shards: Sequence[Shard], workers: Workers) -> Iterator[int]:
+        return map(ShardTagger(job), shards)
+
+    def call(self, function: Callable[[], T]) -> T:
+        return function()

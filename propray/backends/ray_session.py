@@ -1,0 +1,132 @@
+"""Joins the Ray cluster at hand, or starts a private one that contacts no outside host."""
+
+import logging
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from propray import progress
+from propray.errors import ProprayError
+
+_LOGGERS = ("ray", "ray.data", "ray.train")
+
+
+class RaySession:
+    def __init__(self, log: Path) -> None:
+        self.log = log
+        ray = sys.modules.get("ray")
+        self.private = not (os.environ.get("RAY_ADDRESS") or (ray and ray.is_initialized()))
+        """Whether the cluster is this machine alone, started by this session."""
+        self._cleanup = ExitStack()
+        self._connected = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._cleanup.__exit__(*error)
+
+    def connect(self) -> None:
+        if self._connected:
+            return
+        if self.private:
+            progress.note(f"Starting Ray on this machine. Its log is {self.log}.")
+            self._cleanup.enter_context(_environment(_private_settings()))
+        import ray
+        import ray.data
+        import ray.train
+
+        self._cleanup.enter_context(_logging_to(self.log))
+        if not ray.is_initialized():
+            try:
+                if self.private:
+                    self._start()
+                else:
+                    ray.init(log_to_driver=False, configure_logging=False)
+            except (ConnectionError, ValueError) as error:
+                raise ProprayError(f"Cannot start or reach Ray: {error}\nCheck RAY_ADDRESS, or use backend local.") from None
+            self._cleanup.callback(ray.shutdown)
+        self._connected = True
+
+    def _start(self) -> None:
+        import ray
+
+        # Ray's sockets go here, and their paths may be only about a hundred bytes long.
+        scratch = Path(tempfile.mkdtemp(prefix="propray-", dir=os.environ.get("RAY_TMPDIR", "/tmp")))
+        self._cleanup.push(lambda failure, *_: self._clear(scratch, failure))
+        # A head that finds no such file in its home asks three clouds' metadata services where it is.
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
+        home = Path.home()
+        real_paths = {
+            "XDG_CACHE_HOME": str(home / ".cache"),
+            "PYTHONUSERBASE": str(home / ".local"),
+            "AWS_CONFIG_FILE": str(home / ".aws/config"),
+            "AWS_SHARED_CREDENTIALS_FILE": str(home / ".aws/credentials"),
+        }
+        with _environment({**real_paths, **os.environ, "HOME": str(scratch)}):
+            ray.init(address="local", _temp_dir=str(scratch), log_to_driver=False, configure_logging=False)
+
+    def _clear(self, scratch: Path, failure: type[BaseException] | None) -> None:
+        """Append what workers printed to the log; keep the rest of Ray's logs only after a failure."""
+        with self.log.open("ab") as log:
+            for path in sorted(scratch.glob("session_latest/logs/worker-*.err")):
+                log.write(path.read_bytes())
+            if failure:
+                log.write(f"Ray's own logs are in {scratch}/session_latest/logs\n".encode())
+        if not failure:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _private_settings() -> dict[str, str]:
+    """Ray reads these when it is imported. The user's own values win."""
+    defaults = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled://",
+        # Keeps every Ray port on loopback.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": _TOKEN,
+        # Importing torch in several workers on busy cores can take longer than Ray's 60 s.
+        "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "300",
+    }
+    return {name: os.environ.get(name, value) for name, value in defaults.items()}
+
+
+# One per process, because Ray keeps the first token that it reads.
+_TOKEN = secrets.token_hex(32)
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    before = {logger: logger.handlers for logger in map(logging.getLogger, _LOGGERS)}
+    for logger in before:
+        logger.handlers = [] if logger.propagate else [handler]
+    try:
+        yield
+    finally:
+        for logger, handlers in before.items():
+            logger.handlers = handlers
+        handler.close()

@@ -1,0 +1,171 @@
+"""The command line. Results go to stdout and progress to stderr; bad input exits with 2, other failures 1."""
+
+import json
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from propray import api, display, formats, progress
+from propray.controller.check import check_recipe, describe
+from propray.errors import ConfigError, DataError, ProprayError, suggest
+from propray.formats.fetch import PTC_CREDIT, PTC_URL, fetch_ptc
+from propray.recipe.copying import copy_built_in
+from propray.recipe.loading import built_in, load_recipe, parse_overrides
+from propray.store.runs import read_runs, summarise_run
+
+app = typer.Typer(
+    help="Self-training for span taggers on Ray.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key.")]
+Format = Annotated[str | None, typer.Option(help="jsonl, parquet, csv, text or ptc, if the name does not say.")]
+TextColumn = Annotated[str, typer.Option(help="The column that holds the text.")]
+IdColumn = Annotated[str, typer.Option(help="The column that holds each row's id.")]
+Offsets = Annotated[str | None, typer.Option(help="What span offsets count: codepoints or utf16.")]
+
+
+@app.command()
+def run(
+    recipe: Annotated[str, typer.Argument(help="A YAML file, or a built-in name such as quickstart.")],
+    assignments: Set = None,
+    output: Annotated[Path | None, typer.Option(help="For the model and result. Default: runs/NAME.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Train a teacher and its students. Running again resumes."""
+    _show(api.run(recipe, parse_overrides(assignments or []), output=output).to_dict(), display.run, as_json)
+
+
+@app.command()
+def tag(
+    input: Annotated[str, typer.Argument(help="A file or folder of text.")],
+    output: Annotated[Path, typer.Argument(help="A folder for Parquet shards, or a .jsonl or .parquet file.")],
+    model: Annotated[list[Path], typer.Option(help="A model folder.")],
+    workers: Annotated[int | None, typer.Option(min=1, help="Default: one per GPU or share of CPUs.")] = None,
+    backend: Annotated[str, typer.Option(help="ray or local.")] = "ray",
+    precision: Annotated[str, typer.Option(help="auto, fp32, bf16 or int8.")] = "auto",
+    format: Format = None,
+    text_column: TextColumn = "text",
+    id_column: IdColumn = "id",
+    max_rejected: Annotated[float, typer.Option(help="The share of bad rows past which to fail.")] = 0.05,
+    as_json: Json = False,
+) -> None:
+    """Tag text with a saved model. Running again resumes."""
+    if len(model) > 1:
+        raise ConfigError("Give --model once: a span tagger does not feed another model.")
+    totals = api.tag(
+        input,
+        output,
+        model=model[0],
+        workers=workers,
+        backend=backend,
+        precision=precision,
+        format=format,
+        text_column=text_column,
+        id_column=id_column,
+        max_rejected=max_rejected,
+    )
+    _show(totals, display.tagged, as_json)
+
+
+@app.command()
+def evaluate(
+    predicted: Annotated[str, typer.Argument(help="The output of `tag`, or any file of spans.")],
+    gold: Annotated[str, typer.Argument(help="The gold; the options below say how to read it.")],
+    metric: Annotated[str, typer.Option(help="overlap, typed-overlap, character, exact or technique.")] = "overlap",
+    format: Format = None,
+    text_column: TextColumn = "text",
+    id_column: IdColumn = "id",
+    offsets: Offsets = None,
+    as_json: Json = False,
+) -> None:
+    """Score predicted spans against gold ones."""
+    scores = api.evaluate(
+        predicted, gold, metric=metric, format=format, text_column=text_column, id_column=id_column, offsets=offsets
+    )
+    _show(scores, display.scores, as_json)
+
+
+@app.command()
+def check(
+    target: Annotated[str, typer.Argument(help="A recipe, or a data file or folder.")],
+    assignments: Set = None,
+    format: Format = None,
+    text_column: TextColumn = "text",
+    id_column: IdColumn = "id",
+    offsets: Offsets = None,
+    as_json: Json = False,
+) -> None:
+    """Validate and summarise a recipe or a data file, without training."""
+    path = Path(target)
+    is_data = (path.exists() or path.suffix) and path.suffix.lower() not in (".yaml", ".yml")
+    if assignments or target in built_in() or not is_data:
+        _show(check_recipe(load_recipe(target, parse_overrides(assignments or []))), display.recipe, as_json)
+        return
+    source = api.source_of(target, format=format, text_column=text_column, id_column=id_column, offsets=offsets)
+    records = formats.read_labelled(source)
+    if not records:
+        raise DataError(f"{source} holds no rows.")
+    _show(describe(records), display.data, as_json)
+
+
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(help=f"One of: {', '.join(built_in())}.")],
+    output: Annotated[Path | None, typer.Option(help="The file to write. Default: NAME.yaml.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Copy a built-in recipe to edit."""
+    path = copy_built_in(name, output)
+    _show({"recipe": str(path)}, lambda _: f"Wrote {path}. Edit it, then: propray run {path}", as_json)
+
+
+@app.command()
+def fetch(
+    name: Annotated[str, typer.Argument(help="ptc")],
+    output: Annotated[Path | None, typer.Option(help="The folder to fill. Default: data/NAME.")] = None,
+    url: Annotated[str, typer.Option(help="A mirror of the same archive.")] = PTC_URL,
+    as_json: Json = False,
+) -> None:
+    """Download and check a public corpus."""
+    if name != "ptc":
+        raise ConfigError(f"There is no corpus {name}. {suggest(name, ['ptc'])}")
+    folder = output or Path("data", name)
+    fetch_ptc(folder, url)
+    found = {"train": str(folder / "train-task-si.labels"), "dev": str(folder / "dev-task-si.labels")}
+    usage = f"Use it with --set data.train={found['train']} --set data.test={found['dev']}"
+    _show({"folder": str(folder), **found}, lambda _: f"{PTC_CREDIT}\n{usage}", as_json)
+
+
+@app.command()
+def status(
+    name: Annotated[str | None, typer.Argument(help="A run's name or id. Default: all runs.")] = None,
+    store: Annotated[Path, typer.Option(help="The store that the recipe names.")] = Path(".propray"),
+    as_json: Json = False,
+) -> None:
+    """Show which runs are running, stopped, failed or finished."""
+    runs = [summarise_run(state) for state in read_runs(store)]
+    chosen = [run for run in runs if name is None or name.replace("/", "-") in (run["name"], run["id"])]
+    if name and not chosen:
+        hint = suggest(name, {run["name"] for run in runs}) if runs else "Name another store with --store."
+        raise ConfigError(f"There is no run {name} in {store}. {hint}")
+    _show({"store": str(store), "runs": chosen}, display.status, as_json)
+
+
+def _show(result: Mapping[str, Any], as_text: Callable[[Mapping[str, Any]], str], as_json: bool) -> None:
+    print(json.dumps(result, indent=2, ensure_ascii=False) if as_json else as_text(result))
+
+
+def main() -> None:
+    try:
+        app()
+    except (ProprayError, OSError) as error:
+        progress.console.print(f"Error: {error}", style="red")
+        sys.exit(2 if isinstance(error, ConfigError | DataError) else 1)

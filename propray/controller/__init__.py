@@ -1,0 +1,1 @@
+"""The cached stages, and the methods that are written over them."""

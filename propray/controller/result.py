@@ -1,0 +1,67 @@
+"""What a run leaves in its output folder."""
+
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from propray.errors import ConfigError
+from propray.inference.folder import SETTINGS
+from propray.recipe.loading import to_yaml
+from propray.recipe.schema import Recipe
+from propray.store.files import committing, write_json
+
+FORMAT = 1
+_HEADER = "# Resolved by `propray run`, which rewrites this file. Copy it before you edit it.\n"
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished run. `result.json` holds the same fields, and each score is what `evaluate` returns."""
+
+    name: str
+    model: str
+    """The folder of the model that did best on dev."""
+    best_iteration: int
+    """0 is the teacher."""
+    dev: dict[str, Any]
+    test: dict[str, Any] | None
+    dev_selected: bool
+    """Whether test documents also picked the model."""
+    iterations: list[dict[str, Any]]
+    mlflow: dict[str, str] | None
+    """The tracking `uri` and the parent's `run_id`, if the run was logged."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+
+def check_output(output: Path) -> None:
+    """Refuse a folder in which a run would replace something that no run wrote."""
+    if output.is_file():
+        raise ConfigError(f"{output} is a file. Name a folder with --output.")
+    recipe = output / "recipe.yaml"
+    ours = recipe.is_file() and recipe.read_bytes().startswith(_HEADER.encode())
+    for path in (recipe, output / "result.json", output / "model"):
+        if path.exists() and not (ours and (path.is_file() or (path / SETTINGS).is_file())):
+            raise ConfigError(f"{path} was not written by a run and would be replaced. Name another --output.")
+
+
+def resolved_yaml(recipe: Recipe) -> str:
+    return _HEADER + to_yaml(recipe.model_dump())
+
+
+def write_output(output: Path, recipe: Recipe, result: Result) -> None:
+    """`result.json` goes first and comes back last, so it never describes another model than the one here."""
+    (output / "result.json").unlink(missing_ok=True)
+    with committing(output / "recipe.yaml") as draft:
+        draft.write_text(resolved_yaml(recipe), encoding="utf-8")
+    new, old = output / ".model.new", output / ".model.old"
+    for leftover in (new, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    shutil.copytree(result.iterations[result.best_iteration]["model"], new)
+    if (output / "model").exists():
+        (output / "model").rename(old)
+    new.rename(output / "model")
+    shutil.rmtree(old, ignore_errors=True)
+    write_json(output / "result.json", result.to_dict())

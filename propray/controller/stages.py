@@ -1,0 +1,204 @@
+"""The `train`, `predict` and `evaluate` stages of one run. Each does nothing if the store has its result."""
+
+import functools
+import gc
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import torch
+
+from propray import metrics, progress
+from propray.controller.backend import Backend
+from propray.controller.plan import Plan, training_steps
+from propray.controller.tagging import tag_shards
+from propray.corpus.pool import iteration_shards
+from propray.errors import DataError
+from propray.inference.folder import read_description
+from propray.inference.model import Model
+from propray.inference.shards import Shard, TagJob, summarise
+from propray.nn.encoders import load_tokenizer
+from propray.recipe.schema import Tag, gold_share
+from propray.records import Record, from_table
+from propray.store.events import read_events
+from propray.store.files import digest, read_json
+from propray.store.runs import RunLog
+from propray.store.stages import Stage
+from propray.tasks import TASKS
+from propray.training.examples import ExampleFiles, write_examples
+from propray.training.job import SUMMARY, TrainJob
+
+# Keys that say where and how safely work runs, and not what comes of it.
+PLACEMENT = {"workers", "checkpoint_every"}
+
+
+@dataclass(frozen=True)
+class Silver:
+    key: str
+    files: list[Path]
+    summary: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Trained:
+    iteration: int
+    stage: Stage
+    silver: Silver | None
+
+    @property
+    def folder(self) -> Path:
+        return self.stage.output / "model"
+
+
+class Stages:
+    def __init__(self, plan: Plan, backend: Backend, log: RunLog) -> None:
+        self.plan = plan
+        self._store = Path(plan.recipe.store)
+        self._backend = backend
+        self._log = log
+
+    def train(self, iteration: int, silver: Silver | None = None, warm_start: Trained | None = None) -> Trained:
+        entry, gold = self.plan.iterations[iteration], self.plan.gold
+        recipe, method = entry.recipe, entry.recipe.method
+        mix = silver and {
+            "ratio": method.ratio_at(iteration),
+            **method.model_dump(include={"labels", "min_confidence"}),
+            "length": training_steps(recipe, iteration, self.plan.gold_units, self.plan.silver_rows),
+            "student_steps": method.student_steps,
+        }
+        stage = Stage.at(
+            self._store,
+            "train",
+            1,
+            (recipe.task, entry.settings, entry.encoder_digest, recipe.seed),
+            recipe.train.model_dump(exclude=PLACEMENT),
+            (gold.train.digest, gold.dev.digest, silver and silver.key, mix, warm_start and warm_start.stage.key),
+        )
+        params = recipe.model_dump(include={"model", "train", "seed"}) | {"mix": mix or {}}
+        self._log.update_model(iteration, key=stage.key, events=str(stage.events), params=params)
+        if stage.done:
+            progress.note(f"{_title(iteration)}: already trained.")
+        stage.ensure(lambda folder: self._train(iteration, stage, folder, silver, warm_start))
+        return Trained(iteration, stage, silver)
+
+    def predict(self, teacher: Trained, iteration: int) -> Silver:
+        """Shards are cached one by one, so a larger silver set reuses those of a smaller one."""
+        plan, tag = self.plan, self.plan.recipe.tag
+        assert plan.pool is not None
+        stage = Stage.at(self._store, "predict", 1, teacher.stage.key, plan.pool.key, tag.precision, tag.token_budget)
+        shards = [
+            Shard(rows, stage.folder / f"{rows.start:012}-{rows.stop:012}.parquet")
+            for rows in iteration_shards(
+                plan.pool.output, plan.pool_units, iteration, plan.recipe.method.iterations, plan.silver_rows, tag.shard_rows
+            )
+        ]
+        self._log.update(doing=f"tagging silver for iteration {iteration}")
+        job = TagJob(teacher.folder, tag.precision, tag.token_budget, silver=True)
+        tag_shards(self._backend, job, shards, tag.workers, f"Silver {iteration}")
+        files = [shard.output for shard in shards]
+        return Silver(digest(stage.key, [file.name for file in files]), files, summarise(files))
+
+    def evaluate(self, trained: Trained) -> dict[str, Any]:
+        """The model's entry in `result.json`. Scores come from the saved model, run as `tag` runs it."""
+        gold, tag = self.plan.gold, self.plan.recipe.tag
+        self._log.update(doing=f"scoring iteration {trained.iteration}")
+        splits = {"dev": gold.dev} | ({"test": gold.test} if gold.test else {})
+        digests = {name: split.digest for name, split in splits.items()}
+        stage = Stage.at(self._store, "evaluate", 1, trained.stage.key, digests, tag.precision, tag.token_budget)
+        records = {name: split.records for name, split in splits.items()}
+        stage.ensure(lambda _: self._backend.call(functools.partial(_scores, trained.folder, tag, records)))
+
+        method = self.plan.recipe.method
+        entry = {
+            "iteration": trained.iteration,
+            "dev": stage.summary["dev"],
+            "test": stage.summary.get("test"),
+            "operating_point": read_description(trained.folder)["settings"]["operating_point"],
+            "training": trained.stage.summary,
+            "silver": trained.silver and {"ratio": method.ratio_at(trained.iteration), **trained.silver.summary},
+            "model": str(trained.folder),
+        }
+        self._log.update_model(trained.iteration, result=entry)
+        progress.note(f"{_title(trained.iteration)}: dev {entry['dev']['metric']} F1 {entry['dev']['f1']:.4f}.")
+        return entry
+
+    def _train(
+        self, iteration: int, stage: Stage, folder: Path, silver: Silver | None, warm_start: Trained | None
+    ) -> dict[str, Any]:
+        entry = self.plan.iterations[iteration]
+        recipe = entry.recipe
+        self._log.update(doing=f"training iteration {iteration}")
+        gold_files, silver_files = self._encode(iteration, stage.scratch, silver)
+        sizes = len(ExampleFiles(gold_files)), len(ExampleFiles(silver_files))
+        if silver and not sizes[1]:
+            raise DataError(
+                f"No silver row of iteration {iteration} reaches method.min_confidence "
+                f"({recipe.method.min_confidence}). Lower it and run again; the teacher and its silver are kept."
+            )
+        job = TrainJob(
+            task=recipe.task,
+            settings=entry.settings,
+            model=recipe.model,
+            train=recipe.train,
+            seed=recipe.seed,
+            steps=training_steps(recipe, iteration, *sizes),
+            gold=gold_files,
+            silver=silver_files,
+            gold_share=gold_share(recipe.method.ratio_at(iteration), *sizes) if silver else Fraction(1),
+            dev=self.plan.gold.dev.records,
+            warm_start=warm_start.folder if warm_start else None,
+            checkpoint=stage.scratch / "checkpoint.pt",
+            events=stage.events,
+            output=folder,
+        )
+        self._log.update_model(iteration, steps=job.steps)
+        verb = "resuming" if job.checkpoint.exists() else "training"
+        progress.note(f"{_title(iteration)}: {verb} {job.steps:,} steps on {sizes[0]:,} gold and {sizes[1]:,} silver examples.")
+        position = stage.events.stat().st_size if stage.events.exists() else 0
+        with progress.bar(_title(iteration), job.steps, "steps") as update:
+
+            def follow() -> None:
+                nonlocal position
+                events, position = read_events(stage.events, position)
+                if events:
+                    update(events[-1]["step"])
+
+            with progress.repeating(follow, 0.5):
+                self._backend.train(job)
+        return {**read_json(folder / SUMMARY), "examples": {"gold": sizes[0], "silver": sizes[1]}}
+
+    def _encode(self, iteration: int, scratch: Path, silver: Silver | None) -> tuple[list[Path], list[Path]]:
+        """Encode the gold and the selected silver for this iteration's tokenizer, a shard at a time."""
+        entry = self.plan.iterations[iteration]
+        model, method = entry.recipe.model, entry.recipe.method
+        task = TASKS[entry.recipe.task](load_tokenizer(model.encoder, model.revision), entry.settings)
+        gold = scratch / "gold.arrow"
+        if not gold.exists():
+            write_examples(task.training_examples(self.plan.gold.train.records), gold)
+        shards = silver.files if silver else []
+        encoded = [scratch / f"{shard.stem}.arrow" for shard in shards]
+        with progress.bar("Encoding silver", len(shards), "shards") as update:
+            for done, (shard, path) in enumerate(zip(shards, encoded, strict=True)):
+                update(done)
+                if not path.exists():
+                    rows = pq.read_table(shard).filter(pc.field("confidence") >= method.min_confidence)
+                    write_examples(task.training_examples(from_table(rows), soft=method.labels == "soft"), path)
+        return [gold], encoded
+
+
+def _scores(folder: Path, tag: Tag, splits: dict[str, list[Record]]) -> dict[str, Any]:
+    metric = read_description(folder)["settings"]["metric"]
+    model = Model(folder, tag.precision, token_budget=tag.token_budget)
+    scores = {name: metrics.score(model.predict(records), records, metric) for name, records in splits.items()}
+    # This may be the driver, which must not keep GPU memory that the next stage needs.
+    del model
+    gc.collect()
+    torch.cuda.empty_cache()
+    return scores
+
+
+def _title(iteration: int) -> str:
+    return f"Student {iteration}" if iteration else "Teacher"

@@ -1,0 +1,79 @@
+"""Loads Hugging Face encoders and tokenizers. Remote code never runs, and weights come from safetensors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers.utils import cached_file, logging
+
+from propray.errors import ConfigError
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Without transformers' bars and its report on the unused pretraining head."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        with quiet():
+            yield
+    except (OSError, ValueError) as error:
+        raise ConfigError(
+            f"Cannot load the encoder {name}: {str(error).strip().splitlines()[0]}\n"
+            "Set model.encoder to a Hugging Face name or a folder, with safetensors weights and a tokenizer."
+        ) from None
+
+
+def hub_commit(name: str, revision: str | None) -> str | None:
+    """The commit that `revision` stands for now, or None for a folder."""
+    with _loading(name):
+        config = cached_file(name, "config.json", revision=revision)
+    return None if Path(name).is_dir() else Path(str(config)).parent.name
+
+
+def load_config(name: str, revision: str | None) -> Any:
+    with _loading(name):
+        return AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+
+
+def load_tokenizer(name: str, revision: str | None = None) -> Any:
+    with _loading(name):
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+        if not tokenizer.is_fast:
+            raise ValueError("its tokenizer gives no offsets.")
+        if len(tokenizer) <= len(tokenizer.all_special_ids):
+            raise ValueError("it has no tokenizer files.")
+        return tokenizer
+
+
+def longest_input(config: Any) -> int | None:
+    """Tokens that the position embeddings allow. RoBERTa's family spends two on padding."""
+    positions = getattr(config, "max_position_embeddings", None)
+    return positions - 2 if positions and positions % 8 == 2 else positions
+
+
+def load_encoder(
+    name: str, revision: str | None = None, dropouts: tuple[float, float] | None = None
+) -> PreTrainedModel:
+    """In fp32. `dropouts` are the hidden and the attention dropout, whatever the architecture calls them."""
+    config = load_config(name, revision)
+    for key, value in config.to_dict().items():
+        if dropouts and key.endswith(("dropout", "dropout_prob", "dropout_rate", "pdrop")) and value is not None:
+            setattr(config, key, dropouts["attention" in key or "attn" in key])
+    with _loading(name):
+        return AutoModel.from_pretrained(
+            name, revision=revision, config=config, dtype="float32", use_safetensors=True, trust_remote_code=False
+        )

@@ -1,0 +1,42 @@
+"""Linear layers in int8 on CPU, through the oneDNN kernels that ship with torch."""
+
+import torch
+from torch import Tensor, nn
+
+# Without VNNI the kernel adds pairs of products in 16 bits, which full 8-bit inputs would overflow.
+_LEVELS = 127
+
+
+class Int8Linear(nn.Module):
+    """Weights are scaled per output channel and inputs per token, so a row does not depend on its batch."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        weight = linear.weight.detach().float()
+        self.scales = weight.abs().amax(1).clamp_min(1e-12) / 127
+        self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
+        self.zeros = torch.zeros(len(weight), dtype=torch.int64)
+        self.sums = weight.sum(1)
+        self.bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach().float()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        low = rows.amin(1, keepdim=True)
+        step = (rows.amax(1, keepdim=True) - low).clamp_min_(1e-12) / _LEVELS
+        # Centring the levels on zero keeps the weights' rounding errors from adding up.
+        zero = _LEVELS // 2
+        levels = torch.addcdiv(0.5 - low / step, rows, step).to(torch.uint8)
+        outputs = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, zero, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        torch.addcmul(self.bias, outputs, step, out=outputs).addcmul_(low + zero * step, self.sums)
+        return outputs.reshape(*inputs.shape[:-1], -1)
+
+
+def quantize(module: nn.Module) -> None:
+    """Replace every plain linear layer under `module`, in place."""
+    for name, child in module.named_children():
+        if type(child) is nn.Linear:
+            setattr(module, name, Int8Linear(child))
+        else:
+            quantize(child)

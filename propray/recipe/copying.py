@@ -1,0 +1,29 @@
+"""Copies a built-in recipe for the user to edit."""
+
+import shutil
+from pathlib import Path
+
+from propray.errors import ConfigError, suggest
+from propray.recipe.loading import JOBS, built_in
+
+_SAMPLE = "sample"
+
+
+def copy_built_in(name: str, target: Path | None = None) -> Path:
+    """Write the recipe, comments and all, with the sample data beside it if it uses that."""
+    recipes = built_in()
+    if name not in recipes:
+        raise ConfigError(f"There is no built-in recipe {name}. {suggest(name, recipes)}")
+    target = target or Path(f"{name.replace('/', '-')}.yaml")
+    text = recipes[name].read_text(encoding="utf-8")
+    if target.exists():
+        raise ConfigError(f"{target} exists. Name another file with --output.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if f" {_SAMPLE}/" in text:
+        folder = target.with_name(f"{target.stem}-{_SAMPLE}")
+        if folder.exists():
+            raise ConfigError(f"{folder} exists. Name another file with --output.")
+        shutil.copytree(JOBS / _SAMPLE, folder)
+        text = text.replace(f" {_SAMPLE}/", f" {folder.name}/")
+    target.write_text(text, encoding="utf-8")
+    return target

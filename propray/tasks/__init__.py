@@ -1,0 +1,6 @@
+"""Tasks: what turns records into tensors and a network's outputs back into records."""
+
+from propray.tasks.contract import Task
+from propray.tasks.tagging.task import Tagging
+
+TASKS: dict[str, type[Task]] = {"tagging": Tagging}

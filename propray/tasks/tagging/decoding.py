@@ -1,0 +1,122 @@
+"""From a network's scores to spans, at a given operating point."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from propray.nn import crf
+from propray.nn.heads import Head
+from propray.recipe.schema import Decoder, Punctuation
+from propray.records import Span, merge_spans
+from propray.tasks.tagging.targets import Labels, to_runs
+from propray.tasks.tagging.windows import Layout
+
+_PADDED_WORDS_PER_BATCH = 2**15
+_QUOTES = frozenset("\"'“”‘’«»‹›„‚「」『』")
+_TAKES: dict[Punctuation, Callable[[str], bool]] = {
+    "quotes": _QUOTES.__contains__,
+    "all": lambda character: unicodedata.category(character).startswith("P"),
+}
+
+
+@dataclass(frozen=True)
+class Point:
+    decoder: Decoder = "viterbi"
+    bias: float = 0.0
+    gap: int = 0
+    punctuation: Punctuation = "none"
+
+
+class Lattice:
+    """Scores for every word of some records. Each unit is decoded whole, across its windows."""
+
+    def __init__(self, layout: Layout, outputs: Sequence[np.ndarray], head: Head, labels: Labels) -> None:
+        self.layout = layout
+        self.labels = labels
+        self._emissions = torch.from_numpy(layout.stitch(outputs, 1 + 2 * len(labels)))
+        self._transitions = crf.Transitions(*(scores.detach().cpu() for scores in head.transitions()))
+        self._log_tags = self._per_unit(head.log_marginals, self._emissions, torch.empty_like(self._emissions))
+        self._log_classes = crf.by_class(self._log_tags)
+        self.probs = self._log_classes.exp().clamp(max=1).numpy()
+        """(words, 1 + labels): the marginals of O and of each label, with no bias."""
+        self._found: dict[tuple[Decoder, float], list[list[Span]]] = {}
+
+    def spans(self, point: Point) -> list[list[Span]]:
+        """Each record's spans, in order. Touching spans of one label are always joined."""
+        key = (point.decoder, point.bias)
+        if key not in self._found:
+            decode = self._best_path if point.decoder == "viterbi" else self._best_words
+            self._found[key] = self._to_spans(decode(point.bias).numpy())
+        return [
+            merge_spans(_widened(spans, record.text, point.punctuation), point.gap)
+            for record, spans in zip(self.layout.records, self._found[key], strict=True)
+        ]
+
+    def _best_path(self, bias: float) -> Tensor:
+        biased = self._emissions.clone()
+        biased[:, 1:] += bias
+        return self._per_unit(
+            lambda emissions, lengths: crf.viterbi(emissions, lengths, self._transitions),
+            biased,
+            torch.empty(len(biased), dtype=torch.int64),
+        )
+
+    def _best_words(self, bias: float) -> Tensor:
+        """Each word's likeliest class. A span starts where the class changes or B outweighs I."""
+        biased = self._log_classes.clone()
+        biased[:, 1:] += bias
+        classes = biased.argmax(1)
+        inside = 2 * classes[:, None]
+        begins = self._log_tags.gather(1, (inside - 1).clamp(min=0)) > self._log_tags.gather(1, inside)
+        begins = begins[:, 0] | (classes != classes.roll(1))
+        begins[self.layout.unit_bounds[:-1]] = True
+        return (2 * classes - begins.long()).clamp(min=0)
+
+    @torch.no_grad()
+    def _per_unit(self, function: Callable[[Tensor, Tensor], Tensor], rows: Tensor, out: Tensor) -> Tensor:
+        """Fill `out` by applying `function` to padded batches of units of similar length."""
+        bounds = torch.from_numpy(self.layout.unit_bounds)
+        lengths, order = bounds.diff().sort(descending=True, stable=True)
+        done = 0
+        while done < len(order):
+            longest = int(lengths[done])
+            batch = slice(done, done + max(1, _PADDED_WORDS_PER_BATCH // longest))
+            mask = crf.word_mask(lengths[batch], longest)
+            words = (bounds[order[batch], None] + torch.arange(longest)) * mask
+            out[words[mask]] = function(rows[words], lengths[batch])[mask]
+            done = batch.stop
+        return out
+
+    def _to_spans(self, tags: np.ndarray) -> list[list[Span]]:
+        layout = self.layout
+        firsts, lasts, labels = to_runs(tags)
+        totals = np.concatenate([np.zeros_like(self.probs[:1]), self.probs]).cumsum(0, dtype=np.float64)
+        scores = (totals[lasts, labels + 1] - totals[firsts, labels + 1]) / (lasts - firsts)
+        owners = np.searchsorted(layout.record_bounds, firsts, side="right") - 1
+        found: list[list[Span]] = [[] for _ in layout.records]
+        columns = (owners, layout.ranges[firsts, 0], layout.ranges[lasts - 1, 1], labels, scores)
+        for owner, start, end, label, score in zip(*(column.tolist() for column in columns), strict=True):
+            found[owner].append(Span(start, end, self.labels[label], round(score, 6)))
+        return found
+
+
+def _widened(spans: list[Span], text: str, punctuation: Punctuation) -> list[Span]:
+    """Each span takes in the marks next to it, but none that its neighbour holds."""
+    if punctuation == "none":
+        return spans
+    takes = _TAKES[punctuation]
+    widened: list[Span] = []
+    for index, span in enumerate(spans):
+        start, end = span.start, span.end
+        floor = widened[-1].end if widened else 0
+        ceiling = spans[index + 1].start if index + 1 < len(spans) else len(text)
+        while start > floor and takes(text[start - 1]):
+            start -= 1
+        while end < ceiling and takes(text[end]):
+            end += 1
+        widened.append(Span(start, end, span.label, span.score))
+    return widened

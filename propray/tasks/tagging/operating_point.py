@@ -1,0 +1,44 @@
+"""Picks the operating point on dev."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from propray.metrics import METRICS
+from propray.metrics.spans import character, marked
+from propray.tasks.tagging.decoding import Lattice, Point
+
+# Plainest first: on a tie the earlier value wins.
+_GRID: dict[str, tuple[Any, ...]] = {
+    "decoder": ("viterbi", "marginals"),
+    "bias": (0.0, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, -0.25, -0.5, -1.0, -2.0),
+    "gap": (0, 1, 3, 6, 12, 20),
+    "punctuation": ("none", "quotes", "all"),
+}
+
+
+def pick(lattice: Lattice, wishes: Mapping[str, Any], metric: str) -> Point:
+    """The best point for the lattice's own gold, among the values that `wishes` leaves as `auto`.
+
+    `overlap` alone rewards marking far too much and chopping it up. So a point is judged by the mean of
+    `metric` and `character` F1, and one that marks more than `max_marked` times the gold loses to any other.
+    """
+    gold = [record.spans or () for record in lattice.layout.records]
+    allowed = wishes["max_marked"] * sum(map(marked, gold))
+    grid = {name: values if wishes[name] == "auto" else (wishes[name],) for name, values in _GRID.items()}
+
+    @functools.cache
+    def merit(point: Point) -> tuple[float, float]:
+        found = lattice.spans(point)
+        pairs = list(zip(found, gold, strict=True))
+        excess = max(0, sum(map(marked, found)) - allowed)
+        return -excess, METRICS[metric](pairs).f1 + character(pairs).f1
+
+    def climb(point: Point) -> Point:
+        for name in ("bias", "gap", "punctuation") * 2:
+            point = max((replace(point, **{name: value}) for value in grid[name]), key=merit)
+        return point
+
+    plainest = Point(**{name: values[0] for name, values in grid.items()})
+    return max((climb(replace(plainest, decoder=decoder)) for decoder in grid["decoder"]), key=merit)

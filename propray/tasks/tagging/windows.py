@@ -1,0 +1,102 @@
+"""Aligns words with tokens, and lays overlapping windows over units that are too long for one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from propray.corpus.units import units, words
+from propray.recipe.schema import Unit
+from propray.records import Record
+from propray.tasks.contract import Example
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Records as one run of words, numbered from 0 across all of them."""
+
+    records: Sequence[Record]
+    ranges: np.ndarray
+    """(words, 2): each word's characters in its record."""
+    record_bounds: np.ndarray
+    """(records + 1,): the first word of each record, then the number of words."""
+    unit_bounds: np.ndarray
+    """The same for units, of which none is empty."""
+    examples: list[Example]
+    covered: list[slice]
+    """The words in each example."""
+
+    def stitch(self, outputs: Sequence[np.ndarray], width: int) -> np.ndarray:
+        """One row per word, (words, width). Two windows divide the words that they share in the middle."""
+        stitched = np.zeros((len(self.ranges), width), np.float32)
+        reached = 0
+        for covered, output in zip(self.covered, outputs, strict=True):
+            first = (covered.start + reached) // 2
+            stitched[first : covered.stop] = output[first - covered.start : covered.stop - covered.start]
+            reached = covered.stop
+        return stitched
+
+
+class Windower:
+    def __init__(self, tokenizer: Any, unit: Unit, max_tokens: int) -> None:
+        self.unit = unit
+        self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self.backend.no_truncation()
+        self.backend.no_padding()
+        # "<mask>" in a user's text is six characters, not an instruction.
+        self.backend.encode_special_tokens = True
+        self.unknown = tokenizer.unk_token_id or 0
+        self.special = frozenset(tokenizer.all_special_ids) - {self.unknown}
+
+        probe = self.backend.encode("a")
+        inner = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
+        self.prefix, self.suffix = probe.ids[: inner[0]], probe.ids[inner[-1] + 1 :]
+        self.room = max_tokens - len(self.prefix) - len(self.suffix)
+
+    def lay_out(self, records: Sequence[Record]) -> Layout:
+        pieces = [
+            (index, start, record.text[start:end])
+            for index, record in enumerate(records)
+            for start, end in units(record.text, self.unit, record.lang)
+        ]
+        encodings = self.backend.encode_batch([text for _, _, text in pieces], add_special_tokens=False)
+
+        ranges = [np.empty((0, 2), np.int64)]
+        record_sizes = np.zeros(len(records) + 1, np.int64)
+        unit_bounds = [0]
+        examples, covered = [], []
+        for (index, start, text), encoding in zip(pieces, encodings, strict=True):
+            own = np.array(words(text), np.int64)
+            # A vocabulary can hold the special tokens as ordinary pieces too.
+            ids = [self.unknown if token in self.special else token for token in encoding.ids]
+            ends = np.array([end for _, end in encoding.offsets] or [0])
+            # A word takes the first token that reaches it; one that the tokenizer drops borrows a neighbour's.
+            firsts = np.searchsorted(np.maximum.accumulate(ends), own[:, 0], side="right")
+            firsts = np.minimum(firsts, len(ends) - 1)
+            for first, last in self._windows(firsts, len(ends)):
+                begin = firsts[first]
+                window = ids[begin : begin + self.room] or [self.unknown]
+                examples.append(
+                    {
+                        "input_ids": np.array([*self.prefix, *window, *self.suffix], np.int32),
+                        "positions": (firsts[first:last] - begin + len(self.prefix)).astype(np.int32),
+                    }
+                )
+                covered.append(slice(unit_bounds[-1] + first, unit_bounds[-1] + last))
+            ranges.append(own + start)
+            record_sizes[index + 1] += len(own)
+            unit_bounds.append(unit_bounds[-1] + len(own))
+        return Layout(records, np.concatenate(ranges), record_sizes.cumsum(), np.array(unit_bounds), examples, covered)
+
+    def _windows(self, firsts: np.ndarray, tokens: int) -> Iterator[tuple[int, int]]:
+        """Ranges of words. Each window starts at a word and shares about a third of the one before."""
+        first = 0
+        while tokens > self.room:
+            last = int(np.searchsorted(firsts, firsts[first] + self.room))
+            if last == len(firsts):
+                break
+            yield first, last
+            first = int(np.searchsorted(firsts, firsts[first] + self.room * 2 // 3))
+        yield first, len(firsts)

@@ -1,0 +1,73 @@
+"""Mirrors a run into MLflow. Nothing is ever read back for the run's sake, so an outage only warns."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from propray import progress
+from propray.recipe.schema import Recipe
+from propray.store.files import read_json
+
+if TYPE_CHECKING:
+    from propray.tracking.replay import Replay
+
+_SECONDS_BETWEEN_SYNCS = 15
+_DEFAULTS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # The next sync is the retry, and MLflow's own would hold up the end of a run for minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+}
+
+
+@contextmanager
+def following(recipe: Recipe, state: Path) -> Iterator[dict[str, str]]:
+    """Replay the run's `state` file into MLflow while the block runs, and once more after it.
+
+    The dictionary then holds the `uri`, `experiment_id` and `run_id`, unless MLflow was never reached.
+    """
+    logged: dict[str, str] = {}
+    if not recipe.tracking.enabled:
+        yield logged
+        return
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    # Imported before the thread starts: two threads that import large packages at once can deadlock.
+    from propray.tracking.replay import Replay, without_password
+
+    uri = recipe.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
+    replay: Replay | None = None
+    failing = False
+
+    def sync(last: bool = False) -> None:
+        nonlocal replay, failing
+        try:
+            replay = replay or Replay(uri, Path(recipe.store), recipe.tracking.experiment)
+            if state.exists():
+                logged.update(replay.sync(read_json(state)))
+            failing = False
+        # MLflow passes on the errors of every database, HTTP and storage client beneath it.
+        except Exception as error:
+            if last or not failing:
+                outlook = "Run the same command again to catch it up" if last else "The run goes on"
+                progress.warn(f"Cannot log to MLflow: {without_password(str(error))[:200]}. {outlook}.")
+            replay, failing = None, True
+
+    try:
+        with progress.repeating(sync, _SECONDS_BETWEEN_SYNCS):
+            yield logged
+    finally:
+        sync(last=True)
+
+
+def how_to_open(logged: dict[str, str]) -> str:
+    """The address of the run's page, or the command that serves it."""
+    if logged["uri"].startswith("http"):
+        return f"{logged['uri'].rstrip('/')}/#/experiments/{logged['experiment_id']}/runs/{logged['run_id']}"
+    return f"MLFLOW_DISABLE_TELEMETRY=true mlflow ui --backend-store-uri {shlex.quote(logged['uri'])}"

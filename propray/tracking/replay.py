@@ -1,0 +1,141 @@
+"""Brings MLflow up to date with a run's state and events. Doing so twice logs nothing twice."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+from mlflow.exceptions import MlflowException
+
+from propray.store.events import read_events
+
+_STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
+_LONGEST_VALUE = 6000
+
+
+@dataclass
+class _Mirror:
+    """What one MLflow run already holds."""
+
+    id: str
+    status: str
+    params: set[str]
+    points: set[tuple[str, int]] = field(default_factory=set)
+    events_read: int = 0
+
+
+class Replay:
+    def __init__(self, uri: str | None, store: Path, experiment: str) -> None:
+        self._uri = uri or f"sqlite:///{store / 'mlflow.db'}"
+        self._mirrors: dict[str, _Mirror] = {}
+        store.mkdir(parents=True, exist_ok=True)
+        # Two processes that create one new database's tables at once break it.
+        with FileLock(store / "mlflow.lock"):
+            self._client = MlflowClient(self._uri)
+            # A server has its own place for artifacts; a database would put them in the current folder.
+            artifacts = (store / "mlflow-artifacts").as_uri() if self._uri.startswith("sqlite") else None
+            self._experiment = self._find_experiment(experiment, artifacts)
+
+    def sync(self, state: Mapping[str, Any]) -> dict[str, str]:
+        new = state["id"] not in self._mirrors
+        parent = self._mirror(state["id"], state["name"], {})
+        if new:
+            self._client.log_text(parent.id, without_password(state["recipe"]), "recipe.yaml")
+        points = []
+        for model in state["models"]:
+            self._sync_model(state, model, parent)
+            if "result" in model:
+                points += _points(_figures(model["result"]), model["iteration"], prefix="iteration/")
+        if result := state.get("result"):
+            best = {key: result[key] for key in ("dev", "test", "best_iteration")}
+            points += _points(best, 0)
+            self._client.log_dict(parent.id, result, "result.json")
+            self._client.set_tag(parent.id, "propray.model", result["model"])
+            self._client.set_tag(parent.id, "propray.dev_selected", result["dev_selected"])
+        self._log(parent, state["params"], points, _STATUS[state["status"]])
+        return {"uri": without_password(self._uri), "experiment_id": self._experiment, "run_id": parent.id}
+
+    def _sync_model(self, state: Mapping[str, Any], model: Mapping[str, Any], parent: _Mirror) -> None:
+        iteration = model["iteration"]
+        name = f"student-{iteration}" if iteration else "teacher"
+        child = self._mirror(f"{state['id']}/{iteration}", name, {"mlflow.parentRunId": parent.id})
+        events, read = read_events(Path(model["events"]), child.events_read)
+        points = [
+            Metric(key, value, int(event["time"] * 1000), event["step"])
+            for event in events
+            for key, value in event["metrics"].items()
+        ]
+        params = {"iteration": iteration, **model["params"]}
+        if result := model.get("result"):
+            points += _points(_figures(result), result["training"]["steps"])
+            params["picked"] = result["operating_point"]
+        self._log(child, params, points, "FINISHED" if result else _STATUS[state["status"]])
+        child.events_read = read
+
+    def _find_experiment(self, name: str, artifacts: str | None) -> str:
+        if found := self._client.get_experiment_by_name(name):
+            return found.experiment_id
+        try:
+            return self._client.create_experiment(name, artifacts)
+        except MlflowException:
+            # Another driver may have made it meanwhile.
+            if found := self._client.get_experiment_by_name(name):
+                return found.experiment_id
+            raise
+
+    def _mirror(self, key: str, name: str, tags: dict[str, str]) -> _Mirror:
+        if key not in self._mirrors:
+            client = self._client
+            found = client.search_runs([self._experiment], f"tags.`propray.run` = '{key}'", max_results=1)
+            run = found[0] if found else client.create_run(self._experiment, None, {"propray.run": key, **tags}, name)
+            run_id = run.info.run_id
+            points = {(key, point.step) for key in run.data.metrics for point in client.get_metric_history(run_id, key)}
+            self._mirrors[key] = _Mirror(run_id, run.info.status, set(run.data.params), points)
+        return self._mirrors[key]
+
+    def _log(self, mirror: _Mirror, params: Mapping[str, Any], points: list[Metric], status: str) -> None:
+        """MLflow refuses a changed parameter, so the first value stands, such as the first worker count."""
+        new_params = [
+            Param(key, without_password(str(value))[:_LONGEST_VALUE])
+            for key, value in _flat(params, ".")
+            if key not in mirror.params
+        ]
+        new_points = {(point.key, point.step): point for point in points if (point.key, point.step) not in mirror.points}
+        if new_params or new_points:
+            self._client.log_batch(mirror.id, metrics=list(new_points.values()), params=new_params)
+        mirror.params.update(param.key for param in new_params)
+        mirror.points.update(new_points)
+        if status != mirror.status:
+            if status == "RUNNING":
+                self._client.update_run(mirror.id, status)
+            else:
+                self._client.set_terminated(mirror.id, status)
+            mirror.status = status
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+
+
+def _figures(entry: Mapping[str, Any]) -> dict[str, Any]:
+    training = {key: entry["training"][key] for key in ("steps", "best_step", "seconds", "examples_per_second")}
+    training |= {f"{source}_drawn": entry["training"]["drawn"][source] for source in ("gold", "silver")}
+    return {"dev": entry["dev"], "test": entry["test"], "silver": entry["silver"], "training": training}
+
+
+def _points(tree: Mapping[str, Any], step: int, prefix: str = "") -> list[Metric]:
+    now = int(time.time() * 1000)
+    return [Metric(prefix + key, value, now, step) for key, value in _flat(tree, "/") if isinstance(value, int | float)]
+
+
+def _flat(tree: Mapping[str, Any], separator: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, separator, f"{prefix}{key}{separator}")
+        else:
+            yield f"{prefix}{key}", value

@@ -1,0 +1,1 @@
+"""Training: encoded examples, the mixer, the loop and its checkpoints."""

@@ -1,0 +1,43 @@
+"""What a training needs in order to go on exactly as if it had never stopped."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from propray.store.files import committing
+
+
+@dataclass
+class State:
+    """The mixer, the schedule and dropout follow from `step`, so they have no state of their own."""
+
+    step: int = 0
+    drawn: list[int] = field(default_factory=lambda: [0, 0])
+    """Gold and silver examples trained on."""
+    draws_checksum: int = 0
+    """Equal for two runs that trained on the same examples in the same steps."""
+    seconds: float = 0.0
+    """Spent in steps, without evaluation."""
+    evaluations_since_best: int = 0
+    best_step: int = 0
+    best_f1: float = -1.0
+    best_settings: dict[str, Any] = field(default_factory=dict)
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+def save_checkpoint(path: Path, state: State, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    with committing(path) as draft:
+        torch.save({"state": vars(state), "network": network.state_dict(), "optimizer": optimizer.state_dict()}, draft)
+
+
+def restore(path: Path, network: nn.Module, optimizer: torch.optim.Optimizer) -> State:
+    """The checkpoint's state, or a new one if there is none."""
+    if not path.exists():
+        return State()
+    checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    network.load_state_dict(checkpoint["network"])
+    optimizer.load_state_dict(checkpoint["optimizer"])
+    return State(**checkpoint["state"])

@@ -1,0 +1,193 @@
+"""The one training loop, for a process by itself and for each worker under Ray Train."""
+
+import math
+import time
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from propray import metrics
+from propray.errors import ProprayError
+from propray.inference.batching import default_budget, run_batches, sorted_batches
+from propray.inference.model import load_network, save_model
+from propray.nn.encoders import load_encoder, load_tokenizer
+from propray.store.events import append_event
+from propray.store.files import write_json
+from propray.tasks import TASKS
+from propray.tasks.contract import Task
+from propray.training.checkpoints import restore, save_checkpoint
+from propray.training.examples import ExampleFiles
+from propray.training.job import SUMMARY, TrainJob
+from propray.training.mixer import Mixer
+from propray.training.optimizers import make_optimizer, set_learning_rate
+from propray.training.team import Team
+
+_STEPS_PER_EVENT = 10
+
+
+class Trainer:
+    """Trains from the job's checkpoint if there is one, and saves the weights that did best on dev."""
+
+    def __init__(self, job: TrainJob, team: Team) -> None:
+        self.job = job
+        self.team = team
+        self.task = TASKS[job.task](load_tokenizer(job.model.encoder, job.model.revision), job.settings)
+        self.dev = self.task.encode(job.dev)
+        self.sources = (ExampleFiles(job.gold), ExampleFiles(job.silver))
+        self.mixer = Mixer(
+            (len(self.sources[0]), len(self.sources[1])),
+            job.gold_share,
+            job.train.batch_size,
+            job.steps,
+            job.seed,
+            length=lambda draw: len(self.sources[draw.source][draw.row]["input_ids"]),
+        )
+        self.network = _initial_network(job, self.task).to(team.device)
+        self.optimizer = make_optimizer(self.network, job.train)
+        self.state = restore(job.checkpoint, self.network, self.optimizer)
+        self._unlogged = [0, 0, 0]
+        """Gold, silver and the checksum of what this worker has trained on since the last event."""
+        # Encoders carry parts that a task never calls, such as a pooler.
+        self.parallel = DistributedDataParallel(self.network, find_unused_parameters=True) if team.size > 1 else None
+
+    def run(self) -> None:
+        job, state = self.job, self.state
+        eval_every = job.train.eval_every or math.ceil(job.steps / 5)
+        checkpoint_every = job.train.checkpoint_every or eval_every
+        losses = []
+        self._log({})
+        while state.step < job.steps and state.evaluations_since_best < (job.train.patience or math.inf):
+            losses.append(self._step())
+            evaluates = state.step % eval_every == 0 or state.step == job.steps
+            saves = evaluates or state.step % checkpoint_every == 0
+            # No loss may be left unchecked when weights are saved.
+            if saves or state.step % _STEPS_PER_EVENT == 0:
+                self._log_training(losses)
+                losses = []
+            if evaluates:
+                self._evaluate_and_keep_best()
+            if saves and self.team.leads:
+                save_checkpoint(job.checkpoint, state, self.network, self.optimizer)
+        self._finish()
+
+    def evaluate(self) -> tuple[Task, dict[str, Any]]:
+        """The task tuned on dev, and its score. Workers share out the batches that one worker would run."""
+        self.network.eval()
+        batches = self.team.share(sorted_batches(self.dev.examples, default_budget(self.team.device)))
+        with self._autocast():
+            own = run_batches(self.network, self.task, self.dev.examples, batches, self.team.device)
+        found = {index: row for part in self.team.gather(own) for index, row in part.items()}
+        outputs = [found[index] for index in range(len(found))]
+        task = self.task.calibrated(self.network, self.dev, outputs)
+        predicted = task.decode(self.network, self.dev, outputs)
+        return task, metrics.score(predicted, self.job.dev, task.settings["metric"])
+
+    def _step(self) -> torch.Tensor:
+        """One optimiser step. Returns this worker's part of the mean loss per example."""
+        job, team, state = self.job, self.team, self.state
+        started = time.perf_counter()
+        torch.manual_seed(int(np.random.SeedSequence([job.seed, state.step, team.rank]).generate_state(1)[0]))
+        self.network.train()
+        draws = team.share(self.mixer.batch(state.step))
+        examples = [self.sources[source][row] for source, row in draws]
+        size = math.ceil(len(examples) / job.train.accumulation)
+        total = torch.zeros((), device=team.device)
+        for first in range(0, len(examples), size):
+            batch = self.task.collate(examples[first : first + size])
+            waits = self.parallel.no_sync if self.parallel and first + size < len(examples) else nullcontext
+            with waits():
+                with self._autocast():
+                    module = self.parallel or self.network
+                    loss = module(**{name: tensor.to(team.device) for name, tensor in batch.items()})
+                # DDP averages over workers, whose shares may differ in size; the sum is what is wanted.
+                (loss * team.size / job.train.batch_size).backward()
+            total += loss.detach() / job.train.batch_size
+        if job.train.clip:
+            nn.utils.clip_grad_norm_(self.network.parameters(), job.train.clip)
+        set_learning_rate(self.optimizer, job.train, state.step, job.steps)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+        for source, row in draws:
+            self._unlogged[source] += 1
+            self._unlogged[2] += hash((state.step, source, row))
+        state.step += 1
+        state.seconds += time.perf_counter() - started
+        return total
+
+    def _log_training(self, losses: list[torch.Tensor]) -> None:
+        state = self.state
+        parts = self.team.gather((float(torch.stack(losses).mean()), *self._unlogged))
+        loss, gold, silver, checksum = map(sum, zip(*parts, strict=True))
+        self._unlogged = [0, 0, 0]
+        if not math.isfinite(loss):
+            raise ProprayError(f"The loss became {loss} by step {state.step}. Lower train.lr, or set train.clip.")
+        state.drawn = [state.drawn[0] + gold, state.drawn[1] + silver]
+        state.draws_checksum = (state.draws_checksum + checksum) % 2**48
+        self._log(
+            {
+                "train/loss": loss,
+                "train/lr": self.optimizer.param_groups[0]["lr"],
+                "train/examples_per_second": sum(state.drawn) / state.seconds,
+                "drawn/gold": state.drawn[0],
+                "drawn/silver": state.drawn[1],
+            }
+        )
+
+    def _evaluate_and_keep_best(self) -> None:
+        state = self.state
+        task, scores = self.evaluate()
+        # All follow the first worker, so that rounding on unlike machines cannot stop only some of them.
+        f1 = self.team.gather(scores["f1"])[0]
+        state.evaluations_since_best += 1
+        if f1 > state.best_f1:
+            state.best_f1, state.best_step, state.best_settings = f1, state.step, task.settings
+            state.evaluations_since_best = 0
+            if self.team.leads:
+                weights = self.network.state_dict()
+                state.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
+        curves = {name: scores[name] for name in ("precision", "recall", "f1", "marked")}
+        curves["character_f1"] = scores["character"]["f1"]
+        self._log({f"curve/dev_{name}": value for name, value in curves.items()})
+
+    def _finish(self) -> None:
+        if not self.team.leads:
+            return
+        job, state = self.job, self.state
+        self.network.load_state_dict(state.best_weights)
+        self.task.settings = state.best_settings
+        base = {"encoder": job.model.encoder, "revision": job.model.revision}
+        save_model(job.output / "model", job.task, self.task, self.network, base)
+        summary = {
+            "steps": state.step,
+            "best_step": state.best_step,
+            "drawn": {"gold": state.drawn[0], "silver": state.drawn[1], "checksum": state.draws_checksum},
+            "seconds": state.seconds,
+            "examples_per_second": sum(state.drawn) / state.seconds,
+            "workers": self.team.size,
+            "precision": job.train.precision,
+        }
+        write_json(job.output / SUMMARY, summary)
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.team.device.type, torch.bfloat16, enabled=self.job.train.precision == "bf16")
+
+    def _log(self, values: dict[str, float]) -> None:
+        if self.team.leads:
+            append_event(self.job.events, self.state.step, values)
+
+
+def _initial_network(job: TrainJob, task: Task) -> nn.Module:
+    torch.manual_seed(job.seed)
+    dropouts = (job.train.dropout, job.train.attention_dropout)
+    network: Any
+    if job.warm_start:
+        network = load_network(task, job.warm_start, dropouts)
+    else:
+        network = task.network(load_encoder(job.model.encoder, job.model.revision, dropouts), job.train.dropout)
+    network.encoder.get_input_embeddings().requires_grad_(not job.train.freeze_embeddings)
+    return network
