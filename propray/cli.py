@@ -26,7 +26,9 @@ app = typer.Typer(
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key.")]
-Format = Annotated[str | None, typer.Option(help="jsonl, parquet, csv, text or ptc, if the name does not say.")]
+Format = Annotated[
+    str | None, typer.Option(help="jsonl, parquet, csv, text or ptc, if the name does not say.")
+]
 TextColumn = Annotated[str, typer.Option(help="The column that holds the text.")]
 IdColumn = Annotated[str, typer.Option(help="The column that holds each row's id.")]
 Offsets = Annotated[str | None, typer.Option(help="What span offsets count: codepoints or utf16.")]
@@ -46,7 +48,9 @@ def run(
 @app.command()
 def tag(
     input: Annotated[str, typer.Argument(help="A file or folder of text.")],
-    output: Annotated[Path, typer.Argument(help="A folder for Parquet shards, or a .jsonl or .parquet file.")],
+    output: Annotated[
+        Path, typer.Argument(help="A folder for Parquet shards, or a .jsonl or .parquet file.")
+    ],
     model: Annotated[list[Path], typer.Option(help="A model folder.")],
     workers: Annotated[int | None, typer.Option(min=1, help="Default: one per GPU or share of CPUs.")] = None,
     backend: Annotated[str, typer.Option(help="ray or local.")] = "ray",
@@ -79,7 +83,9 @@ def tag(
 def evaluate(
     predicted: Annotated[str, typer.Argument(help="The output of `tag`, or any file of spans.")],
     gold: Annotated[str, typer.Argument(help="The gold; the options below say how to read it.")],
-    metric: Annotated[str, typer.Option(help="overlap, typed-overlap, character, exact or technique.")] = "overlap",
+    metric: Annotated[
+        str, typer.Option(help="overlap, typed-overlap, character, exact or technique.")
+    ] = "overlap",
     format: Format = None,
     text_column: TextColumn = "text",
     id_column: IdColumn = "id",
@@ -88,7 +94,13 @@ def evaluate(
 ) -> None:
     """Score predicted spans against gold ones."""
     scores = api.evaluate(
-        predicted, gold, metric=metric, format=format, text_column=text_column, id_column=id_column, offsets=offsets
+        predicted,
+        gold,
+        metric=metric,
+        format=format,
+        text_column=text_column,
+        id_column=id_column,
+        offsets=offsets,
     )
     _show(scores, display.scores, as_json)
 
@@ -109,7 +121,9 @@ def check(
     if assignments or target in built_in() or not is_data:
         _show(check_recipe(load_recipe(target, parse_overrides(assignments or []))), display.recipe, as_json)
         return
-    source = api.source_of(target, format=format, text_column=text_column, id_column=id_column, offsets=offsets)
+    source = api.source_of(
+        target, format=format, text_column=text_column, id_column=id_column, offsets=offsets
+    )
     records = formats.read_labelled(source)
     if not records:
         raise DataError(f"{source} holds no rows.")

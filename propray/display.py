@@ -18,7 +18,8 @@ def run(result: Figures) -> str:
         drawn, silver, scores = entry["training"]["drawn"], entry["silver"], entry["test"] or entry["dev"]
         rows.append(
             [
-                _model_name(entry["iteration"]) + (" *" if entry["iteration"] == result["best_iteration"] else ""),
+                _model_name(entry["iteration"])
+                + (" *" if entry["iteration"] == result["best_iteration"] else ""),
                 f"{drawn['gold']:,}",
                 f"{drawn['silver']:,}",
                 f"{silver['marked']:.1%}" if silver else "-",
@@ -70,7 +71,9 @@ def scores(figures: Figures) -> str:
 def data(figures: Figures) -> str:
     text = _splits({"data": figures}, "sentence")
     if figures["labels"]:
-        text += "\n\n" + _table(["label", "spans"], [[label, f"{n:,}"] for label, n in figures["labels"].items()])
+        text += "\n\n" + _table(
+            ["label", "spans"], [[label, f"{n:,}"] for label, n in figures["labels"].items()]
+        )
     return text
 
 
@@ -90,7 +93,10 @@ def recipe(figures: Figures) -> str:
         for entry in figures["iterations"]
     ]
     parts.append(_table(["model", "encoder", "silver", "ratio", "steps", "batch"], rows))
-    verdict = [*(f"Warning: {warning}" for warning in figures["warnings"]), f"{figures['name']} is ready to run."]
+    verdict = [
+        *(f"Warning: {warning}" for warning in figures["warnings"]),
+        f"{figures['name']} is ready to run.",
+    ]
     return "\n\n".join([*parts, "\n".join(verdict)])
 
 

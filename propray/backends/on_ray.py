@@ -2,6 +2,7 @@
 
 import logging
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -28,11 +29,15 @@ class RayBackend:
         from ray.train.torch import TorchTrainer
 
         resources = {"CPU": crew.cpus, **({"GPU": crew.gpus} if crew.gpus else {})}
-        scaling = ScalingConfig(num_workers=crew.workers, use_gpu=bool(crew.gpus), resources_per_worker=resources)
+        scaling = ScalingConfig(
+            num_workers=crew.workers, use_gpu=bool(crew.gpus), resources_per_worker=resources
+        )
         # Retried here and not by FailureConfig, which would also repeat errors that cannot go away.
         for attempt in range(1, _ATTEMPTS + 1):
             # Under a name that it knows, Ray Train would resume by itself; only our checkpoints may.
-            run = RunConfig(name=f"propray-{uuid.uuid4().hex[:8]}", storage_path=str(job.checkpoint.parent / "ray"))
+            run = RunConfig(
+                name=f"propray-{uuid.uuid4().hex[:8]}", storage_path=str(job.checkpoint.parent / "ray")
+            )
             config = {"job": job, "threads": crew.cpus}
             try:
                 TorchTrainer(_train, train_loop_config=config, scaling_config=scaling, run_config=run).fit()
@@ -44,31 +49,54 @@ class RayBackend:
                 progress.warn("A training worker failed. Going on from the last checkpoint.")
 
     def tag(self, job: TagJob, shards: Sequence[Shard], workers: Workers) -> Iterator[int]:
-        crew = sizing.for_tagging(self._nodes(), workers)
-        import ray.data
+        self._session.connect()
         from ray.exceptions import RayError
 
+        left = dict(enumerate(shards))
+        failures = 0
+        while left:
+            try:
+                for number in self._tag_once(job, shards, list(left), workers):
+                    failures = 0
+                    yield len(left.pop(number).rows)
+            except (RayError, ProprayError) as error:
+                failure = self._failure(f"Tagging {next(iter(left.values())).output}", error)
+                failures += 1
+                if failures == _ATTEMPTS:
+                    raise failure from None
+                progress.warn("A tagging worker failed. Going on with the shards that are left.")
+
+    def _tag_once(
+        self, job: TagJob, shards: Sequence[Shard], numbers: list[int], workers: Workers
+    ) -> Iterator[int]:
+        """Only shard numbers pass through Ray Data. Actors read and commit the rows themselves."""
+        crew = sizing.for_tagging(self._nodes(), workers)
+        import ray.data
+
         context = ray.data.DataContext.get_current().copy()
-        context.enable_progress_bars = context.enable_rich_progress_bars = context.print_on_execution_start = False
-        # Only shard numbers and row counts pass through Ray Data. Actors read and commit the rows themselves.
-        with ray.data.DataContext.current(context):
-            numbers = ray.data.from_items([{"shard": n} for n in range(len(shards))], override_num_blocks=len(shards))
-        tagged = numbers.map_batches(
-            _TagActor,
-            fn_constructor_args=(job, shards, crew.cpus),
-            batch_size=1,
-            compute=ray.data.ActorPoolStrategy(size=min(crew.workers, len(shards)), max_tasks_in_flight_per_actor=1),
-            num_cpus=crew.cpus,
-            num_gpus=crew.gpus,
-            # The default is to retry for ever.
-            max_restarts=_ATTEMPTS,
-            max_task_retries=_ATTEMPTS,
+        context.enable_progress_bars = context.enable_rich_progress_bars = (
+            context.print_on_execution_start
+        ) = False
+        pool = ray.data.ActorPoolStrategy(
+            size=min(crew.workers, len(numbers)), max_tasks_in_flight_per_actor=1
         )
-        try:
-            for batch in tagged.iter_batches(batch_size=None, prefetch_batches=0):
-                yield from batch["rows"].tolist()
-        except (RayError, ProprayError) as error:
-            raise self._failure("Tagging", error) from None
+        with ray.data.DataContext.current(context), warnings.catch_warnings():
+            # max_restarts is deprecated, but has no successor yet, and the default retries for ever.
+            warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+            blocks = ray.data.from_items(
+                [{"shard": number} for number in numbers], override_num_blocks=len(numbers)
+            )
+            tagged = blocks.map_batches(
+                _TagActor,
+                fn_constructor_args=(job, shards, crew.cpus),
+                batch_size=1,
+                compute=pool,
+                num_cpus=crew.cpus,
+                num_gpus=crew.gpus,
+                max_restarts=0,
+            )
+        for batch in tagged.iter_batches(batch_size=None, prefetch_batches=0):
+            yield from batch["shard"].tolist()
 
     def call(self, function: Callable[[], T]) -> T:
         if self._session.private:
@@ -78,7 +106,9 @@ class RayBackend:
         from ray.exceptions import RayError
 
         try:
-            return ray.get(ray.remote(num_cpus=crew.cpus, num_gpus=crew.gpus)(_call).remote(function, crew.cpus))
+            return ray.get(
+                ray.remote(num_cpus=crew.cpus, num_gpus=crew.gpus)(_call).remote(function, crew.cpus)
+            )
         except RayError as error:
             raise self._failure("A task", error) from None
 
@@ -96,7 +126,9 @@ class RayBackend:
             if isinstance(cause, ProprayError):
                 raise cause from None
         last_line = (str(errors[-1]).strip().splitlines() or [type(errors[-1]).__name__])[-1]
-        return ProprayError(f"{what} failed on Ray: {last_line}\nSee {self._session.log}. Running again resumes.")
+        return ProprayError(
+            f"{what} failed on Ray: {last_line}\nSee {self._session.log}. Running again resumes."
+        )
 
 
 class _TagActor:
@@ -110,10 +142,12 @@ class _TagActor:
         except ProprayError as error:
             self._tagger = error
 
-    def __call__(self, batch: dict[str, Any]) -> dict[str, list[int]]:
+    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         if isinstance(self._tagger, ProprayError):
             raise self._tagger
-        return {"rows": [self._tagger(self._shards[number]) for number in batch["shard"]]}
+        for number in batch["shard"]:
+            self._tagger(self._shards[number])
+        return batch
 
 
 def _train(config: dict[str, Any]) -> None:

@@ -50,7 +50,9 @@ class RaySession:
                 else:
                     ray.init(log_to_driver=False, configure_logging=False)
             except (ConnectionError, ValueError) as error:
-                raise ProprayError(f"Cannot start or reach Ray: {error}\nCheck RAY_ADDRESS, or use backend local.") from None
+                raise ProprayError(
+                    f"Cannot start or reach Ray: {error}\nCheck RAY_ADDRESS, or use backend local."
+                ) from None
             self._cleanup.callback(ray.shutdown)
         self._connected = True
 
@@ -121,6 +123,7 @@ def _logging_to(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     handler = logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    handler.setLevel(logging.INFO)
     before = {logger: logger.handlers for logger in map(logging.getLogger, _LOGGERS)}
     for logger in before:
         logger.handlers = [] if logger.propagate else [handler]

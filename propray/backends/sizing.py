@@ -39,13 +39,15 @@ def _fit(nodes: Sequence[Node], workers: int, key: str) -> Crew:
     gpus = int(any(node.get("GPU") for node in nodes))
 
     def room(cpus: int) -> int:
-        return sum(int(min(node.get("CPU", 0) // cpus, node.get("GPU", 0) if gpus else workers)) for node in nodes)
+        return sum(
+            int(min(node.get("CPU", 0) // cpus, node.get("GPU", 0) if gpus else workers)) for node in nodes
+        )
 
     most = _MOST_CPUS_PER_GPU if gpus else int(max(node.get("CPU", 0) for node in nodes))
     for cpus in range(most, 0, -1):
         if room(cpus) >= workers:
             return Crew(workers, cpus, gpus)
     raise ConfigError(
-        f"{key} is {workers}, but the cluster has room for {room(1)}, at one {'GPU' if gpus else 'CPU'} each. "
-        "Lower it, or set it to auto."
+        f"{key} is {workers}, but the cluster has room for {room(1)}, "
+        f"at one {'GPU' if gpus else 'CPU'} each. Lower it, or set it to auto."
     )

@@ -38,18 +38,25 @@ def read_gold(data: Data) -> Gold:
     if data.train is None:
         raise ConfigError("The recipe names no gold. Add --set data.train=PATH, or data.train in the file.")
     if data.pick_on_test and not (data.test or data.dev):
-        raise ConfigError("This recipe picks on the test set. Add --set data.test=PATH or data.pick_on_test=false.")
+        raise ConfigError(
+            "This recipe picks on the test set. Add --set data.test=PATH or data.pick_on_test=false."
+        )
     given_test = _annotated(data.test) if data.test else None
     given_dev = _annotated(data.dev) if data.dev else given_test if data.pick_on_test else None
     train, dev, test = split(
-        _annotated(data.train), data.seed, 0 if given_dev else data.dev_share, 0 if given_test else data.test_share
+        _annotated(data.train),
+        data.seed,
+        0 if given_dev else data.dev_share,
+        0 if given_test else data.test_share,
     )
     dev, test = given_dev or dev, given_test or test
 
     roles = {"train": train, "dev": dev} | ({"test": test} if test or data.test_share else {})
     for role, records in roles.items():
         if not any(record.spans for record in records):
-            remedy = "lower data.dev_share and data.test_share" if role == "train" else f"raise data.{role}_share"
+            remedy = (
+                "lower data.dev_share and data.test_share" if role == "train" else f"raise data.{role}_share"
+            )
             raise DataError(
                 f"{data.train}: splitting by document leaves no span in {role} ({len(records)} rows). "
                 f"Add gold, {remedy}, or name data.dev and data.test yourself."

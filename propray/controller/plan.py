@@ -64,15 +64,22 @@ def make_plan(recipe: Recipe) -> Plan:
     rows = method.silver_rows(gold_units, pool_units)
 
     iterations = [_iteration(at_iteration(recipe, number), gold) for number in range(method.iterations + 1)]
-    if method.warm_start and len({(entry.encoder_digest, entry.recipe.model.head) for entry in iterations}) > 1:
+    if (
+        method.warm_start
+        and len({(entry.encoder_digest, entry.recipe.model.head) for entry in iterations}) > 1
+    ):
         raise ConfigError("method.warm_start needs one encoder and head throughout. Drop it or the override.")
     if len({(entry.settings["metric"], *entry.settings["labels"]) for entry in iterations}) > 1:
-        raise ConfigError("method.overrides may not change model.typed: a student learns its teacher's labels.")
+        raise ConfigError(
+            "method.overrides may not change model.typed: a student learns its teacher's labels."
+        )
     pinned = load_recipe(recipe, {"model.revision": iterations[0].recipe.model.revision})
 
     warnings = []
     if pool and pool.summary["rejected"]:
-        warnings.append(f"{pool.summary['rejected']:,} bad pool rows were set aside in {pool.output / REJECTED}.")
+        warnings.append(
+            f"{pool.summary['rejected']:,} bad pool rows were set aside in {pool.output / REJECTED}."
+        )
     if pool and method.silver_rows(gold_units, 2**63) > rows and method.silver_size != "all":
         warnings.append(f"The pool has only {pool_units:,} units, fewer than method.silver_size asks for.")
     if rows * method.iterations > pool_units:
@@ -82,7 +89,11 @@ def make_plan(recipe: Recipe) -> Plan:
         )
     for number, entry in enumerate(iterations[1:], 1):
         share = gold_share(method.ratio_at(number), gold_units, rows)
-        read = int(training_steps(entry.recipe, number, gold_units, rows) * entry.recipe.train.batch_size * (1 - share))
+        read = int(
+            training_steps(entry.recipe, number, gold_units, rows)
+            * entry.recipe.train.batch_size
+            * (1 - share)
+        )
         if read < rows:
             warnings.append(
                 f"Iteration {number} tags {rows:,} units but trains on only about {read:,}. "
@@ -96,7 +107,8 @@ def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> in
     train, method = recipe.train, recipe.method
     steps = train.steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * gold / train.batch_size)
     overridden = any(
-        first <= iteration and {"steps", "epochs"} & set(override.train) for first, override in method.overrides.items()
+        first <= iteration and {"steps", "epochs"} & set(override.train)
+        for first, override in method.overrides.items()
     )
     if iteration == 0 or overridden or method.student_steps == "same":
         return steps
@@ -116,10 +128,18 @@ def prepare_pool(recipe: Recipe) -> Stage:
         with progress.bar("Reading the pool", None, "rows") as update:
             count = write_pool(progress.counted(corpus, update), data.unit, data.seed, folder)
         if not count:
-            raise DataError(f"{source}: the pool holds no text. Point data.pool at files with unlabelled text.")
+            raise DataError(
+                f"{source}: the pool holds no text. Point data.pool at files with unlabelled text."
+            )
         return {"rows": corpus.accepted, "rejected": corpus.rejected, "units": count}
 
-    arguments = (source.model_dump(), listing_digest(layout.files(source)), data.unit, data.seed, data.max_rejected)
+    arguments = (
+        source.model_dump(),
+        listing_digest(layout.files(source)),
+        data.unit,
+        data.seed,
+        data.max_rejected,
+    )
     return Stage.at(Path(recipe.store), "prepare", 1, *arguments).ensure(work)
 
 
@@ -129,12 +149,16 @@ def _iteration(recipe: Recipe, gold: Gold) -> Iteration:
 
     model, train = recipe.model, recipe.train
     if train.workers != "auto" and train.workers > train.batch_size:
-        raise ConfigError(f"train.batch_size ({train.batch_size}) is shared by all workers. Lower train.workers.")
+        raise ConfigError(
+            f"train.batch_size ({train.batch_size}) is shared by all workers. Lower train.workers."
+        )
     settings = TASKS[recipe.task].settings_for(recipe, gold.train.records)
     commit = encoders.hub_commit(model.encoder, model.revision)
     longest = encoders.longest_input(encoders.load_config(model.encoder, commit))
     if longest and model.max_tokens > longest:
-        raise ConfigError(f"{model.encoder} reads at most {longest} tokens. Set model.max_tokens={longest} or less.")
+        raise ConfigError(
+            f"{model.encoder} reads at most {longest} tokens. Set model.max_tokens={longest} or less."
+        )
     files = [] if commit else sorted(filter(Path.is_file, Path(model.encoder).iterdir()))
     pinned = recipe.model_copy(update={"model": model.model_copy(update={"revision": commit})})
     return Iteration(pinned, settings, digest(model.encoder, commit, listing_digest(files)))

@@ -44,7 +44,9 @@ def check_output(output: Path) -> None:
     ours = recipe.is_file() and recipe.read_bytes().startswith(_HEADER.encode())
     for path in (recipe, output / "result.json", output / "model"):
         if path.exists() and not (ours and (path.is_file() or (path / SETTINGS).is_file())):
-            raise ConfigError(f"{path} was not written by a run and would be replaced. Name another --output.")
+            raise ConfigError(
+                f"{path} was not written by a run and would be replaced. Name another --output."
+            )
 
 
 def resolved_yaml(recipe: Recipe) -> str:

@@ -56,7 +56,13 @@ def execute(plan: Plan, backend: Backend, output: Path, follow: Follower) -> Res
 
 def _identity(plan: Plan) -> str:
     """Equal for a run and its resumption, whatever the workers, backend and tracking."""
-    placement: dict[str, Any] = {"backend": True, "store": True, "tracking": True, "train": PLACEMENT, "tag": PLACEMENT}
+    placement: dict[str, Any] = {
+        "backend": True,
+        "store": True,
+        "tracking": True,
+        "train": PLACEMENT,
+        "tag": PLACEMENT,
+    }
     return digest(plan.recipe.model_dump(exclude=placement), plan.inputs_digest)
 
 

@@ -58,7 +58,9 @@ class Spool:
             draft.write_bytes(schema.serialize())
 
     def pieces(self) -> list[SpooledRows]:
-        return [SpooledRows(path, int(path.stem.split("-")[1])) for path in sorted(self.folder.glob("*.arrow"))]
+        return [
+            SpooledRows(path, int(path.stem.split("-")[1])) for path in sorted(self.folder.glob("*.arrow"))
+        ]
 
     def columns(self) -> list[pa.Field]:
         return list(pa.ipc.read_schema(pa.py_buffer(self._schema.read_bytes())))
@@ -79,14 +81,18 @@ def _fields(records: Sequence[Record], file: Path | None) -> Iterable[pa.Field]:
         try:
             yield pa.field(name, pa.array([record.columns.get(name) for record in records]).type)
         except _MISFIT as error:
-            raise DataError(f"{file}: the column {name!r} mixes types ({error}). Give it one, or drop it.") from None
+            raise DataError(
+                f"{file}: the column {name!r} mixes types ({error}). Give it one, or drop it."
+            ) from None
 
 
 def _widened(
     known: pa.Field, known_file: Path | None, field: pa.Field, file: Path | None
 ) -> tuple[pa.Field, Path | None]:
     try:
-        wide = pa.unify_schemas([pa.schema([known]), pa.schema([field])], promote_options="permissive").field(0)
+        wide = pa.unify_schemas([pa.schema([known]), pa.schema([field])], promote_options="permissive").field(
+            0
+        )
     except _MISFIT:
         raise DataError(
             f"The column {field.name!r} is {known.type} in {known_file} but {field.type} in {file}. "

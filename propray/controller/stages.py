@@ -60,7 +60,9 @@ class Stages:
         self._backend = backend
         self._log = log
 
-    def train(self, iteration: int, silver: Silver | None = None, warm_start: Trained | None = None) -> Trained:
+    def train(
+        self, iteration: int, silver: Silver | None = None, warm_start: Trained | None = None
+    ) -> Trained:
         entry, gold = self.plan.iterations[iteration], self.plan.gold
         recipe, method = entry.recipe, entry.recipe.method
         mix = silver and {
@@ -75,7 +77,13 @@ class Stages:
             1,
             (recipe.task, entry.settings, entry.encoder_digest, recipe.seed),
             recipe.train.model_dump(exclude=PLACEMENT),
-            (gold.train.digest, gold.dev.digest, silver and silver.key, mix, warm_start and warm_start.stage.key),
+            (
+                gold.train.digest,
+                gold.dev.digest,
+                silver and silver.key,
+                mix,
+                warm_start and warm_start.stage.key,
+            ),
         )
         params = recipe.model_dump(include={"model", "train", "seed"}) | {"mix": mix or {}}
         self._log.update_model(iteration, key=stage.key, events=str(stage.events), params=params)
@@ -88,11 +96,18 @@ class Stages:
         """Shards are cached one by one, so a larger silver set reuses those of a smaller one."""
         plan, tag = self.plan, self.plan.recipe.tag
         assert plan.pool is not None
-        stage = Stage.at(self._store, "predict", 1, teacher.stage.key, plan.pool.key, tag.precision, tag.token_budget)
+        stage = Stage.at(
+            self._store, "predict", 1, teacher.stage.key, plan.pool.key, tag.precision, tag.token_budget
+        )
         shards = [
             Shard(rows, stage.folder / f"{rows.start:012}-{rows.stop:012}.parquet")
             for rows in iteration_shards(
-                plan.pool.output, plan.pool_units, iteration, plan.recipe.method.iterations, plan.silver_rows, tag.shard_rows
+                plan.pool.output,
+                plan.pool_units,
+                iteration,
+                plan.recipe.method.iterations,
+                plan.silver_rows,
+                tag.shard_rows,
             )
         ]
         self._log.update(doing=f"tagging silver for iteration {iteration}")
@@ -107,7 +122,9 @@ class Stages:
         self._log.update(doing=f"scoring iteration {trained.iteration}")
         splits = {"dev": gold.dev} | ({"test": gold.test} if gold.test else {})
         digests = {name: split.digest for name, split in splits.items()}
-        stage = Stage.at(self._store, "evaluate", 1, trained.stage.key, digests, tag.precision, tag.token_budget)
+        stage = Stage.at(
+            self._store, "evaluate", 1, trained.stage.key, digests, tag.precision, tag.token_budget
+        )
         records = {name: split.records for name, split in splits.items()}
         stage.ensure(lambda _: self._backend.call(functools.partial(_scores, trained.folder, tag, records)))
 
@@ -118,11 +135,14 @@ class Stages:
             "test": stage.summary.get("test"),
             "operating_point": read_description(trained.folder)["settings"]["operating_point"],
             "training": trained.stage.summary,
-            "silver": trained.silver and {"ratio": method.ratio_at(trained.iteration), **trained.silver.summary},
+            "silver": trained.silver
+            and {"ratio": method.ratio_at(trained.iteration), **trained.silver.summary},
             "model": str(trained.folder),
         }
         self._log.update_model(trained.iteration, result=entry)
-        progress.note(f"{_title(trained.iteration)}: dev {entry['dev']['metric']} F1 {entry['dev']['f1']:.4f}.")
+        progress.note(
+            f"{_title(trained.iteration)}: dev {entry['dev']['metric']} F1 {entry['dev']['f1']:.4f}."
+        )
         return entry
 
     def _train(
@@ -136,7 +156,7 @@ class Stages:
         if silver and not sizes[1]:
             raise DataError(
                 f"No silver row of iteration {iteration} reaches method.min_confidence "
-                f"({recipe.method.min_confidence}). Lower it and run again; the teacher and its silver are kept."
+                f"({recipe.method.min_confidence}). Lower it and run again; the teacher is kept."
             )
         job = TrainJob(
             task=recipe.task,
@@ -156,7 +176,10 @@ class Stages:
         )
         self._log.update_model(iteration, steps=job.steps)
         verb = "resuming" if job.checkpoint.exists() else "training"
-        progress.note(f"{_title(iteration)}: {verb} {job.steps:,} steps on {sizes[0]:,} gold and {sizes[1]:,} silver examples.")
+        progress.note(
+            f"{_title(iteration)}: {verb} {job.steps:,} steps "
+            f"on {sizes[0]:,} gold and {sizes[1]:,} silver examples."
+        )
         position = stage.events.stat().st_size if stage.events.exists() else 0
         with progress.bar(_title(iteration), job.steps, "steps") as update:
 
@@ -185,14 +208,18 @@ class Stages:
                 update(done)
                 if not path.exists():
                     rows = pq.read_table(shard).filter(pc.field("confidence") >= method.min_confidence)
-                    write_examples(task.training_examples(from_table(rows), soft=method.labels == "soft"), path)
+                    write_examples(
+                        task.training_examples(from_table(rows), soft=method.labels == "soft"), path
+                    )
         return [gold], encoded
 
 
 def _scores(folder: Path, tag: Tag, splits: dict[str, list[Record]]) -> dict[str, Any]:
     metric = read_description(folder)["settings"]["metric"]
     model = Model(folder, tag.precision, token_budget=tag.token_budget)
-    scores = {name: metrics.score(model.predict(records), records, metric) for name, records in splits.items()}
+    scores = {
+        name: metrics.score(model.predict(records), records, metric) for name, records in splits.items()
+    }
     # This may be the driver, which must not keep GPU memory that the next stage needs.
     del model
     gc.collect()

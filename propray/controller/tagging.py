@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 
 from propray import progress
 from propray.controller.backend import Backend, Workers
+from propray.controller.spool import Spool, SpooledRows
 from propray.errors import ConfigError, DataError
 from propray.formats import Corpus, jsonl, layout
-from propray.controller.spool import Spool, SpooledRows
 from propray.inference.folder import read_description
 from propray.inference.shards import Shard, TagJob, summarise
 from propray.recipe.schema import Source
@@ -29,7 +29,9 @@ def tag_shards(backend: Backend, job: TagJob, shards: Sequence[Shard], workers: 
     if not missing:
         progress.note(f"{title}: already tagged.")
         return
-    progress.note(f"{title}: tagging {left:,} rows in {job.precision}" + (f", of {total:,}." if left < total else "."))
+    progress.note(
+        f"{title}: tagging {left:,} rows in {job.precision}" + (f", of {total:,}." if left < total else ".")
+    )
     with progress.bar(title, total, "rows") as update:
         update(total - left)
         for rows in backend.tag(job, missing, workers):
@@ -39,17 +41,29 @@ def tag_shards(backend: Backend, job: TagJob, shards: Sequence[Shard], workers: 
 
 def work_folder(output: Path) -> Path:
     """Where the shards go: `output` itself, or a hidden folder beside it if it names a file."""
-    if output.is_dir() or not (layout.format_of(output) or output.suffix.lower() in (".xlsx", ".labels", ".gz")):
+    if output.is_dir() or not (
+        layout.format_of(output) or output.suffix.lower() in (".xlsx", ".labels", ".gz")
+    ):
         if output.is_file():
-            raise ConfigError(f"{output} is a file. Name a folder, or a file that ends in {', '.join(_WRITABLE)}.")
+            raise ConfigError(
+                f"{output} is a file. Name a folder, or a file that ends in {', '.join(_WRITABLE)}."
+            )
         return output
     if not output.name.lower().endswith(_WRITABLE):
-        raise ConfigError(f"Cannot write {output}. Name a folder, or a file that ends in {', '.join(_WRITABLE)}.")
+        raise ConfigError(
+            f"Cannot write {output}. Name a folder, or a file that ends in {', '.join(_WRITABLE)}."
+        )
     return output.with_name(f".{output.name}.propray")
 
 
 def tag_corpus(
-    source: Source, output: Path, model: Path, precision: str, backend: Backend, workers: Workers, max_rejected: float
+    source: Source,
+    output: Path,
+    model: Path,
+    precision: str,
+    backend: Backend,
+    workers: Workers,
+    max_rejected: float,
 ) -> dict[str, Any]:
     folder = work_folder(output)
     read_description(model)
@@ -106,7 +120,9 @@ def tag_corpus(
 
 def _claim(folder: Path, output: Path, model: str) -> dict[str, Any]:
     """The marker of this output, unless it holds the work of another model or of someone else."""
-    occupied = output.is_file() or (output.is_dir() and any(not p.name.startswith(("_", ".")) for p in output.iterdir()))
+    occupied = output.is_file() or (
+        output.is_dir() and any(not p.name.startswith(("_", ".")) for p in output.iterdir())
+    )
     marker = read_json(folder / _MARKER) if (folder / _MARKER).exists() else {}
     if occupied and not marker:
         raise ConfigError(f"{output} exists and was not written by `propray tag`. Name another output.")
@@ -122,4 +138,6 @@ def _join(files: Sequence[Path], output: Path) -> None:
                 for file in files:
                     writer.write_table(pq.read_table(file))
         else:
-            jsonl.write((record for file in files for record in from_table(pq.read_table(file))), draft, output)
+            jsonl.write(
+                (record for file in files for record in from_table(pq.read_table(file))), draft, output
+            )

@@ -60,4 +60,6 @@ def iteration_shards(
     """
     first = (iteration - 1) * (pool_size // iterations)
     last = first + rows
-    return [PoolRows(folder, start, min(start + shard_rows, last)) for start in range(first, last, shard_rows)]
+    return [
+        PoolRows(folder, start, min(start + shard_rows, last)) for start in range(first, last, shard_rows)
+    ]

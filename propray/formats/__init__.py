@@ -107,6 +107,8 @@ def _parsed(source: Source, *, labelled: bool) -> Iterator[tuple[Row, Record | s
         except UnicodeDecodeError:
             raise DataError(f"{part.path}: {NOT_UTF8}") from None
         except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
-            raise DataError(f"{part.path} is cut off or damaged ({error}). Copy or download it again.") from None
+            raise DataError(
+                f"{part.path} is cut off or damaged ({error}). Copy or download it again."
+            ) from None
         except OSError as error:
             raise DataError(f"{part.path} cannot be read: {error}.") from None

@@ -36,7 +36,9 @@ def fetch_ptc(folder: Path, url: str = PTC_URL) -> None:
         with urllib.request.urlopen(url, timeout=60) as response:
             archive = response.read(PTC_BYTES + 1)
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise ProprayError(f"Cannot download {url}: {error}. Try again, or name a mirror with --url.") from None
+        raise ProprayError(
+            f"Cannot download {url}: {error}. Try again, or name a mirror with --url."
+        ) from None
     if hashlib.sha256(archive).hexdigest() != PTC_SHA256:
         raise DataError(
             f"{url} gave {len(archive):,} bytes that are not the PTC archive ({PTC_BYTES:,} bytes, SHA-256 "

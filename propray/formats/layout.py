@@ -46,7 +46,9 @@ def parts(source: Source) -> list[Part]:
                 f"{path} does not exist. A path in a recipe is relative to that file, "
                 "and one on the command line to the current folder."
             )
-    root = Path(os.path.commonpath([path.absolute() if path.is_dir() else path.absolute().parent for path in paths]))
+    root = Path(
+        os.path.commonpath([path.absolute() if path.is_dir() else path.absolute().parent for path in paths])
+    )
     return [
         Part(file, format, file.absolute().relative_to(root).as_posix())
         for path in paths
@@ -57,7 +59,9 @@ def parts(source: Source) -> list[Part]:
 def files(source: Source) -> list[Path]:
     """Every file that reading the source opens."""
     return [
-        file for part in parts(source) for file in (ptc.files(part.path) if part.format == "ptc" else [part.path])
+        file
+        for part in parts(source)
+        for file in (ptc.files(part.path) if part.format == "ptc" else [part.path])
     ]
 
 

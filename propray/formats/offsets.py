@@ -31,7 +31,9 @@ def parse_spans(value: Any, text: str, offsets: Offsets | None) -> list[Span] | 
     converted = _from_utf16(spans, text) if has_astral else spans
     if offsets == "utf16":
         if converted is None:
-            raise DataError("a span starts or ends inside a character or past the text, counting UTF-16 units.")
+            raise DataError(
+                "a span starts or ends inside a character or past the text, counting UTF-16 units."
+            )
         spans = converted
     for span in spans:
         hint = f"The file may count UTF-16 units; if so, {_UTF16}." if has_astral and not offsets else None

@@ -46,7 +46,7 @@ def read(path: Path, source: Source) -> Iterator[Row]:
             place = found[0][0] if found else path
             raise DataError(f"{place}: there is no article{article}.txt in {_articles_folder(path)}.")
     annotated = bool(_labels_files(path))
-    if path.is_dir() and annotated or _LABELS.fullmatch(path.name):
+    if (path.is_dir() and annotated) or _LABELS.fullmatch(path.name):
         articles = {article: file for article, file in articles.items() if article in spans}
     for article, file in articles.items():
         (row,) = texts.read(file, source)

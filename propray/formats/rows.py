@@ -57,7 +57,7 @@ def to_record(values: Mapping[str, Any], source: Source, default_id: str, *, lab
     text_name = _column(rest, source.text_column)
     if text_name is None:
         raise DataError(
-            f"there is no column {source.text_column!r}, only {', '.join(map(repr, rest)) or 'an empty row'}. "
+            f"there is no column {source.text_column!r}, only {', '.join(map(repr, rest)) or '{}'}. "
             "Name the text's column with --text-column, or text_column in a recipe."
         )
     text = rest.pop(text_name)

@@ -29,7 +29,9 @@ def read(path: Path, source: Source) -> Iterator[Row]:
             number = skipped + reader.line_num + 1
             for cells in reader:
                 if any(cells[len(names) :]):
-                    problem = f"{len(cells)} cells under {len(names)} names. Quote text that holds {separator!r}."
+                    problem = (
+                        f"{len(cells)} cells under {len(names)} names. Quote text that holds {separator!r}."
+                    )
                     yield Row(path, number, problem=problem)
                 elif any(cell.strip() for cell in cells):
                     yield Row(path, number, _values(names, cells, source.text_column))

@@ -30,7 +30,11 @@ def sorted_batches(examples: Sequence[Example], budget: int) -> list[list[int]]:
 
 @torch.inference_mode()
 def run_batches(
-    network: nn.Module, task: Task, examples: Sequence[Example], batches: list[list[int]], device: torch.device
+    network: nn.Module,
+    task: Task,
+    examples: Sequence[Example],
+    batches: list[list[int]],
+    device: torch.device,
 ) -> dict[int, np.ndarray]:
     """The network's output row for each example in `batches`, by the example's index."""
     # Reading a result waits for the device, so every batch is queued before the first is read.

@@ -20,7 +20,9 @@ def find_model(path: str | Path) -> Path:
     for folder in (Path(path), Path(path) / "model"):
         if (folder / SETTINGS).is_file():
             return folder.resolve()
-    raise ConfigError(f"{path} is not a propray model: it has no {SETTINGS}. Name the `model` folder of a run.")
+    raise ConfigError(
+        f"{path} is not a propray model: it has no {SETTINGS}. Name the `model` folder of a run."
+    )
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -30,5 +32,7 @@ def read_description(folder: Path) -> dict[str, Any]:
     except (KeyError, TypeError, ValueError):
         raise ConfigError(f"{folder / SETTINGS} is damaged. Copy the model again.") from None
     if version != FORMAT:
-        raise ConfigError(f"{folder} is a model of format {version}, and this propray reads {FORMAT}. Upgrade it.")
+        raise ConfigError(
+            f"{folder} is a model of format {version}, and this propray reads {FORMAT}. Upgrade it."
+        )
     return description

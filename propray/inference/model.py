@@ -23,7 +23,11 @@ class Model:
     """Get one from `propray.load`."""
 
     def __init__(
-        self, folder: str | Path, precision: str = "auto", device: str | None = None, token_budget: int | None = None
+        self,
+        folder: str | Path,
+        precision: str = "auto",
+        device: str | None = None,
+        token_budget: int | None = None,
     ) -> None:
         check_precision(precision)
         folder = layout.find_model(folder)
@@ -32,7 +36,9 @@ class Model:
         self._budget = token_budget or default_budget(self._device)
         self.precision = best_precision(self._device) if precision == "auto" else precision
 
-        self._task = TASKS[description["task"]](load_tokenizer(str(folder / layout.ENCODER)), description["settings"])
+        self._task = TASKS[description["task"]](
+            load_tokenizer(str(folder / layout.ENCODER)), description["settings"]
+        )
         self._network = load_network(self._task, folder).eval().to(self._device)
         convert(self._network.get_submodule("encoder"), self.precision, self._device)
 
@@ -53,12 +59,16 @@ class Model:
         return predicted
 
 
-def save_model(folder: Path, task_name: str, task: Task, network: nn.Module, base: dict[str, str | None]) -> None:
+def save_model(
+    folder: Path, task_name: str, task: Task, network: nn.Module, base: dict[str, str | None]
+) -> None:
     """`base` names the pretrained encoder, for the record only."""
     with quiet():
         network.encoder.save_pretrained(folder / layout.ENCODER)  # type: ignore[operator, union-attr]
         task.tokenizer.save_pretrained(folder / layout.ENCODER)
-    head = {name: value.cpu() for name, value in network.state_dict().items() if not name.startswith("encoder.")}
+    head = {
+        name: value.cpu() for name, value in network.state_dict().items() if not name.startswith("encoder.")
+    }
     save_file(head, folder / layout.HEAD)
     description = {"format": layout.FORMAT, "kind": "single", "task": task_name, "base": base}
     write_json(folder / layout.SETTINGS, {**description, "settings": task.settings})
@@ -71,7 +81,9 @@ def load_network(task: Task, folder: Path, dropouts: tuple[float, float] = (0.0,
         weights = {f"encoder.{name}": value for name, value in encoder.state_dict().items()}
         network.load_state_dict(weights | load_file(folder / layout.HEAD))
     except (OSError, RuntimeError, SafetensorError) as error:
-        raise ConfigError(f"The weights in {folder} are missing or damaged ({error}). Copy the model again.") from None
+        raise ConfigError(
+            f"The weights in {folder} are missing or damaged ({error}). Copy the model again."
+        ) from None
     return network
 
 
@@ -81,5 +93,7 @@ def _as_records(texts: Iterable[str | Record]) -> Iterator[Record]:
         try:
             record.text.encode()
         except (AttributeError, UnicodeEncodeError):
-            raise DataError(f"Text {index} is {record.text!r:.60}, which is not a valid Unicode string.") from None
+            raise DataError(
+                f"Text {index} is {record.text!r:.60}, which is not a valid Unicode string."
+            ) from None
         yield record

@@ -12,7 +12,11 @@ PRECISIONS = ("auto", "fp32", "bf16", "int8")
 
 
 def default_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    return (
+        torch.device("cuda", torch.cuda.current_device())
+        if torch.cuda.is_available()
+        else torch.device("cpu")
+    )
 
 
 def best_precision(device: torch.device | None = None) -> str:

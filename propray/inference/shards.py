@@ -63,7 +63,10 @@ class ShardTagger:
             )
             # The figures ride in the footer, so they are committed with the rows and survive a resume.
             footer = {f"propray.{name}": str(count) for name, count in zip(_COUNTS, counts, strict=True)}
-            with committing(shard.output, first_wins=True) as draft, pq.ParquetWriter(draft, table.schema) as writer:
+            with (
+                committing(shard.output, first_wins=True) as draft,
+                pq.ParquetWriter(draft, table.schema) as writer,
+            ):
                 writer.write_table(table)
                 writer.add_key_value_metadata({**footer, _SECONDS: str(time.perf_counter() - started)})
         return len(shard.rows)

@@ -71,9 +71,18 @@ def load_encoder(
     """In fp32. `dropouts` are the hidden and the attention dropout, whatever the architecture calls them."""
     config = load_config(name, revision)
     for key, value in config.to_dict().items():
-        if dropouts and key.endswith(("dropout", "dropout_prob", "dropout_rate", "pdrop")) and value is not None:
+        if (
+            dropouts
+            and key.endswith(("dropout", "dropout_prob", "dropout_rate", "pdrop"))
+            and value is not None
+        ):
             setattr(config, key, dropouts["attention" in key or "attn" in key])
     with _loading(name):
         return AutoModel.from_pretrained(
-            name, revision=revision, config=config, dtype="float32", use_safetensors=True, trust_remote_code=False
+            name,
+            revision=revision,
+            config=config,
+            dtype="float32",
+            use_safetensors=True,
+            trust_remote_code=False,
         )

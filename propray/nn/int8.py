@@ -14,7 +14,9 @@ class Int8Linear(nn.Module):
         super().__init__()
         weight = linear.weight.detach().float()
         self.scales = weight.abs().amax(1).clamp_min(1e-12) / 127
-        self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
+        self.packed = torch.ops.onednn.qlinear_prepack(
+            (weight / self.scales[:, None]).round().to(torch.int8), None
+        )
         self.zeros = torch.zeros(len(weight), dtype=torch.int64)
         self.sums = weight.sum(1)
         self.bias = torch.zeros(len(weight)) if linear.bias is None else linear.bias.detach().float()
@@ -27,7 +29,19 @@ class Int8Linear(nn.Module):
         zero = _LEVELS // 2
         levels = torch.addcdiv(0.5 - low / step, rows, step).to(torch.uint8)
         outputs = torch.ops.onednn.qlinear_pointwise(
-            levels, 1.0, zero, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
+            levels,
+            1.0,
+            zero,
+            self.packed,
+            self.scales,
+            self.zeros,
+            None,
+            1.0,
+            0,
+            torch.float32,
+            "none",
+            [],
+            "",
         )
         torch.addcmul(self.bias, outputs, step, out=outputs).addcmul_(low + zero * step, self.sums)
         return outputs.reshape(*inputs.shape[:-1], -1)

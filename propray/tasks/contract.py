@@ -35,7 +35,7 @@ class Task(Protocol):
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]: ...
 
     def network(self, encoder: PreTrainedModel, dropout: float) -> nn.Module:
-        """It has the encoder as `.encoder`. Given a batch with targets, it returns the sum of rows' losses."""
+        """It has the encoder as `.encoder`. Given targets, it returns the sum of the rows' losses."""
 
     def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]: ...
 

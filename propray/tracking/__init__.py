@@ -5,14 +5,10 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from propray import progress
 from propray.recipe.schema import Recipe
 from propray.store.files import read_json
-
-if TYPE_CHECKING:
-    from propray.tracking.replay import Replay
 
 _SECONDS_BETWEEN_SYNCS = 15
 _DEFAULTS = {

@@ -92,9 +92,17 @@ class Replay:
         if key not in self._mirrors:
             client = self._client
             found = client.search_runs([self._experiment], f"tags.`propray.run` = '{key}'", max_results=1)
-            run = found[0] if found else client.create_run(self._experiment, None, {"propray.run": key, **tags}, name)
+            run = (
+                found[0]
+                if found
+                else client.create_run(self._experiment, None, {"propray.run": key, **tags}, name)
+            )
             run_id = run.info.run_id
-            points = {(key, point.step) for key in run.data.metrics for point in client.get_metric_history(run_id, key)}
+            points = {
+                (key, point.step)
+                for key in run.data.metrics
+                for point in client.get_metric_history(run_id, key)
+            }
             self._mirrors[key] = _Mirror(run_id, run.info.status, set(run.data.params), points)
         return self._mirrors[key]
 
@@ -105,7 +113,9 @@ class Replay:
             for key, value in _flat(params, ".")
             if key not in mirror.params
         ]
-        new_points = {(point.key, point.step): point for point in points if (point.key, point.step) not in mirror.points}
+        new_points = {
+            (point.key, point.step): point for point in points if (point.key, point.step) not in mirror.points
+        }
         if new_params or new_points:
             self._client.log_batch(mirror.id, metrics=list(new_points.values()), params=new_params)
         mirror.params.update(param.key for param in new_params)
@@ -123,14 +133,20 @@ def without_password(text: str) -> str:
 
 
 def _figures(entry: Mapping[str, Any]) -> dict[str, Any]:
-    training = {key: entry["training"][key] for key in ("steps", "best_step", "seconds", "examples_per_second")}
+    training = {
+        key: entry["training"][key] for key in ("steps", "best_step", "seconds", "examples_per_second")
+    }
     training |= {f"{source}_drawn": entry["training"]["drawn"][source] for source in ("gold", "silver")}
     return {"dev": entry["dev"], "test": entry["test"], "silver": entry["silver"], "training": training}
 
 
 def _points(tree: Mapping[str, Any], step: int, prefix: str = "") -> list[Metric]:
     now = int(time.time() * 1000)
-    return [Metric(prefix + key, value, now, step) for key, value in _flat(tree, "/") if isinstance(value, int | float)]
+    return [
+        Metric(prefix + key, value, now, step)
+        for key, value in _flat(tree, "/")
+        if isinstance(value, int | float)
+    ]
 
 
 def _flat(tree: Mapping[str, Any], separator: str, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -30,7 +30,10 @@ class State:
 
 def save_checkpoint(path: Path, state: State, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:
     with committing(path) as draft:
-        torch.save({"state": vars(state), "network": network.state_dict(), "optimizer": optimizer.state_dict()}, draft)
+        torch.save(
+            {"state": vars(state), "network": network.state_dict(), "optimizer": optimizer.state_dict()},
+            draft,
+        )
 
 
 def restore(path: Path, network: nn.Module, optimizer: torch.optim.Optimizer) -> State:

@@ -52,7 +52,9 @@ class Trainer:
         self._unlogged = [0, 0, 0]
         """Gold, silver and the checksum of what this worker has trained on since the last event."""
         # Encoders carry parts that a task never calls, such as a pooler.
-        self.parallel = DistributedDataParallel(self.network, find_unused_parameters=True) if team.size > 1 else None
+        self.parallel = (
+            DistributedDataParallel(self.network, find_unused_parameters=True) if team.size > 1 else None
+        )
 
     def run(self) -> None:
         job, state = self.job, self.state
@@ -125,7 +127,9 @@ class Trainer:
         loss, gold, silver, checksum = map(sum, zip(*parts, strict=True))
         self._unlogged = [0, 0, 0]
         if not math.isfinite(loss):
-            raise ProprayError(f"The loss became {loss} by step {state.step}. Lower train.lr, or set train.clip.")
+            raise ProprayError(
+                f"The loss became {loss} by step {state.step}. Lower train.lr, or set train.clip."
+            )
         state.drawn = [state.drawn[0] + gold, state.drawn[1] + silver]
         state.draws_checksum = (state.draws_checksum + checksum) % 2**48
         self._log(
@@ -174,7 +178,9 @@ class Trainer:
         write_json(job.output / SUMMARY, summary)
 
     def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.team.device.type, torch.bfloat16, enabled=self.job.train.precision == "bf16")
+        return torch.autocast(
+            self.team.device.type, torch.bfloat16, enabled=self.job.train.precision == "bf16"
+        )
 
     def _log(self, values: dict[str, float]) -> None:
         if self.team.leads:
@@ -188,6 +194,8 @@ def _initial_network(job: TrainJob, task: Task) -> nn.Module:
     if job.warm_start:
         network = load_network(task, job.warm_start, dropouts)
     else:
-        network = task.network(load_encoder(job.model.encoder, job.model.revision, dropouts), job.train.dropout)
+        network = task.network(
+            load_encoder(job.model.encoder, job.model.revision, dropouts), job.train.dropout
+        )
     network.encoder.get_input_embeddings().requires_grad_(not job.train.freeze_embeddings)
     return network

@@ -69,7 +69,9 @@ class Mixer:
         passes, positions = np.divmod(counters, max(1, self._sizes[source]))
         rows = []
         for number in np.unique(passes).tolist():
-            keys = np.random.default_rng([self._seed, source, number, 1]).integers(2**63, size=6, dtype=np.uint64)
+            keys = np.random.default_rng([self._seed, source, number, 1]).integers(
+                2**63, size=6, dtype=np.uint64
+            )
             rows += _shuffled(positions[passes == number], self._sizes[source], keys).tolist()
         return rows
 

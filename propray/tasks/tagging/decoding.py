@@ -39,7 +39,9 @@ class Lattice:
         self.labels = labels
         self._emissions = torch.from_numpy(layout.stitch(outputs, 1 + 2 * len(labels)))
         self._transitions = crf.Transitions(*(scores.detach().cpu() for scores in head.transitions()))
-        self._log_tags = self._per_unit(head.log_marginals, self._emissions, torch.empty_like(self._emissions))
+        self._log_tags = self._per_unit(
+            head.log_marginals, self._emissions, torch.empty_like(self._emissions)
+        )
         self._log_classes = crf.by_class(self._log_tags)
         self.probs = self._log_classes.exp().clamp(max=1).numpy()
         """(words, 1 + labels): the marginals of O and of each label, with no bias."""

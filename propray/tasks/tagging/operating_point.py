@@ -12,7 +12,26 @@ from propray.tasks.tagging.decoding import Lattice, Point
 # Plainest first: on a tie the earlier value wins.
 _GRID: dict[str, tuple[Any, ...]] = {
     "decoder": ("viterbi", "marginals"),
-    "bias": (0.0, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, -0.25, -0.5, -1.0, -2.0),
+    "bias": (
+        0.0,
+        0.1,
+        0.2,
+        0.35,
+        0.5,
+        0.75,
+        1.0,
+        1.25,
+        1.5,
+        1.75,
+        2.0,
+        2.5,
+        3.0,
+        4.0,
+        -0.25,
+        -0.5,
+        -1.0,
+        -2.0,
+    ),
     "gap": (0, 1, 3, 6, 12, 20),
     "punctuation": ("none", "quotes", "all"),
 }

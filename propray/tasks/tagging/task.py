@@ -44,7 +44,9 @@ class Tagging:
                 "Label every span, or set model.typed=false to ignore labels."
             )
         if labels and not typed and recipe.metric in ("typed-overlap", "exact"):
-            raise ConfigError(f"metric {recipe.metric} compares labels, which model.typed=false drops. Use overlap.")
+            raise ConfigError(
+                f"metric {recipe.metric} compares labels, which model.typed=false drops. Use overlap."
+            )
         default = "typed-overlap" if typed else "overlap"
         return {
             "labels": labels if typed else [],
@@ -107,7 +109,9 @@ class Tagging:
         lattice = Lattice(encoded, outputs, network.head, self._labels)
         found = lattice.spans(Point(**self.settings["operating_point"]))
         records = []
-        for record, spans, (first, last) in zip(encoded.records, found, pairwise(encoded.record_bounds), strict=True):
+        for record, spans, (first, last) in zip(
+            encoded.records, found, pairwise(encoded.record_bounds), strict=True
+        ):
             columns = record.columns
             if silver:
                 probs = lattice.probs[first:last]
@@ -121,7 +125,9 @@ class Tagging:
 
     def calibrated(self, network: Tagger, encoded: Layout, outputs: Sequence[np.ndarray]) -> Self:
         lattice = Lattice(encoded, outputs, network.head, self._labels)
-        point = operating_point.pick(lattice, self.settings["operating_point_search"], self.settings["metric"])
+        point = operating_point.pick(
+            lattice, self.settings["operating_point_search"], self.settings["metric"]
+        )
         tuned = copy.copy(self)
         tuned.settings = {**self.settings, "operating_point": asdict(point)}
         return tuned

@@ -72,7 +72,7 @@ class Windower:
             # A vocabulary can hold the special tokens as ordinary pieces too.
             ids = [self.unknown if token in self.special else token for token in encoding.ids]
             ends = np.array([end for _, end in encoding.offsets] or [0])
-            # A word takes the first token that reaches it; one that the tokenizer drops borrows a neighbour's.
+            # A word takes the first token that reaches it; one the tokenizer drops borrows a neighbour's.
             firsts = np.searchsorted(np.maximum.accumulate(ends), own[:, 0], side="right")
             firsts = np.minimum(firsts, len(ends) - 1)
             for first, last in self._windows(firsts, len(ends)):
@@ -88,7 +88,9 @@ class Windower:
             ranges.append(own + start)
             record_sizes[index + 1] += len(own)
             unit_bounds.append(unit_bounds[-1] + len(own))
-        return Layout(records, np.concatenate(ranges), record_sizes.cumsum(), np.array(unit_bounds), examples, covered)
+        return Layout(
+            records, np.concatenate(ranges), record_sizes.cumsum(), np.array(unit_bounds), examples, covered
+        )
 
     def _windows(self, firsts: np.ndarray, tokens: int) -> Iterator[tuple[int, int]]:
         """Ranges of words. Each window starts at a word and shares about a third of the one before."""
