@@ -1,0 +1,39 @@
+"""Runs a command and reports its wall time and the peak memory of all its processes together (Linux).
+
+    python benchmarks/peak_memory.py propray run quickstart
+
+Memory is the proportional set size, sampled every five seconds, so pages that Ray's processes share
+count once.
+"""
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+
+def tree_kilobytes(pid: int) -> int:
+    total = 0
+    # A process may end while it is being read.
+    with suppress(OSError):
+        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+        total += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            total += sum(tree_kilobytes(int(child)) for child in children.read_text().split())
+    return total
+
+
+def main() -> None:
+    started, peak = time.monotonic(), 0
+    with subprocess.Popen(sys.argv[1:]) as process:
+        while process.returncode is None:
+            peak = max(peak, tree_kilobytes(process.pid))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(5)
+    print(f"{time.monotonic() - started:.0f} s, peak {peak * 1024 / 1e9:.1f} GB", file=sys.stderr)
+    sys.exit(process.returncode)
+
+
+if __name__ == "__main__":
+    main()

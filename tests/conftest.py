@@ -1,0 +1,74 @@
+import os
+
+# Before anything imports the libraries that read them.
+os.environ.update(
+    HF_HUB_OFFLINE="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    MLFLOW_DISABLE_TELEMETRY="true",
+    MLFLOW_MODEL_CATALOG_URI="",
+    AWS_EC2_METADATA_DISABLED="true",
+)
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+os.environ.pop("RAY_ADDRESS", None)
+
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import propray
+from propray import cli
+from tests import toy
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def encoders(tmp_path_factory):
+    """Tiny random encoders, one for each family of tokenizer."""
+    return {kind: toy.save_encoder(kind, tmp_path_factory.mktemp(kind)) for kind in toy.KINDS}
+
+
+@pytest.fixture(scope="session")
+def toy_recipe(encoders, tmp_path_factory):
+    return toy.write_project(tmp_path_factory.mktemp("toy"), encoders["bert"])
+
+
+@pytest.fixture(scope="session")
+def toy_result(toy_recipe):
+    return propray.run(toy_recipe, output=toy_recipe.parent / "out")
+
+
+@pytest.fixture
+def run(toy_recipe, tmp_path):
+    """Runs the toy recipe with this test's own store. Keyword `train__steps` stands for `train.steps`."""
+
+    def run(output="out", **overrides):
+        overrides = {key.replace("__", "."): value for key, value in overrides.items()}
+        return propray.run(toy_recipe, {"store": tmp_path / "store", **overrides}, output=tmp_path / output)
+
+    return run
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs the command line in this test's folder, and gives the exit code, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["propray", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return command
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("PROPRAY_DATA"):
+        pytest.skip("PROPRAY_DATA does not name the real data")
+    return Path(os.environ["PROPRAY_DATA"]).resolve()

@@ -1,0 +1,180 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from propray import Recipe, Record, Span, evaluate, formats
+from propray.corpus.units import words
+from propray.nn.encoders import load_encoder, load_tokenizer
+from propray.recipe.schema import Source
+from propray.records import from_table, to_table
+from propray.tasks.tagging.task import Tagging
+from tests.toy import KINDS, marked
+
+
+@pytest.fixture(scope="module")
+def make(encoders):
+    tokenizers = {kind: load_tokenizer(str(folder)) for kind, folder in encoders.items()}
+    encoder = load_encoder(str(encoders["bert"]))
+
+    def make(gold, kind="bert", unit="sentence", max_tokens=16, **model):
+        recipe = Recipe(data={"unit": unit}, model={"head": "linear", "max_tokens": max_tokens, **model})
+        task = Tagging(tokenizers[kind], Tagging.settings_for(recipe, gold))
+        return task, task.network(encoder, 0)
+
+    return make
+
+
+def round_trip(task, network, gold):
+    """What a network that gives back its training targets would predict."""
+    tags = 1 + 2 * max(1, len(task.settings["labels"]))
+    outputs = [
+        20 * np.eye(tags, dtype=np.float32)[example["tags"]] for example in task.training_examples(gold)
+    ]
+    return task.decode(network, task.encode(gold), outputs)
+
+
+@st.composite
+def annotated(draw):
+    pieces = [
+        "a",
+        "road",
+        "😀",
+        "e\u0301",
+        "<mask>",
+        "</s>",
+        "[SEP]",
+        "[BOP]",
+        '."',
+        "漢",
+        "\ufeffx",
+        "z" * 40,
+    ]
+    text = " ".join(draw(st.lists(st.sampled_from(pieces), min_size=1, max_size=25)))
+    ranges = words(text)
+    # Every other gap between these words is a span, so spans never touch.
+    edges = sorted(draw(st.sets(st.integers(0, len(ranges)), max_size=6)))
+    spans = [
+        Span(ranges[first][0], ranges[last - 1][1], draw(st.sampled_from("AB")))
+        for first, last in zip(edges[::2], edges[1::2], strict=False)
+    ]
+    return Record("r", text, spans=spans)
+
+
+@given(annotated(), st.sampled_from(KINDS))
+def test_spans_to_tags_to_spans_is_exact_through_any_tokenizer_and_window(make, record, kind):
+    task, network = make([record], kind, unit="row")
+    (found,) = round_trip(task, network, [record])
+    assert [(s.start, s.end, s.label) for s in found.spans] == [
+        (s.start, s.end, s.label) for s in record.spans
+    ]
+    assert all(len(example["input_ids"]) <= 16 for example in task.encode([record]).examples)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_special_tokens_in_text_are_plain_text(make, kind):
+    task, _ = make([], kind, max_tokens=64)
+    (example,) = task.encode([Record("r", "<mask> </s> <pad> [SEP] [MASK] [BOP] a")]).examples
+    special = set(task.tokenizer.all_special_ids) - {task.tokenizer.unk_token_id}
+    assert [token in special for token in example["input_ids"]] == [
+        True,
+        *[False] * (len(example["input_ids"]) - 2),
+        True,
+    ]
+    assert task.tokenizer.decode(example["input_ids"][example["positions"][-1]]).strip() == "a"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_word_is_read_at_its_own_first_token(make, kind):
+    task, _ = make([], kind, max_tokens=64)
+    (example,) = task.encode([Record("r", "a 😀  quiz, zoo")]).examples
+    firsts = [
+        task.tokenizer.decode(example["input_ids"][position]).strip() for position in example["positions"]
+    ]
+    assert [firsts[0], *firsts[2:]] == ["a", "q", ",", "z"]
+
+
+def test_overlaps_merge_and_a_nested_label_wins_when_encoding(make):
+    record = Record("r", "aa bb cc dd ee", spans=[Span(0, 7, "A"), Span(6, 14, "A"), Span(6, 8, "B")])
+    assert marked(round_trip(*make([record]), [record])[0]) == ["aa bb", "cc", "dd ee"]
+    assert marked(round_trip(*make([record], typed=False), [record])[0]) == ["aa bb cc dd ee"]
+
+
+def test_unannotated_records_are_never_trained_on(make):
+    task, _ = make([])
+    assert len(task.training_examples([Record("a", "one"), Record("b", "two", spans=[])])) == 1
+
+
+def test_gold_to_tags_to_spans_loses_little_on_ptc(make, real_data):
+    gold = formats.read_labelled(Source(path=str(real_data / "ptc2020/train-task-si.labels")))
+    assert sum("\n" in text for record in gold for text in marked(record)) == 238
+    task, network = make(gold, max_tokens=256)
+    # The figures of docs/results.md.
+    for gap, overlap, character in ((0, 0.99, 0.99), (3, 0.99, 0.99)):
+        task.settings["operating_point"]["gap"] = gap
+        scores = evaluate(round_trip(task, network, gold), gold)
+        print(gap, scores)
+        assert scores["f1"] >= overlap and scores["character"]["f1"] >= character
+
+
+def outputs_for(layout, chance):
+    """Emissions under which each word is in a span with `chance(word)`."""
+    text = layout.records[0].text
+    inside = np.array([chance(text[start:end]) for start, end in layout.ranges])
+    rows = np.log(np.stack([1 - inside, inside * 0.4, inside * 0.6], 1), dtype=np.float32)
+    return [rows[covered] for covered in layout.covered]
+
+
+def test_soft_labels_reach_a_student_with_another_tokenizer(make):
+    record = Record("r", "the vile crooks 😀 met on a new road")
+    chances = {"vile": 0.8, "crooks": 0.3}
+    teacher, network = make([], "bert")
+    layout = teacher.encode([record])
+    silver = teacher.decode(
+        network, layout, outputs_for(layout, lambda word: chances.get(word, 0.01)), silver=True
+    )
+    silver = from_table(to_table(silver, teacher.silver_columns))
+    (example,) = make([], "roberta", max_tokens=64)[0].training_examples(silver, soft=True)
+    assert example["probs"][1::2] == pytest.approx([0.01, 0.8, 0.3, *[0.01] * 6], abs=1e-5)
+    assert silver[0].columns["confidence"] == pytest.approx(0.7, abs=1e-5)
+
+
+def tuned(make, record, chance, **model):
+    task, network = make([record], max_tokens=64, **model)
+    layout = task.encode([record])
+    outputs = outputs_for(layout, chance)
+    task = task.calibrated(network, layout, outputs)
+    return task.settings["operating_point"], task.decode(network, layout, outputs)[0]
+
+
+TIMID = Record("r", 'the town met "vile and crooks" on monday for a new road', spans=[Span(13, 30)])
+
+
+def timid(word):
+    return 0.3 if word in ("vile", "crooks") else 0.001
+
+
+def test_bias_gap_and_punctuation_are_picked_on_gold(make):
+    point, found = tuned(make, TIMID, timid)
+    assert marked(found) == ['"vile and crooks"']
+    assert point["bias"] > 0 and point["gap"] == 6 and point["punctuation"] == "quotes"
+
+
+def test_the_operating_point_can_be_switched_off_or_fixed_in_part(make):
+    point, found = tuned(make, TIMID, timid, operating_point=False)
+    assert (point, found.spans) == ({"decoder": "viterbi", "bias": 0, "gap": 0, "punctuation": "none"}, ())
+    assert marked(tuned(make, TIMID, timid, operating_point={"gap": 0, "punctuation": "none"})[1]) == [
+        "vile",
+        "crooks",
+    ]
+
+
+def test_the_pick_does_not_buy_a_score_by_marking_far_more_than_gold(make):
+    record = replace(TIMID, spans=[Span(14, 18)])
+    _, greedy = tuned(make, record, lambda word: 0.2, operating_point={"max_marked": 100})
+    _, capped = tuned(make, record, lambda word: 0.2)
+    assert evaluate([greedy], [record])["marked"] > 0.5
+    scores = evaluate([capped], [record])
+    assert scores["marked"] <= 1.5 * scores["gold_marked"]

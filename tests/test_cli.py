@@ -1,0 +1,105 @@
+import json
+
+import pytest
+
+from tests import toy
+
+
+def test_run_tag_evaluate_and_status_agree(command, toy_recipe, tmp_path):
+    code, out, _ = command(
+        "run", toy_recipe, "--set", "store=.propray", "--set", "train.steps=8", "--set", "method.iterations=1"
+    )
+    assert code == 0 and "teacher" in out and "student 1" in out and "runs/toy/model" in out
+    result = json.loads((tmp_path / "runs/toy/result.json").read_text())
+    test = toy_recipe.parent / "test.jsonl"
+    assert (
+        command(
+            "tag", test, "tagged", "--model", "runs/toy/model", "--backend", "local", "--precision", "fp32"
+        )[0]
+        == 0
+    )
+    assert json.loads(command("evaluate", "tagged", test, "--json")[1]) == result["test"]
+    assert f"{result['test']['f1']:.6f}" in command("evaluate", "tagged", test)[1]
+    (run,) = json.loads(command("status", "toy", "--json")[1])["runs"]
+    assert (run["status"], run["models_done"], run["dev_f1"]) == ("finished", 2, result["dev"]["f1"])
+    assert "finished" in command("status")[1]
+
+
+def test_init_copies_a_recipe_that_checks_and_never_overwrites(command, encoders):
+    assert command("init", "quickstart")[0] == 0
+    code, out, _ = command(
+        "check",
+        "quickstart.yaml",
+        "--set",
+        f"model.encoder={encoders['bert']}",
+        "--set",
+        "model.max_tokens=64",
+        "--json",
+    )
+    checked = json.loads(out)
+    assert code == 0 and checked["warnings"] == [] and len(checked["iterations"]) == 3
+    assert sum(split["rows"] for split in checked["gold"].values()) == 70
+    assert command("init", "quickstart")[0] == 2
+
+
+def test_check_warns_when_silver_would_go_unread(command, toy_recipe):
+    code, out, _ = command("check", toy_recipe, "--set", "store=store", "--set", "method.student_steps=3")
+    assert code == 0 and "tags 100 units but trains on only about 16" in out
+
+
+def test_check_counts_data_and_prints_labels_as_text(command, tmp_path):
+    toy.write_jsonl(
+        tmp_path / "a.jsonl", [{"text": "One. Two.", "spans": [[0, 3, "[bold]x[/red]"]]}, {"text": "Three."}]
+    )
+    counts = json.loads(command("check", "a.jsonl", "--json")[1])
+    assert (counts["rows"], counts["units"], counts["annotated"], counts["spans"]) == (2, 3, 1, 1)
+    assert "[bold]x[/red]" in command("check", "a.jsonl")[1]
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("train.stepz=5", "Did you mean train.steps?"),
+        ("data.train=gone.jsonl", "gone.jsonl does not exist"),
+        ("data.pool=gone", "gone does not exist"),
+        ("data.train=past.jsonl", "past.jsonl line 2: span 1-9 ends past the text (3 characters)"),
+        ("data.pool=empty.jsonl", "empty.jsonl: the pool holds no text"),
+        ("data.pool=blank.jsonl", "blank.jsonl: the pool holds no text"),
+        ("data.train=blank.jsonl", "blank.jsonl holds no spans"),
+        ("data.pool=null", "--set data.pool=PATH"),
+        ("model.encoder=./gone", "Cannot load the encoder"),
+        ("model.max_tokens=100", "at most 64 tokens"),
+        ("train.workers=9", "Lower train.workers"),
+        ("store=s3://bucket/x", "Name a folder"),
+        ("steps", "KEY=VALUE"),
+    ],
+)
+def test_bad_input_is_refused_before_any_training(command, toy_recipe, tmp_path, assignment, message):
+    toy.write_jsonl(
+        tmp_path / "past.jsonl", [{"text": "abc", "spans": []}, {"text": "abc", "spans": [[1, 9]]}]
+    )
+    toy.write_jsonl(tmp_path / "blank.jsonl", [{"text": " \n"}])
+    (tmp_path / "empty.jsonl").touch()
+    code, out, error = command("run", toy_recipe, "--set", "store=store", "--set", assignment)
+    assert (code, out) == (2, "") and message in error
+    assert not (tmp_path / "store/stages/train").exists() and not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run quikstart", "Did you mean quickstart?"),
+        ("run span_identification", "--set data.train=PATH"),
+        ("tag a.jsonl out --model nowhere", "not a propray model"),
+        ("tag a.jsonl out --model MODEL --precision fp8", "precision"),
+        ("tag a.jsonl out.xlsx --model MODEL", "Cannot write"),
+        ("evaluate a.jsonl a.jsonl --metric overlop", "Did you mean overlap?"),
+        ("check gone.jsonl", "does not exist"),
+        ("fetch imdb", "ptc"),
+        ("status nothing", "no run nothing"),
+    ],
+)
+def test_wrong_commands_exit_with_2(command, toy_result, tmp_path, arguments, message):
+    toy.write_jsonl(tmp_path / "a.jsonl", toy.documents(2, 0))
+    code, _, error = command(*arguments.replace("MODEL", toy_result.model).split())
+    assert code == 2 and message in error

@@ -1,0 +1,106 @@
+"""A task that a tiny random encoder learns in seconds: mark the insults among plain words."""
+
+import json
+import random
+import string
+
+import torch
+from safetensors.torch import load_file
+from tokenizers.pre_tokenizers import ByteLevel
+from transformers import AutoConfig, AutoModel, BertTokenizer, RobertaTokenizer, XLMRobertaTokenizer
+
+from propray import Record, Span
+
+KINDS = ("bert", "roberta", "xlm-roberta")
+PLAIN = ["the", "town", "met", "on", "monday", "and", "voted", "for", "a", "new", "road", "school"]
+INSULTS = {"vile crooks": "Name_Calling,Labeling", "disaster": "Loaded"}
+
+
+def save_encoder(kind, folder):
+    words = [*PLAIN, *" ".join(INSULTS).split()]
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    if kind == "bert":
+        letters = string.ascii_lowercase + string.digits
+        pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *letters, *string.punctuation]
+        pieces += [f"##{letter}" for letter in letters]
+        tokenizer = BertTokenizer(vocab={piece: n for n, piece in enumerate(dict.fromkeys(pieces))})
+    elif kind == "roberta":
+        pieces = [*specials, *sorted(ByteLevel.alphabet()), "Ġa", '."']
+        merges = [("Ġ", "a"), (".", '"')]
+        tokenizer = RobertaTokenizer(vocab={piece: n for n, piece in enumerate(pieces)}, merges=merges)
+    else:
+        pieces = ["▁", *(f"▁{word}" for word in words), *string.ascii_letters, *string.punctuation]
+        tokenizer = XLMRobertaTokenizer(vocab=[(s, 0.0) for s in specials] + [(p, -1.0) for p in pieces])
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(
+        kind,
+        vocab_size=len(tokenizer),
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        max_position_embeddings=64 if kind == "bert" else 66,
+        pad_token_id=tokenizer.pad_token_id,
+    )
+    AutoModel.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def documents(count, seed, sentences=3, typed=False):
+    rng = random.Random(seed)
+    records = []
+    for number in range(count):
+        text, spans = "", []
+        for _ in range(sentences):
+            text += " ".join(rng.choices(PLAIN, k=rng.randint(1, 12)))
+            if rng.random() < 0.6:
+                insult = rng.choice(list(INSULTS))
+                spans.append(
+                    Span(len(text) + 1, len(text) + 1 + len(insult), INSULTS[insult] if typed else None)
+                )
+                text += f" {insult}"
+            text += " " + " ".join(rng.choices(PLAIN, k=rng.randint(2, 12))) + ".\n"
+        records.append(Record(f"{seed}-{number}", text, spans=spans))
+    return records
+
+
+def write_jsonl(path, rows):
+    rows = [row.to_dict() if isinstance(row, Record) else row for row in rows]
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def write_project(folder, encoder):
+    write_jsonl(folder / "train.jsonl", documents(40, 1))
+    write_jsonl(folder / "dev.jsonl", documents(7, 2, sentences=20))
+    write_jsonl(folder / "test.jsonl", documents(10, 3))
+    write_jsonl(
+        folder / "pool.jsonl", [{"id": record.id, "text": record.text} for record in documents(80, 4)]
+    )
+    (folder / "toy.yaml").write_text(
+        f"""\
+backend: local
+store: store
+tracking: {{enabled: false}}
+data: {{train: train.jsonl, dev: dev.jsonl, test: test.jsonl, pool: pool.jsonl}}
+model: {{encoder: {encoder}, head: crf, max_tokens: 32}}
+train: {{steps: 60, batch_size: 8, lr: 5e-3, eval_every: 30, precision: fp32}}
+tag: {{shard_rows: 25, precision: fp32}}
+method: {{iterations: 2, silver_size: 100, ratio: "1:2"}}
+"""
+    )
+    return folder / "toy.yaml"
+
+
+def weights(model):
+    return load_file(f"{model}/encoder/model.safetensors") | load_file(f"{model}/head.safetensors")
+
+
+def same_weights(left, right, tolerance=0.0):
+    left, right = weights(left), weights(right)
+    return all(torch.allclose(left[name], right[name], rtol=0, atol=tolerance) for name in left)
+
+
+def marked(record):
+    return [record.text[span.start : span.end] for span in record.spans]

@@ -1,0 +1,88 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import propray
+from propray.store.events import read_events
+from propray.store.runs import read_runs, summarise_run
+from tests import toy
+
+KILL_AT_STEP_35 = """
+import os, signal, sys
+import propray
+from propray.training.loop import Trainer
+
+step = Trainer._step
+def fatal(self):
+    if self.job.silver and self.state.step == 35:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return step(self)
+Trainer._step = fatal
+overrides = {"store": sys.argv[2], "train.optimizer": sys.argv[3], "train.eval_every": 60}
+propray.run(sys.argv[1], {**overrides, "train.checkpoint_every": 30}, output=sys.argv[2] + "-out")
+"""
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_a_killed_run_resumes_to_the_weights_of_a_clean_one(toy_recipe, run, tmp_path, optimizer):
+    killed = subprocess.run(
+        [sys.executable, "-c", KILL_AT_STEP_35, toy_recipe, tmp_path / "store", optimizer]
+    )
+    assert killed.returncode == -signal.SIGKILL
+    (state,) = read_runs(tmp_path / "store")
+    assert "stopped while training iteration 1, step 30 of 60" in summarise_run(state)["detail"]
+
+    settings = {"train__optimizer": optimizer, "train__eval_every": 60}
+    resumed, clean = run(**settings), run("clean", store=tmp_path / "clean-store", **settings)
+    for ours, theirs in zip(resumed.iterations, clean.iterations, strict=True):
+        assert toy.same_weights(ours["model"], theirs["model"])
+        assert ours["training"]["drawn"] == theirs["training"]["drawn"]
+    events, _ = read_events(tmp_path / state["models"][1]["events"])
+    assert [event["step"] for event in events if "train/loss" in event["metrics"]] == [10, 20, 30, 40, 50, 60]
+
+
+def test_accumulation_gives_the_step_of_a_whole_batch(run):
+    settings = {"method__iterations": 0, "train__steps": 5, "train__optimizer": "sgd"}
+    settings |= {"train__dropout": 0, "train__attention_dropout": 0, "train__clip": None}
+    whole, parts = run("whole", **settings), run("parts", train__accumulation=3, **settings)
+    assert toy.same_weights(whole.model, parts.model, tolerance=1e-5)
+    assert not toy.same_weights(
+        whole.model, run("shorter", **{**settings, "train__steps": 4}).model, tolerance=1e-4
+    )
+
+
+def test_training_stops_when_dev_stalls_and_keeps_the_best_weights(run):
+    settings = {
+        "method__iterations": 0,
+        "train__schedule": "constant",
+        "train__warmup": 0,
+        "train__eval_every": 10,
+    }
+    stopped = run(train__steps=1000, train__patience=2, **settings)
+    training = stopped.iterations[0]["training"]
+    assert training["steps"] == training["best_step"] + 20 < 1000
+    assert toy.same_weights(stopped.model, run("short", train__steps=training["best_step"], **settings).model)
+
+
+def test_bf16_training_learns_and_keeps_fp32_weights(run):
+    result = run(method__iterations=0, train__precision="bf16", tag__precision="bf16")
+    assert result.test["f1"] > 0.95
+    assert {str(tensor.dtype) for tensor in toy.weights(result.model).values()} == {"torch.float32"}
+
+
+def test_frozen_embeddings_do_not_move(run, encoders):
+    trained = toy.weights(run(method__iterations=0, train__steps=5, train__freeze_embeddings=True).model)
+    initial = toy.load_file(encoders["bert"] / "model.safetensors")
+    moved = {name for name in initial if not initial[name].equal(trained[name])}
+    assert (
+        "embeddings.word_embeddings.weight" not in moved and "embeddings.position_embeddings.weight" in moved
+    )
+
+
+def test_a_diverging_loss_stops_the_run_and_saves_no_model(run, tmp_path):
+    with pytest.raises(propray.ProprayError, match=r"loss became nan.*train.lr"):
+        run(train__optimizer="sgd", train__lr=1e30, train__clip=None)
+    assert not list(tmp_path.rglob("*.safetensors"))
+    assert read_runs(tmp_path / "store")[0]["status"] == "failed"
