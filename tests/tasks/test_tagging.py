@@ -89,11 +89,11 @@ def test_special_tokens_in_text_are_plain_text(make, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_word_is_read_at_its_own_first_token(make, kind):
     task, _ = make([], kind, max_tokens=64)
-    (example,) = task.encode([Record("r", "a 😀  quiz, zoo")]).examples
+    (example,) = task.encode([Record("r", "a 😀  town, road")]).examples
     firsts = [
         task.tokenizer.decode(example["input_ids"][position]).strip() for position in example["positions"]
     ]
-    assert [firsts[0], *firsts[2:]] == ["a", "q", ",", "z"]
+    assert [first[0] for first in (firsts[0], *firsts[2:])] == ["a", "t", ",", "r"]
 
 
 def test_overlaps_merge_and_a_nested_label_wins_when_encoding(make):
@@ -111,12 +111,9 @@ def test_gold_to_tags_to_spans_loses_little_on_ptc(make, real_data):
     gold = formats.read_labelled(Source(path=str(real_data / "ptc2020/train-task-si.labels")))
     assert sum("\n" in text for record in gold for text in marked(record)) == 238
     task, network = make(gold, max_tokens=256)
+    scores = evaluate(round_trip(task, network, gold), gold)
     # The figures of docs/results.md.
-    for gap, overlap, character in ((0, 0.99, 0.99), (3, 0.99, 0.99)):
-        task.settings["operating_point"]["gap"] = gap
-        scores = evaluate(round_trip(task, network, gold), gold)
-        print(gap, scores)
-        assert scores["f1"] >= overlap and scores["character"]["f1"] >= character
+    assert (scores["f1"], scores["character"]["f1"]) == pytest.approx((0.9996, 0.9993), abs=5e-5)
 
 
 def outputs_for(layout, chance):

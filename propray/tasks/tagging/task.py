@@ -72,14 +72,14 @@ class Tagging:
             for record, (first, last) in zip(layout.records, pairwise(layout.record_bounds), strict=True)
         ]
         per_word = np.concatenate(per_record)
-        examples = []
-        for example, covered in zip(layout.examples, layout.covered, strict=True):
-            own = per_word[covered].flatten()
-            # A span that began in an earlier sentence or window begins again here.
-            if not soft and own[0] > 0 and own[0] % 2 == 0:
-                own[0] -= 1
-            examples.append({**example, "probs" if soft else "tags": own})
-        return examples
+        if not soft:
+            # Units are decoded apart, so a span that began in an earlier one begins again.
+            firsts = layout.unit_bounds[:-1]
+            per_word[firsts] -= (per_word[firsts] > 0) & (per_word[firsts] % 2 == 0)
+        return [
+            {**example, "probs" if soft else "tags": per_word[covered].flatten()}
+            for example, covered in zip(layout.examples, layout.covered, strict=True)
+        ]
 
     def encode(self, records: Sequence[Record]) -> Layout:
         return self._windower.lay_out(records)
