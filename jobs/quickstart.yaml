@@ -25,6 +25,6 @@ train:
 method:
   name: self_training
   iterations: 2
-  silver_size: 60         # pool sentences tagged per iteration
+  silver_size: 55         # pool sentences tagged per iteration
   ratio: 1:1              # gold:silver among the examples drawn
   labels: soft

@@ -23,11 +23,11 @@ train:
   lr: 1e-4
   head_lr: 1e-3
   freeze_embeddings: true
-  eval_every: 150
+  attention_dropout: 0    # lets attention run fused
 
 method:
   name: self_training
-  iterations: 2
-  silver_size: 20000
+  iterations: 1
+  silver_size: 16000
   ratio: 1:1
   labels: soft
