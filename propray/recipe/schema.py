@@ -54,17 +54,20 @@ Ratio = Annotated[str, BeforeValidator(str), AfterValidator(_check_ratio)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class Source(Section):
     """Files to read. A bare path or a list of paths stands for `path`."""
 
     path: Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
+    """Files or folders."""
     format: Format | None = None
     """Follows from the name and layout when unset."""
     text_column: str = "text"
+    """The column that holds the text."""
     id_column: str = "id"
+    """A row without an id gets its file and line as one."""
     offsets: Offsets | None = None
     """What span offsets count. Unset means code points, with a check for signs of UTF-16."""
 
@@ -98,8 +101,9 @@ class Data(Section):
     seed: NonNegativeInt = 0
     """Fixes the splits and the order of the pool."""
     dev_share: Annotated[float, Field(gt=0, lt=1)] = 0.12
+    """The share of documents split off for dev."""
     test_share: Share = 0.12
-    """0 goes without a test set."""
+    """The same for test; 0 goes without a test set."""
     pick_on_test: bool = False
     """Use `test` as dev too when `dev` is unset, as some papers do. The score is labelled dev-selected."""
     max_rejected: Annotated[float, Field(ge=0, le=1)] = 0.05
@@ -110,6 +114,7 @@ class OperatingPoint(Section):
     """How scores become spans. `auto` is picked on dev; `false` in place of the section is plain Viterbi."""
 
     decoder: Auto | Decoder = "auto"
+    """The best path, or the likeliest class of each word."""
     bias: Auto | float = "auto"
     """Added to the log-score of every span tag."""
     gap: Auto | NonNegativeInt = "auto"
@@ -136,6 +141,7 @@ class Model(Section):
     revision: str | None = None
     """The encoder's branch, tag or commit on the hub."""
     head: Literal["linear", "crf"] = "crf"
+    """A softmax per word, or a linear-chain CRF."""
     typed: Auto | bool = "auto"
     """Whether spans carry labels. `auto` follows the gold."""
     max_tokens: Annotated[int, Field(ge=8)] = 256
@@ -145,6 +151,7 @@ class Model(Section):
 
 class Train(Section):
     steps: PositiveInt | None = None
+    """Optimiser steps of the teacher."""
     epochs: PositiveFloat | None = None
     """Passes over the gold, in place of `steps`. Three when neither is set."""
     batch_size: PositiveInt = 32
@@ -152,20 +159,29 @@ class Train(Section):
     accumulation: PositiveInt = 1
     """Forward passes into which each worker cuts its share of a batch, to save memory."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
+    """SGD uses `momentum`."""
     lr: PositiveFloat = 5e-5
+    """The peak learning rate."""
     head_lr: PositiveFloat | None = None
     """For the head and the CRF; `lr` when unset."""
     momentum: Share = 0.9
+    """Of SGD."""
     weight_decay: NonNegativeFloat = 0.01
+    """Biases and norms are left out."""
     schedule: Literal["linear", "constant"] = "linear"
+    """After the warm-up the rate falls to zero, or stays."""
     warmup: Share = 0.1
     """The share of the steps over which the learning rate rises."""
     clip: PositiveFloat | None = 1.0
     """The largest gradient norm."""
     dropout: Share = 0.1
+    """In the encoder and before the head."""
     attention_dropout: Share = 0.1
+    """On attention weights."""
     freeze_embeddings: bool = False
+    """Leave the word embeddings as they are, which is much faster on CPU."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 where the hardware has it."""
     eval_every: PositiveInt | None = None
     """Steps between evaluations on dev; a fifth of the run when unset."""
     patience: PositiveInt | None = None
@@ -184,6 +200,7 @@ class Train(Section):
 
 class Tag(Section):
     precision: Precision = "auto"
+    """For silver and for scores. `auto` is bf16 where the hardware has it."""
     workers: Auto | PositiveInt = "auto"
     """`auto` is one per GPU, or one per share of the CPUs."""
     token_budget: PositiveInt | None = None
@@ -201,6 +218,7 @@ class Override(Section):
 
 class Method(Section):
     name: Literal["self_training"] = "self_training"
+    """Each model tags the silver of the next."""
     iterations: NonNegativeInt = 1
     """Students to train. 0 trains on gold alone and needs no pool."""
     silver_size: Annotated[int | str, BeforeValidator(_check_size)] = "4x"
@@ -208,6 +226,7 @@ class Method(Section):
     ratio: Ratio | list[Ratio] = "1:2"
     """gold:silver among the examples drawn, `natural` for the sources' own sizes, or one per iteration."""
     labels: Literal["soft", "hard"] = "soft"
+    """Students learn the teacher's probability for each word, or its spans."""
     min_confidence: Annotated[float, Field(ge=0, le=1)] = 0
     """Keep only silver rows in which the teacher is this sure of every word."""
     student_steps: Literal["auto", "same"] | PositiveInt = "auto"
@@ -235,23 +254,30 @@ class Method(Section):
 
 class Tracking(Section):
     enabled: bool = True
+    """Whether to log to MLflow."""
     uri: str | None = None
     """An MLflow server or database. Unset means MLFLOW_TRACKING_URI, or else SQLite in the store."""
     experiment: str = "propray"
+    """MLflow's name for the experiment."""
 
 
 class Recipe(Section):
     """A whole run, validated. `propray.run` takes one, or the file or name of one."""
 
     format: Literal[1] = 1
+    """The version of the recipe format."""
     name: Annotated[str, BeforeValidator(str), Field(pattern=r"^\w[\w.+=-]*$")] = "run"
+    """Names the output folder and the MLflow run. A file's own name when unset."""
     task: Literal["tagging"] = "tagging"
+    """Finding spans, with or without labels."""
     metric: Literal["auto", "overlap", "typed-overlap", "character", "exact"] = "auto"
     """What is picked and reported by. `auto` is `typed-overlap` for typed spans and `overlap` otherwise."""
     seed: NonNegativeInt = 0
     """Moves initialisation, dropout and the order of examples."""
     backend: Literal["ray", "local"] = "ray"
+    """`local` does everything in this process, as one worker."""
     store: str = ".propray"
+    """Holds the cached stages and the default MLflow database."""
     data: Data = Data()
     model: Model = Model()
     train: Train = Train()

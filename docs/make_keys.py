@@ -1,0 +1,42 @@
+"""Prints docs/keys.md from the recipe's schema. `make keys` runs it, and a test holds the page current."""
+
+import json
+from collections.abc import Iterator
+from typing import Literal, get_args, get_origin
+
+from propray.recipe.schema import Recipe, Section, Source
+
+INTRODUCTION = """\
+# Recipe keys
+
+Generated from `propray/recipe/schema.py` by `make keys`. [Recipes](recipes.md) says how the keys work
+together. Defaults may improve between releases; the `recipe.yaml` in a run's output pins them all.
+"""
+
+
+def choices(kind: object) -> list[str]:
+    if get_origin(kind) is Literal:
+        return [f"`{choice}`" for choice in get_args(kind)]
+    return [choice for inner in get_args(kind) for choice in choices(inner)]
+
+
+def tables(section: type[Section], title: str, prefix: str) -> Iterator[str]:
+    yield f"## {title}\n\n| Key | Default | Meaning |\n|---|---|---|"
+    inner = {}
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section):
+            inner[prefix + name] = type(field.default)
+            continue
+        unset = field.is_required() or field.default is None
+        default = "" if unset else "`" + json.dumps(field.default).strip('"') + "`"
+        named = choices(field.annotation)
+        options = f" Choices: {', '.join(named)}." if len(named) > 1 else ""
+        yield f"| `{prefix}{name}` | {default} | {field.description}{options} |"
+    for name, kind in inner.items():
+        yield ""
+        yield from tables(kind, name, f"{name}.")
+
+
+if __name__ == "__main__":
+    print(INTRODUCTION, *tables(Recipe, "Top level", ""), "", sep="\n")
+    print(*tables(Source, "Under data.train, data.dev, data.test and data.pool", ""), sep="\n")

@@ -1,0 +1,18 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_page_of_keys_is_current_and_explains_every_key():
+    made = subprocess.run([sys.executable, ROOT / "docs/make_keys.py"], capture_output=True, text=True).stdout
+    assert made == (ROOT / "docs/keys.md").read_text(), "Run `make keys`."
+    assert "| None" not in made
+
+
+def test_links_lead_to_files():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
