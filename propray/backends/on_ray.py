@@ -106,9 +106,8 @@ class RayBackend:
         from ray.exceptions import RayError
 
         try:
-            return ray.get(
-                ray.remote(num_cpus=crew.cpus, num_gpus=crew.gpus)(_call).remote(function, crew.cpus)
-            )
+            task: Any = ray.remote(num_cpus=crew.cpus, num_gpus=crew.gpus)(_call)
+            return ray.get(task.remote(function, crew.cpus))
         except RayError as error:
             raise self._failure("A task", error) from None
 

@@ -13,7 +13,7 @@ from propray.controller.result import Result, resolved_yaml, write_output
 from propray.controller.self_training import self_training
 from propray.controller.stages import PLACEMENT, Stages
 from propray.inference.precision import best_precision
-from propray.recipe.schema import Recipe
+from propray.recipe.schema import Recipe, Tag, Train
 from propray.store.files import digest
 from propray.store.runs import RunLog
 from propray.store.stages import Stage
@@ -71,7 +71,7 @@ def _with_precision(plan: Plan, backend: Backend) -> Plan:
     stage = Stage.at(Path(plan.recipe.store), "precision", 1, _identity(plan))
 
     def resolved(recipe: Recipe) -> Recipe:
-        sections = {"train": recipe.train, "tag": recipe.tag}
+        sections: dict[str, Train | Tag] = {"train": recipe.train, "tag": recipe.tag}
         for name, section in sections.items():
             if section.precision == "auto":
                 precision = stage.ensure(lambda _: backend.call(best_precision)).summary

@@ -42,7 +42,7 @@ def run_batches(
     for batch in batches:
         tensors = task.collate([examples[index] for index in batch])
         results.append(network(**{name: tensor.to(device) for name, tensor in tensors.items()}))
-    outputs = {}
+    outputs: dict[int, np.ndarray] = {}
     for batch, result in zip(batches, results, strict=True):
         rows = result.float().cpu().numpy()
         if not np.isfinite(rows).all():

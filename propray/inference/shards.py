@@ -13,7 +13,7 @@ from propray.metrics.spans import marked
 from propray.records import Record, to_table
 from propray.store.files import committing
 
-_SECONDS = b"propray.seconds"
+_SECONDS = "propray.seconds"
 _COUNTS = ("spans", "characters", "marked")
 
 
@@ -79,7 +79,7 @@ def summarise(files: Sequence[Path]) -> dict[str, float]:
     spans, characters, inside = (
         sum(int(footer.metadata[f"propray.{name}".encode()]) for footer in footers) for name in _COUNTS
     )
-    seconds = sum(float(footer.metadata[_SECONDS]) for footer in footers)
+    seconds = sum(float(footer.metadata[_SECONDS.encode()]) for footer in footers)
     return {
         "rows": rows,
         "spans": spans,

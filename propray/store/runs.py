@@ -70,7 +70,7 @@ def _is_alive(path: Path) -> bool:
 def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
     """What `status` says of a run."""
     scores = [model["result"]["dev"]["f1"] for model in state["models"] if "result" in model]
-    detail = state.get("error") if state["status"] == "failed" else state["doing"]
+    detail = state["error"] if state["status"] == "failed" else state["doing"]
     latest = state["models"][-1] if state["models"] else {}
     if state["status"] != "failed" and "steps" in latest and "result" not in latest:
         events, _ = read_events(Path(latest["events"]))

@@ -58,11 +58,12 @@ def test_training_stops_when_dev_stalls_and_keeps_the_best_weights(run):
         "method__iterations": 0,
         "train__schedule": "constant",
         "train__warmup": 0,
-        "train__eval_every": 10,
+        # One bucket of the mixer, so that a shorter run draws the same batches.
+        "train__eval_every": 32,
     }
     stopped = run(train__steps=1000, train__patience=2, **settings)
     training = stopped.iterations[0]["training"]
-    assert training["steps"] == training["best_step"] + 20 < 1000
+    assert training["steps"] == training["best_step"] + 64 < 1000
     assert toy.same_weights(stopped.model, run("short", train__steps=training["best_step"], **settings).model)
 
 
