@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from propray import formats, metrics, progress, tracking
-from propray.controller.plan import make_plan
+from propray import display, formats, metrics, progress, tracking
+from propray.controller.plan import make_plan, warnings_of
 from propray.controller.result import Result, check_output
 from propray.errors import ConfigError, DataError
 from propray.inference.folder import find_model
+from propray.paths import place
 from propray.recipe.loading import load_recipe
 from propray.recipe.schema import Data, Recipe, Source, Tag
 from propray.records import Record
@@ -31,17 +32,19 @@ def run(
     `overrides` maps dotted keys to values, as `--set` does: `{"train.steps": 500}`.
     """
     loaded = load_recipe(recipe if isinstance(recipe, Recipe) else os.fspath(recipe), overrides)
-    folder = Path(output or Path("runs", loaded.name)).resolve()
+    folder = place(output or Path("runs", loaded.name))
     check_output(folder)
     plan = make_plan(loaded)
-    folder.mkdir(parents=True, exist_ok=True)
-    for warning in plan.warnings:
-        progress.warn(warning)
 
     from propray.backends import open_backend
     from propray.controller.run import execute
 
     with open_backend(loaded.backend, folder / "ray.log") as backend:
+        plan = plan.with_pool(backend)
+        if plan.pool:
+            progress.note(display.pool(plan.pool.report))
+        for warning in warnings_of(plan):
+            progress.warn(warning)
         return execute(plan, backend, folder, functools.partial(tracking.following, loaded))
 
 
@@ -64,23 +67,28 @@ def tag(
     format: str | None = None,
     text_column: str = "text",
     id_column: str = "id",
+    config: str | None = None,
+    split: str = "train",
     max_rejected: float = 0.05,
 ) -> dict[str, Any]:
     """Tag every row of `input` into a folder of Parquet shards, or into one file. Calling it again resumes.
 
     Returns the totals: `rows`, `rejected`, `spans`, the share of text `marked`, and the `precision` used.
     """
-    source = source_of(input, format=format, text_column=text_column, id_column=id_column)
+    source = source_of(
+        input, format=format, text_column=text_column, id_column=id_column, config=config, split=split
+    )
     settings = _checked(Tag, precision=precision, workers="auto" if workers is None else workers)
     _checked(Data, max_rejected=max_rejected)
     folder = find_model(os.fspath(model))
 
     from propray.backends import open_backend
-    from propray.controller.tagging import tag_corpus, work_folder
+    from propray.controller.tagging.corpus import Request, tag_corpus
+    from propray.controller.tagging.output import work_folder
 
-    target = Path(output).resolve()
-    with open_backend(backend, work_folder(target) / "_ray.log") as opened:
-        return tag_corpus(source, target, folder, settings.precision, opened, settings.workers, max_rejected)
+    request = Request(source, place(output), folder, settings.precision, settings.workers, max_rejected)
+    with open_backend(backend, work_folder(request.output) / "_ray.log") as opened:
+        return tag_corpus(request, opened)
 
 
 def evaluate(
@@ -113,7 +121,7 @@ def evaluate(
 
 def source_of(path: PathLike, **options: Any) -> Source:
     name = os.fspath(path)
-    return _checked(Source, path=name if "://" in name else str(Path(name).resolve()), **options)
+    return _checked(Source, path=name if "://" in name else str(place(name)), **options)
 
 
 def _checked(section: Any, **values: Any) -> Any:

@@ -11,7 +11,8 @@ import typer
 from propray import api, display, formats, progress
 from propray.controller.check import check_recipe, describe
 from propray.errors import ConfigError, DataError, ProprayError, suggest
-from propray.formats.fetch import PTC_CREDIT, PTC_URL, fetch_ptc
+from propray.formats import fetch as downloads
+from propray.paths import place
 from propray.recipe.copying import copy_built_in
 from propray.recipe.loading import built_in, load_recipe, parse_overrides
 from propray.store.runs import read_runs, summarise_run
@@ -27,7 +28,8 @@ app = typer.Typer(
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key.")]
 Format = Annotated[
-    str | None, typer.Option(help="jsonl, parquet, csv, text or ptc, if the name does not say.")
+    str | None,
+    typer.Option(help="jsonl, parquet, csv, text, tar, ptc or datasets, if the name does not say."),
 ]
 TextColumn = Annotated[str, typer.Option(help="The column that holds the text.")]
 IdColumn = Annotated[str, typer.Option(help="The column that holds each row's id.")]
@@ -38,7 +40,7 @@ Offsets = Annotated[str | None, typer.Option(help="What span offsets count: code
 def run(
     recipe: Annotated[str, typer.Argument(help="A YAML file, or a built-in name such as quickstart.")],
     assignments: Set = None,
-    output: Annotated[Path | None, typer.Option(help="For the model and result. Default: runs/NAME.")] = None,
+    output: Annotated[str | None, typer.Option(help="For the model and result. Default: runs/NAME.")] = None,
     as_json: Json = False,
 ) -> None:
     """Train a teacher and its students. Running again resumes."""
@@ -47,17 +49,19 @@ def run(
 
 @app.command()
 def tag(
-    input: Annotated[str, typer.Argument(help="A file or folder of text.")],
-    output: Annotated[
-        Path, typer.Argument(help="A folder for Parquet shards, or a .jsonl or .parquet file.")
+    input: Annotated[
+        str, typer.Argument(help="A file, folder or pattern, on disk or s3://, or hf://OWNER/NAME.")
     ],
-    model: Annotated[list[Path], typer.Option(help="A model folder.")],
+    output: Annotated[str, typer.Argument(help="A folder for Parquet shards, or a .jsonl or .parquet file.")],
+    model: Annotated[list[str], typer.Option(help="A model folder.")],
     workers: Annotated[int | None, typer.Option(min=1, help="Default: one per GPU or share of CPUs.")] = None,
     backend: Annotated[str, typer.Option(help="ray or local.")] = "ray",
-    precision: Annotated[str, typer.Option(help="auto, fp32, bf16 or int8.")] = "auto",
+    precision: Annotated[str, typer.Option(help="auto, fp32, bf16, fp16 or int8.")] = "auto",
     format: Format = None,
     text_column: TextColumn = "text",
     id_column: IdColumn = "id",
+    config: Annotated[str | None, typer.Option(help="Of a datasets set that has several.")] = None,
+    split: Annotated[str, typer.Option(help="Of a datasets set.")] = "train",
     max_rejected: Annotated[float, typer.Option(help="The share of bad rows past which to fail.")] = 0.05,
     as_json: Json = False,
 ) -> None:
@@ -74,6 +78,8 @@ def tag(
         format=format,
         text_column=text_column,
         id_column=id_column,
+        config=config,
+        split=split,
         max_rejected=max_rejected,
     )
     _show(totals, display.tagged, as_json)
@@ -115,9 +121,12 @@ def check(
     offsets: Offsets = None,
     as_json: Json = False,
 ) -> None:
-    """Validate and summarise a recipe or a data file, without training."""
+    """Validate a recipe and estimate its size and time, or summarise a data file."""
     path = Path(target)
-    is_data = (path.exists() or path.suffix) and path.suffix.lower() not in (".yaml", ".yml")
+    is_data = (path.exists() or path.suffix or "://" in target) and path.suffix.lower() not in (
+        ".yaml",
+        ".yml",
+    )
     if assignments or target in built_in() or not is_data:
         _show(check_recipe(load_recipe(target, parse_overrides(assignments or []))), display.recipe, as_json)
         return
@@ -143,29 +152,34 @@ def init(
 
 @app.command()
 def fetch(
-    name: Annotated[str, typer.Argument(help="ptc")],
+    name: Annotated[str, typer.Argument(help="ptc or openwebtext.")],
     output: Annotated[Path | None, typer.Option(help="The folder to fill. Default: data/NAME.")] = None,
-    url: Annotated[str, typer.Option(help="A mirror of the same archive.")] = PTC_URL,
+    shards: Annotated[int, typer.Option(help="Of OpenWebText's 80, with 100,000 documents each.")] = 1,
+    url: Annotated[str | None, typer.Option(help="A mirror of the same archive or shards.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Download and check a public corpus."""
-    if name != "ptc":
-        raise ConfigError(f"There is no corpus {name}. {suggest(name, ['ptc'])}")
+    """Download and check a public corpus. Running again resumes."""
     folder = output or Path("data", name)
-    fetch_ptc(folder, url)
-    found = {"train": str(folder / "train-task-si.labels"), "dev": str(folder / "dev-task-si.labels")}
-    usage = f"Use it with --set data.train={found['train']} --set data.test={found['dev']}"
-    _show({"folder": str(folder), **found}, lambda _: f"{PTC_CREDIT}\n{usage}", as_json)
+    if name == "ptc":
+        downloads.fetch_ptc(folder, url or downloads.PTC_URL)
+        found = {"train": str(folder / "train-task-si.labels"), "dev": str(folder / "dev-task-si.labels")}
+        credit, usage = downloads.PTC_CREDIT, f"data.train={found['train']} --set data.test={found['dev']}"
+    elif name == "openwebtext":
+        downloads.fetch_openwebtext(folder, shards, url or downloads.OPENWEBTEXT_URL)
+        found, credit, usage = {}, downloads.OPENWEBTEXT_CREDIT, f"data.pool={folder}"
+    else:
+        raise ConfigError(f"There is no corpus {name}. {suggest(name, ['ptc', 'openwebtext'])}")
+    _show({"folder": str(folder), **found}, lambda _: f"{credit}\nUse it with --set {usage}", as_json)
 
 
 @app.command()
 def status(
     name: Annotated[str | None, typer.Argument(help="A run's name or id. Default: all runs.")] = None,
-    store: Annotated[Path, typer.Option(help="The store that the recipe names.")] = Path(".propray"),
+    store: Annotated[str, typer.Option(help="The store that the recipe names.")] = ".propray",
     as_json: Json = False,
 ) -> None:
     """Show which runs are running, stopped, failed or finished."""
-    runs = [summarise_run(state) for state in read_runs(store)]
+    runs = [summarise_run(state) for state in read_runs(place(store))]
     chosen = [run for run in runs if name is None or name.replace("/", "-") in (run["name"], run["id"])]
     if name and not chosen:
         hint = suggest(name, {run["name"] for run in runs}) if runs else "Name another store with --store."

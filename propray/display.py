@@ -36,7 +36,7 @@ def run(result: Figures) -> str:
     lines = [
         _table(header, rows),
         "",
-        f"* Best on dev by {metric} F1. The last three columns are on {'test' if tested else 'dev'}, "
+        f"* The result. F1 is {metric}. The last three columns are on {'test' if tested else 'dev'}, "
         f"whose gold has {gold['gold_spans']:,} spans and marks {gold['gold_marked']:.1%}.",
     ]
     if result["dev_selected"]:
@@ -47,13 +47,30 @@ def run(result: Figures) -> str:
     return "\n".join(lines)
 
 
+def pool(report: Figures) -> str:
+    dropped = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in report["dropped"].items())
+    lines = [
+        f"Pool: {report['sampled_rows']:,} of its {report['rows']:,} rows give {report['units']:,} clean "
+        f"units. Dropped: {dropped}."
+    ]
+    if report["near_copies"]:
+        listed = f", listed in {_short(report['near_copies_file'])}" if "near_copies_file" in report else ""
+        lines.append(
+            f"{report['near_copies']:,} rows are near-copies of protected gold and were dropped{listed}."
+        )
+    if report["rejected"]:
+        listed = f" in {_short(report['rejected_folder'])}" if "rejected_folder" in report else ""
+        lines.append(f"{report['rejected']:,} bad rows were set aside{listed}.")
+    return "\n".join(lines)
+
+
 def tagged(totals: Figures) -> str:
     text = (
         f"{totals['rows']:,} rows in {_short(totals['output'])}: {totals['spans']:,} spans, "
         f"{totals['marked']:.1%} of the text marked, in {totals['precision']}."
     )
     if totals["rejected"]:
-        text += f"\n{totals['rejected']:,} bad rows were set aside in {_short(totals['rejected_file'])}."
+        text += f"\n{totals['rejected']:,} bad rows were set aside in {_short(totals['rejected_folder'])}."
     return text
 
 
@@ -79,8 +96,12 @@ def data(figures: Figures) -> str:
 
 def recipe(figures: Figures) -> str:
     parts = [_splits(figures["gold"], figures["unit"])]
-    if pool := figures["pool"]:
-        parts.append(f"Pool: {pool['rows']:,} rows, {pool['units']:,} {figures['unit']}s.")
+    if whole := figures["pool"]:
+        parts.append(
+            f"The pool has about {whole['rows']:,} rows, {whole['units']:,} clean units and "
+            f"{whole['tokens']:,} tokens, going by a sample.\n"
+            + pool({**whole["sample"], "rows": whole["rows"]})
+        )
     rows = [
         [
             _model_name(entry["iteration"]),
@@ -89,10 +110,18 @@ def recipe(figures: Figures) -> str:
             entry["ratio"] or "-",
             f"{entry['steps']:,}",
             str(entry["batch_size"]),
+            _duration(entry["tagging_seconds"]),
+            _duration(entry["training_seconds"]),
         ]
         for entry in figures["iterations"]
     ]
-    parts.append(_table(["model", "encoder", "silver", "ratio", "steps", "batch"], rows))
+    parts.append(
+        _table(["model", "encoder", "silver", "ratio", "steps", "batch", "tagging", "training"], rows)
+    )
+    parts.append(
+        f"About {_duration(figures['seconds'])} with one worker like this machine ({figures['device']}), "
+        f"and {figures['disk_bytes'] / 1e9:,.1f} GB in the store."
+    )
     verdict = [
         *(f"Warning: {warning}" for warning in figures["warnings"]),
         f"{figures['name']} is ready to run.",
@@ -137,6 +166,12 @@ def _model_name(iteration: int) -> str:
     return f"student {iteration}" if iteration else "teacher"
 
 
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s" if seconds else "-"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
+
+
 def _short(path: str) -> str:
     relative = os.path.relpath(path)
-    return path if relative.startswith("..") else relative
+    return path if "://" in path or relative.startswith("..") else relative

@@ -2,20 +2,19 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
+
+from propray.errors import ProprayError
 
 # Messages quote users' text and paths, which must not be read as markup.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 _SECONDS_BETWEEN_LINES = 30
-
-T = TypeVar("T")
 
 
 def note(message: str) -> None:
@@ -67,23 +66,18 @@ def bar(title: str, total: int | None, unit: str) -> Iterator[Callable[[int], No
             yield update
 
 
-def counted(items: Iterable[T], update: Callable[[int], None]) -> Iterator[T]:
-    """The items, with `update` told how many have passed."""
-    for count, item in enumerate(items):
-        if count % 100 == 0:
-            update(count)
-        yield item
-
-
 @contextmanager
 def repeating(action: Callable[[], object], seconds: float) -> Iterator[None]:
     """Call `action` from a thread, at once and then every so often, while the block runs."""
     stop = threading.Event()
 
     def repeat() -> None:
-        action()
-        while not stop.wait(seconds):
-            action()
+        while True:
+            # A store that is out of reach for a moment must not end the thread.
+            with suppress(ProprayError):
+                action()
+            if stop.wait(seconds):
+                return
 
     thread = threading.Thread(target=repeat, daemon=True)
     thread.start()

@@ -70,7 +70,7 @@ def test_check_counts_data_and_prints_labels_as_text(command, tmp_path):
         ("model.encoder=./gone", "Cannot load the encoder"),
         ("model.max_tokens=100", "at most 64 tokens"),
         ("train.workers=9", "Lower train.workers"),
-        ("store=s3://bucket/x", "Name a folder"),
+        ("store=gs://bucket/x", "neither a folder nor s3://"),
         ("steps", "KEY=VALUE"),
     ],
 )

@@ -4,6 +4,7 @@ import json
 import random
 import string
 
+import pyarrow.parquet as pq
 import torch
 from safetensors.torch import load_file
 from tokenizers.pre_tokenizers import ByteLevel
@@ -14,6 +15,15 @@ from propray import Record, Span
 KINDS = ("bert", "roberta", "xlm-roberta")
 PLAIN = ["the", "town", "met", "on", "monday", "and", "voted", "for", "a", "new", "road", "school"]
 INSULTS = {"vile crooks": "Name_Calling,Labeling", "disaster": "Loaded"}
+GOOD = b'{"text": "fine", "spans": []}\n'
+BAD_LINES = {
+    "null": b'{"text": null}\n',
+    "surrogate": b'{"text": "half \\ud83d"}\n',
+    "not valid JSON": b'{"text": "cut\n',
+    "limit of 5 MB": b'{"text": "' + b"x" * 20_000_000 + b'"}\n',
+    "not UTF-8": b'{"text": "caf\xe9"}\n',
+    "not a JSON object": b"12\n",
+}
 
 
 def save_encoder(kind, folder):
@@ -104,3 +114,8 @@ def same_weights(left, right, tolerance=0.0):
 
 def marked(record):
     return [record.text[span.start : span.end] for span in record.spans]
+
+
+def rows_in(folder):
+    """What a plain glob of `tag`'s output gives."""
+    return [row for file in sorted(folder.glob("*.parquet")) for row in pq.read_table(file).to_pylist()]

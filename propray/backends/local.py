@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from propray.controller.backend import Workers
-from propray.inference.shards import Shard, ShardTagger, TagJob
+from propray.inference.shards import Shard, ShardTagger, TagJob, Totals
 from propray.training.job import TrainJob
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -18,8 +19,11 @@ class LocalBackend:
 
         Trainer(job, Team(default_device())).run()
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], workers: Workers) -> Iterator[int]:
-        return map(ShardTagger(job), shards)
+    def tag(self, job: TagJob, shards: Sequence[Shard], workers: Workers) -> Iterator[tuple[int, Totals]]:
+        return enumerate(ShardTagger(job, sum(len(shard.rows) for shard in shards))(shards))
+
+    def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
+        return enumerate(map(function, items))
 
     def call(self, function: Callable[[], T]) -> T:
         return function()

@@ -2,18 +2,22 @@
 
 import logging
 import uuid
-import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from propray import progress
 from propray.backends import sizing
+from propray.backends.ray_data import map_on_tasks
 from propray.backends.ray_session import RaySession
+from propray.backends.ray_tagging import tag_on_actors
 from propray.controller.backend import Workers
 from propray.errors import ProprayError
-from propray.inference.shards import Shard, ShardTagger, TagJob
+from propray.inference.shards import Shard, TagJob, Totals
+from propray.paths import s3
 from propray.training.job import TrainJob
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 _ATTEMPTS = 3
@@ -32,12 +36,14 @@ class RayBackend:
         scaling = ScalingConfig(
             num_workers=crew.workers, use_gpu=bool(crew.gpus), resources_per_worker=resources
         )
+        scratch = job.checkpoint.parent / "ray"
+        storage: dict[str, Any] = {"storage_path": str(scratch).removeprefix("s3://")}
+        if isinstance(scratch, s3.S3Path):
+            storage["storage_filesystem"] = s3.arrow_file_system()
         # Retried here and not by FailureConfig, which would also repeat errors that cannot go away.
         for attempt in range(1, _ATTEMPTS + 1):
             # Under a name that it knows, Ray Train would resume by itself; only our checkpoints may.
-            run = RunConfig(
-                name=f"propray-{uuid.uuid4().hex[:8]}", storage_path=str(job.checkpoint.parent / "ray")
-            )
+            run = RunConfig(name=f"propray-{uuid.uuid4().hex[:8]}", **storage)
             config = {"job": job, "threads": crew.cpus}
             try:
                 TorchTrainer(_train, train_loop_config=config, scaling_config=scaling, run_config=run).fit()
@@ -48,68 +54,34 @@ class RayBackend:
                     raise failure from None
                 progress.warn("A training worker failed. Going on from the last checkpoint.")
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], workers: Workers) -> Iterator[int]:
-        self._session.connect()
-        from ray.exceptions import RayError
-
-        left = dict(enumerate(shards))
-        failures = 0
-        while left:
-            try:
-                for number in self._tag_once(job, shards, list(left), workers):
-                    failures = 0
-                    yield len(left.pop(number).rows)
-            except (RayError, ProprayError) as error:
-                failure = self._failure(f"Tagging {next(iter(left.values())).output}", error)
-                failures += 1
-                if failures == _ATTEMPTS:
-                    raise failure from None
-                progress.warn("A tagging worker failed. Going on with the shards that are left.")
-
-    def _tag_once(
-        self, job: TagJob, shards: Sequence[Shard], numbers: list[int], workers: Workers
-    ) -> Iterator[int]:
-        """Only shard numbers pass through Ray Data. Actors read and commit the rows themselves."""
+    def tag(self, job: TagJob, shards: Sequence[Shard], workers: Workers) -> Iterator[tuple[int, Totals]]:
         crew = sizing.for_tagging(self._nodes(), workers)
-        import ray.data
+        with self._explaining("Tagging"):
+            yield from tag_on_actors(job, shards, crew)
 
-        context = ray.data.DataContext.get_current().copy()
-        context.enable_progress_bars = context.enable_rich_progress_bars = (
-            context.print_on_execution_start
-        ) = False
-        pool = ray.data.ActorPoolStrategy(
-            size=min(crew.workers, len(numbers)), max_tasks_in_flight_per_actor=1
-        )
-        with ray.data.DataContext.current(context), warnings.catch_warnings():
-            # max_restarts is deprecated, but has no successor yet, and the default retries for ever.
-            warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
-            blocks = ray.data.from_items(
-                [{"shard": number} for number in numbers], override_num_blocks=len(numbers)
-            )
-            tagged = blocks.map_batches(
-                _TagActor,
-                fn_constructor_args=(job, shards, crew.cpus),
-                batch_size=1,
-                compute=pool,
-                num_cpus=crew.cpus,
-                num_gpus=crew.gpus,
-                max_restarts=0,
-            )
-        for batch in tagged.iter_batches(batch_size=None, prefetch_batches=0):
-            yield from batch["shard"].tolist()
+    def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
+        self._session.connect()
+        with self._explaining("Reading"):
+            yield from map_on_tasks(function, items)
 
     def call(self, function: Callable[[], T]) -> T:
         if self._session.private:
             return function()
         crew = sizing.for_training(self._nodes(), 1, 1)
         import ray
+
+        with self._explaining("A task"):
+            task: Any = ray.remote(num_cpus=crew.cpus, num_gpus=crew.gpus)(_call)
+            return ray.get(task.remote(function, crew.cpus))
+
+    @contextmanager
+    def _explaining(self, what: str) -> Iterator[None]:
         from ray.exceptions import RayError
 
         try:
-            task: Any = ray.remote(num_cpus=crew.cpus, num_gpus=crew.gpus)(_call)
-            return ray.get(task.remote(function, crew.cpus))
+            yield
         except RayError as error:
-            raise self._failure("A task", error) from None
+            raise self._failure(what, error) from None
 
     def _nodes(self) -> list[sizing.Node]:
         self._session.connect()
@@ -128,25 +100,6 @@ class RayBackend:
         return ProprayError(
             f"{what} failed on Ray: {last_line}\nSee {self._session.log}. Running again resumes."
         )
-
-
-class _TagActor:
-    def __init__(self, job: TagJob, shards: Sequence[Shard], threads: int) -> None:
-        _use_threads(threads)
-        self._shards = shards
-        self._tagger: ShardTagger | ProprayError
-        # Raised here, the message would be lost inside "the actor died".
-        try:
-            self._tagger = ShardTagger(job)
-        except ProprayError as error:
-            self._tagger = error
-
-    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(self._tagger, ProprayError):
-            raise self._tagger
-        for number in batch["shard"]:
-            self._tagger(self._shards[number])
-        return batch
 
 
 def _train(config: dict[str, Any]) -> None:

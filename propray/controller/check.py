@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from propray.controller.plan import make_plan, training_steps
+from propray.controller.plan import make_plan, warnings_of
 from propray.corpus.units import units
 from propray.metrics.spans import marked
 from propray.recipe.schema import Recipe, Unit
@@ -29,23 +30,18 @@ def describe(records: Sequence[Record], unit: Unit = "sentence") -> dict[str, An
 def check_recipe(recipe: Recipe) -> dict[str, Any]:
     """Steps are counted with one example per unit; units longer than the window add to them."""
     plan = make_plan(recipe)
+    from propray.controller import estimates
+
+    pool, sample = estimates.of_pool(plan) if recipe.method.iterations else (None, [])
+    plan = replace(plan, pool_units=pool["units"] if pool else 0)
+    costs = estimates.of_run(plan, sample)
     splits = {"train": plan.gold.train, "dev": plan.gold.dev, "test": plan.gold.test}
     return {
         "name": recipe.name,
         "unit": recipe.data.unit,
         "gold": {name: describe(split.records, recipe.data.unit) for name, split in splits.items() if split},
         "dev_selected": plan.gold.dev_selected,
-        "pool": plan.pool and plan.pool.summary,
-        "iterations": [
-            {
-                "iteration": number,
-                "encoder": entry.recipe.model.encoder,
-                "silver_rows": plan.silver_rows if number else 0,
-                "ratio": recipe.method.ratio_at(number) if number else None,
-                "steps": training_steps(entry.recipe, number, plan.gold_units, plan.silver_rows),
-                "batch_size": entry.recipe.train.batch_size,
-            }
-            for number, entry in enumerate(plan.iterations)
-        ],
-        "warnings": plan.warnings,
+        "pool": pool,
+        **costs,
+        "warnings": warnings_of(plan),
     }

@@ -1,24 +1,24 @@
 """Checks a recipe against its data and encoders before anything trains, and pins what could drift."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from propray import formats, progress
+from propray.controller.backend import Backend
 from propray.controller.gold import Gold, read_gold
-from propray.corpus.pool import write_pool
+from propray.controller.pool.prepare import prepare_pool
+from propray.controller.pool.rows import Pool
 from propray.corpus.units import units
-from propray.errors import ConfigError, DataError
+from propray.errors import ConfigError
 from propray.formats import layout
+from propray.paths import place
 from propray.recipe.loading import at_iteration, load_recipe
 from propray.recipe.schema import Recipe, gold_share
 from propray.store.files import digest, listing_digest
-from propray.store.stages import Stage
 from propray.training.mixer import steps_to_read_silver
 
 _DEFAULT_EPOCHS = 3
-REJECTED = "rejected.jsonl"
 
 
 @dataclass(frozen=True)
@@ -27,18 +27,33 @@ class Plan:
     """With the encoder's revision pinned."""
     gold: Gold
     gold_units: int
-    pool: Stage | None
-    pool_units: int
-    silver_rows: int
-    """Tagged per iteration."""
+    parts: list[layout.Part]
+    """Of the pool."""
     iterations: list["Iteration"]
     """The teacher, then each student."""
-    warnings: list[str]
+    pool: Pool | None = None
+    pool_units: int = 0
+    """At least as many as the run tags, unless the pool has fewer."""
+
+    @property
+    def silver_rows(self) -> int:
+        """Tagged per iteration."""
+        return min(self.recipe.method.silver_rows(self.gold_units) or self.pool_units, self.pool_units)
 
     @property
     def inputs_digest(self) -> str:
         gold = [split and split.digest for split in (self.gold.train, self.gold.dev, self.gold.test)]
-        return digest(gold, self.pool and self.pool.key, [entry.encoder_digest for entry in self.iterations])
+        pool = self.pool and self.pool.digest(0, self.silver_rows * self.recipe.method.iterations)
+        return digest(gold, pool, [entry.encoder_digest for entry in self.iterations])
+
+    def with_pool(self, backend: Backend) -> "Plan":
+        recipe = self.recipe
+        if not recipe.method.iterations:
+            return self
+        rows = recipe.method.silver_rows(self.gold_units)
+        wanted = rows and rows * recipe.method.iterations
+        pool = prepare_pool(place(recipe.store), recipe.data, self.parts, self.gold, wanted, backend)
+        return replace(self, pool=pool, pool_units=len(pool))
 
 
 @dataclass(frozen=True)
@@ -59,9 +74,7 @@ def make_plan(recipe: Recipe) -> Plan:
         )
     gold = read_gold(recipe.data)
     gold_units = sum(len(units(record.text, recipe.data.unit, record.lang)) for record in gold.train.records)
-    pool = prepare_pool(recipe) if method.iterations else None
-    pool_units = pool.summary["units"] if pool else 0
-    rows = method.silver_rows(gold_units, pool_units)
+    parts = layout.parts(recipe.data.pool) if method.iterations and recipe.data.pool else []
 
     iterations = [_iteration(at_iteration(recipe, number), gold) for number in range(method.iterations + 1)]
     if (
@@ -74,13 +87,14 @@ def make_plan(recipe: Recipe) -> Plan:
             "method.overrides may not change model.typed: a student learns its teacher's labels."
         )
     pinned = load_recipe(recipe, {"model.revision": iterations[0].recipe.model.revision})
+    return Plan(pinned, gold, gold_units, parts, iterations)
 
+
+def warnings_of(plan: Plan) -> list[str]:
+    method, rows = plan.recipe.method, plan.silver_rows
+    gold_units, pool_units, iterations = plan.gold_units, plan.pool_units, plan.iterations
     warnings = []
-    if pool and pool.summary["rejected"]:
-        warnings.append(
-            f"{pool.summary['rejected']:,} bad pool rows were set aside in {pool.output / REJECTED}."
-        )
-    if pool and method.silver_rows(gold_units, 2**63) > rows and method.silver_size != "all":
+    if method.iterations and (method.silver_rows(gold_units) or 0) > rows:
         warnings.append(f"The pool has only {pool_units:,} units, fewer than method.silver_size asks for.")
     if rows * method.iterations > pool_units:
         warnings.append(
@@ -99,7 +113,7 @@ def make_plan(recipe: Recipe) -> Plan:
                 f"Iteration {number} tags {rows:,} units but trains on only about {read:,}. "
                 "Lower method.silver_size, or set method.student_steps=auto."
             )
-    return Plan(pinned, gold, gold_units, pool, pool_units, rows, iterations, warnings)
+    return warnings
 
 
 def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> int:
@@ -116,31 +130,6 @@ def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> in
         return method.student_steps
     share = gold_share(method.ratio_at(iteration), gold, silver)
     return max(steps, steps_to_read_silver(silver, share, train.batch_size))
-
-
-def prepare_pool(recipe: Recipe) -> Stage:
-    """The `prepare` stage. Its key comes from the files' names, sizes and times, so a resume reads none."""
-    data, source = recipe.data, recipe.data.pool
-    assert source is not None
-
-    def work(folder: Path) -> dict[str, int]:
-        corpus = formats.Corpus(source, folder / REJECTED, data.max_rejected)
-        with progress.bar("Reading the pool", None, "rows") as update:
-            count = write_pool(progress.counted(corpus, update), data.unit, data.seed, folder)
-        if not count:
-            raise DataError(
-                f"{source}: the pool holds no text. Point data.pool at files with unlabelled text."
-            )
-        return {"rows": corpus.accepted, "rejected": corpus.rejected, "units": count}
-
-    arguments = (
-        source.model_dump(),
-        listing_digest(layout.files(source)),
-        data.unit,
-        data.seed,
-        data.max_rejected,
-    )
-    return Stage.at(Path(recipe.store), "prepare", 1, *arguments).ensure(work)
 
 
 def _iteration(recipe: Recipe, gold: Gold) -> Iteration:

@@ -1,12 +1,11 @@
 """What a run leaves in its output folder."""
 
-import shutil
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from propray.errors import ConfigError
 from propray.inference.folder import SETTINGS
+from propray.paths import Place, copy_tree, place, remove_tree
 from propray.recipe.loading import to_yaml
 from propray.recipe.schema import Recipe
 from propray.store.files import committing, write_json
@@ -21,7 +20,7 @@ class Result:
 
     name: str
     model: str
-    """The folder of the model that did best on dev."""
+    """The folder of the model that `method.keep` chose."""
     best_iteration: int
     """0 is the teacher."""
     dev: dict[str, Any]
@@ -29,6 +28,8 @@ class Result:
     dev_selected: bool
     """Whether test documents also picked the model."""
     iterations: list[dict[str, Any]]
+    pool: dict[str, Any] | None
+    """How much of the pool was read, and what cleaning dropped."""
     mlflow: dict[str, str] | None
     """The tracking `uri` and the parent's `run_id`, if the run was logged."""
 
@@ -36,14 +37,16 @@ class Result:
         return {"format": FORMAT, **asdict(self)}
 
 
-def check_output(output: Path) -> None:
+def check_output(output: Place) -> None:
     """Refuse a folder in which a run would replace something that no run wrote."""
     if output.is_file():
         raise ConfigError(f"{output} is a file. Name a folder with --output.")
     recipe = output / "recipe.yaml"
     ours = recipe.is_file() and recipe.read_bytes().startswith(_HEADER.encode())
     for path in (recipe, output / "result.json", output / "model"):
-        if path.exists() and not (ours and (path.is_file() or (path / SETTINGS).is_file())):
+        # Without a result, a run of ours was cut off while it replaced its model.
+        replaceable = path.is_file() or (path / SETTINGS).is_file() or not (output / "result.json").is_file()
+        if path.exists() and not (ours and replaceable):
             raise ConfigError(
                 f"{path} was not written by a run and would be replaced. Name another --output."
             )
@@ -53,17 +56,11 @@ def resolved_yaml(recipe: Recipe) -> str:
     return _HEADER + to_yaml(recipe.model_dump())
 
 
-def write_output(output: Path, recipe: Recipe, result: Result) -> None:
+def write_output(output: Place, recipe: Recipe, result: Result) -> None:
     """`result.json` goes first and comes back last, so it never describes another model than the one here."""
     (output / "result.json").unlink(missing_ok=True)
     with committing(output / "recipe.yaml") as draft:
         draft.write_text(resolved_yaml(recipe), encoding="utf-8")
-    new, old = output / ".model.new", output / ".model.old"
-    for leftover in (new, old):
-        shutil.rmtree(leftover, ignore_errors=True)
-    shutil.copytree(result.iterations[result.best_iteration]["model"], new)
-    if (output / "model").exists():
-        (output / "model").rename(old)
-    new.rename(output / "model")
-    shutil.rmtree(old, ignore_errors=True)
+    remove_tree(output / "model")
+    copy_tree(place(result.iterations[result.best_iteration]["model"]), output / "model")
     write_json(output / "result.json", result.to_dict())

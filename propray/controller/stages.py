@@ -4,42 +4,35 @@ import functools
 import gc
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import torch
 
 from propray import metrics, progress
-from propray.controller.backend import Backend
+from propray.controller.backend import Backend, spread
 from propray.controller.plan import Plan, training_steps
-from propray.controller.tagging import tag_shards
-from propray.corpus.pool import iteration_shards
+from propray.controller.shards import tag_shards
+from propray.controller.silver import Encode, Silver, silver_shards
 from propray.errors import DataError
 from propray.inference.folder import read_description
 from propray.inference.model import Model
-from propray.inference.shards import Shard, TagJob, summarise
+from propray.inference.shards import TagJob
 from propray.nn.encoders import load_tokenizer
+from propray.paths import Place, place
 from propray.recipe.schema import Tag, gold_share
-from propray.records import Record, from_table
+from propray.records import Record
 from propray.store.events import read_events
 from propray.store.files import digest, read_json
 from propray.store.runs import RunLog
 from propray.store.stages import Stage
 from propray.tasks import TASKS
-from propray.training.examples import ExampleFiles, write_examples
+from propray.training.examples import write_examples
 from propray.training.job import SUMMARY, TrainJob
 
 # Keys that say where and how safely work runs, and not what comes of it.
 PLACEMENT = {"workers", "checkpoint_every"}
-
-
-@dataclass(frozen=True)
-class Silver:
-    key: str
-    files: list[Path]
-    summary: dict[str, float]
+# A trainer maps every file of examples, and Linux allows a process 65,530 maps.
+_SHARDS_PER_FILE = 16
 
 
 @dataclass(frozen=True)
@@ -49,14 +42,14 @@ class Trained:
     silver: Silver | None
 
     @property
-    def folder(self) -> Path:
+    def folder(self) -> Place:
         return self.stage.output / "model"
 
 
 class Stages:
     def __init__(self, plan: Plan, backend: Backend, log: RunLog) -> None:
         self.plan = plan
-        self._store = Path(plan.recipe.store)
+        self._store = place(plan.recipe.store)
         self._backend = backend
         self._log = log
 
@@ -96,25 +89,14 @@ class Stages:
         """Shards are cached one by one, so a larger silver set reuses those of a smaller one."""
         plan, tag = self.plan, self.plan.recipe.tag
         assert plan.pool is not None
-        stage = Stage.at(
-            self._store, "predict", 1, teacher.stage.key, plan.pool.key, tag.precision, tag.token_budget
-        )
-        shards = [
-            Shard(rows, stage.folder / f"{rows.start:012}-{rows.stop:012}.parquet")
-            for rows in iteration_shards(
-                plan.pool.output,
-                plan.pool_units,
-                iteration,
-                plan.recipe.method.iterations,
-                plan.silver_rows,
-                tag.shard_rows,
-            )
-        ]
+        stage = Stage.at(self._store, "predict", 2, teacher.stage.key, tag.precision, tag.token_budget)
+        first, last = (iteration - 1) * plan.silver_rows, iteration * plan.silver_rows
+        shards = silver_shards(plan.pool, first, last, tag.shard_rows, stage.folder)
         self._log.update(doing=f"tagging silver for iteration {iteration}")
         job = TagJob(teacher.folder, tag.precision, tag.token_budget, silver=True)
-        tag_shards(self._backend, job, shards, tag.workers, f"Silver {iteration}")
-        files = [shard.output for shard in shards]
-        return Silver(digest(stage.key, [file.name for file in files]), files, summarise(files))
+        summary = tag_shards(self._backend, job, shards, tag.workers, f"Silver {iteration}")
+        key = digest(stage.key, plan.pool.digest(first, last))
+        return Silver(key, [shard.output for shard in shards], summary)
 
     def evaluate(self, trained: Trained) -> dict[str, Any]:
         """The model's entry in `result.json`. Scores come from the saved model, run as `tag` runs it."""
@@ -146,13 +128,16 @@ class Stages:
         return entry
 
     def _train(
-        self, iteration: int, stage: Stage, folder: Path, silver: Silver | None, warm_start: Trained | None
+        self, iteration: int, stage: Stage, folder: Place, silver: Silver | None, warm_start: Trained | None
     ) -> dict[str, Any]:
         entry = self.plan.iterations[iteration]
         recipe = entry.recipe
         self._log.update(doing=f"training iteration {iteration}")
-        gold_files, silver_files = self._encode(iteration, stage.scratch, silver)
-        sizes = len(ExampleFiles(gold_files)), len(ExampleFiles(silver_files))
+        task = TASKS[recipe.task](load_tokenizer(recipe.model.encoder, recipe.model.revision), entry.settings)
+        gold_files = [stage.scratch / "gold.arrow"]
+        gold_examples = write_examples([task.training_examples(self.plan.gold.train.records)], gold_files[0])
+        silver_files, silver_examples = self._encode(iteration, stage.scratch, silver)
+        sizes = gold_examples, silver_examples
         if silver and not sizes[1]:
             raise DataError(
                 f"No silver row of iteration {iteration} reaches method.min_confidence "
@@ -175,12 +160,12 @@ class Stages:
             output=folder,
         )
         self._log.update_model(iteration, steps=job.steps)
-        verb = "resuming" if job.checkpoint.exists() else "training"
+        verb = "resuming" if job.checkpoint.is_file() else "training"
         progress.note(
             f"{_title(iteration)}: {verb} {job.steps:,} steps "
             f"on {sizes[0]:,} gold and {sizes[1]:,} silver examples."
         )
-        position = stage.events.stat().st_size if stage.events.exists() else 0
+        position = read_events(stage.events)[1]
         with progress.bar(_title(iteration), job.steps, "steps") as update:
 
             def follow() -> None:
@@ -189,32 +174,30 @@ class Stages:
                 if events:
                     update(events[-1]["step"])
 
-            with progress.repeating(follow, 0.5):
+            with progress.repeating(follow, 1):
                 self._backend.train(job)
         return {**read_json(folder / SUMMARY), "examples": {"gold": sizes[0], "silver": sizes[1]}}
 
-    def _encode(self, iteration: int, scratch: Path, silver: Silver | None) -> tuple[list[Path], list[Path]]:
-        """Encode the gold and the selected silver for this iteration's tokenizer, a shard at a time."""
+    def _encode(self, iteration: int, scratch: Place, silver: Silver | None) -> tuple[list[Place], int]:
+        """Encode the selected silver for this iteration's tokenizer. Gives the files and their examples."""
         entry = self.plan.iterations[iteration]
-        model, method = entry.recipe.model, entry.recipe.method
-        task = TASKS[entry.recipe.task](load_tokenizer(model.encoder, model.revision), entry.settings)
-        gold = scratch / "gold.arrow"
-        if not gold.exists():
-            write_examples(task.training_examples(self.plan.gold.train.records), gold)
         shards = silver.files if silver else []
-        encoded = [scratch / f"{shard.stem}.arrow" for shard in shards]
-        with progress.bar("Encoding silver", len(shards), "shards") as update:
-            for done, (shard, path) in enumerate(zip(shards, encoded, strict=True)):
-                update(done)
-                if not path.exists():
-                    rows = pq.read_table(shard).filter(pc.field("confidence") >= method.min_confidence)
-                    write_examples(
-                        task.training_examples(from_table(rows), soft=method.labels == "soft"), path
-                    )
-        return [gold], encoded
+        groups = [
+            shards[first : first + _SHARDS_PER_FILE] for first in range(0, len(shards), _SHARDS_PER_FILE)
+        ]
+        items = [(group, scratch / f"{digest([shard.name for shard in group])}.arrow") for group in groups]
+        counts = []
+        with progress.bar("Encoding silver", len(items), "files") as update:
+            update(0)
+            for _, count in spread(
+                self._backend, Encode(entry.recipe, entry.settings), items, len(items) <= 4
+            ):
+                counts.append(count)
+                update(len(counts))
+        return [path for _, path in items], sum(counts)
 
 
-def _scores(folder: Path, tag: Tag, splits: dict[str, list[Record]]) -> dict[str, Any]:
+def _scores(folder: Place, tag: Tag, splits: dict[str, list[Record]]) -> dict[str, Any]:
     metric = read_description(folder)["settings"]["metric"]
     model = Model(folder, tag.precision, token_budget=tag.token_budget)
     scores = {

@@ -1,1 +1,1 @@
-"""Cutting text into units and words, splitting gold and ordering the pool."""
+"""Cutting text into units and words, cleaning it, and splitting gold."""

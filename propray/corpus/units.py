@@ -9,8 +9,8 @@ from propray.recipe.schema import Unit
 from propray.records import Record
 
 _INVISIBLE = r"\s\p{Cc}\p{Cf}"
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+|(?![{_INVISIBLE}])\X", regex.V1)
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+|(?![{_INVISIBLE}])\X", regex.V1)
 _FIRST_VISIBLE = regex.compile(rf"[^{_INVISIBLE}]")
 _LAST_VISIBLE = regex.compile(rf"(?r)[^{_INVISIBLE}]")
 _LINE = regex.compile(r"[^\n\r\u2028\u2029]+")

@@ -9,8 +9,11 @@ import tempfile
 import urllib.request
 from pathlib import Path
 
+import pyarrow as pa
+
+from propray import progress
 from propray.errors import ConfigError, DataError, ProprayError
-from propray.formats import ptc
+from propray.formats import parquet, ptc
 from propray.records import merge_spans
 
 PTC_URL = "https://zenodo.org/records/3952415/files/datasets-v2.tgz"
@@ -20,6 +23,11 @@ PTC_CREDIT = (
     "The Propaganda Techniques Corpus is by Da San Martino, Barrón-Cedeño, Wachsmuth, Petrov and Nakov "
     "(SemEval-2020 Task 11). Cite their paper when you use it."
 )
+
+OPENWEBTEXT_URL = "https://huggingface.co/datasets/Skylion007/openwebtext/resolve/main/plain_text"
+OPENWEBTEXT_SHARDS = 80
+OPENWEBTEXT_CREDIT = "OpenWebText is by Gokaslan and Cohen. Cite their corpus when you use it."
+_ATTEMPTS = 4
 
 
 def fetch_ptc(folder: Path, url: str = PTC_URL) -> None:
@@ -52,8 +60,56 @@ def fetch_ptc(folder: Path, url: str = PTC_URL) -> None:
         shutil.copy(unpacked / "train-task1-SI.labels", unpacked / "train-task-si.labels")
         lines = [
             f"{record.id}\t{span.start}\t{span.end}\n"
-            for record in ptc.read_predictions(unpacked / "dev-task-TC-template.out")
+            for record in ptc.read_predictions(unpacked.absolute() / "dev-task-TC-template.out")
             for span in merge_spans(record.spans or ())
         ]
         (unpacked / "dev-task-si.labels").write_text("".join(lines), encoding="utf-8")
         unpacked.replace(folder)
+
+
+def fetch_openwebtext(folder: Path, shards: int, url: str = OPENWEBTEXT_URL) -> None:
+    """Download the first of the hub's Parquet shards. Each appears when it is whole, and a part resumes."""
+    if not 1 <= shards <= OPENWEBTEXT_SHARDS:
+        raise ConfigError(f"--shards is {shards}. OpenWebText has 1 to {OPENWEBTEXT_SHARDS}.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(shards):
+        name = f"train-{number:05}-of-{OPENWEBTEXT_SHARDS:05}.parquet"
+        if (folder / name).exists():
+            continue
+        draft = folder / f".{name}.part"
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                _download(f"{url.rstrip('/')}/{name}", draft, f"Shard {number + 1} of {shards}")
+                break
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                if attempt == _ATTEMPTS:
+                    raise ProprayError(
+                        f"Cannot download {url}/{name}: {error}. Running again resumes; --url names a mirror."
+                    ) from None
+        draft.with_suffix(".etag").unlink(missing_ok=True)
+        try:
+            parquet.footer(draft)
+        except (OSError, pa.ArrowException):
+            draft.unlink()
+            raise DataError(f"{url}/{name} is not a Parquet file, and was not kept. Check --url.") from None
+        draft.replace(folder / name)
+
+
+def _download(url: str, draft: Path, title: str) -> None:
+    """Go on from the end of `draft`, unless the server's file has changed since it was begun."""
+    etag = draft.with_suffix(".etag")
+    version = etag.read_text() if etag.exists() and draft.exists() else ""
+    # The last byte is asked for again, since a range that starts past the end is an error.
+    have = max(0, draft.stat().st_size - 1) if version else 0
+    headers = {"Range": f"bytes={have}-", "If-Range": version} if have else {}
+    with urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=60) as response:
+        have = have if response.status == 206 else 0
+        total = None if response.length is None else have + response.length
+        with draft.open("ab") as file, progress.bar(title, total and total // 10**6, "MB") as update:
+            file.truncate(have)
+            etag.write_text(response.headers.get("ETag", ""))
+            while block := response.read(2**20):
+                have += file.write(block)
+                update(have // 10**6)
+    if total is not None and have < total:
+        raise ConnectionError(f"the connection broke after {have:,} of {total:,} bytes")

@@ -1,4 +1,4 @@
-"""JSON Lines, plain or gzipped."""
+"""JSON Lines, plain or compressed."""
 
 import gzip
 import json
@@ -7,17 +7,15 @@ from pathlib import Path
 from typing import IO, Any
 
 from propray.errors import DataError
+from propray.formats.compression import opened
 from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, Row
+from propray.paths import Place
 from propray.recipe.schema import Source
 from propray.records import Record
 
 
-def opener(path: Path) -> Any:
-    return gzip.open if path.suffix.lower() == ".gz" else open
-
-
-def read(path: Path, source: Source) -> Iterator[Row]:
-    with opener(path)(path, "rb") as file:
+def read(path: Place, source: Source) -> Iterator[Row]:
+    with opened(path) as file:
         for number, line in enumerate(_lines(file), 1):
             if line is None:
                 yield Row(path, number, problem=TOO_LARGE)
@@ -27,9 +25,10 @@ def read(path: Path, source: Source) -> Iterator[Row]:
                 yield _row(path, number, line)
 
 
-def write(records: Iterable[Record], draft: Path, path: Path) -> None:
-    """Write to `draft`, compressed if the final name `path` says so."""
-    with opener(path)(draft, "wt", encoding="utf-8") as file:
+def write(records: Iterable[Record], draft: Path, name: str) -> None:
+    """Write to `draft`, compressed if its final `name` says so."""
+    opener: Any = gzip.open if name.lower().endswith(".gz") else open
+    with opener(draft, "wt", encoding="utf-8") as file:
         for record in records:
             file.write(json.dumps(record.to_dict(), ensure_ascii=False, default=str) + "\n")
 
@@ -43,7 +42,7 @@ def _lines(file: IO[bytes]) -> Iterator[bytes | None]:
         yield None if too_large else line
 
 
-def _row(path: Path, number: int, line: bytes) -> Row:
+def _row(path: Place, number: int, line: bytes) -> Row:
     try:
         values = json.loads(line.decode("utf-8-sig"))
     except UnicodeDecodeError:

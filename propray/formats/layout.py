@@ -1,11 +1,17 @@
 """Works out which files a source names, and in which format each is."""
 
+import fnmatch
 import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePath
 
+from propray import paths
 from propray.errors import DataError
-from propray.formats import ptc
+from propray.formats import archives, hub, ptc
+from propray.formats.compression import plain_name
+from propray.paths import Entry, Place
 from propray.recipe.schema import Format, Source
 
 _SUFFIXES: dict[str, Format] = {
@@ -16,75 +22,123 @@ _SUFFIXES: dict[str, Format] = {
     ".csv": "csv",
     ".tsv": "csv",
     ".txt": "text",
+    ".tar": "tar",
 }
-_GZIPPED = ("jsonl", "csv")
+_COMPRESSIBLE = ("jsonl", "csv")
 _REMEDY = "Name the format with --format, or format beside the path in a recipe."
+_WILDCARD = re.compile(r"[*?[]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Part:
-    """What one call of a reader reads. `name` starts the ids of rows that have none."""
+    """What one call of a reader reads."""
 
-    path: Path
+    path: str
     format: Format
     name: str
+    """Starts the ids of rows that have none."""
+    size: int
+    version: str
+    shard: int = 0
+    """Of a `datasets` set."""
+
+    @property
+    def signature(self) -> str:
+        """Changes with the part's rows or their ids, and needs no reading."""
+        return f"{self.name}|{self.format}|{self.size}|{self.version}"
 
 
-def format_of(path: Path) -> Format | None:
-    name = path.name.lower()
-    format = _SUFFIXES.get(Path(name.removesuffix(".gz")).suffix)
-    return format if format in _GZIPPED or not name.endswith(".gz") else None
+def format_of(name: str) -> Format | None:
+    if archives.matches(name):
+        return "tar"
+    plain = plain_name(name)
+    format = _SUFFIXES.get(PurePath(plain).suffix)
+    return format if format in _COMPRESSIBLE or plain == name.lower() else None
 
 
 def parts(source: Source) -> list[Part]:
-    paths = [Path(path) for path in source.path]
-    for name, path in zip(source.path, paths, strict=True):
-        if "://" in name:
-            raise DataError(f"{name} is a URL. Download it and give its path.")
-        if not path.exists():
-            raise DataError(
-                f"{path} does not exist. A path in a recipe is relative to that file, "
-                "and one on the command line to the current folder."
-            )
-    root = Path(
-        os.path.commonpath([path.absolute() if path.is_dir() else path.absolute().parent for path in paths])
-    )
+    """In the order given, and by name within a folder. A file that is named twice comes once."""
+    sets = [name for name in source.path if name.startswith(hub.SCHEME) or source.format == "datasets"]
+    found = [_expand(paths.place(name), source.format) for name in source.path if name not in sets]
+    # Names start below the folder that all paths share, so a file keeps its name when others join it.
+    shared = os.path.commonprefix([str(root).removesuffix("/") + "/" for root, _ in found])  # noqa: RUF071
+    start = shared.rfind("/") + 1
+    files = {
+        str(file.path): Part(str(file.path), format, str(file.path)[start:] or file.path.name, *file[1:])
+        for _, files in found
+        for file, format in files
+    }
     return [
-        Part(file, format, file.absolute().relative_to(root).as_posix())
-        for path in paths
-        for file, format in _files(path, source.format)
+        *files.values(),
+        *(
+            Part(name, "datasets", f"{name.rstrip('/').rpartition('/')[2]}/{source.split}-{n}", *shard, n)
+            for name in sets
+            for n, shard in enumerate(hub.shards(name, source))
+        ),
     ]
 
 
-def files(source: Source) -> list[Path]:
-    """Every file that reading the source opens."""
-    return [
-        file
-        for part in parts(source)
-        for file in (ptc.files(part.path) if part.format == "ptc" else [part.path])
-    ]
+def reaches(source: Source, path: Place) -> bool:
+    """Whether `path` is one of the source's own, or lies in a folder that the source reads whole."""
+    given = [paths.place(name) for name in source.path if not name.startswith(hub.SCHEME)]
+    return any(path == own or paths.relative(path, own) for own in given)
 
 
-def _files(path: Path, wanted: Format | None) -> list[tuple[Path, Format]]:
+def _expand(path: Place, wanted: Format | None) -> tuple[Place, list[tuple[Entry, Format]]]:
+    """The folder that a file, folder or pattern starts from, and its files."""
+    is_file = path.is_file()
+    if not is_file and not path.is_dir():
+        return _match(path, wanted)
     if wanted == "ptc" or (wanted is None and ptc.matches(path)):
-        return [(path, "ptc")]
-    if not path.is_dir():
-        format = wanted or format_of(path)
-        if format is None:
-            raise DataError(f"{path}: the name does not end in {', '.join(_SUFFIXES)} or .labels. {_REMEDY}")
-        return [(path, format)]
+        files = list(map(paths.entry, ptc.files(path)))
+        version = ptc.version(files)
+        return path.parent, [(Entry(path, sum(file.size for file in files), version), "ptc")]
+    if not is_file:
+        return path, _of_one_format(path, _visible(path), wanted)
+    format = wanted or format_of(path.name)
+    if format is None:
+        raise DataError(f"{path}: the name does not end in {', '.join(_SUFFIXES)} or .labels. {_REMEDY}")
+    return path.parent, [(paths.entry(path), format)]
 
-    visible = [
-        file
-        for file in sorted(path.rglob("*"))
-        if file.is_file() and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
+
+def _match(pattern: Place, wanted: Format | None) -> tuple[Place, list[tuple[Entry, Format]]]:
+    root = pattern
+    while _WILDCARD.search(str(root)) and root != root.parent and not root.is_dir():
+        root = root.parent
+    steps = (paths.relative(pattern, root) or "").split("/")
+    files = [] if root == pattern else _visible(root)
+    files = [file for file in files if _fits(str(paths.relative(file.path, root)).split("/"), steps)]
+    if not files:
+        raise DataError(
+            f"{pattern} {'does not exist' if root == pattern else 'matches no file'}. A path in a recipe is "
+            "relative to that file, and one on the command line to the current folder."
+        )
+    return root, _of_one_format(pattern, files, wanted)
+
+
+def _fits(names: Sequence[str], steps: Sequence[str]) -> bool:
+    """`**` stands for any number of folders, and a pattern that names a folder takes all of it."""
+    if not steps or not names:
+        return not steps
+    if steps[0] == "**":
+        return _fits(names, steps[1:]) or _fits(names[1:], steps)
+    return fnmatch.fnmatchcase(names[0], steps[0]) and _fits(names[1:], steps[1:])
+
+
+def _visible(folder: Place) -> list[Entry]:
+    hidden = re.compile(r"(^|/)[._]")
+    return [
+        file for file in paths.listing(folder) if not hidden.search(str(paths.relative(file.path, folder)))
     ]
-    found = [(file, format) for file in visible if (format := format_of(file))]
+
+
+def _of_one_format(path: Place, files: list[Entry], wanted: Format | None) -> list[tuple[Entry, Format]]:
+    found = [(file, format) for file in files if (format := format_of(file.path.name))]
     if wanted:
-        found = [item for item in found if item[1] == wanted] or [(file, wanted) for file in visible]
+        found = [item for item in found if item[1] == wanted] or [(file, wanted) for file in files]
     if not found:
         raise DataError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}. Add some. {_REMEDY}")
-    examples = {format: file.name for file, format in found}
+    examples = {format: file.path.name for file, format in found}
     if len(examples) > 1:
         raise DataError(f"{path} mixes formats: {', '.join(examples.values())}. {_REMEDY}")
     return found

@@ -4,15 +4,17 @@ A split is named by its labels file, its folder of labels files or its folder of
 `article [technique] start end`, and the articles of `train-*` lie beside it in `train-articles`.
 """
 
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
+from propray import paths
 from propray.errors import DataError
 from propray.formats import texts
 from propray.formats.offsets import check_span
 from propray.formats.rows import Row
+from propray.paths import Entry, Place
 from propray.recipe.schema import Source
 from propray.records import Record, Span
 
@@ -21,9 +23,9 @@ _LABELS = re.compile(r"article(\d+)\..*labels")
 _LINE = re.compile(r"(\d+)[\t ,;]+(?:(.+?)[\t ,;]+)?(-?\d+)[\t ,;]+(-?\d+)[\t ,;]*")
 
 
-def matches(path: Path) -> bool:
+def matches(path: Place) -> bool:
     if path.is_dir():
-        names = [file.name for file in path.iterdir() if file.suffix in (".txt", ".labels")]
+        names = [name for name in paths.names(path) if name.endswith((".txt", ".labels"))]
         return bool(names) and all(_ARTICLE.fullmatch(name) or _LABELS.fullmatch(name) for name in names)
     if path.suffix.lower() in (".tsv", ".txt"):
         with path.open("rb") as file:
@@ -32,12 +34,16 @@ def matches(path: Path) -> bool:
     return path.suffix.lower() in (".labels", ".out")
 
 
-def files(path: Path) -> list[Path]:
+def files(path: Place) -> list[Place]:
     """Every file that reading the split depends on."""
     return [*_labels_files(path), *_articles(path).values()]
 
 
-def read(path: Path, source: Source) -> Iterator[Row]:
+def version(files: list[Entry]) -> str:
+    return hashlib.sha256(repr([(file.path.name, *file[1:]) for file in files]).encode()).hexdigest()
+
+
+def read(path: Place, source: Source) -> Iterator[Row]:
     """One row per article. With labels, an article that they do not mention has no spans."""
     articles = _articles(path)
     spans = _spans(path)
@@ -59,7 +65,7 @@ def read(path: Path, source: Source) -> Iterator[Row]:
         yield row
 
 
-def read_predictions(path: Path) -> list[Record]:
+def read_predictions(path: Place) -> list[Record]:
     """Spans without their texts, since a submission file has no articles beside it."""
     return [
         Record(article, "", spans=[_checked(*item, None) for item in found])
@@ -75,11 +81,13 @@ def _checked(place: str, span: Span, text: str | None) -> Span:
     return span
 
 
-def _labels_files(path: Path) -> list[Path]:
-    return sorted(path.glob("*.labels")) if path.is_dir() else [path]
+def _labels_files(path: Place) -> list[Place]:
+    if path.is_dir():
+        return [path / name for name in sorted(paths.names(path)) if name.endswith(".labels")]
+    return [path]
 
 
-def _spans(path: Path) -> dict[str, list[tuple[str, Span]]]:
+def _spans(path: Place) -> dict[str, list[tuple[str, Span]]]:
     """Each article's spans, with the file and line that each stood on."""
     spans: dict[str, list[tuple[str, Span]]] = {}
     for file in _labels_files(path):
@@ -100,17 +108,18 @@ def _spans(path: Path) -> dict[str, list[tuple[str, Span]]]:
     return spans
 
 
-def _articles_folder(path: Path) -> Path:
-    if path.is_dir() and any(path.glob("article*.txt")):
+def _articles_folder(path: Place) -> Place:
+    if path.is_dir() and any(map(_ARTICLE.fullmatch, paths.names(path))):
         return path
-    path = path.absolute()
     if _LABELS.fullmatch(path.name):
         return _articles_folder(path.parent)
     return path.with_name(re.split(r"[-._]", path.name)[0] + "-articles")
 
 
-def _articles(path: Path) -> dict[str, Path]:
+def _articles(path: Place) -> dict[str, Place]:
     folder = _articles_folder(path)
     if not folder.is_dir():
         raise DataError(f"{path}: its articles are not in {folder}. Keep that folder beside the labels.")
-    return {match[1]: file for file in sorted(folder.iterdir()) if (match := _ARTICLE.fullmatch(file.name))}
+    return {
+        match[1]: folder / match[0] for match in map(_ARTICLE.fullmatch, sorted(paths.names(folder))) if match
+    }

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from propray.errors import DataError
 from propray.formats.offsets import parse_spans
+from propray.paths import Place
 from propray.recipe.schema import Source
 from propray.records import FIELDS, Record
 
@@ -20,14 +20,14 @@ NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
 class Row:
     """What a reader found at one place: its values, or why it has none."""
 
-    file: Path
+    file: Place | str
     line: int | None
     values: Mapping[str, Any] | None = None
     problem: str | None = None
 
     @property
     def place(self) -> str:
-        word = "row" if self.file.suffix.lower() == ".parquet" else "line"
+        word = "row" if str(self.file).lower().endswith(".parquet") else "line"
         return str(self.file) if self.line is None else f"{self.file} {word} {self.line}"
 
 

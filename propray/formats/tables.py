@@ -1,23 +1,24 @@
 """CSV and TSV. Every cell is read as text, so `NA` and `null` stay words."""
 
 import csv
+import io
 from collections.abc import Iterator
 from itertools import chain, islice
-from pathlib import Path
 
 from propray.errors import DataError
-from propray.formats.jsonl import opener
+from propray.formats.compression import opened
 from propray.formats.rows import Row
+from propray.paths import Place
 from propray.recipe.schema import Source
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 20
 
 
-def read(path: Path, source: Source) -> Iterator[Row]:
+def read(path: Place, source: Source) -> Iterator[Row]:
     # The row limit is checked per row, so that one large cell does not end the file.
     csv.field_size_limit(2**31 - 1)
-    with opener(path)(path, "rt", encoding="utf-8-sig", newline="") as file:
+    with opened(path) as raw, io.TextIOWrapper(raw, encoding="utf-8-sig", newline="") as file:
         head = list(islice(file, _LINES_ABOVE_HEADER))
         skipped, separator = _find_header(head, path, source.text_column)
         reader = csv.reader(chain(head[skipped:], file), delimiter=separator, strict=True)
@@ -52,7 +53,7 @@ def _values(names: list[str], cells: list[str], text_column: str) -> dict[str, s
     }
 
 
-def _find_header(lines: list[str], path: Path, text_column: str) -> tuple[int, str]:
+def _find_header(lines: list[str], path: Place, text_column: str) -> tuple[int, str]:
     """The first line that names the text column, and the separator under which it does."""
     for index, line in enumerate(lines):
         for separator in _SEPARATORS:

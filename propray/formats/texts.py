@@ -1,18 +1,23 @@
 """Text files, one document each."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from typing import IO
 
 from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, Row
+from propray.paths import Place
 from propray.recipe.schema import Source
 
 
-def read(path: Path, source: Source) -> Iterator[Row]:
-    """A byte-order mark and carriage returns stay in the text, because offsets count them."""
-    if path.stat().st_size > MAX_ROW_BYTES:
-        yield Row(path, None, problem=TOO_LARGE)
-        return
+def read(path: Place, source: Source) -> Iterator[Row]:
+    with path.open("rb") as file:
+        text, problem = decode(file)
+    yield Row(path, None, None if problem else {source.text_column: text}, problem)
+
+
+def decode(file: IO[bytes]) -> tuple[str, str | None]:
+    """The text, or why there is none. A byte-order mark and carriage returns stay: offsets count them."""
+    content = file.read(MAX_ROW_BYTES + 1)
     try:
-        yield Row(path, None, {source.text_column: path.read_bytes().decode()})
+        return ("", TOO_LARGE) if len(content) > MAX_ROW_BYTES else (content.decode(), None)
     except UnicodeDecodeError:
-        yield Row(path, None, problem=NOT_UTF8)
+        return "", NOT_UTF8

@@ -1,10 +1,10 @@
 """Runs a network over examples in batches that are sorted by length and held under a token budget."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from propray.errors import ProprayError
 from propray.tasks.contract import Example, Task
@@ -28,23 +28,37 @@ def sorted_batches(examples: Sequence[Example], budget: int) -> list[list[int]]:
     return batches
 
 
+def collated(
+    task: Task, examples: Sequence[Example], batches: list[list[int]], device: torch.device
+) -> list[dict[str, Tensor]]:
+    """On the host, and for a GPU in pinned memory, from which it copies while it computes."""
+    tensors = [task.collate([examples[index] for index in batch]) for batch in batches]
+    if device.type != "cuda":
+        return tensors
+    return [{name: tensor.pin_memory() for name, tensor in batch.items()} for batch in tensors]
+
+
 @torch.inference_mode()
 def run_batches(
     network: nn.Module,
-    task: Task,
-    examples: Sequence[Example],
     batches: list[list[int]],
+    tensors: list[dict[str, Tensor]],
     device: torch.device,
+    beat: Callable[[], None] = lambda: None,
 ) -> dict[int, np.ndarray]:
     """The network's output row for each example in `batches`, by the example's index."""
-    # Reading a result waits for the device, so every batch is queued before the first is read.
+    on_gpu = device.type == "cuda"
     results = []
-    for batch in batches:
-        tensors = task.collate([examples[index] for index in batch])
-        results.append(network(**{name: tensor.to(device) for name, tensor in tensors.items()}))
+    for inputs in tensors:
+        result = network(**{name: tensor.to(device, non_blocking=on_gpu) for name, tensor in inputs.items()})
+        results.append(result.float().to("cpu", non_blocking=on_gpu))
+        beat()
+    if on_gpu:
+        # The only wait for the device, after every batch has been queued.
+        torch.cuda.current_stream(device).synchronize()
     outputs: dict[int, np.ndarray] = {}
     for batch, result in zip(batches, results, strict=True):
-        rows = result.float().cpu().numpy()
+        rows = result.numpy()
         if not np.isfinite(rows).all():
             raise ProprayError(
                 "The model gave NaN or infinite scores, which were not stored. "

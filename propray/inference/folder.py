@@ -3,10 +3,11 @@
 It imports no torch, so that a command can check a folder at once.
 """
 
-from pathlib import Path
+import os
 from typing import Any
 
 from propray.errors import ConfigError
+from propray.paths import Place, place
 from propray.store.files import read_json
 
 FORMAT = 1
@@ -15,17 +16,17 @@ ENCODER = "encoder"
 HEAD = "head.safetensors"
 
 
-def find_model(path: str | Path) -> Path:
+def find_model(path: str | os.PathLike[str] | Place) -> Place:
     """The model folder at `path`, or the one inside it if `path` is a run's output."""
-    for folder in (Path(path), Path(path) / "model"):
+    for folder in (place(path), place(path) / "model"):
         if (folder / SETTINGS).is_file():
-            return folder.resolve()
+            return folder
     raise ConfigError(
         f"{path} is not a propray model: it has no {SETTINGS}. Name the `model` folder of a run."
     )
 
 
-def read_description(folder: Path) -> dict[str, Any]:
+def read_description(folder: Place) -> dict[str, Any]:
     try:
         description = read_json(folder / SETTINGS)
         version = description["format"]

@@ -1,22 +1,32 @@
 """A trained model, which maps records to records."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from propray.errors import ConfigError, DataError
+from propray.errors import ConfigError, DataError, ProprayError
 from propray.inference import folder as layout
-from propray.inference.batching import default_budget, run_batches, sorted_batches
-from propray.inference.precision import best_precision, check_precision, convert, default_device
+from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
+from propray.inference.overlap import overlapped
+from propray.inference.precision import best_precision, check_precision, default_device, for_inference
 from propray.nn.encoders import load_encoder, load_tokenizer, quiet
+from propray.paths import Place, on_disk
 from propray.records import Record, chunks
 from propray.store.files import write_json
 from propray.tasks import TASKS
-from propray.tasks.contract import Task
+from propray.tasks.contract import Encoded, Task
+
+S = TypeVar("S")
+T = TypeVar("T")
+_Batched = tuple[int, list[list[int]], list[dict[str, torch.Tensor]]]
+"""A token budget, the batches under it, and their tensors."""
 
 
 class Model:
@@ -24,10 +34,11 @@ class Model:
 
     def __init__(
         self,
-        folder: str | Path,
+        folder: str | Place,
         precision: str = "auto",
         device: str | None = None,
         token_budget: int | None = None,
+        expected_rows: int = 0,
     ) -> None:
         check_precision(precision)
         folder = layout.find_model(folder)
@@ -36,27 +47,64 @@ class Model:
         self._budget = token_budget or default_budget(self._device)
         self.precision = best_precision(self._device) if precision == "auto" else precision
 
-        self._task = TASKS[description["task"]](
-            load_tokenizer(str(folder / layout.ENCODER)), description["settings"]
-        )
-        self._network = load_network(self._task, folder).eval().to(self._device)
-        convert(self._network.get_submodule("encoder"), self.precision, self._device)
+        with on_disk(folder) as copy:
+            tokenizer = load_tokenizer(str(copy / layout.ENCODER))
+            self._task = TASKS[description["task"]](tokenizer, description["settings"])
+            network: Any = load_network(self._task, copy)
+        network.eval().encoder = for_inference(network.encoder, self.precision, self._device, expected_rows)
+        self._task.place(network, self._device)
+        self._network = network
 
     def predict(self, texts: Iterable[str | Record]) -> list[Record]:
         """One record per text, in order. A plain string gets its position as its id."""
         if isinstance(texts, str):
             raise DataError("predict takes a list of texts. For one text, write predict([text]).")
-        return self._predict(_as_records(texts), silver=False)
+        predicted = self._stream(chunks(_as_records(texts)), list, lambda _, records: records)
+        return [record for records in predicted for record in records]
 
-    def _predict(self, records: Iterable[Record], *, silver: bool) -> list[Record]:
-        predicted = []
-        for chunk in chunks(records):
-            encoded = self._task.encode(chunk)
-            batches = sorted_batches(encoded.examples, self._budget)
-            outputs = run_batches(self._network, self._task, encoded.examples, batches, self._device)
+    def _stream(
+        self,
+        items: Iterable[S],
+        read: Callable[[S], list[Record]],
+        write: Callable[[S, list[Record]], T],
+        silver: bool = False,
+        beat: Callable[[], None] = lambda: None,
+    ) -> Iterator[T]:
+        """Predicts each item's records together. Reading and writing run beside the forward pass."""
+
+        def prepare(item: S) -> tuple[S, Encoded, _Batched]:
+            encoded = self._task.encode(read(item))
+            return item, encoded, self._batched(encoded)
+
+        def compute(ready: tuple[S, Encoded, _Batched]) -> tuple[S, Encoded, dict[int, np.ndarray]]:
+            item, encoded, (budget, batches, tensors) = ready
+            while True:
+                if budget == self._budget:
+                    with suppress(torch.OutOfMemoryError):
+                        return item, encoded, run_batches(self._network, batches, tensors, self._device, beat)
+                    self._halve_budget(batches)
+                budget, batches, tensors = self._batched(encoded)
+
+        def finish(computed: tuple[S, Encoded, dict[int, np.ndarray]]) -> T:
+            item, encoded, outputs = computed
             rows = [outputs[index] for index in range(len(outputs))]
-            predicted += self._task.decode(self._network, encoded, rows, silver=silver)
-        return predicted
+            return write(item, self._task.decode(self._network, encoded, rows, silver=silver))
+
+        return overlapped(items, prepare, compute, finish)
+
+    def _batched(self, encoded: Encoded) -> _Batched:
+        budget = self._budget
+        batches = sorted_batches(encoded.examples, budget)
+        return budget, batches, collated(self._task, encoded.examples, batches, self._device)
+
+    def _halve_budget(self, batches: list[list[int]]) -> None:
+        if all(len(batch) == 1 for batch in batches):
+            raise ProprayError(
+                f"{self._device} runs out of memory on a single text. "
+                "Free it of other work, or use a smaller model."
+            )
+        self._budget //= 2
+        torch.cuda.empty_cache()
 
 
 def save_model(

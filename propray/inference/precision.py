@@ -1,14 +1,18 @@
 """Which device and number format to compute in."""
 
 import platform
+import shutil
 
 import torch
 from torch import nn
 
 from propray.errors import ConfigError, suggest
-from propray.nn import int8
+from propray.nn import fused, int8
 
-PRECISIONS = ("auto", "fp32", "bf16", "int8")
+PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
+COMPILE_FROM_ROWS = 5_000_000
+"""Per GPU. Below this, the time that compiling takes is not won back."""
+_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def default_device() -> torch.device:
@@ -20,13 +24,12 @@ def default_device() -> torch.device:
 
 
 def best_precision(device: torch.device | None = None) -> str:
-    """What `auto` means here: bf16 where it has instructions. Emulated, it is many times slower than fp32."""
+    """What `auto` means here: 16 bits where they have instructions. Emulated, they are slower than fp32."""
     device = device or default_device()
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        has = torch.cpu.get_capabilities()
-        native = device.type == "cpu" and any(has.get(name) for name in ("avx512_bf16", "amx_bf16"))
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    has = torch.cpu.get_capabilities()
+    native = device.type == "cpu" and any(has.get(name) for name in ("avx512_bf16", "amx_bf16"))
     return "bf16" if native else "fp32"
 
 
@@ -35,11 +38,19 @@ def check_precision(precision: str) -> None:
         raise ConfigError(f"Unknown precision {precision}. {suggest(precision, PRECISIONS)}")
 
 
-def convert(encoder: nn.Module, precision: str, device: torch.device) -> None:
-    """Change an encoder's weights for inference, in place. Heads always stay in fp32."""
-    if precision == "bf16":
-        encoder.to(torch.bfloat16)
-    elif precision == "int8":
+def for_inference(encoder: nn.Module, precision: str, device: torch.device, expected_rows: int) -> nn.Module:
+    """The encoder in its fastest form, which may share weights with the given one."""
+    if fused.fusable(encoder):
+        encoder = fused.FusedEncoder(encoder).eval()
+    if precision == "int8":
         if device.type != "cpu" or platform.machine().lower() not in ("x86_64", "amd64"):
             raise ConfigError("int8 runs on x86-64 CPUs only. Use the precision auto here.")
         int8.quantize(encoder)
+    encoder.to(device, _TYPES.get(precision, torch.float32))
+    # Triton builds its launcher with the machine's C compiler.
+    compiles = device.type == "cuda" and expected_rows >= COMPILE_FROM_ROWS and shutil.which("gcc")
+    if compiles and isinstance(encoder, fused.FusedEncoder):
+        # The layers share one graph, so this compiles once, for all batch shapes.
+        for layer in encoder.layers:
+            layer.compile(dynamic=True)
+    return encoder

@@ -1,20 +1,21 @@
 """Tags shards, each of which its worker commits by itself. So a retry is harmless."""
 
+import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from propray.formats import parquet
 from propray.metrics.spans import marked
+from propray.paths import Place
 from propray.records import Record, to_table
 from propray.store.files import committing
 
-_SECONDS = "propray.seconds"
-_COUNTS = ("spans", "characters", "marked")
+_TOTALS = "propray.totals"
 
 
 class Rows(Protocol):
@@ -26,63 +27,71 @@ class Rows(Protocol):
 @dataclass(frozen=True)
 class Shard:
     rows: Rows
-    output: Path
+    output: Place
+
+
+class Totals(NamedTuple):
+    rows: int
+    spans: int
+    characters: int
+    marked: int
+    seconds: float
 
 
 @dataclass(frozen=True)
 class TagJob:
-    model: Path
+    model: Place
     precision: str
     token_budget: int | None = None
     silver: bool = False
     columns: Sequence[pa.Field] = ()
     """The input's other columns, in the types that all shards share."""
+    patience: float = 600
+    """Seconds that a Ray worker may go without finishing a batch before it counts as hung."""
 
 
 class ShardTagger:
     """Loads the model once, then tags any number of shards."""
 
-    def __init__(self, job: TagJob) -> None:
+    def __init__(self, job: TagJob, rows: int = 0) -> None:
+        """`rows` is about how many this worker will tag."""
         # Imported here, so that a driver which only hands out shards never loads transformers.
         from propray.inference.model import Model
 
         self._job = job
-        self._model = Model(job.model, job.precision, token_budget=job.token_budget)
+        self._model = Model(job.model, job.precision, token_budget=job.token_budget, expected_rows=rows)
         self._columns = [*job.columns, *(self._model._task.silver_columns if job.silver else ())]
 
-    def __call__(self, shard: Shard) -> int:
-        """Return the number of rows."""
-        if not shard.output.exists():
-            started = time.perf_counter()
-            records = self._model._predict(shard.rows.read(), silver=self._job.silver)
+    def __call__(self, shards: Iterable[Shard], beat: Callable[[], None] = lambda: None) -> Iterator[Totals]:
+        """Each shard's totals, once it is committed. `beat` is called after every batch."""
+        latest = time.perf_counter()
+
+        def commit(shard: Shard, records: list[Record]) -> Totals:
+            nonlocal latest
             table = to_table(records, self._columns)
-            counts = (
+            started, latest = latest, time.perf_counter()
+            totals = Totals(
+                len(records),
                 sum(len(record.spans or ()) for record in records),
                 sum(len(record.text) for record in records),
                 sum(marked(record.spans or ()) for record in records),
+                latest - started,
             )
-            # The figures ride in the footer, so they are committed with the rows and survive a resume.
-            footer = {f"propray.{name}": str(count) for name, count in zip(_COUNTS, counts, strict=True)}
-            with (
-                committing(shard.output, first_wins=True) as draft,
-                pq.ParquetWriter(draft, table.schema) as writer,
-            ):
-                writer.write_table(table)
-                writer.add_key_value_metadata({**footer, _SECONDS: str(time.perf_counter() - started)})
-        return len(shard.rows)
+            write_shard(table, totals, shard.output, first_wins=True)
+            return totals
+
+        return self._model._stream(shards, lambda shard: shard.rows.read(), commit, self._job.silver, beat)
 
 
-def summarise(files: Sequence[Path]) -> dict[str, float]:
-    """Totals over committed shards, whichever run tagged them."""
-    footers = [pq.read_metadata(file) for file in files]
-    rows = sum(footer.num_rows for footer in footers)
-    spans, characters, inside = (
-        sum(int(footer.metadata[f"propray.{name}".encode()]) for footer in footers) for name in _COUNTS
-    )
-    seconds = sum(float(footer.metadata[_SECONDS.encode()]) for footer in footers)
-    return {
-        "rows": rows,
-        "spans": spans,
-        "marked": inside / max(1, characters),
-        "rows_per_worker_second": rows / seconds if seconds else 0.0,
-    }
+def write_shard(table: pa.Table, totals: Totals, path: Place, *, first_wins: bool) -> None:
+    """The totals ride in the footer, so they are committed with the rows."""
+    with (
+        committing(path, first_wins=first_wins) as draft,
+        pq.ParquetWriter(draft, table.schema, compression="zstd") as writer,
+    ):
+        writer.write_table(table)
+        writer.add_key_value_metadata({_TOTALS: json.dumps(totals)})
+
+
+def read_totals(path: Place) -> Totals:
+    return Totals(*json.loads(parquet.footer(path).metadata[_TOTALS.encode()]))

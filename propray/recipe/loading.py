@@ -74,8 +74,8 @@ def load_recipe(recipe: str | Path | Recipe, overrides: Mapping[str, Any] | None
     tree.setdefault("store", str(Path(".propray").resolve()))
 
     loaded = _validated(tree, origins)
-    if "://" in loaded.store:
-        raise ConfigError(f"store: {loaded.store} is a URL. Name a folder that every worker can reach.")
+    if "://" in loaded.store and not loaded.store.startswith("s3://"):
+        raise ConfigError(f"store: {loaded.store} is neither a folder nor s3://BUCKET/PREFIX.")
     for first in sorted(loaded.method.overrides):
         prefix = ("method", "overrides", str(first))
         _validated(_tree_at(loaded, first), origins, prefix)

@@ -20,9 +20,9 @@ from pydantic import (
 
 Auto = Literal["auto"]
 Unit = Literal["row", "paragraph", "sentence"]
-Format = Literal["jsonl", "parquet", "csv", "text", "ptc"]
+Format = Literal["jsonl", "parquet", "csv", "text", "tar", "ptc", "datasets"]
 Offsets = Literal["codepoints", "utf16"]
-Precision = Literal["auto", "fp32", "bf16", "int8"]
+Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 Decoder = Literal["viterbi", "marginals"]
 Punctuation = Literal["none", "quotes", "all"]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -61,7 +61,7 @@ class Source(Section):
     """Files to read. A bare path or a list of paths stands for `path`."""
 
     path: Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
-    """Files or folders."""
+    """Files, folders or patterns, on disk or under `s3://`, or `hf://OWNER/NAME` on the hub."""
     format: Format | None = None
     """Follows from the name and layout when unset."""
     text_column: str = "text"
@@ -70,6 +70,10 @@ class Source(Section):
     """A row without an id gets its file and line as one."""
     offsets: Offsets | None = None
     """What span offsets count. Unset means code points, with a check for signs of UTF-16."""
+    config: str | None = None
+    """Of a `datasets` set that has several."""
+    split: str = "train"
+    """Of a `datasets` set."""
 
     @model_validator(mode="before")
     @classmethod
@@ -85,6 +89,23 @@ class Source(Section):
 
     def __str__(self) -> str:
         return self.path[0] if len(self.path) == 1 else f"{self.path[0]} and {len(self.path) - 1} more"
+
+
+class Clean(Section):
+    """What is dropped from the pool."""
+
+    min_characters: NonNegativeInt = 10
+    """Shorter units are dropped."""
+    max_characters: Auto | PositiveInt = "auto"
+    """Longer units are dropped. `auto` is 2,000 for sentences and no limit otherwise."""
+    min_letters: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """A unit is junk if less than this share of its visible characters are letters. 0 keeps all junk."""
+    deduplicate: bool = True
+    """Keep only the first of the units that have the same text."""
+    protect: Annotated[list[Literal["train", "dev", "test"]], BeforeValidator(_as_list)] = ["dev", "test"]
+    """Gold whose near-copies and units are kept out of the silver."""
+    near_copy: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """A near-copy shares this much of its own or of a protected document's runs of eight words."""
 
 
 class Data(Section):
@@ -108,6 +129,7 @@ class Data(Section):
     """Use `test` as dev too when `dev` is unset, as some papers do. The score is labelled dev-selected."""
     max_rejected: Annotated[float, Field(ge=0, le=1)] = 0.05
     """The share of bad pool rows past which the run fails."""
+    clean: Clean = Clean()
 
 
 class OperatingPoint(Section):
@@ -233,6 +255,8 @@ class Method(Section):
     """`auto` reads the silver once and is never shorter than `train` says; `same` is what `train` says."""
     warm_start: bool = False
     """Start each student from its teacher, not from pretrained weights."""
+    keep: Literal["best", "last"] = "best"
+    """The result: the model that did best on dev, or the last student, as in distillation."""
     overrides: dict[PositiveInt, Override] = {}
     """Changes that hold from the given iteration on."""
 
@@ -245,18 +269,19 @@ class Method(Section):
     def ratio_at(self, iteration: int) -> str:
         return self.ratio[iteration - 1] if isinstance(self.ratio, list) else self.ratio
 
-    def silver_rows(self, gold_units: int, pool_units: int) -> int:
+    def silver_rows(self, gold_units: int) -> int | None:
+        """What an iteration asks of the pool. None is all of it."""
         size = self.silver_size
         if isinstance(size, str):
-            size = pool_units if size == "all" else max(1, round(float(size[:-1]) * gold_units))
-        return min(size, pool_units)
+            return None if size == "all" else max(1, round(float(size[:-1]) * gold_units))
+        return size
 
 
 class Tracking(Section):
     enabled: bool = True
     """Whether to log to MLflow."""
     uri: str | None = None
-    """An MLflow server or database. Unset means MLFLOW_TRACKING_URI, or else SQLite in the store."""
+    """An MLflow server or database. Unset means MLFLOW_TRACKING_URI, or else SQLite on this machine."""
     experiment: str = "propray"
     """MLflow's name for the experiment."""
 
@@ -277,7 +302,7 @@ class Recipe(Section):
     backend: Literal["ray", "local"] = "ray"
     """`local` does everything in this process, as one worker."""
     store: str = ".propray"
-    """Holds the cached stages and the default MLflow database."""
+    """A folder or `s3://BUCKET/PREFIX` for the cached stages."""
     data: Data = Data()
     model: Model = Model()
     train: Train = Train()

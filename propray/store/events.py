@@ -7,14 +7,38 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from propray.paths import Place
+from propray.store.files import committing
 
-def append_event(path: Path, step: int, metrics: Mapping[str, float]) -> None:
-    with path.open("a", encoding="utf-8") as file:
+_SECONDS_BETWEEN_UPLOADS = 10
+
+
+class EventLog:
+    """Appends events. S3 cannot append, so there the whole history is uploaded every few seconds."""
+
+    def __init__(self, path: Place) -> None:
+        self._path = path
+        self._pending = b""
+        self._flushed = 0.0
+
+    def append(self, step: int, metrics: Mapping[str, float]) -> None:
         # Starting on a new line keeps this event apart from one that a kill cut short.
-        file.write("\n" + json.dumps({"step": step, "time": time.time(), "metrics": metrics}))
+        self._pending += b"\n" + json.dumps({"step": step, "time": time.time(), "metrics": metrics}).encode()
+        if isinstance(self._path, Path) or time.time() - self._flushed > _SECONDS_BETWEEN_UPLOADS:
+            self.flush()
+
+    def flush(self) -> None:
+        if isinstance(self._path, Path):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file:
+                file.write(self._pending)
+        elif self._pending:
+            with committing(self._path) as draft:
+                draft.write_bytes((self._path.read_bytes() if self._path.is_file() else b"") + self._pending)
+        self._pending, self._flushed = b"", time.time()
 
 
-def read_events(path: Path, position: int = 0) -> tuple[list[dict[str, Any]], int]:
+def read_events(path: Place, position: int = 0) -> tuple[list[dict[str, Any]], int]:
     """The whole events from byte `position` on, and the position to go on from.
 
     A step can occur twice: a resumed training repeats the steps after its checkpoint.

@@ -3,16 +3,24 @@
 import hashlib
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from propray.paths import Place, S3Path
+
 
 @contextmanager
-def committing(path: Path, *, first_wins: bool = False) -> Iterator[Path]:
+def committing(path: Place, *, first_wins: bool = False) -> Iterator[Path]:
     """Yield a hidden path to write to, which becomes `path` in one step if the block succeeds."""
+    if isinstance(path, S3Path):
+        with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
+            yield Path(scratch, "draft")
+            path.upload(Path(scratch, "draft"), first_wins=first_wins)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
@@ -28,12 +36,12 @@ def committing(path: Path, *, first_wins: bool = False) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any, *, first_wins: bool = False) -> None:
+def write_json(path: Place, value: Any, *, first_wins: bool = False) -> None:
     with committing(path, first_wins=first_wins) as draft:
         draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Place) -> Any:
     return json.loads(path.read_bytes())
 
 

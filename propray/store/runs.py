@@ -7,16 +7,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from propray import paths, progress
+from propray.paths import Place
 from propray.store.events import read_events
 from propray.store.files import read_json, write_json
 
 FORMAT = 1
+_SECONDS_BETWEEN_BEATS = 20
 
 
 class RunLog:
     """Keeps `STORE/runs/ID.json` up to date."""
 
-    def __init__(self, store: Path, run_id: str, **fields: Any) -> None:
+    def __init__(self, store: Place, run_id: str, **fields: Any) -> None:
         self.path = store / "runs" / f"{run_id}.json"
         self._state = {"format": FORMAT, "id": run_id, "models": [], **fields}
 
@@ -33,10 +36,8 @@ class RunLog:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Record how the block ends. The shared lock excludes no run; it shows that the driver is alive."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.with_suffix(".alive").open("a+") as alive:
-            fcntl.flock(alive, fcntl.LOCK_SH)
+        """Record how the block ends."""
+        with _showing_life(self.path.with_suffix(".alive")):
             self.update(status="running", doing="starting")
             try:
                 yield
@@ -46,11 +47,11 @@ class RunLog:
             self.update(status="finished", doing=None)
 
 
-def read_runs(store: Path) -> list[dict[str, Any]]:
+def read_runs(store: Place) -> list[dict[str, Any]]:
     """Every run's state, oldest first. One whose driver was killed is `stopped`."""
     runs = []
-    for path in (store / "runs").glob("*.json"):
-        alive = _is_alive(path)
+    for path in (store / "runs" / name for name in paths.names(store / "runs") if name.endswith(".json")):
+        alive = _is_alive(path.with_suffix(".alive"))
         state = read_json(path)
         if state["status"] == "running" and not alive:
             state["status"] = "stopped"
@@ -58,8 +59,24 @@ def read_runs(store: Path) -> list[dict[str, Any]]:
     return sorted(runs, key=lambda state: state["updated"])
 
 
-def _is_alive(path: Path) -> bool:
-    with path.with_suffix(".alive").open("a+") as alive:
+@contextmanager
+def _showing_life(sign: Place) -> Iterator[None]:
+    """By a shared lock, which excludes no run and ends with the process, or in S3 by a heartbeat."""
+    if isinstance(sign, Path):
+        sign.parent.mkdir(parents=True, exist_ok=True)
+        with sign.open("a+") as alive:
+            fcntl.flock(alive, fcntl.LOCK_SH)
+            yield
+    else:
+        write_json(sign, time.time())
+        with progress.repeating(lambda: write_json(sign, time.time()), _SECONDS_BETWEEN_BEATS):
+            yield
+
+
+def _is_alive(sign: Place) -> bool:
+    if not isinstance(sign, Path):
+        return time.time() - read_json(sign) < 4 * _SECONDS_BETWEEN_BEATS
+    with sign.open("a+") as alive:
         try:
             fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -73,7 +90,7 @@ def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
     detail = state["error"] if state["status"] == "failed" else state["doing"]
     latest = state["models"][-1] if state["models"] else {}
     if state["status"] != "failed" and "steps" in latest and "result" not in latest:
-        events, _ = read_events(Path(latest["events"]))
+        events, _ = read_events(paths.place(latest["events"]))
         detail += f", step {events[-1]['step'] if events else 0:,} of {latest['steps']:,}"
     if state["status"] == "stopped":
         detail = f"stopped while {detail}. Run it again to resume."

@@ -5,6 +5,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
+import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
@@ -36,6 +37,9 @@ class Task(Protocol):
 
     def network(self, encoder: PreTrainedModel, dropout: float) -> nn.Module:
         """It has the encoder as `.encoder`. Given targets, it returns the sum of the rows' losses."""
+
+    def place(self, network: Any, device: torch.device) -> None:
+        """For inference, move to the device what the forward pass needs, and nothing that decoding does."""
 
     def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]: ...
 

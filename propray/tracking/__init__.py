@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from propray import progress
+from propray.paths import Place
 from propray.recipe.schema import Recipe
 from propray.store.files import read_json
 
@@ -23,7 +24,7 @@ _DEFAULTS = {
 
 
 @contextmanager
-def following(recipe: Recipe, state: Path) -> Iterator[dict[str, str]]:
+def following(recipe: Recipe, state: Place) -> Iterator[dict[str, str]]:
     """Replay the run's `state` file into MLflow while the block runs, and once more after it.
 
     The dictionary then holds the `uri`, `experiment_id` and `run_id`, unless MLflow was never reached.
@@ -38,14 +39,16 @@ def following(recipe: Recipe, state: Path) -> Iterator[dict[str, str]]:
     from propray.tracking.replay import Replay, without_password
 
     uri = recipe.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
+    # SQLite needs a disk.
+    home = Path(".propray" if "://" in recipe.store else recipe.store).resolve()
     replay: Replay | None = None
     failing = False
 
     def sync(last: bool = False) -> None:
         nonlocal replay, failing
         try:
-            replay = replay or Replay(uri, Path(recipe.store), recipe.tracking.experiment)
-            if state.exists():
+            replay = replay or Replay(uri, home, recipe.tracking.experiment)
+            if state.is_file():
                 logged.update(replay.sync(read_json(state)))
             failing = False
         # MLflow passes on the errors of every database, HTTP and storage client beneath it.

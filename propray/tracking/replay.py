@@ -12,6 +12,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
+from propray.paths import place
 from propray.store.events import read_events
 
 _STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
@@ -64,7 +65,7 @@ class Replay:
         iteration = model["iteration"]
         name = f"student-{iteration}" if iteration else "teacher"
         child = self._mirror(f"{state['id']}/{iteration}", name, {"mlflow.parentRunId": parent.id})
-        events, read = read_events(Path(model["events"]), child.events_read)
+        events, read = read_events(place(model["events"]), child.events_read)
         points = [
             Metric(key, value, int(event["time"] * 1000), event["step"])
             for event in events

@@ -1,12 +1,12 @@
 """What a training needs in order to go on exactly as if it had never stopped."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from propray.paths import Place, on_disk
 from propray.store.files import committing
 
 
@@ -28,7 +28,7 @@ class State:
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
-def save_checkpoint(path: Path, state: State, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+def save_checkpoint(path: Place, state: State, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:
     with committing(path) as draft:
         torch.save(
             {"state": vars(state), "network": network.state_dict(), "optimizer": optimizer.state_dict()},
@@ -36,11 +36,12 @@ def save_checkpoint(path: Path, state: State, network: nn.Module, optimizer: tor
         )
 
 
-def restore(path: Path, network: nn.Module, optimizer: torch.optim.Optimizer) -> State:
+def restore(path: Place, network: nn.Module, optimizer: torch.optim.Optimizer) -> State:
     """The checkpoint's state, or a new one if there is none."""
-    if not path.exists():
+    if not path.is_file():
         return State()
-    checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    with on_disk(path) as file:
+        checkpoint = torch.load(file, map_location="cpu", weights_only=True)
     network.load_state_dict(checkpoint["network"])
     optimizer.load_state_dict(checkpoint["optimizer"])
     return State(**checkpoint["state"])

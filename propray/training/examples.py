@@ -1,36 +1,49 @@
 """Encoded examples in memory-mapped Arrow files, so that no process holds a source whole."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
+from propray.paths import Place, on_disk
 from propray.store.files import committing
 from propray.tasks.contract import Example
 
 
-def write_examples(examples: Sequence[Example], path: Path) -> None:
-    columns = {
-        name: pa.ListArray.from_arrays(
-            np.cumsum([0, *(len(example[name]) for example in examples)], dtype=np.int32),
-            np.concatenate([example[name] for example in examples]),
-        )
-        for name in (examples[0] if examples else ())
-    }
-    table = pa.table(columns)
-    with committing(path) as draft, pa.ipc.new_file(str(draft), table.schema) as writer:
-        writer.write_table(table)
+def write_examples(groups: Iterable[Sequence[Example]], path: Place) -> int:
+    """Write a group at a time, and return the number of examples."""
+    count = 0
+    with committing(path) as draft:
+        batches = (_to_batch(examples) for examples in groups if examples)
+        first = next(batches, pa.record_batch({}))
+        with pa.ipc.new_file(str(draft), first.schema) as writer:
+            for batch in chain([first], batches):
+                writer.write_batch(batch)
+                count += len(batch)
+    return count
+
+
+def _to_batch(examples: Sequence[Example]) -> pa.RecordBatch:
+    return pa.record_batch(
+        {
+            name: pa.ListArray.from_arrays(
+                np.cumsum([0, *(len(example[name]) for example in examples)], dtype=np.int32),
+                np.concatenate([example[name] for example in examples]),
+            )
+            for name in examples[0]
+        }
+    )
 
 
 class ExampleFiles:
     """The examples of several files, indexed as one sequence."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Place]) -> None:
         self._batches = []
         for path in paths:
             # Closing frees the descriptor; the mapping lives as long as the batches do.
-            with pa.memory_map(str(path)) as file:
+            with on_disk(path) as copy, pa.memory_map(str(copy)) as file:
                 self._batches += pa.ipc.open_file(file).read_all().to_batches()
         self._firsts = np.cumsum([0, *map(len, self._batches)])
 

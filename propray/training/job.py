@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
+from propray.paths import Place
 from propray.recipe.schema import Model, Train
 from propray.records import Record
 
@@ -22,12 +22,12 @@ class TrainJob:
     train: Train
     seed: int
     steps: int
-    gold: Sequence[Path]
-    silver: Sequence[Path]
+    gold: Sequence[Place]
+    silver: Sequence[Place]
     gold_share: Fraction
     dev: Sequence[Record]
-    warm_start: Path | None
-    checkpoint: Path
-    events: Path
-    output: Path
+    warm_start: Place | None
+    checkpoint: Place
+    events: Place
+    output: Place
     """Receives `model/` and the summary."""

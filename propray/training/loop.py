@@ -12,10 +12,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from propray import metrics
 from propray.errors import ProprayError
-from propray.inference.batching import default_budget, run_batches, sorted_batches
+from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
 from propray.inference.model import load_network, save_model
 from propray.nn.encoders import load_encoder, load_tokenizer
-from propray.store.events import append_event
+from propray.paths import filling, on_disk
+from propray.store.events import EventLog
 from propray.store.files import write_json
 from propray.tasks import TASKS
 from propray.tasks.contract import Task
@@ -49,6 +50,7 @@ class Trainer:
         self.network = _initial_network(job, self.task).to(team.device)
         self.optimizer = make_optimizer(self.network, job.train)
         self.state = restore(job.checkpoint, self.network, self.optimizer)
+        self.events = EventLog(job.events)
         self._unlogged = [0, 0, 0]
         """Gold, silver and the checksum of what this worker has trained on since the last event."""
         # Encoders carry parts that a task never calls, such as a pooler.
@@ -73,6 +75,7 @@ class Trainer:
             if evaluates:
                 self._evaluate_and_keep_best()
             if saves and self.team.leads:
+                self.events.flush()
                 save_checkpoint(job.checkpoint, state, self.network, self.optimizer)
         self._finish()
 
@@ -81,7 +84,8 @@ class Trainer:
         self.network.eval()
         batches = self.team.share(sorted_batches(self.dev.examples, default_budget(self.team.device)))
         with self._autocast():
-            own = run_batches(self.network, self.task, self.dev.examples, batches, self.team.device)
+            tensors = collated(self.task, self.dev.examples, batches, self.team.device)
+            own = run_batches(self.network, batches, tensors, self.team.device)
         found = {index: row for part in self.team.gather(own) for index, row in part.items()}
         outputs = [found[index] for index in range(len(found))]
         task = self.task.calibrated(self.network, self.dev, outputs)
@@ -165,7 +169,8 @@ class Trainer:
         self.network.load_state_dict(state.best_weights)
         self.task.settings = state.best_settings
         base = {"encoder": job.model.encoder, "revision": job.model.revision}
-        save_model(job.output / "model", job.task, self.task, self.network, base)
+        with filling(job.output / "model") as folder:
+            save_model(folder, job.task, self.task, self.network, base)
         summary = {
             "steps": state.step,
             "best_step": state.best_step,
@@ -184,7 +189,7 @@ class Trainer:
 
     def _log(self, values: dict[str, float]) -> None:
         if self.team.leads:
-            append_event(self.job.events, self.state.step, values)
+            self.events.append(self.state.step, values)
 
 
 def _initial_network(job: TrainJob, task: Task) -> nn.Module:
@@ -192,7 +197,8 @@ def _initial_network(job: TrainJob, task: Task) -> nn.Module:
     dropouts = (job.train.dropout, job.train.attention_dropout)
     network: Any
     if job.warm_start:
-        network = load_network(task, job.warm_start, dropouts)
+        with on_disk(job.warm_start) as folder:
+            network = load_network(task, folder, dropouts)
     else:
         network = task.network(
             load_encoder(job.model.encoder, job.model.revision, dropouts), job.train.dropout

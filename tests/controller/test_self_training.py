@@ -5,24 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import propray
-from propray.backends.local import LocalBackend
 from tests import toy
-
-
-@pytest.fixture
-def work(monkeypatch):
-    """The trainings and shards that reach the backend."""
-    seen = {"trainings": [], "shards": []}
-    train, tag = LocalBackend.train, LocalBackend.tag
-    monkeypatch.setattr(
-        LocalBackend, "train", lambda self, job: seen["trainings"].append(job) or train(self, job)
-    )
-    monkeypatch.setattr(
-        LocalBackend,
-        "tag",
-        lambda self, job, shards, n: seen["shards"].extend(shards) or tag(self, job, shards, n),
-    )
-    return seen
 
 
 def test_a_run_leaves_the_best_model_its_result_and_its_recipe(toy_result):

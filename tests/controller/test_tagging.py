@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pyarrow as pa
@@ -6,8 +7,10 @@ import pytest
 
 import propray
 from propray import records
-from propray.inference.shards import ShardTagger
+from propray.formats import corpus
+from propray.inference import shards
 from tests import toy
+from tests.toy import rows_in
 
 
 @pytest.fixture
@@ -18,10 +21,6 @@ def tag(toy_result, monkeypatch):
         return propray.tag(source, output, **{"model": toy_result.model, "backend": "local", **options})
 
     return tag
-
-
-def rows_in(folder):
-    return [row for file in sorted(folder.glob("*.parquet")) for row in pq.read_table(file).to_pylist()]
 
 
 def test_ids_and_other_columns_are_kept_under_one_schema(tag, tmp_path):
@@ -40,7 +39,8 @@ def test_ids_and_other_columns_are_kept_under_one_schema(tag, tmp_path):
     assert [row["id"] for row in found] == ["0", "1", "2", "3", "4"]
     assert (found[4]["input_spans"], found[4]["input_text"], found[4]["views"]) == ("mine", "other", 1.5)
     assert [(span["start"], span["end"]) for span in found[4]["spans"]] == [(4, 15)]
-    assert json.loads((tmp_path / "out/_rejected/rows.jsonl").read_text())["line"] == 6
+    (rejected,) = (tmp_path / "out/_rejected").iterdir()
+    assert json.loads(rejected.read_text())["line"] == 6
 
 
 def test_parquet_columns_keep_their_types_and_tagged_output_can_be_tagged_again(tag, tmp_path):
@@ -76,21 +76,66 @@ def test_a_file_output_is_in_input_order_and_reads_back(tag, tmp_path, name):
     assert propray.evaluate(tmp_path / name, gold)["f1"] > 0.95
 
 
-def test_a_rerun_after_a_failure_tags_only_unfinished_shards(tag, tmp_path, monkeypatch):
+def test_a_rerun_after_a_failure_tags_only_unfinished_shards(tag, tmp_path, monkeypatch, work):
     source = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(15, 5))
-    clean = tag(source, tmp_path / "clean")
-    call, tagged = ShardTagger.__call__, []
+    write = shards.write_shard
 
-    def third_fails(self, shard):
-        tagged.append(shard.output.name[5:11])
-        return call(self, shard) if len(tagged) != 3 else 1 / 0
+    def third_fails(table, totals, path, **options):
+        assert not path.stem.endswith("2"), "the disk fails"
+        write(table, totals, path, **options)
 
-    monkeypatch.setattr(ShardTagger, "__call__", third_fails)
-    with pytest.raises(ZeroDivisionError):
+    with monkeypatch.context() as patch, pytest.raises(AssertionError, match="the disk fails"):
+        patch.setattr(shards, "write_shard", third_fails)
         tag(source, tmp_path / "out")
-    assert tag(source, tmp_path / "out")["spans"] == tag(source, tmp_path / "out")["spans"] == clean["spans"]
-    assert list(map(int, tagged)) == [0, 1, 2, 2, 3]
+    resumed, again = tag(source, tmp_path / "out"), tag(source, tmp_path / "out")
+    assert [int(shard.output.stem[-6:]) for shard in work["shards"]] == [0, 1, 2, 3, 2, 3]
+    assert resumed["spans"] == again["spans"] == tag(source, tmp_path / "clean")["spans"]
     assert rows_in(tmp_path / "out") == rows_in(tmp_path / "clean")
+
+
+def test_a_folder_that_has_grown_costs_only_its_new_files(tag, tmp_path, work):
+    (tmp_path / "in").mkdir()
+    toy.write_jsonl(tmp_path / "in/b.jsonl", [{"text": "the disaster met", "views": 1}] * 6)
+    tag(tmp_path / "in", tmp_path / "out")
+    work["shards"].clear()
+    toy.write_jsonl(tmp_path / "in/a.jsonl", [{"text": "a road", "views": 0.5, "site": "x"}, {"text": None}])
+    totals = tag(tmp_path / "in", tmp_path / "out")
+    assert [len(shard.rows) for shard in work["shards"]] == [1]
+    assert (totals["rows"], totals["rejected"]) == (7, 1)
+    assert len({pq.read_schema(file).to_string() for file in tmp_path.glob("out/*.parquet")}) == 1
+    found = [(row["views"], row["site"]) for row in rows_in(tmp_path / "out")]
+    assert found == [(1.0, None)] * 6 + [(0.5, "x")]
+
+
+def test_a_removed_or_changed_file_costs_only_its_bundle(tag, tmp_path, work, monkeypatch):
+    monkeypatch.setattr(corpus, "BUNDLE_BYTES", 1)
+    (tmp_path / "in").mkdir()
+    for name in "abc":
+        toy.write_jsonl(tmp_path / f"in/{name}.jsonl", [{"id": "same", "text": name}, {"text": None}])
+    assert tag(tmp_path / "in", tmp_path / "out")["rows"] == 3
+    (tmp_path / "in/a.jsonl").unlink()
+    toy.write_jsonl(tmp_path / "in/b.jsonl", [{"id": "same", "text": "new"}])
+    assert (
+        tag(tmp_path / "in", tmp_path / "out")["rejected"] == len(list(tmp_path.glob("out/_rejected/*"))) == 1
+    )
+    assert sorted(row["text"] for row in rows_in(tmp_path / "out")) == ["c", "new"]
+    assert len(work["shards"]) == 4
+
+
+def test_a_cut_off_input_is_named_every_time_until_it_is_whole(tag, tmp_path):
+    whole = gzip.compress(toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(400, 5)).read_bytes())
+    (tmp_path / "in.jsonl.gz").write_bytes(whole[:-200])
+    for _ in range(2):
+        with pytest.raises(propray.DataError, match=r"in.jsonl.gz is cut off"):
+            tag(tmp_path / "in.jsonl.gz", tmp_path / "out")
+    (tmp_path / "in.jsonl.gz").write_bytes(whole)
+    assert tag(tmp_path / "in.jsonl.gz", tmp_path / "out")["rows"] == len(rows_in(tmp_path / "out")) == 400
+
+
+def test_the_real_openwebtext_shard_is_tagged(tag, real_data, tmp_path):
+    totals = tag(real_data / "openwebtext", tmp_path / "out")
+    assert (totals["rows"], totals["rejected"]) == (149, 0)
+    assert len({row["id"] for row in rows_in(tmp_path / "out")}) == 149
 
 
 def test_a_changed_input_leaves_nothing_stale(tag, tmp_path):

@@ -9,24 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from propray import DataError, Record, Span
-from propray.formats import Corpus, read_labelled
+from propray.formats import read_labelled
 from propray.formats.offsets import parse_spans
 from propray.recipe.schema import Source
 from propray.records import from_table, to_table
-from tests.toy import marked, write_jsonl
+from tests.toy import BAD_LINES, GOOD, marked, write_jsonl
 
 AWKWARD = "\ufeffTitle\r\n😀 cafe\u0301 of vile crooks\r\n"
 START = AWKWARD.index("vile")
 ROW = {"id": "a", "text": AWKWARD, "spans": [{"start": START, "end": START + 11}], "site": "x"}
-GOOD = b'{"text": "fine", "spans": []}\n'
-BAD_LINES = {
-    "null": b'{"text": null}\n',
-    "surrogate": b'{"text": "half \\ud83d"}\n',
-    "not valid JSON": b'{"text": "cut\n',
-    "limit of 5 MB": b'{"text": "' + b"x" * 20_000_000 + b'"}\n',
-    "not UTF-8": b'{"text": "caf\xe9"}\n',
-    "not a JSON object": b"12\n",
-}
 
 
 def read(path, **options):
@@ -124,37 +115,6 @@ def test_a_bad_row_stops_gold_with_file_and_line(tmp_path, reason):
     (tmp_path / "gold.jsonl").write_bytes(GOOD + BAD_LINES[reason])
     with pytest.raises(DataError, match=f"gold.jsonl line 2: .*{reason}"):
         read(tmp_path / "gold.jsonl")
-
-
-def corpus_of(tmp_path, data, name="pool.jsonl", max_rejected=0.05):
-    (tmp_path / name).write_bytes(data)
-    return Corpus(Source(path=str(tmp_path / name)), tmp_path / "rejected.jsonl", max_rejected)
-
-
-def test_bad_corpus_rows_are_set_aside_and_the_counts_add_up(tmp_path):
-    corpus = corpus_of(tmp_path, b"".join(line + GOOD for line in BAD_LINES.values()))
-    assert [record.id for record in corpus] == [f"pool.jsonl:{line}" for line in range(2, 13, 2)]
-    assert (corpus.accepted, corpus.rejected) == (6, 6)
-    rejected = [json.loads(line) for line in corpus.rejects.read_text().splitlines()]
-    assert [(row["file"], row["line"]) for row in rejected] == [
-        (str(tmp_path / "pool.jsonl"), n) for n in range(1, 12, 2)
-    ]
-    assert all(reason in row["reason"] for reason, row in zip(BAD_LINES, rejected, strict=True))
-
-
-def test_a_corpus_fails_past_the_stated_share(tmp_path):
-    data = GOOD * 100 + BAD_LINES["null"] * 11
-    with pytest.raises(DataError, match=r"(?s)line 101.*11 bad rows among 111.*5%"):
-        list(corpus_of(tmp_path, data))
-    assert len(list(corpus_of(tmp_path, data, max_rejected=0.1))) == 100
-
-
-def test_a_cut_off_file_is_named(tmp_path):
-    pq.write_table(pa.table({"text": ["a"] * 100}), tmp_path / "whole.parquet")
-    whole = {"a.jsonl.gz": gzip.compress(GOOD * 1000), "a.parquet": (tmp_path / "whole.parquet").read_bytes()}
-    for name, data in whole.items():
-        with pytest.raises(DataError, match=f"{name} is cut off"):
-            list(corpus_of(tmp_path, data[:-20], name))
 
 
 @pytest.mark.parametrize("separator", ",;\t")

@@ -61,6 +61,10 @@ class Tagging:
     def network(self, encoder: PreTrainedModel, dropout: float) -> Tagger:
         return Tagger(encoder, len(self._labels), self.settings["head"], dropout)
 
+    def place(self, network: Tagger, device: torch.device) -> None:
+        network.encoder.to(device)
+        network.projection.to(device)
+
     def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]:
         layout = self.encode([record for record in records if record.spans is not None])
         if not layout.examples:

@@ -1,0 +1,47 @@
+"""Hands out numbered pieces of work through Ray Data, and brings back their small results."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from propray.errors import ProprayError
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+@contextmanager
+def work_items(count: int) -> Iterator[Any]:
+    """A data set with a block for each `index`. Unlike a read, it takes no CPU from the workers."""
+    import ray.data
+
+    context = ray.data.DataContext.get_current().copy()
+    context.enable_progress_bars = context.enable_rich_progress_bars = False
+    context.print_on_execution_start = False
+    with ray.data.DataContext.current(context):
+        yield ray.data.from_items([{"index": index} for index in range(count)], override_num_blocks=count)
+
+
+def results(dataset: Any) -> Iterator[tuple[int, Any]]:
+    """Workers return their own errors as results, which keeps Ray from wrapping or retrying them."""
+    for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
+        for index, pickled in zip(batch["index"].tolist(), batch["result"], strict=True):
+            result = pickle.loads(pickled)
+            if isinstance(result, ProprayError):
+                raise result
+            yield index, result
+
+
+def map_on_tasks(function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
+    def call(batch: dict[str, Any]) -> dict[str, Any]:
+        (index,) = batch["index"]
+        try:
+            result: Any = function(items[index])
+        except ProprayError as error:
+            result = error
+        return {"index": [index], "result": [pickle.dumps(result)]}
+
+    with work_items(len(items)) as numbers:
+        mapped = numbers.map_batches(call, batch_size=1, num_cpus=1)
+    return results(mapped)

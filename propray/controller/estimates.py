@@ -1,0 +1,151 @@
+"""What a run will cost, from a sample of its pool and a few seconds of its encoders on this machine."""
+
+import math
+import random
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from propray.controller.plan import Iteration, Plan, training_steps
+from propray.controller.pool.prepare import DROPPED, check_not_empty, protected_gold
+from propray.controller.pool.refine import clean_units
+from propray.corpus.near_copies import Protected
+from propray.formats import sampling
+from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
+from propray.inference.precision import best_precision, default_device, for_inference
+from propray.nn.encoders import load_encoder, load_tokenizer
+from propray.recipe.schema import gold_share
+from propray.records import Record
+from propray.tasks import TASKS
+from propray.tasks.contract import Example, Task
+
+_SAMPLE_UNITS = 2000
+_SECONDS_TIMED = 1.5
+_START_SECONDS = {"ray": 45, "local": 3}
+"""Of each training and each tagging pass."""
+_BYTES_PER_SILVER_TOKEN = 30
+"""The pool's slices, the soft labels and the encoded examples together."""
+
+
+def of_pool(plan: Plan) -> tuple[dict[str, Any], list[Record]]:
+    """The whole pool's size, and some of its units. A sample shows fewer duplicates than the whole has."""
+    data = plan.recipe.data
+    assert data.pool is not None
+    records, tally, scale = sampling.sample(plan.parts, data.pool)
+    tally.check(data.max_rejected)
+    protected = Protected(protected_gold(data, plan.gold), data.unit, data.clean.near_copy)
+    units, counts, _ = clean_units(records, data, protected)
+    if data.clean.deduplicate:
+        distinct = list({unit.text: unit for unit in units}.values())
+        counts["duplicate"], units = len(units) - len(distinct), distinct
+    check_not_empty(data, len(units), counts)
+    some = random.Random(0).sample(units, min(len(units), _SAMPLE_UNITS))
+    tokens = _tokens(_task(plan.iterations[0]).encode(some).examples) / len(some)
+    sample = {
+        "sampled_rows": tally.accepted,
+        "rejected": tally.rejected,
+        "near_copies": counts["near_copy"],
+        "dropped": {name: counts[name] for name in DROPPED},
+        "units": len(units),
+    }
+    sizes = {"rows": tally.accepted, "units": len(units), "tokens": len(units) * tokens}
+    return {**{name: round(size * scale) for name, size in sizes.items()}, "sample": sample}, some
+
+
+def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
+    method, start = plan.recipe.method, _START_SECONDS[plan.recipe.backend]
+    speeds: dict[str, tuple[float, float, int]] = {}
+    entries: list[dict[str, Any]] = []
+    disk = peak = teacher_seconds = 0.0
+    for number, entry in enumerate(plan.iterations):
+        train, task = entry.recipe.train, _task(entry)
+        gold = task.training_examples(plan.gold.train.records)
+        if entry.encoder_digest not in speeds:
+            speeds[entry.encoder_digest] = _time_encoder(entry, task, gold)
+        training, tagging, weights = speeds[entry.encoder_digest]
+        unit_tokens = _tokens(task.encode(pool_sample).examples) / max(1, len(pool_sample))
+        rows = plan.silver_rows if number else 0
+        steps = training_steps(entry.recipe, number, len(gold), rows)
+        share = float(gold_share(method.ratio_at(number), len(gold), rows)) if number else 1
+        trained = steps * train.batch_size * (share * _tokens(gold) / len(gold) + (1 - share) * unit_tokens)
+        dev, test = (
+            _tokens(task.encode(s.records).examples) if s else 0 for s in (plan.gold.dev, plan.gold.test)
+        )
+        scored = dev * (1 + (math.ceil(steps / train.eval_every) if train.eval_every else 5)) + test
+        entries.append(
+            {
+                "iteration": number,
+                "encoder": entry.recipe.model.encoder,
+                "silver_rows": rows,
+                "ratio": method.ratio_at(number) if number else None,
+                "steps": steps,
+                "batch_size": train.batch_size,
+                "tagging_seconds": start + rows * teacher_seconds if number else 0,
+                "training_seconds": start + trained * training + scored * tagging,
+            }
+        )
+        teacher_seconds = unit_tokens * tagging
+        disk += weights + rows * unit_tokens * _BYTES_PER_SILVER_TOKEN
+        # A checkpoint holds the weights, the best ones and two moments, and is replaced by a second.
+        peak = max(peak, 8 * weights)
+    seconds = sum(entry["tagging_seconds"] + entry["training_seconds"] for entry in entries)
+    return {
+        "iterations": entries,
+        "seconds": seconds,
+        "disk_bytes": round(disk + peak),
+        "device": str(default_device()),
+    }
+
+
+def _task(entry: Iteration) -> Task:
+    model = entry.recipe.model
+    return TASKS[entry.recipe.task](load_tokenizer(model.encoder, model.revision), entry.settings)
+
+
+def _tokens(examples: Sequence[Example]) -> int:
+    return sum(len(example["input_ids"]) for example in examples)
+
+
+def _time_encoder(entry: Iteration, task: Task, gold: list[Example]) -> tuple[float, float, int]:
+    """Seconds per token in training and in tagging, and the bytes of the weights."""
+    recipe, device = entry.recipe, default_device()
+    train = recipe.train
+    encoder = load_encoder(
+        recipe.model.encoder, recipe.model.revision, (train.dropout, train.attention_dropout)
+    )
+    encoder.get_input_embeddings().requires_grad_(not train.freeze_embeddings)
+    network: Any = task.network(encoder, train.dropout).to(device).train()
+    weights = 4 * sum(parameter.numel() for parameter in network.parameters())
+    # Batches are of similar lengths, and a typical token lies in a longer example than the median.
+    typical = sorted(gold, key=lambda example: len(example["input_ids"]))[len(gold) * 2 // 3 :]
+    batch = typical[: math.ceil(train.batch_size / train.accumulation)]
+    precision = best_precision(device) if train.precision == "auto" else train.precision
+
+    def step() -> None:
+        with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16"):
+            loss = network(**{name: tensor.to(device) for name, tensor in task.collate(batch).items()})
+        loss.backward()
+        loss.item()
+
+    training = _seconds(step) / _tokens(batch)
+    network.zero_grad()
+    precision = best_precision(device) if recipe.tag.precision == "auto" else recipe.tag.precision
+    network.eval().encoder = for_inference(encoder, precision, device, 0)
+    names = task.encode([Record("", "a")]).examples[0]
+    inputs = [{name: example[name] for name in names} for example in typical[:1024]]
+    batches = sorted_batches(inputs, recipe.tag.token_budget or default_budget(device))[-1:-3:-1]
+    tensors = collated(task, inputs, batches, device)
+    tagging = _seconds(lambda: run_batches(network, batches, tensors, device))
+    return training, tagging / _tokens([inputs[index] for batch in batches for index in batch]), weights
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    """The mean over a few calls, after one to warm up."""
+    work()
+    started, calls = time.perf_counter(), 0
+    while not calls or (time.perf_counter() - started < _SECONDS_TIMED and calls < 20):
+        work()
+        calls += 1
+    return (time.perf_counter() - started) / calls

@@ -1,0 +1,165 @@
+"""The `prepare` stage. Its key comes from the files' names, sizes and versions, so a resume reads none."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from propray import paths, progress
+from propray.controller.backend import Backend, spread
+from propray.controller.gold import Gold
+from propray.controller.pool.refine import Refine, read_slice, slice_file
+from propray.controller.pool.rows import Pool, kept_file
+from propray.controller.pool.scan import Scan
+from propray.corpus.cleaning import Seen
+from propray.corpus.near_copies import Protected
+from propray.errors import DataError
+from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
+from propray.formats.layout import Part
+from propray.paths import Place
+from propray.recipe.schema import Data
+from propray.records import Record
+from propray.store.files import committing, digest
+from propray.store.stages import Stage
+
+SLICE_BYTES = 2**21
+"""Of the corpus as it is stored."""
+DROPPED = ("too_short", "too_long", "junk", "protected", "duplicate")
+_SLICES_PER_TASK = 4
+# Generous, because a guess that is too low costs a second pass over the corpus.
+_BYTES_PER_UNIT = {"sentence": 300, "paragraph": 1000, "row": 10_000}
+
+
+def protected_gold(data: Data, gold: Gold) -> list[Record]:
+    splits = [getattr(gold, role) for role in sorted(set(data.clean.protect))]
+    return [record for split in splits if split for record in split.records]
+
+
+def prepare_pool(
+    store: Place, data: Data, parts: Sequence[Part], gold: Gold, wanted: int | None, backend: Backend
+) -> Pool:
+    """At least `wanted` units, or all that there are."""
+    work = _Preparation(store, data, parts, protected_gold(data, gold), wanted, backend)
+    stage = Stage.at(store, "prepare", 2, work.key, data.clean.deduplicate, wanted).ensure(work.run)
+    summary = stage.summary
+    report = summary["report"]
+    report["near_copies_file"] = str(stage.output / "near_copies.jsonl") if report["near_copies"] else None
+    return Pool(work.folder, stage.output, summary["sizes"], summary["digests"], report)
+
+
+def check_not_empty(data: Data, units: int, counts: Counter[str]) -> None:
+    if not units:
+        reasons = ", ".join(f"{counts[name]:,} {name}" for name in ("near_copy", *DROPPED) if counts[name])
+        raise DataError(
+            f"{data.pool}: cleaning leaves nothing of the pool ({reasons}). Change the keys under data.clean."
+            if reasons
+            else f"{data.pool}: the pool holds no text. Point data.pool at files with unlabelled text."
+        )
+
+
+class _Preparation:
+    def __init__(
+        self,
+        store: Place,
+        data: Data,
+        parts: Sequence[Part],
+        protected: list[Record],
+        wanted: int | None,
+        backend: Backend,
+    ) -> None:
+        assert data.pool is not None
+        self._store, self._data, self._source, self._parts = store, data, data.pool, parts
+        self._protected_records, self._wanted, self._backend = protected, wanted, backend
+        self._bytes = sum(part.size for part in parts)
+        self._slices = max(1, math.ceil(self._bytes / SLICE_BYTES))
+        reading = self._source.model_copy(update={"path": [""]}).model_dump()
+        self._corpus_key = digest(reading, [part.signature for part in parts], data.seed, data.max_rejected)
+        texts = [(record.doc_id, record.text, record.lang) for record in protected]
+        self.key = digest(self._corpus_key, data.unit, data.clean.model_dump(exclude={"deduplicate"}), texts)
+        self.folder = Stage.at(store, "refine", 1, self.key).folder
+
+    def run(self, output: Place) -> dict[str, Any]:
+        wanted = self._wanted or math.inf
+        guess = min(self._slices, wanted * _BYTES_PER_UNIT[self._data.unit] / SLICE_BYTES)
+        scan = self._scan(math.ceil(guess))
+        sizes: list[int] = []
+        digests, copies = [], []
+        counts: Counter[str] = Counter()
+        seen = Seen()
+        with progress.bar("Cleaning the pool", self._wanted, "units") as update:
+            while len(sizes) < self._slices and sum(sizes) < wanted:
+                # One slice shows how many units a slice gives.
+                more = (wanted - sum(sizes)) * len(sizes) / max(1, sum(sizes)) if sizes else 1
+                wave = range(len(sizes), math.ceil(min(self._slices, len(sizes) + more)))
+                scan = scan if wave.stop <= scan["slices"] else self._scan(wave.stop)
+                self._refine(wave, scan, lambda done: update(int(done * sum(sizes) / max(1, len(sizes)))))
+                for number in wave:
+                    hashes, report = read_slice(slice_file(self.folder, number))
+                    kept = seen.add(hashes) if self._data.clean.deduplicate else np.arange(len(hashes))
+                    with committing(kept_file(output, number)) as draft, draft.open("wb") as file:
+                        np.save(file, kept.astype(np.int32))
+                    counts.update(report["counts"], duplicate=len(hashes) - len(kept))
+                    copies += report["near_copies"]
+                    sizes.append(len(kept))
+                    digests.append(digest(report["digest"], kept.tolist()))
+        check_not_empty(self._data, sum(sizes), counts)
+        with committing(output / "near_copies.jsonl") as draft:
+            draft.write_text("".join(json.dumps(copy) + "\n" for copy in copies))
+        tally = Tally(**scan["tally"])
+        report = {
+            "rows": tally.accepted,
+            "rejected": tally.rejected,
+            "rejected_folder": f"{scan['folder']}/rejected" if tally.rejected else None,
+            "sampled_rows": counts["documents"],
+            "near_copies": counts["near_copy"],
+            "dropped": {name: counts[name] for name in DROPPED},
+            "units": sum(sizes),
+        }
+        return {"sizes": sizes, "digests": digests, "report": report}
+
+    def _scan(self, needed: int) -> dict[str, Any]:
+        """Keeps 16, 128, 1,024 or so on slices, so that runs of similar sizes share a pass."""
+        kept = 16
+        while kept < needed:
+            kept *= 8
+        kept = min(kept, self._slices)
+        stage = Stage.at(self._store, "scan", 1, self._corpus_key, kept)
+        data, folder = self._data, stage.folder / "documents"
+
+        def work(_: Place) -> dict[str, Any]:
+            scan = Scan(self._source, data.max_rejected, data.seed, self._slices, kept, folder)
+            items = list(enumerate(bundles(self._parts)))
+            found = {}
+            with progress.bar("Reading the pool", len(items), "bundles") as update:
+                update(0)
+                for index, result in spread(self._backend, scan, items, self._bytes <= 4 * BUNDLE_BYTES):
+                    found[index] = result
+                    update(len(found))
+            tally = Tally.of([Tally(**found[index]["tally"]) for index in sorted(found)])
+            tally.check(data.max_rejected)
+            files = sorted(name for result in found.values() for name in result["files"])
+            return {"tally": asdict(tally), "files": files}
+
+        return {**stage.ensure(work).summary, "slices": kept, "folder": folder}
+
+    def _refine(self, wave: range, scan: dict[str, Any], update: Callable[[int], None]) -> None:
+        present = paths.names(self.folder)
+        missing = [number for number in wave if slice_file(self.folder, number).name not in present]
+        if missing:
+            files = [scan["folder"] / name for name in scan["files"]]
+            refine = Refine(files, self._data, self._protected, self.folder)
+            size = _SLICES_PER_TASK if len(missing) > 64 else 1
+            tasks = [missing[first : first + size] for first in range(0, len(missing), size)]
+            done = wave.stop - len(missing)
+            for index, _ in spread(self._backend, refine, tasks, len(missing) <= 4):
+                done += len(tasks[index])
+                update(done)
+
+    @cached_property
+    def _protected(self) -> Protected:
+        return Protected(self._protected_records, self._data.unit, self._data.clean.near_copy)

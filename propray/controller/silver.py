@@ -1,0 +1,73 @@
+"""Silver: which shards an iteration tags, and their encoding for a student."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow.compute as pc
+
+from propray import paths
+from propray.controller.pool.rows import Pool
+from propray.formats import parquet
+from propray.inference.shards import Shard
+from propray.nn.encoders import load_tokenizer
+from propray.paths import Place
+from propray.recipe.schema import Recipe
+from propray.records import from_table
+from propray.store.files import read_json, write_json
+from propray.tasks import TASKS
+from propray.training.examples import write_examples
+
+_SHARD = re.compile(r"(\d+)-(\d+)-\w+\.parquet")
+
+
+@dataclass(frozen=True)
+class Silver:
+    key: str
+    files: list[Place]
+    summary: dict[str, float]
+
+
+def silver_shards(pool: Pool, first: int, last: int, shard_rows: int, folder: Place) -> list[Shard]:
+    """Shards for the pool's positions `first` to `last`, cut so as to use those already in `folder`."""
+
+    def name(start: int, stop: int) -> str:
+        return f"{start:012}-{stop:012}-{pool.digest(start, stop)}.parquet"
+
+    tagged = {}
+    for match in filter(None, map(_SHARD.fullmatch, sorted(paths.names(folder)))):
+        start, stop = int(match[1]), int(match[2])
+        if first <= start and stop <= last and match[0] == name(start, stop):
+            tagged[start] = stop
+    shards, start = [], first
+    while start < last:
+        stop = tagged.get(start, min(last, start + shard_rows - (start - first) % shard_rows))
+        shards.append(Shard(pool.rows(start, stop), folder / name(start, stop)))
+        start = stop
+    return shards
+
+
+@dataclass(frozen=True)
+class Encode:
+    """Called with silver files and a path, it writes there the examples of the rows that are selected."""
+
+    recipe: Recipe
+    settings: dict[str, Any]
+
+    def __call__(self, item: tuple[Sequence[Place], Place]) -> int:
+        """Returns the number of examples."""
+        files, path = item
+        count = path.with_suffix(".json")
+        if not count.is_file():
+            model, method = self.recipe.model, self.recipe.method
+            task = TASKS[self.recipe.task](load_tokenizer(model.encoder, model.revision), self.settings)
+            sure = pc.field("confidence") >= method.min_confidence
+            groups = (
+                task.training_examples(
+                    from_table(parquet.table(file).filter(sure)), soft=method.labels == "soft"
+                )
+                for file in files
+            )
+            write_json(count, write_examples(groups, path))
+        return read_json(count)

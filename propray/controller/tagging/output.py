@@ -1,0 +1,78 @@
+"""The folder or file that `tag` writes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from propray import paths
+from propray.errors import ConfigError
+from propray.formats import jsonl, layout, parquet
+from propray.inference.shards import read_totals, write_shard
+from propray.paths import Place
+from propray.records import FORMAT, from_table, to_table
+from propray.store.files import committing, read_json
+
+MARKER = "_propray.json"
+_WRITABLE = (".jsonl", ".jsonl.gz", ".ndjson", ".parquet")
+
+
+def work_folder(output: Place) -> Place:
+    """Where the shards go: `output` itself, or a hidden folder beside it if it names a file."""
+    remedy = f"Name a folder, or a file that ends in {', '.join(_WRITABLE)}."
+    looks_like_file = layout.format_of(output.name) or output.suffix.lower() in (".xlsx", ".labels", ".gz")
+    if output.is_dir() or not looks_like_file:
+        if output.is_file():
+            raise ConfigError(f"{output} is a file. {remedy}")
+        return output
+    if not output.name.lower().endswith(_WRITABLE):
+        raise ConfigError(f"Cannot write {output}. {remedy}")
+    return output.with_name(f".{output.name}.propray")
+
+
+def claim(output: Place, present: set[str], model: str) -> dict[str, Any]:
+    """The marker of this output, unless it holds the work of another model or of someone else.
+
+    `present` names the files in its work folder.
+    """
+    folder = work_folder(output)
+    occupied = (
+        any(not name.startswith(("_", ".")) for name in present) if folder == output else output.is_file()
+    )
+    marker = read_json(folder / MARKER) if MARKER in present else {}
+    if occupied and not marker:
+        raise ConfigError(f"{output} exists and was not written by `propray tag`. Name another output.")
+    if marker.get("format", FORMAT) != FORMAT:
+        raise ConfigError(
+            f"{output} has format {marker['format']}, and this propray writes {FORMAT}. Upgrade it."
+        )
+    if occupied and marker["model"] != model:
+        raise ConfigError(f"{output} was tagged by another model. Name another output, or remove this one.")
+    return marker if marker.get("model") == model else {"format": FORMAT, "model": model, "bundles": []}
+
+
+def recast(files: Sequence[Place], columns: Sequence[pa.Field]) -> None:
+    """Give tagged shards the columns that later input has added or widened."""
+    for file in files:
+        table = to_table(from_table(parquet.table(file)), columns)
+        write_shard(table, read_totals(file), file, first_wins=False)
+
+
+def join(files: Sequence[Place], output: Place) -> None:
+    with committing(output) as draft:
+        if output.suffix.lower() == ".parquet":
+            with pq.ParquetWriter(draft, parquet.schema(files[0]), compression="zstd") as writer:
+                for file in files:
+                    writer.write_table(parquet.table(file))
+        else:
+            records = (record for file in files for record in from_table(parquet.table(file)))
+            jsonl.write(records, draft, output.name)
+
+
+def sweep_up(folder: Place) -> None:
+    """Remove the spool, and the drafts that killed workers left."""
+    paths.remove_tree(folder / "_spool")
+    for name in paths.names(folder):
+        if name.startswith(".part-") and name.endswith(".tmp"):
+            (folder / name).unlink(missing_ok=True)

@@ -1,0 +1,50 @@
+"""Tar archives of text files, and archives of those, which is how OpenWebText was first published."""
+
+import re
+import tarfile
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import IO
+
+from propray.formats import texts
+from propray.formats.compression import decompressed, opened, plain_name
+from propray.formats.rows import Row
+from propray.paths import Place
+from propray.recipe.schema import Source
+
+_SHARD = re.compile(r"urlsf_subset\d+-\d+_data")
+
+
+def matches(name: str) -> bool:
+    """OpenWebText's inner shards are tar files that do not say so."""
+    return plain_name(name).endswith(".tar") or _SHARD.fullmatch(plain_name(name)) is not None
+
+
+def read(path: Place, source: Source) -> Iterator[Row]:
+    """One row per `.txt` member, whose name is its id. Nothing is unpacked to disk."""
+    with opened(path) as file:
+        for number, (name, member) in enumerate(_documents(file, nested=False), 1):
+            text, problem = texts.decode(member)
+            if problem:
+                yield Row(path, number, problem=f"{name}: {problem}")
+            else:
+                yield Row(path, number, {source.id_column: name[:-4], source.text_column: text})
+
+
+def _documents(file: IO[bytes], *, nested: bool) -> Iterator[tuple[str, IO[bytes]]]:
+    with tarfile.open(fileobj=file, mode="r|", errors="replace") as archive:
+        while member := archive.next():
+            # tarfile keeps every header that it has seen.
+            archive.members.clear()  # type: ignore[attr-defined]
+            name = PurePosixPath(member.name)
+            content = member.isfile() and not name.name.startswith(".") and archive.extractfile(member)
+            if content and name.suffix.lower() == ".txt":
+                yield str(name), content
+            elif content and matches(name.name) and not nested:
+                yield from _documents(decompressed(content, name.name), nested=True)
+        # tarfile takes a cut between members for the end, which is in truth two blocks of zeros.
+        if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("the archive has no end")
+    # The compression's checksum comes last.
+    while file.read(2**20):
+        pass

@@ -1,0 +1,66 @@
+"""Reads a little of a corpus, and works out how many rows the whole has."""
+
+import random
+from collections.abc import Sequence
+from typing import IO, Any
+
+from propray import paths
+from propray.formats import READERS, hub, parquet, parsed
+from propray.formats.corpus import Tally
+from propray.formats.layout import Part
+from propray.recipe.schema import Source
+from propray.records import Record
+
+_CHARACTERS = 6_000_000
+_FEWEST_PARTS = 3
+_MOST_PARTS = 500
+_MOST_ROWS_PER_PART = 20_000
+
+
+def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, float]:
+    """The starts of some parts, and how many rows the corpus has for each row sampled."""
+    records: list[Record] = []
+    tally = Tally()
+    characters, covered = 0, 0.0
+    for part in random.Random(0).sample(parts, min(len(parts), _MOST_PARTS)):
+        if characters >= _CHARACTERS:
+            break
+        limit = characters + _CHARACTERS // min(len(parts), _FEWEST_PARTS)
+        streamed = part.format in ("jsonl", "csv", "tar")
+        watched: Any = _Watched(paths.place(part.path)) if streamed else None
+        rows = READERS[part.format](watched, source) if streamed else None
+        share = 1.0
+        for count, (row, record) in enumerate(parsed(part, source, labelled=False, rows=rows), 1):
+            if isinstance(record, str):
+                tally.rejected += 1
+                tally.first_problem = tally.first_problem or f"{row.place}: {record}"
+            else:
+                records.append(record)
+                characters += len(record.text)
+            if (characters >= limit or count == _MOST_ROWS_PER_PART) and part.format not in ("text", "ptc"):
+                if streamed:
+                    share = watched.file.tell() / part.size
+                elif part.format == "parquet":
+                    share = count / parquet.footer(paths.place(part.path)).num_rows
+                else:
+                    known = hub.rows(part.path, source)
+                    share = count * len(parts) / known if known else _CHARACTERS / _FEWEST_PARTS / part.size
+                break
+        covered += min(1.0, share) * part.size
+    tally.accepted = len(records)
+    return records, tally, sum(part.size for part in parts) / covered if covered else 1.0
+
+
+class _Watched:
+    """A path that remembers the file it opened, whose position shows how far a reader has come."""
+
+    def __init__(self, path: paths.Place) -> None:
+        self._path = path
+        self.name = path.name
+
+    def __str__(self) -> str:
+        return str(self._path)
+
+    def open(self, mode: str) -> IO[bytes]:
+        self.file = self._path.open("rb")
+        return self.file

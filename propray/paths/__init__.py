@@ -1,0 +1,114 @@
+"""Places on disk and in S3."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from propray.errors import ConfigError
+from propray.paths.s3 import S3Path
+
+Place = Path | S3Path
+
+
+class Entry(NamedTuple):
+    path: Place
+    size: int
+    version: str
+    """Changes when the file is written to."""
+
+
+def place(name: str | os.PathLike[str] | S3Path) -> Place:
+    """The absolute path or the `s3://` object that `name` stands for."""
+    if isinstance(name, S3Path):
+        return name
+    name = os.fspath(name)
+    scheme, is_url, rest = name.partition("://")
+    if not is_url:
+        return Path(os.path.normpath(Path(name).absolute()))
+    bucket, _, key = rest.partition("/")
+    if scheme != "s3" or not bucket:
+        raise ConfigError(f"{name} is neither a path nor s3://BUCKET/KEY. Download it and give its path.")
+    return S3Path(bucket, key.strip("/"))
+
+
+def relative(path: Place, folder: Place) -> str | None:
+    """The path below `folder`, or None if it is not there."""
+    prefix = str(folder).removesuffix("/") + "/"
+    return str(path).removeprefix(prefix) if str(path).startswith(prefix) else None
+
+
+def entry(file: Place) -> Entry:
+    if isinstance(file, S3Path):
+        head = file.head()
+        return Entry(file, head["ContentLength"], head["ETag"])
+    status = file.stat()
+    return Entry(file, status.st_size, str(status.st_mtime_ns))
+
+
+def listing(folder: Place) -> list[Entry]:
+    """Every file below the folder, by name. In S3 it takes a request per thousand."""
+    if isinstance(folder, S3Path):
+        items = folder.objects(deep=True)
+        found = [Entry(S3Path(folder.bucket, item["Key"]), item["Size"], item["ETag"]) for item in items]
+    else:
+        found = [entry(path) for path in folder.rglob("*") if path.is_file()]
+    return sorted(found, key=lambda item: str(item.path))
+
+
+def names(folder: Place) -> set[str]:
+    """Of the files right in the folder, which need not exist."""
+    if isinstance(folder, S3Path):
+        return {item["Key"].rpartition("/")[2] for item in folder.objects(deep=False)}
+    return {file.name for file in os.scandir(folder) if file.is_file()} if folder.is_dir() else set()
+
+
+def remove_tree(folder: Place) -> None:
+    if isinstance(folder, S3Path):
+        folder.remove_tree()
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def copy_tree(source: Place, target: Place) -> None:
+    with on_disk(source) as folder:
+        if isinstance(target, Path):
+            shutil.copytree(folder, target)
+            return
+        # Deepest first, so that a model's description arrives after its weights.
+        files = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda file: (-len(file.parts), file))
+        for file in files:
+            (target / file.relative_to(folder).as_posix()).upload(file)
+
+
+@contextmanager
+def on_disk(path: Place) -> Iterator[Path]:
+    """The file or folder itself, or for S3 a copy that lasts for the block. Memory maps outlive it."""
+    if isinstance(path, Path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
+        copy = Path(scratch, path.name or path.bucket)
+        for file in [path] if path.is_file() else [item.path for item in listing(path)]:
+            target = Path(os.path.normpath(copy / (relative(file, path) or "")))
+            if not target.is_relative_to(copy):
+                raise ConfigError(f"{file} has `..` in its name and cannot be copied. Rename it.")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("rb") as reader, target.open("wb") as writer:
+                shutil.copyfileobj(reader, writer, 2**20)
+        yield copy
+
+
+@contextmanager
+def filling(folder: Place) -> Iterator[Path]:
+    """A folder on disk to write to, whose files are in `folder` when the block has succeeded."""
+    if isinstance(folder, Path):
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
+        yield Path(scratch)
+        copy_tree(Path(scratch), folder)

@@ -1,0 +1,230 @@
+"""Objects in S3, behind the part of pathlib that propray uses. boto3 finds the endpoint and credentials."""
+
+import functools
+import io
+import posixpath
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from propray.errors import ConfigError, ProprayError
+
+_ATTEMPTS = 4
+# boto3 itself backs off from throttling and server errors, but not from these. A HEAD reply has no
+# body, so there an expired token is a bare 400.
+_CURED_BY_A_NEW_CLIENT = (
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "TokenRefreshRequired",
+    "400",
+    "ConditionalRequestConflict",
+)
+_DENIED = ("403", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken")
+
+
+@functools.cache
+def client() -> Any:
+    import boto3
+    from botocore.config import Config
+
+    config = Config(retries={"mode": "standard", "max_attempts": 6}, connect_timeout=10)
+    return boto3.Session().client("s3", config=config)
+
+
+@dataclass(frozen=True, order=True)
+class S3Path:
+    """An object, or the prefix that stands for a folder. `key` has no slash at either end."""
+
+    bucket: str
+    key: str
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}/{self.key}".removesuffix("/")
+
+    def __truediv__(self, name: str | PurePosixPath) -> "S3Path":
+        return S3Path(self.bucket, self._prefix + str(name))
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.key)
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.name).stem
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix
+
+    @property
+    def parent(self) -> "S3Path":
+        return S3Path(self.bucket, posixpath.dirname(self.key))
+
+    def with_name(self, name: str) -> "S3Path":
+        return self.parent / name
+
+    def with_suffix(self, suffix: str) -> "S3Path":
+        return self.with_name(self.stem + suffix)
+
+    def exists(self) -> bool:
+        return self.is_file() or self.is_dir()
+
+    def is_file(self) -> bool:
+        try:
+            return bool(self.key and self.head())
+        except FileNotFoundError:
+            return False
+
+    def is_dir(self) -> bool:
+        found = self.ask(lambda s3: s3.list_objects_v2(Bucket=self.bucket, Prefix=self._prefix, MaxKeys=1))
+        return bool(found.get("Contents"))
+
+    def head(self) -> dict[str, Any]:
+        return self.ask(lambda s3: s3.head_object(Bucket=self.bucket, Key=self.key))
+
+    def objects(self, *, deep: bool) -> Iterator[dict[str, Any]]:
+        """S3's description of each object in this folder, a thousand to a request."""
+        query = {"Bucket": self.bucket, "Prefix": self._prefix, **({} if deep else {"Delimiter": "/"})}
+        while True:
+            page = self.ask(lambda s3: s3.list_objects_v2(**query))
+            # Consoles make an empty object for each folder.
+            yield from (item for item in page.get("Contents", ()) if not item["Key"].endswith("/"))
+            if not page.get("IsTruncated"):
+                return
+            query["ContinuationToken"] = page["NextContinuationToken"]
+
+    def read_bytes(self) -> bytes:
+        with self.open("rb") as file:
+            return file.read()
+
+    def read_text(self, encoding: str) -> str:
+        return self.read_bytes().decode(encoding)
+
+    def open(self, mode: str) -> IO[bytes]:
+        assert mode == "rb", "Writes go through store.files.committing."
+        return io.BufferedReader(_Download(self), 2**18)
+
+    def upload(self, file: Path, *, first_wins: bool = False) -> None:
+        def send(s3: Any) -> None:
+            with file.open("rb") as body:
+                if first_wins:
+                    s3.put_object(Bucket=self.bucket, Key=self.key, Body=body, IfNoneMatch="*")
+                else:
+                    s3.upload_fileobj(body, self.bucket, self.key)
+
+        self.ask(send, harmless=("PreconditionFailed",))
+
+    def unlink(self, missing_ok: bool = True) -> None:
+        self.ask(lambda s3: s3.delete_object(Bucket=self.bucket, Key=self.key))
+
+    def remove_tree(self) -> None:
+        keys = [{"Key": item["Key"]} for item in self.objects(deep=True)]
+        for first in range(0, len(keys), 1000):
+            doomed = {"Objects": keys[first : first + 1000], "Quiet": True}
+            self.ask(lambda s3, doomed=doomed: s3.delete_objects(Bucket=self.bucket, Delete=doomed))  # type: ignore[misc]
+
+    def ask(self, request: Callable[[Any], Any], harmless: tuple[str, ...] = ()) -> Any:
+        """Make a request about this path. An error whose code is `harmless` gives None."""
+        from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                return request(client())
+            except NoCredentialsError:
+                raise ConfigError(
+                    f"{self}: there are no AWS credentials. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and "
+                    "AWS_SECRET_ACCESS_KEY, or use an instance role."
+                ) from None
+            except BotoCoreError as error:
+                raise ProprayError(f"{self}: {error}. Check the network and AWS_ENDPOINT_URL.") from None
+            except ClientError as error:
+                code = error.response["Error"].get("Code")
+                if code in harmless:
+                    return None
+                if code not in _CURED_BY_A_NEW_CLIENT or attempt == _ATTEMPTS:
+                    raise self._explained(code, error) from None
+                # A new session reads the credentials again, which something else may have renewed.
+                client.cache_clear()
+                time.sleep(attempt - 1)
+
+    def _explained(self, code: str, error: Exception) -> Exception:
+        if code in ("404", "NoSuchKey"):
+            return FileNotFoundError(f"{self} does not exist")
+        if code == "NoSuchBucket":
+            return ConfigError(f"{self}: there is no bucket {self.bucket}. Create it, or check its name.")
+        if code in _DENIED:
+            return ConfigError(f"{self}: S3 refused the request ({code}). Check the credentials and policy.")
+        if code == "PreconditionFailed":
+            return ProprayError(f"{self} changed while it was being read. Run again.")
+        return ProprayError(f"{self}: {error}. Running again resumes.")
+
+    @property
+    def _prefix(self) -> str:
+        return f"{self.key}/" if self.key else ""
+
+
+class _Download(io.RawIOBase):
+    """Streams one version of an object. After a seek or a broken connection it asks for the rest."""
+
+    def __init__(self, path: S3Path) -> None:
+        self._path = path
+        self._position = 0
+        self._body: Any = None
+        head = path.head()
+        self._size, self._version = head["ContentLength"], head["ETag"]
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position != self._position:
+            self._hang_up()
+            self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        from botocore.exceptions import BotoCoreError
+        from urllib3.exceptions import HTTPError
+
+        path = self._path
+        if self._position >= self._size:
+            return 0
+        query = {"Bucket": path.bucket, "Key": path.key, "IfMatch": self._version}
+        for _ in range(_ATTEMPTS):
+            self._body = self._body or path.ask(
+                lambda s3: s3.get_object(**query, Range=f"bytes={self._position}-")["Body"]
+            )
+            try:
+                data = self._body.read(len(buffer))
+            except (BotoCoreError, HTTPError, OSError):
+                data = b""
+            if data:
+                buffer[: len(data)] = data
+                self._position += len(data)
+                return len(data)
+            self._hang_up()
+        raise ProprayError(f"{path}: the connection keeps breaking. Running again resumes.")
+
+    def close(self) -> None:
+        self._hang_up()
+        super().close()
+
+    def _hang_up(self) -> None:
+        if self._body is not None:
+            self._body.close()
+        self._body = None
+
+
+def arrow_file_system() -> Any:
+    """For libraries that take one. A bare `S3FileSystem()` would ignore a custom endpoint."""
+    from pyarrow.fs import S3FileSystem
+
+    settings = client().meta
+    custom = None if settings.endpoint_url.endswith(".amazonaws.com") else settings.endpoint_url
+    return S3FileSystem(endpoint_override=custom, region=settings.region_name)
