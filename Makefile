@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install demo test lint keys
+.PHONY: install demo test soak seaweedfs lint keys
 
 install: .venv/installed
 
@@ -14,7 +15,16 @@ demo: install
 	$(BIN)/propray run quickstart
 
 test: install
+	@command -v weed >/dev/null || echo 'The S3 tests skip without SeaweedFS. `make seaweedfs` installs it.'
 	tests/offline $(BIN)/pytest $(ARGS)
+
+soak: install
+	tests/offline $(BIN)/pytest tests/soak -v $(ARGS)
+
+seaweedfs: .tools/bin/weed
+
+.tools/bin/weed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge seaweedfs
 
 lint: install
 	$(BIN)/ruff check .

@@ -13,22 +13,27 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def tree_kilobytes(pid: int) -> int:
-    total = 0
-    # A process may end while it is being read.
+def tree(pid: int) -> list[int]:
+    """The process and all below it. Any of them may end at any moment."""
+    found = [pid]
+    with suppress(OSError):
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            found += [below for child in children.read_text().split() for below in tree(int(child))]
+    return found
+
+
+def kilobytes(pid: int) -> int:
     with suppress(OSError):
         lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-        total += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(tree_kilobytes(int(child)) for child in children.read_text().split())
-    return total
+        return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+    return 0
 
 
 def main() -> None:
     started, peak = time.monotonic(), 0
     with subprocess.Popen(sys.argv[1:]) as process:
         while process.returncode is None:
-            peak = max(peak, tree_kilobytes(process.pid))
+            peak = max(peak, sum(map(kilobytes, tree(process.pid))))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(5)
     print(f"{time.monotonic() - started:.0f} s, peak {peak * 1024 / 1e9:.1f} GB", file=sys.stderr)

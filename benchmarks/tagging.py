@@ -1,97 +1,161 @@
-"""Tagging speed against the transformers pipeline, on the same sentences, encoder and cores.
+"""`propray tag` against what one would otherwise write, on the same sentences, encoder and CPU cores.
 
-    python benchmarks/tagging.py data/ptc/dev-articles
+    python benchmarks/tagging.py data/ptc/train-articles
 
-Rates run from strings to spans and leave loading out. The contenders take turns, and each one's best
-round counts, so that a busy moment on the machine cannot favour one. Heads are untrained, and both are
-biased to mark little, as trained ones do.
+The baseline is Ray Data with the transformers pipeline in fp32, one actor per core, at its best batch size.
+A rate runs from the first batch's start to the last one's end, and the rest of the wall time is start-up.
+Faster contenders tag the sentences several times over. Heads are untrained, which costs the same.
 """
 
 import argparse
-import random
+import os
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
+from material import OUTSIDE_BIAS, flops_per_sentence, matmul_ceiling, real_sentences, save_untrained
 from transformers import AutoModelForTokenClassification, pipeline
 
 import propray
-from propray import formats
-from propray.api import source_of
-from propray.corpus.units import cut
-from propray.inference.model import save_model
-from propray.inference.precision import best_precision, default_device
-from propray.nn.encoders import load_encoder, load_tokenizer, quiet
-from propray.tasks import TASKS
+from propray.backends.ray_session import RaySession
+from propray.inference.precision import best_precision
+from propray.inference.shards import read_totals
+from propray.nn.encoders import load_config, load_encoder, load_tokenizer, quiet
 
-OUTSIDE_BIAS = 1.0
-
-
-def save_untrained(encoder: str, folder: Path) -> None:
-    settings = TASKS["tagging"].settings_for(propray.Recipe(), [])
-    task = TASKS["tagging"](load_tokenizer(encoder), settings)
-    network: Any = task.network(load_encoder(encoder), 0.0)
-    network.projection.bias.data[0] += OUTSIDE_BIAS
-    save_model(folder, "tagging", task, network, {"encoder": encoder})
+CORES = len(os.sched_getaffinity(0))
+Timing = tuple[float, float]
+"""Sentences a second, and seconds of start-up."""
 
 
-def contenders(encoder: str, folder: Path) -> dict[str, Callable[[list[str]], object]]:
+def classifier(encoder: str) -> Any:
     with quiet():
         model = AutoModelForTokenClassification.from_pretrained(
             encoder, id2label={0: "O", 1: "B-X", 2: "I-X"}
         )
     model.classifier.bias.data[0] += OUTSIDE_BIAS
-    device = default_device()
-    tagger = pipeline(
-        "token-classification",
-        model=model,
-        tokenizer=load_tokenizer(encoder),
-        aggregation_strategy="simple",
-        device=device,
+    return model.eval()
+
+
+class PipelineActor:
+    def __init__(self, encoder: str, batch_size: int) -> None:
+        torch.set_num_threads(1)
+        self.batch_size = batch_size
+        self.tagger = pipeline(
+            "token-classification",
+            model=classifier(encoder),
+            tokenizer=load_tokenizer(encoder),
+            aggregation_strategy="simple",
+            device="cpu",
+        )
+
+    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
+        started = time.time()
+        found = self.tagger(list(batch["text"]), batch_size=self.batch_size)
+        return {"spans": [sum(map(len, found))], "started": [started], "ended": [time.time()]}
+
+
+def best_batch_size(encoder: str, sentences: list[str]) -> int:
+    actor, seconds = PipelineActor(encoder, 1), {}
+    actor({"text": sentences[:8]})
+    for actor.batch_size in (1, 2, 4, 8, 32):
+        timing = actor({"text": sentences[:96]})
+        seconds[actor.batch_size] = timing["ended"][0] - timing["started"][0]
+    torch.set_num_threads(CORES)
+    return min(seconds, key=seconds.__getitem__)
+
+
+def pipeline_on_ray(encoder: str, batch_size: int, sentences: list[str]) -> Timing:
+    import ray.data
+
+    ray.data.DataContext.get_current().enable_progress_bars = False
+    started = time.time()
+    rows = ray.data.from_items(
+        [{"text": text} for text in sentences], override_num_blocks=len(sentences) // 64
     )
-    save_untrained(encoder, folder)
-    precisions = dict.fromkeys(["fp32", best_precision(), *(["int8"] if device.type == "cpu" else [])])
-    return {
-        "pipeline, fp32": tagger,
-        "pipeline, fp32, batches of 8": lambda texts: tagger(texts, batch_size=8),
-        **{f"propray, {name}": propray.load(folder, precision=name).predict for name in precisions},
-    }
+    batches = rows.map_batches(
+        PipelineActor,
+        fn_constructor_args=(encoder, batch_size),
+        batch_size=64,
+        compute=ray.data.ActorPoolStrategy(size=CORES),
+        num_cpus=1,
+    ).take_all()
+    busy = max(batch["ended"] for batch in batches) - min(batch["started"] for batch in batches)
+    return len(sentences) / busy, time.time() - started - busy
+
+
+@torch.inference_mode()
+def hand_written(encoder: str, sentences: list[str]) -> Timing:
+    """Sorted batches of 32 in bf16 on all cores, to the offsets of the tokens marked."""
+    loading = time.time()
+    model, tokenizer = classifier(encoder).bfloat16(), load_tokenizer(encoder)
+    started = time.time()
+    encoded = tokenizer(sentences, return_offsets_mapping=True, truncation=True)
+    order = sorted(range(len(sentences)), key=lambda index: len(encoded["input_ids"][index]))
+    marked = {}
+    for first in range(0, len(order), 32):
+        rows = order[first : first + 32]
+        batch = tokenizer.pad({"input_ids": [encoded["input_ids"][row] for row in rows]}, return_tensors="pt")
+        for row, tags in zip(rows, model(**batch).logits.argmax(2).tolist(), strict=True):
+            marked[row] = [
+                span for span, tag in zip(encoded["offset_mapping"][row], tags, strict=False) if tag
+            ]
+    return len(marked) / (time.time() - started), started - loading
+
+
+def propray_tag(model: Path, precision: str, sentences: list[str], workers: int | None = None) -> Timing:
+    with tempfile.TemporaryDirectory() as folder:
+        pq.write_table(pa.table({"text": sentences}), f"{folder}/in.parquet")
+        started = time.time()
+        propray.tag(
+            f"{folder}/in.parquet", f"{folder}/out", model=model, precision=precision, workers=workers
+        )
+        wall = time.time() - started
+        ends = {shard: shard.stat().st_mtime for shard in Path(folder).glob("out/*.parquet")}
+        busy = max(ends.values()) - min(end - read_totals(shard).seconds for shard, end in ends.items())
+    return len(sentences) / busy, wall - busy
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("text", help="real text in any format that propray reads")
     parser.add_argument("--encoder", default="FacebookAI/roberta-base")
-    parser.add_argument("--sentences", type=int, default=500)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--student", default="sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--sentences", type=int, default=2000, help="per core")
     arguments = parser.parse_args()
-
-    records = formats.read_labelled(source_of(arguments.text))
-    sentences = [unit.text for record in records for unit in cut(record, "sentence")]
-    sentences = random.Random(0).sample(sentences, min(arguments.sentences, len(sentences)))
+    encoder, sentences = arguments.encoder, real_sentences(arguments.text, arguments.sentences * CORES)
     torch.manual_seed(0)
-    rates: dict[str, float] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        taggers = contenders(arguments.encoder, Path(folder))
-        for tagger in taggers.values():
-            tagger(sentences[:16])
-        for _ in range(arguments.rounds):
-            for name, tagger in taggers.items():
-                started = time.perf_counter()
-                tagger(sentences)
-                rates[name] = max(rates.get(name, 0), len(sentences) / (time.perf_counter() - started))
+    ceiling = matmul_ceiling(torch.bfloat16, torch.device("cpu"))
+    flops = flops_per_sentence(load_config(encoder, None), load_tokenizer(encoder), sentences)
+    batch_size = best_batch_size(encoder, sentences)
+    print(f"{encoder}, {len(sentences):,} sentences of {flops / 1e9:.2f} GFLOP, {CORES} cores")
+    print(f"`auto` is {best_precision()} here. The bf16 ceiling is {ceiling / 1e9:.0f} GFLOP/s.\n")
 
-    threads = torch.get_num_threads()
-    baseline = max(rate for name, rate in rates.items() if name.startswith("pipeline"))
-    print(f"{arguments.encoder}, {len(sentences)} sentences, {default_device()}, {threads} threads")
-    print(f"`auto` is {best_precision()} here. Ratios are to the faster pipeline.")
-    for name, rate in rates.items():
-        print(f"{name:30}{rate:9.1f} sentences/s{rate / baseline:7.2f} times")
+    with tempfile.TemporaryDirectory() as scratch, RaySession(Path(scratch, "ray.log")) as session:
+        session.connect()
+        model, student = (
+            save_untrained(load_encoder(name), load_tokenizer(name), Path(scratch, role))
+            for role, name in (("model", encoder), ("student", arguments.student))
+        )
+        contenders = {
+            f"Ray Data and pipeline, batch {batch_size}": lambda: pipeline_on_ray(
+                encoder, batch_size, sentences
+            ),
+            "hand-written loop, bf16": lambda: hand_written(encoder, sentences),
+            "propray, bf16": lambda: propray_tag(model, "bf16", sentences),
+            "propray, int8": lambda: propray_tag(model, "int8", sentences * 2),
+            "propray, student in bf16": lambda: propray_tag(student, "bf16", sentences * 6),
+            "propray, student in int8": lambda: propray_tag(student, "int8", sentences * 6),
+        }
+        baseline = 0.0
+        for name, contender in contenders.items():
+            rate, start_up = contender()
+            baseline = baseline or rate
+            share = f", {rate * flops / ceiling:.0%} of the ceiling" if name.endswith(", bf16") else ""
+            print(f"{name:34}{rate:8.1f}/s{rate / baseline:7.2f} times, start-up {start_up:.0f} s{share}")
 
 
 if __name__ == "__main__":

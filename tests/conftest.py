@@ -1,4 +1,8 @@
 import os
+import socket
+
+with socket.create_server(("127.0.0.1", 0)) as _probe:
+    _S3_PORT = _probe.getsockname()[1]
 
 # Before anything imports the libraries that read them.
 os.environ.update(
@@ -7,11 +11,22 @@ os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true",
     MLFLOW_MODEL_CATALOG_URI="",
     AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="test",
+    AWS_SECRET_ACCESS_KEY="testsecret",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ENDPOINT_URL=f"http://127.0.0.1:{_S3_PORT}",
 )
-os.environ.pop("MLFLOW_TRACKING_URI", None)
-os.environ.pop("RAY_ADDRESS", None)
+for _name in (
+    "MLFLOW_TRACKING_URI",
+    "RAY_ADDRESS",
+    "AWS_PROFILE",
+    "AWS_SESSION_TOKEN",
+    "AWS_ENDPOINT_URL_S3",
+):
+    os.environ.pop(_name, None)
 
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -19,7 +34,9 @@ from hypothesis import settings
 
 import propray
 from propray import cli
-from tests import toy
+from propray.backends.local import LocalBackend
+from propray.paths import S3Path
+from tests import seaweed, toy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -72,3 +89,31 @@ def real_data():
     if not os.environ.get("PROPRAY_DATA"):
         pytest.skip("PROPRAY_DATA does not name the real data")
     return Path(os.environ["PROPRAY_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def bucket(tmp_path_factory):
+    with seaweed.serving(tmp_path_factory.mktemp("s3"), _S3_PORT) as name:
+        yield name
+
+
+@pytest.fixture
+def s3(bucket):
+    """An empty folder in a real S3 server."""
+    return S3Path(bucket, uuid.uuid4().hex)
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """The trainings and shards that reach the backend."""
+    seen = {"trainings": [], "shards": []}
+    train, tag = LocalBackend.train, LocalBackend.tag
+    monkeypatch.setattr(
+        LocalBackend, "train", lambda self, job: seen["trainings"].append(job) or train(self, job)
+    )
+    monkeypatch.setattr(
+        LocalBackend,
+        "tag",
+        lambda self, job, shards, n: seen["shards"].extend(shards) or tag(self, job, shards, n),
+    )
+    return seen

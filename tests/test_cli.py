@@ -47,6 +47,14 @@ def test_check_warns_when_silver_would_go_unread(command, toy_recipe):
     assert code == 0 and "tags 100 units but trains on only about 16" in out
 
 
+def test_check_estimates_what_the_run_then_does(command, toy_recipe, toy_result):
+    checked = json.loads(command("check", toy_recipe, "--json")[1])
+    assert (checked["pool"]["rows"], checked["pool"]["units"]) == (80, toy_result.pool["units"])
+    assert [entry["steps"] for entry in checked["iterations"]] == [60, 60, 60]
+    assert checked["pool"]["tokens"] > checked["pool"]["units"] and checked["seconds"] > 0
+    assert "GB in the store" in command("check", toy_recipe)[1]
+
+
 def test_check_counts_data_and_prints_labels_as_text(command, tmp_path):
     toy.write_jsonl(
         tmp_path / "a.jsonl", [{"text": "One. Two.", "spans": [[0, 3, "[bold]x[/red]"]]}, {"text": "Three."}]

@@ -4,13 +4,13 @@ import json
 import random
 import string
 
-import pyarrow.parquet as pq
 import torch
 from safetensors.torch import load_file
 from tokenizers.pre_tokenizers import ByteLevel
 from transformers import AutoConfig, AutoModel, BertTokenizer, RobertaTokenizer, XLMRobertaTokenizer
 
-from propray import Record, Span
+from propray import Record, Span, paths
+from propray.formats import parquet
 
 KINDS = ("bert", "roberta", "xlm-roberta")
 PLAIN = ["the", "town", "met", "on", "monday", "and", "voted", "for", "a", "new", "road", "school"]
@@ -118,4 +118,8 @@ def marked(record):
 
 def rows_in(folder):
     """What a plain glob of `tag`'s output gives."""
-    return [row for file in sorted(folder.glob("*.parquet")) for row in pq.read_table(file).to_pylist()]
+    return [row for name in shards_in(folder) for row in parquet.table(folder / name).to_pylist()]
+
+
+def shards_in(folder):
+    return sorted(name for name in paths.names(folder) if name.endswith(".parquet"))

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 
 import propray
@@ -86,6 +87,33 @@ def test_lower_precisions_find_the_same_spans(toy_result, model, precision):
         )["f1"]
         > 0.99
     )
+
+
+def test_running_out_of_memory_halves_the_batches(toy_result, model):
+    texts = [record.text for record in toy.documents(30, 9)]
+    small = propray.load(toy_result.model)
+    limit, sizes = 100, []
+
+    def allocate(network, arguments, inputs):
+        sizes.append(inputs["input_ids"].numel())
+        if sizes[-1] > limit:
+            raise torch.OutOfMemoryError
+
+    small._network.register_forward_pre_hook(allocate, with_kwargs=True)
+    assert list(map(toy.marked, small.predict(texts))) == list(map(toy.marked, model.predict(texts)))
+    assert 0 < sum(size > limit for size in sizes) <= 9
+    limit = 1
+    with pytest.raises(propray.ProprayError, match="out of memory on a single text"):
+        small.predict(texts)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(("precision", "rows"), [("fp32", 0), ("bf16", 0), ("fp16", 0), ("bf16", 10**9)])
+def test_a_gpu_finds_the_spans_that_a_cpu_does(toy_result, precision, rows):
+    gold = toy.documents(200, 9)
+    on_gpu = propray.Model(toy_result.model, precision, "cuda", expected_rows=rows).predict(gold)
+    on_cpu = propray.load(toy_result.model, precision="fp32", device="cpu").predict(gold)
+    assert propray.evaluate(on_gpu, on_cpu)["f1"] > 0.99
 
 
 def test_batches_are_sorted_and_stay_under_the_token_budget():

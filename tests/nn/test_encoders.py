@@ -1,3 +1,4 @@
+import copy
 import platform
 import shutil
 
@@ -6,8 +7,10 @@ import torch
 from safetensors.torch import load_file
 
 from propray import ConfigError
+from propray.inference.precision import for_inference
 from propray.nn.encoders import load_encoder
 from propray.nn.int8 import Int8Linear
+from tests import toy
 
 
 def test_both_dropouts_reach_the_encoder(encoders):
@@ -21,6 +24,23 @@ def test_pickled_weights_are_refused(encoders, tmp_path):
     (folder / "model.safetensors").unlink()
     with pytest.raises(ConfigError, match="safetensors"):
         load_encoder(str(folder))
+
+
+@pytest.mark.parametrize("kind", toy.KINDS)
+def test_the_fused_encoder_computes_what_the_original_does(encoders, kind):
+    encoder = load_encoder(str(encoders[kind])).eval()
+    for parameter in encoder.parameters():
+        torch.nn.init.normal_(parameter, std=0.3)
+    mask = torch.arange(9) < torch.tensor([[9], [4], [1]])
+    inputs = {"input_ids": torch.randint(5, 30, (3, 9)).masked_fill(~mask, encoder.config.pad_token_id)}
+    inputs["attention_mask"] = mask.long()
+    with torch.no_grad():
+        wanted = encoder(**inputs).last_hidden_state[mask]
+        for precision, tolerance in (("fp32", 1e-5), ("bf16", 0.03), ("int8", 0.06)):
+            if precision != "int8" or platform.machine() == "x86_64":
+                fused = for_inference(copy.deepcopy(encoder), precision, torch.device("cpu"), 0)
+                assert type(fused) is not type(encoder)
+                assert (fused(**inputs).last_hidden_state[mask] - wanted).norm() < tolerance * wanted.norm()
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="int8 needs x86-64")

@@ -1,0 +1,88 @@
+"""Kills the driver or a worker of `propray tag` at seeded random moments, and runs it again."""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from propray import paths
+from tests import toy
+from tests.cluster.conftest import cluster  # noqa: F401
+
+SHARDS = 70
+
+
+@pytest.fixture(scope="module")
+def start(toy_result, tmp_path_factory):
+    import ray
+
+    rows = [{"id": record.id, "text": record.text} for record in toy.documents(100 * SHARDS, 5)]
+    source = toy.write_jsonl(tmp_path_factory.mktemp("soak") / "in.jsonl", [*rows, {"text": None}])
+    environment = os.environ | {"RAY_ADDRESS": ray.get_runtime_context().gcs_address}
+
+    def start(output, folder, workers):
+        command = [
+            sys.executable,
+            Path(__file__).with_name("driver.py"),
+            folder / "begun",
+            "tag",
+            source,
+            output,
+        ]
+        command += ["--model", toy_result.model, "--workers", workers, "--precision", "fp32"]
+        return subprocess.Popen(list(map(str, command)), cwd=folder, env=environment, stdout=subprocess.PIPE)
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def clean(start, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clean")
+    assert start(folder / "out", folder, 2).wait() == 0
+    return toy.rows_in(folder / "out")
+
+
+def wait_for(condition, process):
+    while not (found := condition()):
+        assert process.poll() is None, "the job ended before the moment came"
+        time.sleep(0.005)
+    return found
+
+
+def workers():
+    from ray.util.state import list_actors
+
+    return [
+        actor.pid
+        for actor in list_actors(filters=[("state", "=", "ALIVE")])
+        if "_TagActor" in actor.class_name
+    ]
+
+
+@pytest.mark.parametrize("where", ["disk", "s3"])
+@pytest.mark.parametrize("seed", range(20))
+def test_a_kill_loses_no_row_doubles_none_and_redoes_no_shard(start, clean, request, tmp_path, where, seed):
+    rng = random.Random(f"{where} {seed}")
+    output = request.getfixturevalue("s3") if where == "s3" else tmp_path / "out"
+    begun = tmp_path / "begun"
+    begun.touch()
+    driver = start(output, tmp_path, 2)
+    victim = driver.pid if seed % 2 else rng.choice(wait_for(workers, driver))
+    # One kill in five comes while the input is being cut.
+    folder, count = (output / "_spool" if seed % 10 in (1, 3) else output), rng.randint(1, SHARDS - 20)
+    wait_for(lambda: len(paths.names(folder)) >= count, driver)
+    time.sleep(rng.uniform(0, 0.05))
+    os.kill(victim, signal.SIGKILL)
+    finished, position = toy.shards_in(output), len(begun.read_text())
+    assert driver.wait(300) == (-signal.SIGKILL if seed % 2 else 0)
+
+    again = start(output, tmp_path, rng.choice([1, 2]))
+    totals = again.communicate(timeout=300)[0].decode()
+    assert again.returncode == 0 and f"{100 * SHARDS:,} rows" in totals and "1 bad rows" in totals
+    assert toy.rows_in(output) == clean
+    assert len(finished) < SHARDS and not set(finished) & set(begun.read_text()[position:].split())
