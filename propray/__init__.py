@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from propray.errors import ConfigError, DataError, ProprayError
 
 if TYPE_CHECKING:
-    from propray.api import evaluate, load, run, tag
+    from propray.api import evaluate, load, run, sweep, tag
     from propray.controller.result import Result
     from propray.inference.model import Model
     from propray.recipe.schema import Recipe
@@ -24,6 +24,7 @@ __all__ = [
     "evaluate",
     "load",
     "run",
+    "sweep",
     "tag",
 ]
 
@@ -34,7 +35,7 @@ _HOMES = {
     "Record": "records",
     "Result": "controller.result",
     "Span": "records",
-    **dict.fromkeys(("evaluate", "load", "run", "tag"), "api"),
+    **dict.fromkeys(("evaluate", "load", "run", "sweep", "tag"), "api"),
 }
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +10,11 @@ from pydantic import ValidationError
 
 from propray import display, formats, metrics, progress, tracking
 from propray.controller.plan import make_plan, warnings_of
-from propray.controller.result import Result, check_output
+from propray.controller.result import Result, check_output, check_sweep_output
 from propray.errors import ConfigError, DataError
 from propray.inference.folder import find_model
-from propray.paths import place
+from propray.paths import Place, place
+from propray.recipe.cells import cells_of
 from propray.recipe.loading import load_recipe
 from propray.recipe.schema import Data, Recipe, Source, Tag
 from propray.records import Record
@@ -45,7 +46,47 @@ def run(
             progress.note(display.pool(plan.pool.report))
         for warning in warnings_of(plan):
             progress.warn(warning)
-        return execute(plan, backend, folder, functools.partial(tracking.following, loaded))
+        result = execute(plan, backend, folder, functools.partial(tracking.following, loaded))
+    report(folder)
+    return result
+
+
+def sweep(
+    recipe: PathLike | Recipe,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    output: PathLike | None = None,
+    parallel: int | None = None,
+    dry_run: bool = False,
+) -> dict[str, Any]:
+    """Run a recipe for every combination in `grid`, or resume that, and report on it in `output`.
+
+    Returns what `sweep.json` holds: the `verdict`, the `settings` and the `cells`, of which a failed one has
+    an `error`. With `dry_run` it gives the `cells`, and the `trainings` and `tagging_passes` still to do.
+    """
+    loaded = load_recipe(recipe if isinstance(recipe, Recipe) else os.fspath(recipe), overrides)
+    cells = cells_of(loaded, grid or {}, list(overrides or ()))
+    if parallel is not None and parallel < 1:
+        raise ConfigError(f"parallel is {parallel}. Give 1 or more.")
+    folder = place(output or Path("runs", f"{loaded.name}-sweep"))
+    check_sweep_output(folder, [cell.name for cell in cells])
+    from propray.backends import open_backend
+    from propray.controller import sweep as sweeps
+
+    plan = sweeps.plan_sweep(loaded, cells)
+    with open_backend(loaded.backend, folder / "ray.log") as backend:
+        if dry_run:
+            return sweeps.dry_run(plan, backend)
+        follow = functools.partial(tracking.following, loaded)
+        return sweeps.execute_sweep(plan, backend, parallel, folder, follow, report)
+
+
+def report(folder: PathLike | Place) -> dict[str, Any]:
+    """Write `report.html` and `report.csv` in a run's or a sweep's output, and give the verdict."""
+    from propray.analysis.report import write_report
+
+    return write_report(place(folder))
 
 
 def load(folder: PathLike, *, precision: str = "auto", device: str | None = None) -> "Model":

@@ -13,6 +13,7 @@ from propray.controller.check import check_recipe, describe
 from propray.errors import ConfigError, DataError, ProprayError, suggest
 from propray.formats import fetch as downloads
 from propray.paths import place
+from propray.recipe.cells import parse_grid
 from propray.recipe.copying import copy_built_in
 from propray.recipe.loading import built_in, load_recipe, parse_overrides
 from propray.store.runs import read_runs, summarise_run
@@ -24,7 +25,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+analyze = typer.Typer(help="Study finished results.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(analyze, name="analyze")
 
+Output = Annotated[str, typer.Argument(metavar="DIR", help="The output folder of a run or a sweep.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key.")]
 Format = Annotated[
@@ -45,6 +49,44 @@ def run(
 ) -> None:
     """Train a teacher and its students. Running again resumes."""
     _show(api.run(recipe, parse_overrides(assignments or []), output=output).to_dict(), display.run, as_json)
+
+
+@app.command()
+def sweep(
+    recipe: Annotated[str, typer.Argument(help="A YAML file, or a built-in name.")],
+    grid: Annotated[list[str] | None, typer.Option(metavar="KEY=V1,V2", help="Try each value.")] = None,
+    assignments: Set = None,
+    parallel: Annotated[int | None, typer.Option(min=1, help="Stages at once. Default: what fits.")] = None,
+    output: Annotated[
+        str | None, typer.Option(help="For cells and report. Default: runs/NAME-sweep.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the cells and the work left.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run a recipe over a grid, with controls, and say whether the silver helped. Running again resumes."""
+    overrides = parse_overrides(assignments or [])
+    result = api.sweep(
+        recipe, parse_grid(grid or []), overrides, output=output, parallel=parallel, dry_run=dry_run
+    )
+    _show(result, display.dry_run if dry_run else display.sweep, as_json)
+    if failed := sum(bool(cell.get("error")) for cell in result["cells"]):
+        raise ProprayError(
+            f"{failed} of {len(result['cells'])} cells failed. Running again retries only those."
+        )
+
+
+@app.command()
+def report(folder: Output, as_json: Json = False) -> None:
+    """Write the report of a run or a sweep again."""
+    _show(api.report(folder), display.report, as_json)
+
+
+@analyze.command()
+def significance(folder: Output, as_json: Json = False) -> None:
+    """Spearman, Kruskal-Wallis and Bartlett tests of everything that a sweep varied."""
+    from propray.analysis.significance import significance_of
+
+    _show(significance_of(place(folder)), display.significance, as_json)
 
 
 @app.command()
@@ -180,7 +222,9 @@ def status(
 ) -> None:
     """Show which runs are running, stopped, failed or finished."""
     runs = [summarise_run(state) for state in read_runs(place(store))]
-    chosen = [run for run in runs if name is None or name.replace("/", "-") in (run["name"], run["id"])]
+    named = {run["id"] for run in runs if name and name.replace("/", "-") in (run["name"], run["id"])}
+    # A sweep's cells are listed only when it is named.
+    chosen = [run for run in runs if (named & {run["id"], run["part_of"]} if name else not run["part_of"])]
     if name and not chosen:
         hint = suggest(name, {run["name"] for run in runs}) if runs else "Name another store with --store."
         raise ConfigError(f"There is no run {name} in {store}. {hint}")

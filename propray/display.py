@@ -1,6 +1,7 @@
 """Results as people read them, on stdout."""
 
 import os
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -14,12 +15,16 @@ def run(result: Figures) -> str:
     metric = result["dev"]["metric"]
     tested = result["test"] is not None
     rows = []
-    for entry in result["iterations"]:
+    models = {}
+    for number, entry in enumerate(result["iterations"]):
+        models[_model_name(number) + " *" * (number == result["best_iteration"])] = entry
+        if entry["control"]:
+            models[f"control {number}"] = entry["control"]
+    for name, entry in models.items():
         drawn, silver, scores = entry["training"]["drawn"], entry["silver"], entry["test"] or entry["dev"]
         rows.append(
             [
-                _model_name(entry["iteration"])
-                + (" *" if entry["iteration"] == result["best_iteration"] else ""),
+                name,
                 f"{drawn['gold']:,}",
                 f"{drawn['silver']:,}",
                 f"{silver['marked']:.1%}" if silver else "-",
@@ -42,9 +47,59 @@ def run(result: Figures) -> str:
     if result["dev_selected"]:
         lines.append("The test score is dev-selected: test documents also picked the model.")
     lines.append(f"Model:  {_short(result['model'])}")
-    if result["mlflow"]:
-        lines.append(f"MLflow: {how_to_open(result['mlflow'])}")
-    return "\n".join(lines)
+    lines.append(f"Report: {_short(result['model']).removesuffix('model')}report.html")
+    return "\n".join([*lines, *_mlflow(result)])
+
+
+def sweep(result: Figures) -> str:
+    failures = [f"{cell['name']} failed: {cell['error']}" for cell in result["cells"] if cell["error"]]
+    return "\n".join([*failures, report(result), *_mlflow(result)])
+
+
+def report(result: Figures) -> str:
+    """Scores are in points, as the report's are."""
+    rows = [
+        [
+            row["label"],
+            str(row["seeds"]),
+            f"{100 * row['dev']:.2f}",
+            "-" if row["test"] is None else f"{100 * row['test']:.2f}",
+            row["against"] or "-",
+            "-" if row["gain"] is None else f"{100 * row['gain']:+.2f}",
+            "-" if row["low"] is None else f"{100 * row['low']:+.2f} to {100 * row['high']:+.2f}",
+        ]
+        for row in result["settings"]
+    ]
+    table = _table(["setting", "seeds", "dev F1", "test F1", "against", "gain", "95% interval"], rows)
+    sentence = textwrap.fill(result["verdict"]["sentence"], 100, break_on_hyphens=False)
+    return f"{table}\n\n{sentence}\n\nReport: {_short(result['files'][0])}"
+
+
+def dry_run(result: Figures) -> str:
+    rows = [[cell["name"], str(cell["trainings"]), str(cell["tagging_passes"])] for cell in result["cells"]]
+    return (
+        f"{_table(['cell', 'trainings', 'tagging passes'], rows)}\n\n{len(rows)} cells. With shared work "
+        f"counted once, {result['trainings']} trainings and {result['tagging_passes']} tagging passes remain."
+    )
+
+
+def significance(result: Figures) -> str:
+    names = ("spearman_rho", "spearman_p", "kruskal_p", "bartlett_p")
+    rows = [
+        [
+            f"{test['factor']} ({', '.join(test['values'])})",
+            test["among"],
+            str(test["models"]),
+            *("-" if test[n] is None else f"{test[n]:.3g}" for n in names),
+        ]
+        for test in result["tests"]
+    ]
+    header = ["factor", "among", "models", "Spearman's rho", "p", "Kruskal-Wallis p", "Bartlett p"]
+    return "\n\n".join([*([_table(header, rows)] if rows else []), textwrap.fill(result["note"], 100)])
+
+
+def _mlflow(result: Figures) -> list[str]:
+    return [f"MLflow: {how_to_open(result['mlflow'])}"] if result["mlflow"] else []
 
 
 def pool(report: Figures) -> str:
@@ -134,7 +189,7 @@ def status(figures: Figures) -> str:
         [
             run["id"],
             run["status"],
-            f"{run['models_done']}/{run['models']}",
+            f"{run['done']}/{run['total']} {run['unit']}",
             "-" if run["dev_f1"] is None else f"{run['dev_f1']:.4f}",
             datetime.fromtimestamp(run["updated"]).strftime("%Y-%m-%d %H:%M"),
             _short(run["output"]),
@@ -144,7 +199,7 @@ def status(figures: Figures) -> str:
     if not rows:
         return f"No runs in {_short(figures['store'])}."
     notes = [f"{run['id']}: {run['detail']}" for run in figures["runs"] if run["detail"]]
-    return "\n".join([_table(["run", "status", "models", "best dev F1", "updated", "output"], rows), *notes])
+    return "\n".join([_table(["run", "status", "done", "best dev F1", "updated", "output"], rows), *notes])
 
 
 def _splits(splits: Mapping[str, Figures], unit: str) -> str:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich.console import Console
@@ -17,12 +18,33 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 _SECONDS_BETWEEN_LINES = 30
 
 
+_label = ContextVar("label", default="")
+_bars = Progress(
+    TextColumn("{task.description}", markup=False),
+    BarColumn(),
+    TextColumn("{task.fields[state]}", markup=False),
+    console=console,
+    transient=True,
+)
+_bars_lock = threading.Lock()
+
+
 def note(message: str) -> None:
-    console.print(message)
+    console.print(_label.get() + message)
 
 
 def warn(message: str) -> None:
-    console.print(f"Warning: {message}", style="yellow")
+    console.print(f"Warning: {_label.get()}{message}", style="yellow")
+
+
+@contextmanager
+def labelled(label: str) -> Iterator[None]:
+    """Start this thread's notes and bars with `label`."""
+    token = _label.set(f"[{label}] ")
+    try:
+        yield
+    finally:
+        _label.reset(token)
 
 
 @contextmanager
@@ -32,15 +54,11 @@ def bar(title: str, total: int | None, unit: str) -> Iterator[Callable[[int], No
     The rate is counted from its first call, so that start-up and work resumed do not distort it.
     Where stderr is no terminal, a line is printed every half minute instead.
     """
-    live = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TextColumn("{task.fields[state]}", markup=False),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    )
-    task = live.add_task(title, total=total, state="starting")
+    title, live = _label.get() + title, console.is_terminal
+    with _bars_lock:
+        task = _bars.add_task(title, total=total, state="starting")
+        if live:
+            _bars.start()
     first: tuple[float, int] | None = None
     printed = time.monotonic()
 
@@ -54,16 +72,18 @@ def bar(title: str, total: int | None, unit: str) -> Iterator[Callable[[int], No
             state += f", {rate:,.1f}/s"
             if total is not None:
                 state += f", {timedelta(seconds=round((total - done) / rate))} left"
-        live.update(task, completed=done, state=state)
-        if live.disable and now - printed >= _SECONDS_BETWEEN_LINES:
+        _bars.update(task, completed=done, state=state)
+        if not live and now - printed >= _SECONDS_BETWEEN_LINES:
             printed = now
-            note(f"{title}: {state}")
+            console.print(f"{title}: {state}")
 
-    if live.disable:
+    try:
         yield update
-    else:
-        with live:
-            yield update
+    finally:
+        with _bars_lock:
+            _bars.remove_task(task)
+            if live and not _bars.tasks:
+                _bars.stop()
 
 
 @contextmanager

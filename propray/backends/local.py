@@ -27,3 +27,10 @@ class LocalBackend:
 
     def call(self, function: Callable[[], T]) -> T:
         return function()
+
+    def lanes(self, workers: int) -> tuple[int, int]:
+        # Trainings in one process would share torch's random state.
+        return 1, 1
+
+    def divided(self, lanes: int) -> "LocalBackend":
+        return self

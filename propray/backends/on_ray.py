@@ -24,11 +24,17 @@ _ATTEMPTS = 3
 
 
 class RayBackend:
-    def __init__(self, session: RaySession) -> None:
-        self._session = session
+    def __init__(self, session: RaySession, lanes: int = 1) -> None:
+        self._session, self._lanes = session, lanes
+
+    def lanes(self, workers: int) -> tuple[int, int]:
+        return sizing.lanes(self._nodes(), workers)
+
+    def divided(self, lanes: int) -> "RayBackend":
+        return RayBackend(self._session, lanes)
 
     def train(self, job: TrainJob) -> None:
-        crew = sizing.for_training(self._nodes(), job.train.workers, job.train.batch_size)
+        crew = sizing.for_training(self._nodes(), job.train.workers, job.train.batch_size, self._lanes)
         from ray.train import RunConfig, ScalingConfig, TrainingFailedError
         from ray.train.torch import TorchTrainer
 
@@ -42,6 +48,7 @@ class RayBackend:
             storage["storage_filesystem"] = s3.arrow_file_system()
         # Retried here and not by FailureConfig, which would also repeat errors that cannot go away.
         for attempt in range(1, _ATTEMPTS + 1):
+            self._session.connect()
             # Under a name that it knows, Ray Train would resume by itself; only our checkpoints may.
             run = RunConfig(name=f"propray-{uuid.uuid4().hex[:8]}", **storage)
             config = {"job": job, "threads": crew.cpus}
@@ -55,7 +62,7 @@ class RayBackend:
                 progress.warn("A training worker failed. Going on from the last checkpoint.")
 
     def tag(self, job: TagJob, shards: Sequence[Shard], workers: Workers) -> Iterator[tuple[int, Totals]]:
-        crew = sizing.for_tagging(self._nodes(), workers)
+        crew = sizing.for_tagging(self._nodes(), workers, self._lanes)
         with self._explaining("Tagging"):
             yield from tag_on_actors(job, shards, crew)
 
@@ -65,9 +72,9 @@ class RayBackend:
             yield from map_on_tasks(function, items)
 
     def call(self, function: Callable[[], T]) -> T:
-        if self._session.private:
+        if self._session.private and self._lanes == 1:
             return function()
-        crew = sizing.for_training(self._nodes(), 1, 1)
+        crew = sizing.for_training(self._nodes(), 1, 1, self._lanes)
         import ray
 
         with self._explaining("A task"):

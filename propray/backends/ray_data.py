@@ -1,6 +1,7 @@
 """Hands out numbered pieces of work through Ray Data, and brings back their small results."""
 
 import pickle
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -9,6 +10,8 @@ from propray.errors import ProprayError
 
 S = TypeVar("S")
 T = TypeVar("T")
+# Ray Data has one current context per process, and a sweep has several threads.
+_planning = threading.Lock()
 
 
 @contextmanager
@@ -19,7 +22,7 @@ def work_items(count: int) -> Iterator[Any]:
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.enable_rich_progress_bars = False
     context.print_on_execution_start = False
-    with ray.data.DataContext.current(context):
+    with _planning, ray.data.DataContext.current(context):
         yield ray.data.from_items([{"index": index} for index in range(count)], override_num_blocks=count)
 
 

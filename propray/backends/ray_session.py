@@ -24,15 +24,19 @@ class RaySession:
         self.private = not (os.environ.get("RAY_ADDRESS") or (ray and ray.is_initialized()))
         """Whether the cluster is this machine alone, started by this session."""
         self._cleanup = ExitStack()
-        self._connected = False
+        self._connected = self._closed = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: Any) -> None:
+        self._closed = True
         self._cleanup.__exit__(*error)
 
     def connect(self) -> None:
+        # A sweep's threads outlive an interrupt, and Ray would start a new cluster for them.
+        if self._closed:
+            raise ProprayError("Stopped.")
         if self._connected:
             return
         if self.private:

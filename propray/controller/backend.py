@@ -24,6 +24,12 @@ class Backend(Protocol):
     def call(self, function: Callable[[], T]) -> T:
         """Run `function` on the kind of hardware that workers have."""
 
+    def lanes(self, workers: int) -> tuple[int, int]:
+        """How many stages of this many workers it is best to run at once, and how many fit."""
+
+    def divided(self, lanes: int) -> "Backend":
+        """This backend, sizing each stage so that `lanes` of them fit."""
+
 
 def spread(
     backend: Backend, function: Callable[[S], T], items: Sequence[S], little: bool

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from propray import formats, progress
-from propray.corpus.splits import split
+from propray.corpus.splits import part_of, split
 from propray.errors import ConfigError, DataError
 from propray.recipe.schema import Data, Source
 from propray.records import Record
@@ -23,6 +23,10 @@ class Split:
             for record in records
         ]
         return cls(records, digest(content))
+
+    @property
+    def documents_digest(self) -> str:
+        return digest([record.doc_id for record in self.records])
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,14 @@ def read_gold(data: Data) -> Gold:
         0 if given_dev else data.dev_share,
         0 if given_test else data.test_share,
     )
-    dev, test = given_dev or dev, given_test or test
+    train, dev, test = part_of(train, data.seed, data.train_share), given_dev or dev, given_test or test
 
     roles = {"train": train, "dev": dev} | ({"test": test} if test or data.test_share else {})
     for role, records in roles.items():
         if not any(record.spans for record in records):
-            remedy = (
-                "lower data.dev_share and data.test_share" if role == "train" else f"raise data.{role}_share"
-            )
+            remedy = f"raise data.{role}_share"
+            if role == "train" and data.train_share == 1:
+                remedy = "lower data.dev_share and data.test_share"
             raise DataError(
                 f"{data.train}: splitting by document leaves no span in {role} ({len(records)} rows). "
                 f"Add gold, {remedy}, or name data.dev and data.test yourself."

@@ -7,7 +7,7 @@ from typing import Any
 
 from propray.controller.backend import Backend
 from propray.controller.gold import Gold, read_gold
-from propray.controller.pool.prepare import prepare_pool
+from propray.controller.pool.prepare import prepare_pool, stored_pool
 from propray.controller.pool.rows import Pool
 from propray.corpus.units import units
 from propray.errors import ConfigError
@@ -50,10 +50,21 @@ class Plan:
         recipe = self.recipe
         if not recipe.method.iterations:
             return self
-        rows = recipe.method.silver_rows(self.gold_units)
-        wanted = rows and rows * recipe.method.iterations
-        pool = prepare_pool(place(recipe.store), recipe.data, self.parts, self.gold, wanted, backend)
+        pool = prepare_pool(place(recipe.store), recipe.data, self.parts, self.gold, self._wanted, backend)
         return replace(self, pool=pool, pool_units=len(pool))
+
+    def with_stored_pool(self) -> "Plan":
+        """Without reading the corpus. If the store lacks the pool, it is taken to suffice."""
+        recipe = self.recipe
+        if self.pool or not recipe.method.iterations:
+            return self
+        pool = stored_pool(place(recipe.store), recipe.data, self.parts, self.gold, self._wanted)
+        return replace(self, pool=pool, pool_units=len(pool) if pool else self._wanted or 2**40)
+
+    @property
+    def _wanted(self) -> int | None:
+        rows = self.recipe.method.silver_rows(self.gold_units)
+        return rows and rows * self.recipe.method.iterations
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,7 @@ class Iteration:
     encoder_digest: str
 
 
-def make_plan(recipe: Recipe) -> Plan:
+def make_plan(recipe: Recipe, gold: Gold | None = None) -> Plan:
     """Cheap checks come first, so that most mistakes are refused before torch is even imported."""
     method = recipe.method
     if method.iterations and recipe.data.train and recipe.data.pool is None:
@@ -72,7 +83,7 @@ def make_plan(recipe: Recipe) -> Plan:
             "The recipe names no unlabelled text. Add --set data.pool=PATH, "
             "or train on gold alone with --set method.iterations=0."
         )
-    gold = read_gold(recipe.data)
+    gold = gold or read_gold(recipe.data)
     gold_units = sum(len(units(record.text, recipe.data.unit, record.lang)) for record in gold.train.records)
     parts = layout.parts(recipe.data.pool) if method.iterations and recipe.data.pool else []
 

@@ -1,5 +1,6 @@
 """What a run leaves in its output folder."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -11,6 +12,11 @@ from propray.recipe.schema import Recipe
 from propray.store.files import committing, write_json
 
 FORMAT = 1
+SWEEP_FORMAT = 1
+RESULT = "result.json"
+SWEEP_RESULT = "sweep.json"
+EVIDENCE = "evidence.json"
+REPORTS = ("report.html", "report.csv")
 _HEADER = "# Resolved by `propray run`, which rewrites this file. Copy it before you edit it.\n"
 
 
@@ -41,26 +47,42 @@ def check_output(output: Place) -> None:
     """Refuse a folder in which a run would replace something that no run wrote."""
     if output.is_file():
         raise ConfigError(f"{output} is a file. Name a folder with --output.")
+    if (output / SWEEP_RESULT).exists():
+        raise ConfigError(f"{output} holds a sweep. Name another --output.")
     recipe = output / "recipe.yaml"
     ours = recipe.is_file() and recipe.read_bytes().startswith(_HEADER.encode())
-    for path in (recipe, output / "result.json", output / "model"):
+    for path in (recipe, *(output / name for name in (RESULT, EVIDENCE, *REPORTS, "model"))):
         # Without a result, a run of ours was cut off while it replaced its model.
-        replaceable = path.is_file() or (path / SETTINGS).is_file() or not (output / "result.json").is_file()
+        replaceable = path.is_file() or (path / SETTINGS).is_file() or not (output / RESULT).is_file()
         if path.exists() and not (ours and replaceable):
             raise ConfigError(
                 f"{path} was not written by a run and would be replaced. Name another --output."
             )
 
 
+def check_sweep_output(output: Place, cells: Sequence[str]) -> None:
+    """The same for a sweep, which may also be run again with other cells."""
+    if output.is_file():
+        raise ConfigError(f"{output} is a file. Name a folder with --output.")
+    marker = output / SWEEP_RESULT
+    ours = marker.is_file() and marker.read_bytes().startswith(b'{\n  "format": ')
+    for path in (output / name for name in (RESULT, SWEEP_RESULT, *REPORTS)):
+        if path.exists() and not ours:
+            raise ConfigError(f"{path} was not written by a sweep. Name another --output.")
+    for name in cells:
+        check_output(output / "cells" / name)
+
+
 def resolved_yaml(recipe: Recipe) -> str:
     return _HEADER + to_yaml(recipe.model_dump())
 
 
-def write_output(output: Place, recipe: Recipe, result: Result) -> None:
+def write_output(output: Place, recipe: Recipe, result: Result, evidence: dict[str, Any]) -> None:
     """`result.json` goes first and comes back last, so it never describes another model than the one here."""
-    (output / "result.json").unlink(missing_ok=True)
+    (output / RESULT).unlink(missing_ok=True)
     with committing(output / "recipe.yaml") as draft:
         draft.write_text(resolved_yaml(recipe), encoding="utf-8")
     remove_tree(output / "model")
     copy_tree(place(result.iterations[result.best_iteration]["model"]), output / "model")
-    write_json(output / "result.json", result.to_dict())
+    write_json(output / EVIDENCE, {"format": FORMAT, "models": evidence})
+    write_json(output / RESULT, result.to_dict())

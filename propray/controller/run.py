@@ -1,5 +1,6 @@
 """Carries out a plan."""
 
+import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -8,13 +9,15 @@ from typing import Any
 from propray import progress
 from propray.controller.backend import Backend
 from propray.controller.plan import Plan
-from propray.controller.result import Result, resolved_yaml, write_output
+from propray.controller.result import RESULT, Result, resolved_yaml, write_output
 from propray.controller.self_training import self_training
-from propray.controller.stages import PLACEMENT, Stages
+from propray.controller.stage_keys import PLACEMENT
+from propray.controller.stages import Stages
+from propray.controller.turns import Turns
 from propray.inference.precision import best_precision
 from propray.paths import Place, place
 from propray.recipe.schema import Recipe, Tag, Train
-from propray.store.files import digest
+from propray.store.files import digest, write_json
 from propray.store.runs import RunLog
 from propray.store.stages import Stage
 
@@ -25,21 +28,42 @@ Follower = Callable[[Place], AbstractContextManager[dict[str, str]]]
 
 
 def execute(plan: Plan, backend: Backend, output: Place, follow: Follower) -> Result:
-    plan = _with_precision(plan, backend)
+    plan = with_precision(plan, backend)
     recipe = plan.recipe
-    log = RunLog(
+    progress.note(f"Precision: {recipe.train.precision} for training, {recipe.tag.precision} for tagging.")
+    log = open_log(plan, output)
+    with follow(log.path) as logged:
+        result = carry_out(plan, backend, log, Turns(), output)
+    result = replace(result, mlflow=logged or None)
+    write_json(output / RESULT, result.to_dict())
+    return result
+
+
+def open_log(plan: Plan, output: Place, sweep: str | None = None, **fields: Any) -> RunLog:
+    recipe, method = plan.recipe, plan.recipe.method
+    return RunLog(
         place(recipe.store),
-        f"{recipe.name}-{_identity(plan)[:8]}",
+        f"{recipe.name}-{digest(_identity(plan), sweep)[:8]}",
         name=recipe.name,
         output=str(output),
-        params=recipe.model_dump(exclude={"tracking"}),
+        params=recipe.model_dump(exclude={"tracking", "sweep"}),
         recipe=resolved_yaml(recipe),
+        total=1 + method.iterations * (1 + (method.control is True)),
+        part_of=sweep,
+        **fields,
     )
-    with follow(log.path) as logged, log.running():
-        entries = METHODS[recipe.method.name](Stages(plan, backend, log))
-        best = max(entries, key=lambda entry: entry["dev"]["f1"])
-        if recipe.method.keep == "last":
-            best = entries[-1]
+
+
+def carry_out(plan: Plan, backend: Backend, log: RunLog, turns: Turns, output: Place) -> Result:
+    recipe = plan.recipe
+    with log.running():
+        stages = Stages(plan, backend, log, turns)
+        entries = METHODS[recipe.method.name](stages)
+        best = (
+            entries[-1]
+            if recipe.method.keep == "last"
+            else max(entries, key=lambda entry: entry["dev"]["f1"])
+        )
         result = Result(
             name=recipe.name,
             model=str(output / "model"),
@@ -51,9 +75,8 @@ def execute(plan: Plan, backend: Backend, output: Place, follow: Follower) -> Re
             pool=plan.pool.report if plan.pool else None,
             mlflow=None,
         )
+        write_output(output, recipe, result, stages.evidence)
         log.update(result=result.to_dict())
-    result = replace(result, mlflow=logged or None)
-    write_output(output, recipe, result)
     return result
 
 
@@ -63,27 +86,31 @@ def _identity(plan: Plan) -> str:
         "backend": True,
         "store": True,
         "tracking": True,
+        "sweep": True,
         "train": PLACEMENT,
         "tag": PLACEMENT,
     }
     return digest(plan.recipe.model_dump(exclude=placement), plan.inputs_digest)
 
 
-def _with_precision(plan: Plan, backend: Backend) -> Plan:
+def with_precision(plan: Plan, backend: Backend, *, keep: bool = True) -> Plan:
     """Resolve `auto` once per run and store it, so that resuming on other hardware redoes nothing."""
-    stage = Stage.at(place(plan.recipe.store), "precision", 1, _identity(plan))
+    stage = Stage.at(place(plan.recipe.store), "precision", 1, _identity(replace(plan, pool=None)))
+
+    @functools.cache
+    def best() -> str:
+        if keep or stage.done:
+            return stage.ensure(lambda _: backend.call(best_precision)).summary
+        return backend.call(best_precision)
 
     def resolved(recipe: Recipe) -> Recipe:
         sections: dict[str, Train | Tag] = {"train": recipe.train, "tag": recipe.tag}
         for name, section in sections.items():
             if section.precision == "auto":
-                precision = stage.ensure(lambda _: backend.call(best_precision)).summary
                 # Training in fp16 would need loss scaling.
-                precision = "fp32" if (name, precision) == ("train", "fp16") else precision
+                precision = "fp32" if (name, best()) == ("train", "fp16") else best()
                 sections[name] = section.model_copy(update={"precision": precision})
         return recipe.model_copy(update=sections)
 
-    recipe = resolved(plan.recipe)
-    progress.note(f"Precision: {recipe.train.precision} for training, {recipe.tag.precision} for tagging.")
     iterations = [replace(entry, recipe=resolved(entry.recipe)) for entry in plan.iterations]
-    return replace(plan, recipe=recipe, iterations=iterations)
+    return replace(plan, recipe=resolved(plan.recipe), iterations=iterations)

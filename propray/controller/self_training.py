@@ -2,16 +2,19 @@
 
 from typing import Any
 
-from propray.controller.stages import Stages
+from propray.controller.stage_keys import StageKeys
 
 
-def self_training(stages: Stages) -> list[dict[str, Any]]:
-    """One entry per model trained, the gold-only teacher first."""
+def self_training(stages: StageKeys) -> list[dict[str, Any]]:
+    """One entry per iteration, the gold-only teacher first. A student's holds that of its `control`."""
     method = stages.plan.recipe.method
-    model = stages.train(0)
-    entries = [stages.evaluate(model)]
+    teacher = model = control = stages.train(0)
+    entries = [{**stages.evaluate(teacher), "control": None}]
     for iteration in range(1, method.iterations + 1):
         silver = stages.predict(model, iteration)
         model = stages.train(iteration, silver, warm_start=model if method.warm_start else None)
-        entries.append(stages.evaluate(model))
+        entries.append({**stages.evaluate(model), "control": None})
+        if method.control is True:
+            control = stages.control(model, teacher, warm_start=control if method.warm_start else None)
+            entries[-1]["control"] = stages.evaluate(control)
     return entries

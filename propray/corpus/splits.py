@@ -11,6 +11,15 @@ def stable_hash(name: str, seed: int, purpose: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{purpose}/{seed}/{name}".encode(), digest_size=8).digest())
 
 
+def part_of(records: Sequence[Record], seed: int, share: float) -> list[Record]:
+    """That share of the documents, and at least one. A larger share holds the smaller one."""
+    documents = sorted(
+        {record.doc_id for record in records}, key=lambda name: stable_hash(name, seed, "part")
+    )
+    kept = set(documents[: max(1, round(share * len(documents)))])
+    return [record for record in records if record.doc_id in kept]
+
+
 def split(
     records: Sequence[Record], seed: int, dev_share: float, test_share: float
 ) -> tuple[list[Record], list[Record], list[Record]]:

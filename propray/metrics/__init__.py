@@ -8,7 +8,7 @@ from propray.metrics import spans
 from propray.metrics.pairing import pair
 from propray.records import Record
 
-METRICS: dict[str, Callable[[Sequence[spans.Pair]], spans.Score]] = {
+METRICS: dict[str, Callable[[Sequence[spans.Pair]], spans.Counts]] = {
     "overlap": spans.overlap,
     "typed-overlap": spans.typed_overlap,
     "character": spans.character,
@@ -25,10 +25,18 @@ def score(predicted: Sequence[Record], gold: Sequence[Record], metric: str) -> d
     characters = max(1, sum(len(record.text) for record in gold if record.spans is not None))
     return {
         "metric": metric,
-        **METRICS[metric](pairs)._asdict(),
-        "character": spans.character(pairs)._asdict(),
+        **METRICS[metric](pairs).score._asdict(),
+        "character": spans.character(pairs).score._asdict(),
         "spans": sum(len(found) for found, _ in pairs),
         "gold_spans": sum(len(wanted) for _, wanted in pairs),
         "marked": sum(spans.marked(found) for found, _ in pairs) / characters,
         "gold_marked": sum(spans.marked(wanted) for _, wanted in pairs) / characters,
     }
+
+
+def by_document(predicted: Sequence[Record], gold: Sequence[Record], metric: str) -> dict[str, spans.Counts]:
+    """For predictions that are row for row those of `gold`."""
+    pairs: dict[str, list[spans.Pair]] = {}
+    for found, wanted in zip(predicted, gold, strict=True):
+        pairs.setdefault(wanted.doc_id, []).append((found.spans or (), wanted.spans or ()))
+    return {document: METRICS[metric](own) for document, own in pairs.items()}

@@ -18,7 +18,22 @@ class Score(NamedTuple):
     f1: float
 
 
-def typed_overlap(pairs: Sequence[Pair]) -> Score:
+class Counts(NamedTuple):
+    """What a score is made of. Those of disjoint sets of texts add up."""
+
+    precise: float
+    found: float
+    recalled: float
+    wanted: float
+
+    @property
+    def score(self) -> Score:
+        precision = self.precise / self.found if self.found else 0.0
+        recall = self.recalled / self.wanted if self.wanted else 0.0
+        return Score(precision, recall, 2 * precision * recall / (precision + recall) if precision else 0.0)
+
+
+def typed_overlap(pairs: Sequence[Pair]) -> Counts:
     """Each span earns the share of its length that spans of its label on the other side cover."""
     precision, recall = [], []
     found_count = wanted_count = 0
@@ -29,29 +44,29 @@ def typed_overlap(pairs: Sequence[Pair]) -> Score:
         for ours, theirs, shared in _crossings(found, wanted):
             precision.append(shared / (ours.end - ours.start))
             recall.append(shared / (theirs.end - theirs.start))
-    return _score(math.fsum(precision), found_count, math.fsum(recall), wanted_count)
+    return Counts(math.fsum(precision), found_count, math.fsum(recall), wanted_count)
 
 
-def overlap(pairs: Sequence[Pair]) -> Score:
+def overlap(pairs: Sequence[Pair]) -> Counts:
     """`typed_overlap` with labels ignored."""
     return typed_overlap([(_untyped(found), _untyped(wanted)) for found, wanted in pairs])
 
 
-def character(pairs: Sequence[Pair]) -> Score:
+def character(pairs: Sequence[Pair]) -> Counts:
     """Over the characters inside spans, with labels ignored."""
     found_count = sum(marked(found) for found, _ in pairs)
     wanted_count = sum(marked(wanted) for _, wanted in pairs)
     shared = found_count + wanted_count - sum(marked([*found, *wanted]) for found, wanted in pairs)
-    return _score(shared, found_count, shared, wanted_count)
+    return Counts(shared, found_count, shared, wanted_count)
 
 
-def exact(pairs: Sequence[Pair]) -> Score:
+def exact(pairs: Sequence[Pair]) -> Counts:
     """A span counts when its offsets and label both match, and matches once."""
     right = sum((_counted(found) & _counted(wanted)).total() for found, wanted in pairs)
-    return _score(right, sum(len(found) for found, _ in pairs), right, sum(len(gold) for _, gold in pairs))
+    return Counts(right, sum(len(found) for found, _ in pairs), right, sum(len(gold) for _, gold in pairs))
 
 
-def technique(pairs: Sequence[Pair]) -> Score:
+def technique(pairs: Sequence[Pair]) -> Counts:
     """Micro-F1 of the labels of given spans. Labels on identical offsets match in any order."""
     for found, wanted in pairs:
         ours, theirs = _counted(_untyped(found)), _counted(_untyped(wanted))
@@ -93,9 +108,3 @@ def _untyped(spans: Sequence[Span]) -> list[Span]:
 
 def _counted(spans: Sequence[Span]) -> Counter[tuple[int, int, str | None]]:
     return Counter((span.start, span.end, span.label) for span in spans)
-
-
-def _score(precise: float, found: int, recalled: float, wanted: int) -> Score:
-    precision = precise / found if found else 0.0
-    recall = recalled / wanted if wanted else 0.0
-    return Score(precision, recall, 2 * precision * recall / (precision + recall) if precision else 0.0)

@@ -1,5 +1,6 @@
 """Loads Hugging Face encoders and tokenizers. Remote code never runs, and weights come from safetensors."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,9 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
 from transformers.utils import cached_file, logging
 
 from propray.errors import ConfigError
+
+# transformers imports a model's modules on first use, which is not safe from two threads.
+_importing = threading.RLock()
 
 
 @contextmanager
@@ -28,7 +32,7 @@ def quiet() -> Iterator[None]:
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
     try:
-        with quiet():
+        with _importing, quiet():
             yield
     except (OSError, ValueError) as error:
         raise ConfigError(

@@ -43,18 +43,27 @@ def parse_overrides(assignments: list[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals or not key.strip():
             raise ConfigError(f"--set {assignment}: write KEY=VALUE, such as --set train.steps=500.")
-        try:
-            value = YAML(typ="safe").load(text)
-        except YAMLError:
-            value = text
-        # Only a deliberate list or mapping is one; "a: b" and "notes #2" are plain text, such as paths.
-        plain = isinstance(value, str | dict | list) and not text.lstrip().startswith(("[", "{", '"', "'"))
-        overrides[key.strip()] = text if plain else value
+        overrides[key.strip()] = parse_value(text)
     return overrides
 
 
-def load_recipe(recipe: str | Path | Recipe, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """Resolve `extends`, apply dotted-key overrides, make paths absolute and validate."""
+def parse_value(text: str) -> Any:
+    try:
+        value = YAML(typ="safe").load(text)
+    except YAMLError:
+        return text
+    # Only a deliberate list or mapping is one; "a: b" and "notes #2" are plain text, such as paths.
+    plain = isinstance(value, str | dict | list) and not text.lstrip().startswith(("[", "{", '"', "'"))
+    return text if plain else value
+
+
+def load_recipe(
+    recipe: str | Path | Recipe, overrides: Mapping[str, Any] | None = None, flag: str = "--set"
+) -> Recipe:
+    """Resolve `extends`, apply dotted-key overrides, make paths absolute and validate.
+
+    `flag` says in messages where the overrides came from.
+    """
     origins: Origins = {}
     if isinstance(recipe, Recipe):
         tree = _normalised(recipe.model_dump(), Path.cwd())
@@ -68,8 +77,8 @@ def load_recipe(recipe: str | Path | Recipe, overrides: Mapping[str, Any] | None
             value = {part: value}
         for inner in [inner for inner in origins if inner[: len(parts)] == parts]:
             del origins[inner]
-        origins.update({parts[:n]: f"--set {key}" for n in range(1, len(parts)) if parts[:n] not in origins})
-        origins[parts] = f"--set {key}"
+        origins.update({parts[:n]: f"{flag} {key}" for n in range(1, len(parts)) if parts[:n] not in origins})
+        origins[parts] = f"{flag} {key}"
         tree = _merged(tree, _normalised(value, Path.cwd()))
     tree.setdefault("store", str(Path(".propray").resolve()))
 
@@ -146,6 +155,8 @@ def _normalised(node: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
     """Plain containers with text keys, shorthands spelt out so that they merge, and absolute paths."""
     if isinstance(node, os.PathLike):
         node = os.fspath(node)
+    if key in (("sweep", "grid"), ("sweep", "variants", *key[2:3])) and key[-1] != "variants":
+        return _swept(node, folder, listed=key[1] == "grid")
     is_source = len(key) >= 2 and key[0] == "data" and key[1] in _SOURCES
     if is_source and len(key) == 2 and isinstance(node, str | list | tuple):
         node = {"path": node}
@@ -161,6 +172,26 @@ def _normalised(node: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
         if key == ("store",) or (is_source and key[2:] == ("path",)) or is_folder:
             return os.path.normpath(path)
     return next((kind(node) for kind in (bool, str, int, float) if isinstance(node, kind)), node)
+
+
+def _swept(node: Any, folder: Path, *, listed: bool, prefix: tuple[str, ...] = ()) -> Any:
+    """A grid or variant with dotted keys throughout, and its paths made absolute like the recipe's own."""
+    if not isinstance(node, Mapping):
+        return node
+    flat = {}
+    for name, value in node.items():
+        key = (*prefix, *str(name).split("."))
+        if isinstance(value, Mapping) and value:
+            flat.update(_swept(value, folder, listed=listed, prefix=key))
+        elif listed and isinstance(value, list | tuple):
+            flat[".".join(key)] = [_shortest(_normalised(item, folder, key)) for item in value]
+        else:
+            flat[".".join(key)] = _shortest(_normalised(value, folder, key))
+    return flat
+
+
+def _shortest(value: Any) -> Any:
+    return value["path"] if isinstance(value, dict) and list(value) == ["path"] else value
 
 
 def _merged(base: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:

@@ -125,6 +125,8 @@ class Data(Section):
     """The share of documents split off for dev."""
     test_share: Share = 0.12
     """The same for test; 0 goes without a test set."""
+    train_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """Learn from only this share of the training documents. A larger share holds the smaller one."""
     pick_on_test: bool = False
     """Use `test` as dev too when `dev` is unset, as some papers do. The score is labelled dev-selected."""
     max_rejected: Annotated[float, Field(ge=0, le=1)] = 0.05
@@ -257,6 +259,8 @@ class Method(Section):
     """Start each student from its teacher, not from pretrained weights."""
     keep: Literal["best", "last"] = "best"
     """The result: the model that did best on dev, or the last student, as in distillation."""
+    control: Auto | bool = "auto"
+    """Beside each student, train on gold alone for as many steps. `auto` is on in a sweep only."""
     overrides: dict[PositiveInt, Override] = {}
     """Changes that hold from the given iteration on."""
 
@@ -286,6 +290,15 @@ class Tracking(Section):
     """MLflow's name for the experiment."""
 
 
+class Sweep(Section):
+    """What `propray sweep` varies. `propray run` ignores it."""
+
+    grid: dict[str, Annotated[list[Any], BeforeValidator(_as_list), Field(min_length=1)]] = {}
+    """Dotted keys and their values. Every combination is a cell."""
+    variants: dict[str, dict[str, Any]] = {}
+    """Named sets of dotted keys and values, each crossed with the grid."""
+
+
 class Recipe(Section):
     """A whole run, validated. `propray.run` takes one, or the file or name of one."""
 
@@ -309,6 +322,7 @@ class Recipe(Section):
     tag: Tag = Tag()
     method: Method = Method()
     tracking: Tracking = Tracking()
+    sweep: Sweep = Sweep()
 
 
 def gold_share(ratio: str, gold: int, silver: int) -> Fraction:

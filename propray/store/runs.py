@@ -1,6 +1,7 @@
 """The state of each run, as `status` shows it and tracking replays it."""
 
 import fcntl
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,34 +18,43 @@ _SECONDS_BETWEEN_BEATS = 20
 
 
 class RunLog:
-    """Keeps `STORE/runs/ID.json` up to date."""
+    """Keeps `STORE/runs/ID.json` up to date. A sweep has one too, whose `cells` name those of its runs."""
 
     def __init__(self, store: Place, run_id: str, **fields: Any) -> None:
         self.path = store / "runs" / f"{run_id}.json"
-        self._state = {"format": FORMAT, "id": run_id, "models": [], **fields}
+        self._state = {"format": FORMAT, "id": run_id, "models": {}, **fields}
+        self._lock = threading.Lock()
+
+    def __getitem__(self, name: str) -> Any:
+        return self._state[name]
+
+    def get(self, name: str, default: Any) -> Any:
+        return self._state.get(name, default)
+
+    def fail(self, error: str) -> None:
+        self.update(status="failed", error=error)
 
     def update(self, **fields: Any) -> None:
-        self._state.update(fields, updated=time.time())
-        write_json(self.path, self._state)
+        with self._lock:
+            self._state.update(fields, updated=time.time())
+            write_json(self.path, self._state)
 
-    def update_model(self, iteration: int, **fields: Any) -> None:
-        models = self._state["models"]
-        if iteration == len(models):
-            models.append({"iteration": iteration})
-        models[iteration].update(fields)
+    def update_model(self, name: str, **fields: Any) -> None:
+        self._state["models"].setdefault(name, {}).update(fields)
         self.update()
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, **fields: Any) -> Iterator[None]:
         """Record how the block ends."""
         with _showing_life(self.path.with_suffix(".alive")):
-            self.update(status="running", doing="starting")
+            self.update(status="running", doing="starting", **fields)
             try:
                 yield
             except BaseException as error:
                 self.update(status="failed" if isinstance(error, Exception) else "stopped", error=str(error))
                 raise
-            self.update(status="finished", doing=None)
+            if self["status"] == "running":
+                self.update(status="finished", doing=None)
 
 
 def read_runs(store: Place) -> list[dict[str, Any]]:
@@ -85,10 +95,11 @@ def _is_alive(sign: Place) -> bool:
 
 
 def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
-    """What `status` says of a run."""
-    scores = [model["result"]["dev"]["f1"] for model in state["models"] if "result" in model]
+    """What `status` says of a run or a sweep."""
+    models = list(state["models"].values())
+    scores = [model["result"]["dev"]["f1"] for model in models if "result" in model]
     detail = state["error"] if state["status"] == "failed" else state["doing"]
-    latest = state["models"][-1] if state["models"] else {}
+    latest = models[-1] if models else {}
     if state["status"] != "failed" and "steps" in latest and "result" not in latest:
         events, _ = read_events(paths.place(latest["events"]))
         detail += f", step {events[-1]['step'] if events else 0:,} of {latest['steps']:,}"
@@ -96,8 +107,10 @@ def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
         detail = f"stopped while {detail}. Run it again to resume."
     return {
         **{key: state[key] for key in ("id", "name", "status", "updated", "output")},
-        "models_done": len(scores),
-        "models": state["params"]["method"]["iterations"] + 1,
-        "dev_f1": max(scores, default=None),
+        "part_of": state.get("part_of"),
+        "done": state.get("done", len(scores)),
+        "total": state["total"],
+        "unit": "cells" if "cells" in state else "models",
+        "dev_f1": max(scores, default=state.get("dev_f1")),
         "detail": detail,
     }

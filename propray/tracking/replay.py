@@ -12,10 +12,12 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
-from propray.paths import place
+from propray.paths import Place, place
 from propray.store.events import read_events
+from propray.store.files import read_json
 
 _STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
+_LONGEST_KEY = 250
 _LONGEST_VALUE = 6000
 
 
@@ -34,6 +36,7 @@ class Replay:
     def __init__(self, uri: str | None, store: Path, experiment: str) -> None:
         self._uri = uri or f"sqlite:///{store / 'mlflow.db'}"
         self._mirrors: dict[str, _Mirror] = {}
+        self._ended: set[Place] = set()
         store.mkdir(parents=True, exist_ok=True)
         # Two processes that create one new database's tables at once break it.
         with FileLock(store / "mlflow.lock"):
@@ -43,35 +46,63 @@ class Replay:
             self._experiment = self._find_experiment(experiment, artifacts)
 
     def sync(self, state: Mapping[str, Any]) -> dict[str, str]:
-        new = state["id"] not in self._mirrors
+        run = self._sync_sweep(state) if "cells" in state else self._sync_run(state, {})
+        return {"uri": without_password(self._uri), "experiment_id": self._experiment, "run_id": run.id}
+
+    def _sync_sweep(self, state: Mapping[str, Any]) -> _Mirror:
         parent = self._mirror(state["id"], state["name"], {})
+        for path in map(place, state["cells"].values()):
+            if path not in self._ended and path.is_file():
+                cell = read_json(path)
+                # An interrupt leaves the cells that were under way no time to say so.
+                if cell["status"] == "running":
+                    cell["status"] = "running" if state["status"] == "running" else "stopped"
+                self._sync_run(cell, {"mlflow.parentRunId": parent.id})
+                if cell["status"] == "finished":
+                    self._ended.add(path)
+        if result := state.get("sweep"):
+            verdict = result["verdict"]
+            for file in result["files"]:
+                self._client.log_text(parent.id, place(file).read_text("utf-8"), place(file).name)
+            self._client.set_tag(parent.id, "mlflow.note.content", _as_plain_markdown(verdict["sentence"]))
+            self._client.set_tag(parent.id, "propray.verdict", verdict["answer"])
+            # A sweep can grow, and MLflow shows a key's latest value.
+            figures = {"verdict": {key: verdict[key] for key in ("gain", "low", "high")}}
+            self._log(parent, {}, _points(figures, state["done"]), parent.status)
+        self._log(parent, state["params"], [], _STATUS[state["status"]])
+        return parent
+
+    def _sync_run(self, state: Mapping[str, Any], tags: dict[str, str]) -> _Mirror:
+        new = state["id"] not in self._mirrors
+        parent = self._mirror(state["id"], state["name"], tags)
         if new:
             self._client.log_text(parent.id, without_password(state["recipe"]), "recipe.yaml")
         points = []
-        for model in state["models"]:
-            self._sync_model(state, model, parent)
+        for name, model in state["models"].items():
+            self._sync_model(state, name, parent)
             if "result" in model:
-                points += _points(_figures(model["result"]), model["iteration"], prefix="iteration/")
+                prefix = "control/" if name.startswith("control") else "iteration/"
+                points += _points(_figures(model["result"]), model["iteration"], prefix)
         if result := state.get("result"):
             best = {key: result[key] for key in ("dev", "test", "best_iteration")}
             points += _points(best, 0)
             self._client.log_dict(parent.id, result, "result.json")
             self._client.set_tag(parent.id, "propray.model", result["model"])
             self._client.set_tag(parent.id, "propray.dev_selected", result["dev_selected"])
-        self._log(parent, state["params"], points, _STATUS[state["status"]])
-        return {"uri": without_password(self._uri), "experiment_id": self._experiment, "run_id": parent.id}
+        params = {**state["params"], "setting": state.get("setting", {})}
+        self._log(parent, params, points, _STATUS[state["status"]])
+        return parent
 
-    def _sync_model(self, state: Mapping[str, Any], model: Mapping[str, Any], parent: _Mirror) -> None:
-        iteration = model["iteration"]
-        name = f"student-{iteration}" if iteration else "teacher"
-        child = self._mirror(f"{state['id']}/{iteration}", name, {"mlflow.parentRunId": parent.id})
+    def _sync_model(self, state: Mapping[str, Any], name: str, parent: _Mirror) -> None:
+        model = state["models"][name]
+        child = self._mirror(f"{state['id']}/{name}", name, {"mlflow.parentRunId": parent.id})
         events, read = read_events(place(model["events"]), child.events_read)
         points = [
-            Metric(key, value, int(event["time"] * 1000), event["step"])
+            Metric(_safe(key), value, int(event["time"] * 1000), event["step"])
             for event in events
             for key, value in event["metrics"].items()
         ]
-        params = {"iteration": iteration, **model["params"]}
+        params = {"iteration": model["iteration"], **model["params"]}
         if result := model.get("result"):
             points += _points(_figures(result), result["training"]["steps"])
             params["picked"] = result["operating_point"]
@@ -110,9 +141,9 @@ class Replay:
     def _log(self, mirror: _Mirror, params: Mapping[str, Any], points: list[Metric], status: str) -> None:
         """MLflow refuses a changed parameter, so the first value stands, such as the first worker count."""
         new_params = [
-            Param(key, without_password(str(value))[:_LONGEST_VALUE])
+            Param(_safe(key), without_password(str(value))[:_LONGEST_VALUE])
             for key, value in _flat(params, ".")
-            if key not in mirror.params
+            if _safe(key) not in mirror.params
         ]
         new_points = {
             (point.key, point.step): point for point in points if (point.key, point.step) not in mirror.points
@@ -133,6 +164,15 @@ def without_password(text: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)
 
 
+def _as_plain_markdown(text: str) -> str:
+    return re.sub(r"[][\\`*_<>&!]", r"\\\g<0>", text)
+
+
+def _safe(key: str) -> str:
+    """MLflow refuses most punctuation in a key, and anything that reads as a path out of a folder."""
+    return "/".join(re.sub(r"[^\w .:-]|^\.+$", "_", part) or "_" for part in key.split("/"))[:_LONGEST_KEY]
+
+
 def _figures(entry: Mapping[str, Any]) -> dict[str, Any]:
     training = {
         key: entry["training"][key] for key in ("steps", "best_step", "seconds", "examples_per_second")
@@ -144,7 +184,7 @@ def _figures(entry: Mapping[str, Any]) -> dict[str, Any]:
 def _points(tree: Mapping[str, Any], step: int, prefix: str = "") -> list[Metric]:
     now = int(time.time() * 1000)
     return [
-        Metric(prefix + key, value, now, step)
+        Metric(_safe(prefix + key), value, now, step)
         for key, value in _flat(tree, "/")
         if isinstance(value, int | float)
     ]

@@ -109,3 +109,19 @@ def test_a_workers_own_message_reaches_the_user(run, toy_result, tmp_path):
 def test_more_workers_than_the_cluster_has_are_refused(run):
     with pytest.raises(propray.ConfigError, match="has room for"):
         run(backend="ray", train__workers=1000, train__batch_size=1000)
+
+
+def test_cells_run_side_by_side_and_train_a_shared_teacher_once(toy_recipe, tmp_path):
+    overrides = {"backend": "ray", "store": tmp_path, "method.iterations": 1, "method.student_steps": "same"}
+    grid = {"method.ratio": ["1:1", "1:4"]}
+    result = propray.sweep(toy_recipe, grid, overrides, output=tmp_path / "out", parallel=2)
+    assert [cell["error"] for cell in result["cells"]] == [None, None]
+    assert [row["label"] for row in result["settings"]] == [
+        "teacher",
+        "method.ratio=1:1, student 1",
+        "method.ratio=1:4, student 1",
+    ]
+    stages = sorted(tmp_path.glob("stages/train/*/manifest.json"), key=lambda path: path.stat().st_mtime)
+    histories = [read_events(path.with_name("events.jsonl"))[0] for path in stages]
+    assert [sum(event["step"] == 0 for event in events) for events in histories] == [1, 1, 1]
+    assert histories[2][0]["time"] < stages[1].stat().st_mtime

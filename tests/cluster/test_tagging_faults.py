@@ -62,8 +62,8 @@ def test_lost_nodes_use_up_no_attempts(monkeypatch):
 def test_every_stage_runs_on_ray_with_the_store_in_s3(run, s3, toy_recipe, tmp_path, monkeypatch):
     monkeypatch.setattr("propray.controller.pool.prepare.SLICE_BYTES", 2000)
     monkeypatch.setattr("propray.formats.corpus.BUNDLE_BYTES", 1)
-    monkeypatch.setattr("propray.controller.stages._SHARDS_PER_FILE", 1)
-    for module in ("stages", "pool.prepare"):
+    monkeypatch.setattr("propray.controller.training._SHARDS_PER_FILE", 1)
+    for module in ("training", "pool.prepare"):
         monkeypatch.setattr(
             f"propray.controller.{module}.spread",
             lambda on, work, items, _: backend.spread(on, work, items, False),

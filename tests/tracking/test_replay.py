@@ -1,14 +1,21 @@
+import multiprocessing
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from mlflow import MlflowClient
 
+import propray
+from propray import tracking
+from propray.store.events import EventLog
+from propray.tracking.replay import Replay
 from propray.training.loop import Trainer
 
 
@@ -86,16 +93,83 @@ def server(folder, port):
         process.wait()
 
 
-def test_an_outage_only_warns_and_the_named_server_is_caught_up(run, tmp_path, capsys, monkeypatch):
+def test_a_server_that_goes_down_mid_run_only_warns_and_is_caught_up(run, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
-    with socket.socket() as reserved:
-        # Bound but not listening: the port is ours, and refuses.
-        reserved.bind(("127.0.0.1", 0))
-        port = reserved.getsockname()[1]
-        settings = {"tracking": {"enabled": True, "uri": f"http://127.0.0.1:{port}"}, "method__iterations": 0}
-        assert run(**settings).mlflow is None
-    assert "Cannot log to MLflow" in capsys.readouterr().err
+    monkeypatch.setattr(tracking, "_SECONDS_BETWEEN_SYNCS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    settings = {"tracking": {"enabled": True, "uri": f"http://127.0.0.1:{port}"}, "method__iterations": 0}
+    step, sync, synced = Trainer._step, Replay.sync, []
+    monkeypatch.setattr(
+        Replay, "sync", lambda self, state: synced.append(found := sync(self, state)) or found
+    )
+
+    def step_until_the_server_dies(self):
+        if self.state.step == 25:
+            wanted = len(synced) + 2
+            for _ in range(600):
+                time.sleep(0.1 * (len(synced) < wanted))
+            serving.close()
+        return step(self)
+
+    with ExitStack() as serving, monkeypatch.context() as patch:
+        serving.enter_context(server(tmp_path, port))
+        patch.setattr(Trainer, "_step", step_until_the_server_dies)
+        assert run(**settings).iterations[0]["training"]["steps"] == 60
+    assert synced and "Cannot log to MLflow" in capsys.readouterr().err
     with server(tmp_path, port):
+        client, runs = logged_runs(SimpleNamespace(mlflow=synced[0]))
+        assert steps_of(client, runs["teacher"], "train/loss") == [10, 20]
         client, runs = logged_runs(run(**settings))
         assert [run.info.status for run in runs.values()] == ["FINISHED"] * 2
         assert steps_of(client, runs["teacher"], "train/loss") == [10, 20, 30, 40, 50, 60]
+
+
+def test_a_sweep_is_the_parent_of_its_runs_and_holds_the_report(toy_recipe, tmp_path):
+    overrides = {"store": tmp_path, "tracking.enabled": True, "method.iterations": 1, "train.steps": 4}
+    for ratios in (["1:1"], ["1:1", "1:4"]):
+        result = propray.sweep(toy_recipe, {"method.ratio": ratios}, overrides, output=tmp_path / "out")
+    client, parent = MlflowClient(result["mlflow"]["uri"]), result["mlflow"]["run_id"]
+    everything = client.search_runs([result["mlflow"]["experiment_id"]])
+    assert [run.info.status for run in everything] == ["FINISHED"] * (1 + 2 * 4)
+    cells = [run.data for run in everything if run.data.tags.get("mlflow.parentRunId") == parent]
+    assert sorted(cell.params["method.ratio"] for cell in cells) == ["1:1", "1:4"]
+    assert all({"dev/f1", "test/f1", "control/test/f1"} <= set(cell.metrics) for cell in cells)
+    assert {file.path for file in client.list_artifacts(parent)} == {"report.html", "report.csv"}
+    assert client.get_run(parent).data.tags["propray.verdict"] == "cannot tell"
+
+
+def state(number, **fields):
+    empty = {"name": f"run-{number}", "status": "finished", "recipe": "", "params": {}, "models": {}}
+    return {"id": f"run-{number}", **empty, **fields}
+
+
+def test_eight_runs_that_start_together_on_a_new_database_are_all_logged(tmp_path):
+    def log(number):
+        barrier.wait()
+        Replay(None, tmp_path, "together").sync(state(number))
+
+    forking = multiprocessing.get_context("fork")
+    barrier = forking.Barrier(8)
+    drivers = [forking.Process(target=log, args=(number,)) for number in range(8)]
+    for driver in drivers:
+        driver.start()
+    for driver in drivers:
+        driver.join(300)
+    client = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("together").experiment_id])
+    assert sorted(run.info.run_name for run in runs) == [f"run-{number}" for number in range(8)]
+
+
+def test_a_label_in_a_metrics_name_and_500_input_paths_are_logged(tmp_path):
+    EventLog(tmp_path / "events").append(1, {"dev/Name_Calling,Labeling": 0.5, "dev/../(a)": 0.25})
+    inputs = [f"/corpus/of/many/files/part-{number:05}.jsonl" for number in range(500)]
+    model = {"iteration": 0, "events": str(tmp_path / "events"), "params": {}}
+    run = state(0, params={"pool": inputs}, recipe="\n".join(inputs), models={"teacher": model})
+    logged = Replay(None, tmp_path, "odd").sync(run)
+    client, runs = logged_runs(SimpleNamespace(mlflow=logged))
+    assert runs["teacher"].data.metrics == {"dev/Name_Calling_Labeling": 0.5, "dev/_/_a_": 0.25}
+    assert inputs[0] in runs["run-0"].data.params["pool"]
+    assert (
+        inputs[-1] in Path(client.download_artifacts(logged["run_id"], "recipe.yaml", tmp_path)).read_text()
+    )

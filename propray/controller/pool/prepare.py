@@ -1,11 +1,11 @@
 """The `prepare` stage. Its key comes from the files' names, sizes and versions, so a resume reads none."""
 
+import functools
 import json
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,12 +44,16 @@ def prepare_pool(
     store: Place, data: Data, parts: Sequence[Part], gold: Gold, wanted: int | None, backend: Backend
 ) -> Pool:
     """At least `wanted` units, or all that there are."""
-    work = _Preparation(store, data, parts, protected_gold(data, gold), wanted, backend)
-    stage = Stage.at(store, "prepare", 2, work.key, data.clean.deduplicate, wanted).ensure(work.run)
-    summary = stage.summary
-    report = summary["report"]
-    report["near_copies_file"] = str(stage.output / "near_copies.jsonl") if report["near_copies"] else None
-    return Pool(work.folder, stage.output, summary["sizes"], summary["digests"], report)
+    work = _Preparation(store, data, parts, protected_gold(data, gold), wanted)
+    work.stage.ensure(functools.partial(work.run, backend))
+    return work.pool()
+
+
+def stored_pool(
+    store: Place, data: Data, parts: Sequence[Part], gold: Gold, wanted: int | None
+) -> Pool | None:
+    work = _Preparation(store, data, parts, protected_gold(data, gold), wanted)
+    return work.pool() if work.stage.done else None
 
 
 def check_not_empty(data: Data, units: int, counts: Counter[str]) -> None:
@@ -70,23 +74,29 @@ class _Preparation:
         parts: Sequence[Part],
         protected: list[Record],
         wanted: int | None,
-        backend: Backend,
     ) -> None:
         assert data.pool is not None
         self._store, self._data, self._source, self._parts = store, data, data.pool, parts
-        self._protected_records, self._wanted, self._backend = protected, wanted, backend
+        self._protected_records, self._wanted = protected, wanted
         self._bytes = sum(part.size for part in parts)
         self._slices = max(1, math.ceil(self._bytes / SLICE_BYTES))
         reading = self._source.model_copy(update={"path": [""]}).model_dump()
         self._corpus_key = digest(reading, [part.signature for part in parts], data.seed, data.max_rejected)
         texts = [(record.doc_id, record.text, record.lang) for record in protected]
-        self.key = digest(self._corpus_key, data.unit, data.clean.model_dump(exclude={"deduplicate"}), texts)
-        self.folder = Stage.at(store, "refine", 1, self.key).folder
+        key = digest(self._corpus_key, data.unit, data.clean.model_dump(exclude={"deduplicate"}), texts)
+        self.folder = Stage.at(store, "refine", 1, key).folder
+        self.stage = Stage.at(store, "prepare", 2, key, data.clean.deduplicate, wanted)
 
-    def run(self, output: Place) -> dict[str, Any]:
+    def pool(self) -> Pool:
+        summary, output = self.stage.summary, self.stage.output
+        report = summary["report"]
+        report["near_copies_file"] = str(output / "near_copies.jsonl") if report["near_copies"] else None
+        return Pool(self.folder, output, summary["sizes"], summary["digests"], report)
+
+    def run(self, backend: Backend, output: Place) -> dict[str, Any]:
         wanted = self._wanted or math.inf
         guess = min(self._slices, wanted * _BYTES_PER_UNIT[self._data.unit] / SLICE_BYTES)
-        scan = self._scan(math.ceil(guess))
+        scan = self._scan(backend, math.ceil(guess))
         sizes: list[int] = []
         digests, copies = [], []
         counts: Counter[str] = Counter()
@@ -96,8 +106,10 @@ class _Preparation:
                 # One slice shows how many units a slice gives.
                 more = (wanted - sum(sizes)) * len(sizes) / max(1, sum(sizes)) if sizes else 1
                 wave = range(len(sizes), math.ceil(min(self._slices, len(sizes) + more)))
-                scan = scan if wave.stop <= scan["slices"] else self._scan(wave.stop)
-                self._refine(wave, scan, lambda done: update(int(done * sum(sizes) / max(1, len(sizes)))))
+                scan = scan if wave.stop <= scan["slices"] else self._scan(backend, wave.stop)
+                self._refine(
+                    backend, wave, scan, lambda done: update(int(done * sum(sizes) / max(1, len(sizes))))
+                )
                 for number in wave:
                     hashes, report = read_slice(slice_file(self.folder, number))
                     kept = seen.add(hashes) if self._data.clean.deduplicate else np.arange(len(hashes))
@@ -122,7 +134,7 @@ class _Preparation:
         }
         return {"sizes": sizes, "digests": digests, "report": report}
 
-    def _scan(self, needed: int) -> dict[str, Any]:
+    def _scan(self, backend: Backend, needed: int) -> dict[str, Any]:
         """Keeps 16, 128, 1,024 or so on slices, so that runs of similar sizes share a pass."""
         kept = 16
         while kept < needed:
@@ -137,7 +149,7 @@ class _Preparation:
             found = {}
             with progress.bar("Reading the pool", len(items), "bundles") as update:
                 update(0)
-                for index, result in spread(self._backend, scan, items, self._bytes <= 4 * BUNDLE_BYTES):
+                for index, result in spread(backend, scan, items, self._bytes <= 4 * BUNDLE_BYTES):
                     found[index] = result
                     update(len(found))
             tally = Tally.of([Tally(**found[index]["tally"]) for index in sorted(found)])
@@ -147,7 +159,9 @@ class _Preparation:
 
         return {**stage.ensure(work).summary, "slices": kept, "folder": folder}
 
-    def _refine(self, wave: range, scan: dict[str, Any], update: Callable[[int], None]) -> None:
+    def _refine(
+        self, backend: Backend, wave: range, scan: dict[str, Any], update: Callable[[int], None]
+    ) -> None:
         present = paths.names(self.folder)
         missing = [number for number in wave if slice_file(self.folder, number).name not in present]
         if missing:
@@ -156,10 +170,10 @@ class _Preparation:
             size = _SLICES_PER_TASK if len(missing) > 64 else 1
             tasks = [missing[first : first + size] for first in range(0, len(missing), size)]
             done = wave.stop - len(missing)
-            for index, _ in spread(self._backend, refine, tasks, len(missing) <= 4):
+            for index, _ in spread(backend, refine, tasks, len(missing) <= 4):
                 done += len(tasks[index])
                 update(done)
 
-    @cached_property
+    @functools.cached_property
     def _protected(self) -> Protected:
         return Protected(self._protected_records, self._data.unit, self._data.clean.near_copy)

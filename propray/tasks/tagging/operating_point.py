@@ -52,7 +52,7 @@ def pick(lattice: Lattice, wishes: Mapping[str, Any], metric: str) -> Point:
         found = lattice.spans(point)
         pairs = list(zip(found, gold, strict=True))
         excess = max(0, sum(map(marked, found)) - allowed)
-        return -excess, METRICS[metric](pairs).f1 + character(pairs).f1
+        return -excess, METRICS[metric](pairs).score.f1 + character(pairs).score.f1
 
     def climb(point: Point) -> Point:
         for name in ("bias", "gap", "punctuation") * 2:

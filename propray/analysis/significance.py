@@ -1,0 +1,94 @@
+"""The rank and variance tests of the ApplicaAI paper, for everything that a sweep varied."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from scipy import stats
+
+from propray.analysis.study import Arm, Study, read_study
+from propray.analysis.verdict import FEWEST_SEEDS
+from propray.paths import Place
+
+_NOTE = (
+    "Scores are F1 on {split}. Spearman's rho is positive where they rise along the order shown, "
+    "Kruskal-Wallis compares their ranks, and Bartlett their variances. These tests take models as "
+    "independent, and allow neither for the sampling of documents nor for the number of tests. "
+    "The report's intervals do."
+)
+
+
+def significance_of(folder: Place) -> dict[str, Any]:
+    study = read_study(folder)
+    arms = [arm for arm in study.arms if len(arm.members) >= FEWEST_SEEDS]
+    roles = {role: [arm for arm in arms if arm.role == role] for role in ("teacher", "control", "student")}
+    students = roles["student"]
+    iterations = sorted({arm.iteration for arm in students})
+    rounds = {str(number): [arm for arm in students if arm.iteration == number] for number in iterations}
+    tests = [
+        _test(study, "silver", f"{role}s and students", {"without": roles[role], "with": students}, True)
+        for role in ("teacher", "control")
+    ]
+    tests.append(_test(study, "iteration", "students", rounds, True))
+    for key, values in study.factors.items():
+        for role in ("teacher", "student"):
+            groups = {
+                value: [arm for arm in roles[role] if arm.setting.get(key) == value] for value in values
+            }
+            tests.append(_test(study, key, f"{role}s", *_in_order(key, groups)))
+
+    found = [test for test in tests if test]
+    note = _NOTE.format(split=study.split) if found else "There is nothing to test."
+    if len(arms) < len(study.arms):
+        note += (
+            f" Models with fewer than {FEWEST_SEEDS} seeds are left out, since so few cannot show how scores "
+            "vary. Sweep with --grid seed=0,1,2."
+        )
+    return {"tests": found, "note": note}
+
+
+def _in_order(key: str, groups: Mapping[str, list[Arm]]) -> tuple[dict[str, list[Arm]], bool]:
+    """The groups that have models, and whether their values have an order. Any two values have one."""
+    groups = {value: arms for value, arms in groups.items() if arms}
+
+    def size(value: str) -> float:
+        arm = groups[value][0]
+        if key == "method.ratio":
+            return arm.silver_share
+        if key == "method.silver_size" and arm.iteration:
+            return arm.members[0].entry["silver"]["rows"]
+        return float(value)
+
+    try:
+        return {value: groups[value] for value in sorted(groups, key=size)}, True
+    except ValueError:
+        return groups, len(groups) == 2
+
+
+def _test(
+    study: Study, factor: str, among: str, groups: Mapping[str, Sequence[Arm]], ordered: bool
+) -> dict[str, Any] | None:
+    scores = {
+        value: [score for arm in arms for score in arm.scores(study.split)]
+        for value, arms in groups.items()
+        if arms
+    }
+    if len(scores) < 2:
+        return None
+    ranks, pooled = zip(*((n, score) for n, own in enumerate(scores.values()) for score in own), strict=True)
+    figures = dict.fromkeys(("spearman_rho", "spearman_p", "kruskal_p", "bartlett_p"), math.nan)
+    # Equal scores leave a test undefined, which scipy says with a warning and NaN.
+    with warnings.catch_warnings(action="ignore"):
+        if len(set(pooled)) > 1:
+            figures["kruskal_p"] = stats.kruskal(*scores.values()).pvalue
+            figures["bartlett_p"] = stats.bartlett(*scores.values()).pvalue
+            if ordered:
+                figures["spearman_rho"], figures["spearman_p"] = stats.spearmanr(ranks, pooled)
+    return {
+        "factor": factor,
+        "values": list(scores),
+        "among": among,
+        "models": len(pooled),
+        **{name: None if math.isnan(value) else float(value) for name, value in figures.items()},
+    }

@@ -1,0 +1,117 @@
+"""The work of a `train` stage: encodes gold and silver, and has the backend train on them."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from propray import progress
+from propray.controller.backend import Backend, spread
+from propray.controller.gold import Gold
+from propray.controller.plan import Iteration, training_steps
+from propray.controller.silver import Encode, Silver
+from propray.errors import DataError
+from propray.nn.encoders import load_tokenizer
+from propray.paths import Place
+from propray.recipe.schema import gold_share
+from propray.store.events import read_events
+from propray.store.files import digest, read_json
+from propray.store.runs import RunLog
+from propray.store.stages import Stage
+from propray.tasks import TASKS
+from propray.training.examples import write_examples
+from propray.training.job import SUMMARY, TrainJob
+
+# A trainer maps every file of examples, and Linux allows a process 65,530 maps.
+_SHARDS_PER_FILE = 16
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What one model of a run learns from."""
+
+    name: str
+    """`teacher`, `student-N` or `control-N`."""
+    iteration: int
+    entry: Iteration
+    silver: Silver | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name.replace("-", " ").capitalize()
+
+    def steps(self, gold: int, silver: int) -> int:
+        return training_steps(self.entry.recipe, self.iteration if self.silver else 0, gold, silver)
+
+
+def train_model(
+    lesson: Lesson,
+    gold: Gold,
+    warm_start: Place | None,
+    stage: Stage,
+    backend: Backend,
+    log: RunLog,
+    output: Place,
+) -> dict[str, Any]:
+    recipe, settings = lesson.entry.recipe, lesson.entry.settings
+    task = TASKS[recipe.task](load_tokenizer(recipe.model.encoder, recipe.model.revision), settings)
+    gold_file = stage.scratch / "gold.arrow"
+    gold_examples = write_examples([task.training_examples(gold.train.records)], gold_file)
+    silver_files, silver_examples = _encode(lesson, stage.scratch, backend)
+    share = Fraction(1)
+    if lesson.silver:
+        share = gold_share(recipe.method.ratio_at(lesson.iteration), gold_examples, silver_examples)
+    job = TrainJob(
+        task=recipe.task,
+        settings=settings,
+        model=recipe.model,
+        train=recipe.train,
+        seed=recipe.seed,
+        steps=lesson.steps(gold_examples, silver_examples),
+        gold=[gold_file],
+        silver=silver_files,
+        gold_share=share,
+        dev=gold.dev.records,
+        warm_start=warm_start,
+        checkpoint=stage.scratch / "checkpoint.pt",
+        events=stage.events,
+        output=output,
+    )
+    log.update_model(lesson.name, steps=job.steps)
+    progress.note(
+        f"{lesson.title}: {'resuming' if job.checkpoint.is_file() else 'training'} {job.steps:,} steps "
+        f"on {gold_examples:,} gold and {silver_examples:,} silver examples."
+    )
+    position = read_events(stage.events)[1]
+    with progress.bar(lesson.title, job.steps, "steps") as update:
+
+        def follow() -> None:
+            nonlocal position
+            events, position = read_events(stage.events, position)
+            if events:
+                update(events[-1]["step"])
+
+        with progress.repeating(follow, 1):
+            backend.train(job)
+    examples = {"gold": gold_examples, "silver": silver_examples}
+    return {**read_json(output / SUMMARY), "planned_steps": job.steps, "examples": examples}
+
+
+def _encode(lesson: Lesson, scratch: Place, backend: Backend) -> tuple[list[Place], int]:
+    """Encode the selected silver for this lesson's tokenizer. Gives the files and their examples."""
+    if not lesson.silver:
+        return [], 0
+    shards, recipe = lesson.silver.files, lesson.entry.recipe
+    groups = [shards[first : first + _SHARDS_PER_FILE] for first in range(0, len(shards), _SHARDS_PER_FILE)]
+    items = [(group, scratch / f"{digest([shard.name for shard in group])}.arrow") for group in groups]
+    counts = []
+    with progress.bar("Encoding silver", len(items), "files") as update:
+        update(0)
+        for _, count in spread(backend, Encode(recipe, lesson.entry.settings), items, len(items) <= 4):
+            counts.append(count)
+            update(len(counts))
+    if not sum(counts):
+        raise DataError(
+            f"No silver row of iteration {lesson.iteration} reaches method.min_confidence "
+            f"({recipe.method.min_confidence}). Lower it and run again; the teacher is kept."
+        )
+    return [path for _, path in items], sum(counts)

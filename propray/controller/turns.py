@@ -1,0 +1,25 @@
+"""How the cells of a sweep, each in a thread of the one driver, share stages and the cluster."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Turns:
+    def __init__(self, at_once: int = 1) -> None:
+        self._room = threading.Semaphore(at_once)
+        self._locks: dict[str, threading.Lock] = {}
+        self._failures: dict[str, Exception] = {}
+
+    @contextmanager
+    def take(self, key: str) -> Iterator[None]:
+        """Wait until nobody else works on `key` and there is room. Work that failed is not tried again."""
+        with self._locks.setdefault(key, threading.Lock()):
+            if key in self._failures:
+                raise self._failures[key]
+            with self._room:
+                try:
+                    yield
+                except Exception as error:
+                    self._failures[key] = error
+                    raise

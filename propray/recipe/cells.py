@@ -1,0 +1,96 @@
+"""From a recipe's grid and variants to the cells of a sweep, each a validated recipe."""
+
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from propray.errors import ConfigError
+from propray.recipe.loading import load_recipe, parse_value
+from propray.recipe.schema import Recipe, Sweep
+
+MOST_CELLS = 1000
+_ONE_PER_SWEEP = ("name", "backend", "store", "tracking", "sweep", "extends", "format")
+_LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    """Unique in its sweep, and safe as a folder's name."""
+    setting: dict[str, Any]
+    """Its `variant` and grid values, without the seed. Cells of one setting are repeats of each other."""
+    recipe: Recipe
+
+
+def parse_grid(assignments: Sequence[str]) -> dict[str, list[Any]]:
+    """`["seed=0,1"]` to `{"seed": [0, 1]}`. A comma inside brackets or quotes separates nothing."""
+    grid = {}
+    for assignment in assignments:
+        key, _, text = (part.strip() for part in assignment.partition("="))
+        values = re.findall(r"""(?:\[[^]]*]|\{[^}]*}|"[^"]*"|'[^']*'|[^,])+""", text)
+        if not key or not values or key in grid:
+            raise ConfigError(
+                f"--grid {assignment}: write KEY=V1,V2 once per key, such as method.ratio=1:1,1:4."
+            )
+        grid[key] = [parse_value(value.strip()) for value in values]
+    return grid
+
+
+def cells_of(recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[str]) -> list[Cell]:
+    """`grid` adds to the recipe's own or replaces its keys, and `fixed` keys leave it."""
+    grid = {**{key: values for key, values in recipe.sweep.grid.items() if key not in fixed}, **grid}
+    variants = recipe.sweep.variants
+    _check(grid, variants, fixed)
+    keys = sorted(grid, key=lambda key: key == "seed")
+    control = {"method.control": recipe.method.control is not False}
+    base = load_recipe(recipe.model_copy(update={"sweep": Sweep()}), control)
+    cells: dict[str, Cell] = {}
+    for variant, *values in product(variants or [""], *(grid[key] for key in keys)):
+        chosen = dict(zip(keys, values, strict=True))
+        changes = {key: value for key, value in variants.get(variant, {}).items() if key not in fixed}
+        name = _name([variant, *(f"{key.rpartition('.')[2]}={show(chosen[key])}" for key in keys)], cells)
+        own = load_recipe(load_recipe(base, changes, f"variant {variant}:"), {**chosen, "name": name}, "grid")
+        chosen.pop("seed", None)
+        cells[name] = Cell(name, ({"variant": variant} if variant else {}) | chosen, own)
+    return list(cells.values())
+
+
+def show(value: Any) -> str:
+    """A value as `--set` takes it."""
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _check(grid: Mapping[str, Sequence[Any]], variants: Mapping[str, Any], fixed: Sequence[str]) -> None:
+    if not grid and not variants:
+        raise ConfigError("There is nothing to sweep. Add --grid KEY=V1,V2, such as --grid seed=0,1,2.")
+    varied = [key for changes in variants.values() for key in changes]
+    for key in [*grid, *varied]:
+        if key.partition(".")[0] in _ONE_PER_SWEEP:
+            raise ConfigError(f"{key} is the same for a whole sweep. Set it with --set, or in the recipe.")
+        if key in grid and key in [*varied, *fixed]:
+            raise ConfigError(f"{key} is in the grid and also in a variant or --set. Keep one of them.")
+    if "seed" in varied:
+        raise ConfigError("A variant may not set the seed. Put seeds in the grid: seed: [0, 1, 2].")
+    for key, values in grid.items():
+        if isinstance(values, str) or not isinstance(values, Sequence) or not values:
+            raise ConfigError(f"grid {key}: give a list of values, not {values!r}.")
+        if len(set(map(show, values))) < len(values):
+            raise ConfigError(f"grid {key}: a value comes twice, and would be counted twice. Remove one.")
+    count = max(1, len(variants)) * math.prod(map(len, grid.values()))
+    if count > MOST_CELLS:
+        raise ConfigError(f"The sweep has {count:,} cells, and the limit is {MOST_CELLS:,}. Cut it in parts.")
+
+
+def _name(parts: Sequence[str], taken: Mapping[str, Cell]) -> str:
+    # Of a path or a hub name, the last part says enough.
+    words = [re.sub(r"=.*/(?=.)", "=", part) for part in parts if part]
+    stem = re.sub(r"[^\w.+=-]+", "-", "_".join(words), flags=re.ASCII).strip(".+=-")[:_LONGEST_NAME] or "cell"
+    name, number = stem, 1
+    while name.lower() in map(str.lower, taken):
+        number += 1
+        name = f"{stem}_{number}"
+    return name
