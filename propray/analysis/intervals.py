@@ -19,9 +19,12 @@ class Spread:
     freedom: float
 
     def margin(self, comparisons: int) -> float:
-        """Half an interval's width, such that all of the comparisons' intervals hold together (Šidák)."""
-        level = CONFIDENCE ** (1 / comparisons)
-        return float(stats.t.ppf((1 + level) / 2, self.freedom)) * math.sqrt(self.total)
+        """Half a 95% interval, widened until 95% of the time no comparison shows a false gain (Šidák).
+
+        Picking the best errs upwards only, so the rule is applied to that side.
+        """
+        level = max((1 + CONFIDENCE) / 2, CONFIDENCE ** (1 / comparisons))
+        return float(stats.t.ppf(level, self.freedom)) * math.sqrt(self.total)
 
 
 def f1(counts: np.ndarray) -> np.ndarray:

@@ -42,9 +42,6 @@ class RaySession:
         if self.private:
             progress.note(f"Starting Ray on this machine. Its log is {self.log}.")
             self._cleanup.enter_context(_environment(_private_settings()))
-        # Ray's C++ core writes errors straight to stderr, and a harmless one for every pool of actors.
-        level = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")
-        self._cleanup.enter_context(_environment({"RAY_BACKEND_LOG_LEVEL": level}))
         import ray
         import ray.data
         import ray.train

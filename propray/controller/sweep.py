@@ -76,7 +76,7 @@ def execute_sweep(
     left = dry_run(sweep, backend)
     lanes = _lanes(sweep, backend, parallel, sum(cell["trainings"] > 0 for cell in left["cells"]))
     progress.note(
-        f"{len(sweep.cells)} cells: {left['trainings']} trainings and {left['tagging_passes']} tagging "
+        f"Cells: {len(sweep.cells)}, with {left['trainings']} trainings and {left['tagging_passes']} tagging "
         f"passes to do, {lanes} at a time."
     )
     identity = f"{recipe.name}-sweep-{digest(str(output))[:8]}"
