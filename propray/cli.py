@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,7 +49,9 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Train a teacher and its students. Running again resumes."""
-    _show(api.run(recipe, parse_overrides(assignments or []), output=output).to_dict(), display.run, as_json)
+    with _only_results_on_stdout():
+        result = api.run(recipe, parse_overrides(assignments or []), output=output)
+    _show(result.to_dict(), display.run, as_json)
 
 
 @app.command()
@@ -65,9 +68,10 @@ def sweep(
 ) -> None:
     """Run a recipe over a grid, with controls, and say whether the silver helped. Running again resumes."""
     overrides = parse_overrides(assignments or [])
-    result = api.sweep(
-        recipe, parse_grid(grid or []), overrides, output=output, parallel=parallel, dry_run=dry_run
-    )
+    with _only_results_on_stdout():
+        result = api.sweep(
+            recipe, parse_grid(grid or []), overrides, output=output, parallel=parallel, dry_run=dry_run
+        )
     _show(result, display.dry_run if dry_run else display.sweep, as_json)
     if failed := sum(bool(cell.get("error")) for cell in result["cells"]):
         raise ProprayError(
@@ -110,20 +114,21 @@ def tag(
     """Tag text with a saved model. Running again resumes."""
     if len(model) > 1:
         raise ConfigError("Give --model once: a span tagger does not feed another model.")
-    totals = api.tag(
-        input,
-        output,
-        model=model[0],
-        workers=workers,
-        backend=backend,
-        precision=precision,
-        format=format,
-        text_column=text_column,
-        id_column=id_column,
-        config=config,
-        split=split,
-        max_rejected=max_rejected,
-    )
+    with _only_results_on_stdout():
+        totals = api.tag(
+            input,
+            output,
+            model=model[0],
+            workers=workers,
+            backend=backend,
+            precision=precision,
+            format=format,
+            text_column=text_column,
+            id_column=id_column,
+            config=config,
+            split=split,
+            max_rejected=max_rejected,
+        )
     _show(totals, display.tagged, as_json)
 
 
@@ -229,6 +234,11 @@ def status(
         hint = suggest(name, {run["name"] for run in runs}) if runs else "Name another store with --store."
         raise ConfigError(f"There is no run {name} in {store}. {hint}")
     _show({"store": str(store), "runs": chosen}, display.status, as_json)
+
+
+def _only_results_on_stdout() -> AbstractContextManager[Any]:
+    """Ray prints its notices of lost workers to stdout."""
+    return redirect_stdout(sys.stderr)
 
 
 def _show(result: Mapping[str, Any], as_text: Callable[[Mapping[str, Any]], str], as_json: bool) -> None:

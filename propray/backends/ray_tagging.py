@@ -15,6 +15,7 @@ from propray.inference.shards import Shard, ShardTagger, TagJob, Totals, read_to
 _ATTEMPTS = 3
 _MOST_SHARDS_PER_CALL = 16
 _CALLS_PER_WORKER = 16
+_SECONDS_TO_LOAD = 600
 
 
 def tag_on_actors(job: TagJob, shards: Sequence[Shard], crew: Crew) -> Iterator[tuple[int, Totals]]:
@@ -108,20 +109,25 @@ class _TagActor:
         import ray
 
         shards = [self._shards[number] for number in numbers]
-        if ray.get(self._ledger.begin.remote(numbers, ray.get_runtime_context().get_node_id())) >= _ATTEMPTS:
-            raise ProprayError(
-                f"{_ATTEMPTS} workers died or hung on the shard {shards[0].output}, which starts with the "
-                f"row {shards[0].rows.read()[0].id!r}. Give them more memory with fewer workers, or remove "
-                "the row at fault. The finished shards are kept."
+        deaths = ray.get(self._ledger.begin.remote(numbers, ray.get_runtime_context().get_node_id()))
+        self._beat(_SECONDS_TO_LOAD if self._tagger is None else 0)
+        if deaths >= _ATTEMPTS:
+            # Reading may itself be what kills, so it is risked once.
+            start = (
+                f", which starts with the row {shards[0].rows.read()[0].id!r}" if deaths == _ATTEMPTS else ""
             )
-        self._beat()
+            raise ProprayError(
+                f"{deaths} workers died or hung on the shard {shards[0].output}{start}. Give them more "
+                "memory with fewer workers, or remove the row at fault. The finished shards are kept."
+            )
         if self._tagger is None:
             import torch
 
             torch.set_num_threads(self._threads)
             self._tagger = ShardTagger(self._job, self._rows)
+            self._beat()
         return list(self._tagger(shards, self._beat))
 
-    def _beat(self) -> None:
+    def _beat(self, grace: float = 0) -> None:
         # This timer needs no interpreter lock, so it ends the process wherever that hangs.
-        faulthandler.dump_traceback_later(self._job.patience, exit=True, file=sys.__stderr__ or 2)
+        faulthandler.dump_traceback_later(self._job.patience + grace, exit=True, file=sys.__stderr__ or 2)

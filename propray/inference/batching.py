@@ -12,7 +12,7 @@ from propray.tasks.contract import Example, Task
 
 def default_budget(device: torch.device) -> int:
     """A CPU is fastest while a batch's activations fit its cache; a GPU needs far more to be busy."""
-    return 32_768 if device.type == "cuda" else 768
+    return 32_768 if device.type == "cuda" else 384
 
 
 def sorted_batches(examples: Sequence[Example], budget: int) -> list[list[int]]:

@@ -2,12 +2,15 @@
 
 import platform
 import shutil
+from collections.abc import Callable
 
 import torch
 from torch import nn
 
 from propray.errors import ConfigError, suggest
-from propray.nn import fused, int8
+from propray.nn import fused
+from propray.nn.int8 import Int8Linear
+from propray.nn.packed import PackedLinear, packable
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
 COMPILE_FROM_ROWS = 5_000_000
@@ -42,11 +45,16 @@ def for_inference(encoder: nn.Module, precision: str, device: torch.device, expe
     """The encoder in its fastest form, which may share weights with the given one."""
     if fused.fusable(encoder):
         encoder = fused.FusedEncoder(encoder).eval()
+    dtype = _TYPES.get(precision, torch.float32)
+    encoder.to(device, dtype)
+    on_x86 = device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
     if precision == "int8":
-        if device.type != "cpu" or platform.machine().lower() not in ("x86_64", "amd64"):
+        if not on_x86:
             raise ConfigError("int8 runs on x86-64 CPUs only. Use the precision auto here.")
-        int8.quantize(encoder)
-    encoder.to(device, _TYPES.get(precision, torch.float32))
+        _replace_linear(encoder, Int8Linear)
+    # Other architectures may read a layer's weight themselves.
+    elif on_x86 and packable(dtype) and isinstance(encoder, fused.FusedEncoder):
+        _replace_linear(encoder, PackedLinear)
     # Triton builds its launcher with the machine's C compiler.
     compiles = device.type == "cuda" and expected_rows >= COMPILE_FROM_ROWS and shutil.which("gcc")
     if compiles and isinstance(encoder, fused.FusedEncoder):
@@ -54,3 +62,11 @@ def for_inference(encoder: nn.Module, precision: str, device: torch.device, expe
         for layer in encoder.layers:
             layer.compile(dynamic=True)
     return encoder
+
+
+def _replace_linear(module: nn.Module, replacement: Callable[[nn.Linear], nn.Module]) -> None:
+    for name, child in module.named_children():
+        if type(child) is nn.Linear:
+            setattr(module, name, replacement(child))
+        else:
+            _replace_linear(child, replacement)

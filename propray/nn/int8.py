@@ -27,7 +27,8 @@ class Int8Linear(nn.Module):
         step = (rows.amax(1, keepdim=True) - low).clamp_min_(1e-12) / _LEVELS
         # Centring the levels on zero keeps the weights' rounding errors from adding up.
         zero = _LEVELS // 2
-        levels = torch.addcdiv(0.5 - low / step, rows, step).to(torch.uint8)
+        # These steps vectorise, which addcdiv and a cast straight to uint8 do not.
+        levels = (rows * step.reciprocal()).add_(0.5 - low / step).to(torch.int8).view(torch.uint8)
         outputs = torch.ops.onednn.qlinear_pointwise(
             levels,
             1.0,
@@ -45,12 +46,3 @@ class Int8Linear(nn.Module):
         )
         torch.addcmul(self.bias, outputs, step, out=outputs).addcmul_(low + zero * step, self.sums)
         return outputs.reshape(*inputs.shape[:-1], -1)
-
-
-def quantize(module: nn.Module) -> None:
-    """Replace every plain linear layer under `module`, in place."""
-    for name, child in module.named_children():
-        if type(child) is nn.Linear:
-            setattr(module, name, Int8Linear(child))
-        else:
-            quantize(child)

@@ -37,11 +37,11 @@ def tag(job, shards, tmp_path):
         return sorted(index for index, _ in ray.tag(job, shards, 1))
 
 
-def test_a_shard_that_kills_every_worker_is_named_after_three(toy_result, tmp_path):
+def test_a_shard_that_kills_every_worker_is_named_after_a_few(toy_result, tmp_path):
     poisoned = shards(tmp_path, lambda _: os._exit(1))
-    with pytest.raises(propray.ProprayError, match=r"^3 workers died or hung on the shard .*2\.parquet"):
+    with pytest.raises(propray.ProprayError, match=r"^4 workers died or hung on the shard .*2\.parquet"):
         tag(TagJob(propray.paths.place(toy_result.model), "fp32"), poisoned, tmp_path)
-    assert (tmp_path / "attempts").read_text() == "xxx"
+    assert (tmp_path / "attempts").read_text() == "xxxx"
     assert toy.shards_in(tmp_path)[:2] == ["0.parquet", "1.parquet"]
 
 
