@@ -5,12 +5,15 @@
 The baseline is Ray Data with the transformers pipeline in fp32, one actor per core, at its best batch size.
 A rate runs from the first batch's start to the last one's end, and the rest of the wall time is start-up.
 Faster contenders tag the sentences several times over. Heads are untrained, which costs the same.
+The contenders take turns, and each figure is a median over the rounds.
 """
 
 import argparse
 import os
+import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +28,10 @@ from propray.backends.ray_session import RaySession
 from propray.inference.precision import best_precision
 from propray.inference.shards import read_totals
 from propray.nn.encoders import load_config, load_encoder, load_tokenizer, quiet
+from propray.records import CHUNK_ROWS
 
 CORES = len(os.sched_getaffinity(0))
+_ROWS_PER_CALL = 50
 Timing = tuple[float, float]
 """Sentences a second, and seconds of start-up."""
 
@@ -68,18 +73,27 @@ def best_batch_size(encoder: str, sentences: list[str]) -> int:
     return min(seconds, key=seconds.__getitem__)
 
 
+def pipeline_alone(encoder: str, sentences: list[str]) -> Timing:
+    """With its default batch size, on all cores."""
+    loading = time.time()
+    actor = PipelineActor(encoder, 1)
+    torch.set_num_threads(CORES)
+    timing = actor({"text": sentences})
+    return len(sentences) / (timing["ended"][0] - timing["started"][0]), timing["started"][0] - loading
+
+
 def pipeline_on_ray(encoder: str, batch_size: int, sentences: list[str]) -> Timing:
     import ray.data
 
     ray.data.DataContext.get_current().enable_progress_bars = False
     started = time.time()
     rows = ray.data.from_items(
-        [{"text": text} for text in sentences], override_num_blocks=len(sentences) // 64
+        [{"text": text} for text in sentences], override_num_blocks=len(sentences) // _ROWS_PER_CALL
     )
     batches = rows.map_batches(
         PipelineActor,
         fn_constructor_args=(encoder, batch_size),
-        batch_size=64,
+        batch_size=_ROWS_PER_CALL,
         compute=ray.data.ActorPoolStrategy(size=CORES),
         num_cpus=1,
     ).take_all()
@@ -88,10 +102,10 @@ def pipeline_on_ray(encoder: str, batch_size: int, sentences: list[str]) -> Timi
 
 
 @torch.inference_mode()
-def hand_written(encoder: str, sentences: list[str]) -> Timing:
-    """Sorted batches of 32 in bf16 on all cores, to the offsets of the tokens marked."""
+def hand_written(encoder: str, dtype: torch.dtype, sentences: list[str]) -> Timing:
+    """Sorted batches of 32 on all cores, to the offsets of the tokens marked."""
     loading = time.time()
-    model, tokenizer = classifier(encoder).bfloat16(), load_tokenizer(encoder)
+    model, tokenizer = classifier(encoder).to(dtype), load_tokenizer(encoder)
     started = time.time()
     encoded = tokenizer(sentences, return_offsets_mapping=True, truncation=True)
     order = sorted(range(len(sentences)), key=lambda index: len(encoded["input_ids"][index]))
@@ -106,13 +120,11 @@ def hand_written(encoder: str, sentences: list[str]) -> Timing:
     return len(marked) / (time.time() - started), started - loading
 
 
-def propray_tag(model: Path, precision: str, sentences: list[str], workers: int | None = None) -> Timing:
+def propray_tag(model: Path, precision: str, sentences: list[str]) -> Timing:
     with tempfile.TemporaryDirectory() as folder:
         pq.write_table(pa.table({"text": sentences}), f"{folder}/in.parquet")
         started = time.time()
-        propray.tag(
-            f"{folder}/in.parquet", f"{folder}/out", model=model, precision=precision, workers=workers
-        )
+        propray.tag(f"{folder}/in.parquet", f"{folder}/out", model=model, precision=precision)
         wall = time.time() - started
         ends = {shard: shard.stat().st_mtime for shard in Path(folder).glob("out/*.parquet")}
         busy = max(ends.values()) - min(end - read_totals(shard).seconds for shard, end in ends.items())
@@ -124,15 +136,17 @@ def main() -> None:
     parser.add_argument("text", help="real text in any format that propray reads")
     parser.add_argument("--encoder", default="FacebookAI/roberta-base")
     parser.add_argument("--student", default="sentence-transformers/all-MiniLM-L6-v2")
-    parser.add_argument("--sentences", type=int, default=2000, help="per core")
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    encoder, sentences = arguments.encoder, real_sentences(arguments.text, arguments.sentences * CORES)
+    # Four times over, these fill one shard for each core.
+    encoder, sentences = arguments.encoder, real_sentences(arguments.text, CHUNK_ROWS // 4 * CORES)
     torch.manual_seed(0)
-    ceiling = matmul_ceiling(torch.bfloat16, torch.device("cpu"))
+    cpu = torch.device("cpu")
+    auto = best_precision(cpu)
+    dtype = torch.bfloat16 if auto == "bf16" else torch.float32
     flops = flops_per_sentence(load_config(encoder, None), load_tokenizer(encoder), sentences)
     batch_size = best_batch_size(encoder, sentences)
     print(f"{encoder}, {len(sentences):,} sentences of {flops / 1e9:.2f} GFLOP, {CORES} cores")
-    print(f"`auto` is {best_precision()} here. The bf16 ceiling is {ceiling / 1e9:.0f} GFLOP/s.\n")
 
     with tempfile.TemporaryDirectory() as scratch, RaySession(Path(scratch, "ray.log")) as session:
         session.connect()
@@ -140,22 +154,28 @@ def main() -> None:
             save_untrained(load_encoder(name), load_tokenizer(name), Path(scratch, role))
             for role, name in (("model", encoder), ("student", arguments.student))
         )
-        contenders = {
-            f"Ray Data and pipeline, batch {batch_size}": lambda: pipeline_on_ray(
-                encoder, batch_size, sentences
-            ),
-            "hand-written loop, bf16": lambda: hand_written(encoder, sentences),
-            "propray, bf16": lambda: propray_tag(model, "bf16", sentences),
-            "propray, int8": lambda: propray_tag(model, "int8", sentences * 2),
-            "propray, student in bf16": lambda: propray_tag(student, "bf16", sentences * 6),
-            "propray, student in int8": lambda: propray_tag(student, "int8", sentences * 6),
+        baseline = f"Ray Data and pipeline, batch {batch_size}"
+        contenders: dict[str, Callable[[], Timing]] = {
+            "pipeline alone": lambda: pipeline_alone(encoder, sentences),
+            baseline: lambda: pipeline_on_ray(encoder, batch_size, sentences),
+            f"hand-written loop, {auto}": lambda: hand_written(encoder, dtype, sentences * 2),
+            f"propray, {auto}": lambda: propray_tag(model, auto, sentences * 4),
+            "propray, int8": lambda: propray_tag(model, "int8", sentences * 4),
+            f"propray, student in {auto}": lambda: propray_tag(student, auto, sentences * 16),
+            "propray, student in int8": lambda: propray_tag(student, "int8", sentences * 16),
         }
-        baseline = 0.0
-        for name, contender in contenders.items():
-            rate, start_up = contender()
-            baseline = baseline or rate
-            share = f", {rate * flops / ceiling:.0%} of the ceiling" if name.endswith(", bf16") else ""
-            print(f"{name:34}{rate:8.1f}/s{rate / baseline:7.2f} times, start-up {start_up:.0f} s{share}")
+        ceilings, rounds = [], []
+        for _ in range(arguments.rounds):
+            ceilings.append(matmul_ceiling(dtype, cpu))
+            rounds.append({name: contender() for name, contender in contenders.items()})
+
+    print(f"The {auto} ceiling is {max(ceilings) / 1e9:.0f} GFLOP/s.\n")
+    for name in contenders:
+        rate, start_up = map(statistics.median, zip(*(timings[name] for timings in rounds), strict=True))
+        ratios = [timings[name][0] / timings[baseline][0] for timings in rounds]
+        times = f"{statistics.median(ratios):6.2f} times ({min(ratios):.2f} to {max(ratios):.2f})"
+        share = f", {rate * flops / max(ceilings):.0%} of the ceiling" if name.endswith(f", {auto}") else ""
+        print(f"{name:34}{rate:8.1f}/s {times}, start-up {start_up:.0f} s{share}")
 
 
 if __name__ == "__main__":

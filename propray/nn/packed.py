@@ -1,4 +1,4 @@
-"""Floating-point linear layers on x86-64 CPUs, with weights laid out once for oneDNN and not at every call."""
+"""Floating-point linear layers on x86-64 CPUs, whose weights are laid out for oneDNN only once."""
 
 import torch
 from torch import Tensor, nn
