@@ -23,7 +23,7 @@ train:
   lr: 1e-4
   head_lr: 1e-3
   freeze_embeddings: true
-  attention_dropout: 0    # lets attention run fused
+  attention_dropout: 0
 
 method:
   name: self_training

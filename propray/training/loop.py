@@ -14,7 +14,7 @@ from propray import metrics
 from propray.errors import ProprayError
 from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
 from propray.inference.model import load_network, save_model
-from propray.nn.encoders import load_encoder, load_tokenizer
+from propray.nn.encoders import load_encoder, load_tokenizer, quiet
 from propray.paths import filling, on_disk
 from propray.store.events import EventLog
 from propray.store.files import write_json
@@ -47,7 +47,7 @@ class Trainer:
             job.seed,
             length=lambda draw: len(self.sources[draw.source][draw.row]["input_ids"]),
         )
-        self.network = _initial_network(job, self.task).to(team.device)
+        self.network = _initial_network(job, self.task, team.device)
         self.optimizer = make_optimizer(self.network, job.train)
         self.state = restore(job.checkpoint, self.network, self.optimizer)
         self.events = EventLog(job.events)
@@ -192,7 +192,7 @@ class Trainer:
             self.events.append(self.state.step, values)
 
 
-def _initial_network(job: TrainJob, task: Task) -> nn.Module:
+def _initial_network(job: TrainJob, task: Task, device: torch.device) -> nn.Module:
     torch.manual_seed(job.seed)
     dropouts = (job.train.dropout, job.train.attention_dropout)
     network: Any
@@ -204,4 +204,8 @@ def _initial_network(job: TrainJob, task: Task) -> nn.Module:
             load_encoder(job.model.encoder, job.model.revision, dropouts), job.train.dropout
         )
     network.encoder.get_input_embeddings().requires_grad_(not job.train.freeze_embeddings)
-    return network
+    if device.type == "cpu" and job.train.precision == "bf16":
+        # The fused kernel's backward pass is slow here: it makes a call to oneDNN per head and row.
+        with quiet():
+            network.encoder.set_attn_implementation("eager")
+    return network.to(device)
