@@ -6,6 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from propray.errors import DataError
+
 FORMAT = 1
 
 _PROBS = pa.map_(pa.string(), pa.float32())
@@ -90,7 +92,16 @@ class Record:
 def to_table(records: Iterable[Record], columns: Iterable[pa.Field] = ()) -> pa.Table:
     """The records in the shared schema, followed by those of their other columns that `columns` names."""
     schema = pa.schema([*SCHEMA, *columns], metadata=SCHEMA.metadata)
-    return pa.Table.from_pylist([record.to_dict() for record in records], schema=schema)
+    rows, arrays = [record.to_dict() for record in records], []
+    for column in schema:
+        try:
+            arrays.append(pa.array([row.get(column.name) for row in rows], column.type))
+        except pa.ArrowInvalid as error:
+            raise DataError(
+                f"The column {column.name!r} must be {column.type} to hold all files' values, but one does "
+                f"not fit ({error}). Give it one type, or tag the files apart."
+            ) from None
+    return pa.Table.from_arrays(arrays, schema=schema)
 
 
 def from_table(table: pa.Table | pa.RecordBatch) -> list[Record]:

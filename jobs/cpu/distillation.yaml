@@ -26,7 +26,7 @@ train:
 method:
   name: self_training
   iterations: 1
-  silver_size: 60000
+  silver_size: 48000
   ratio: 1:3
   labels: soft
   keep: last

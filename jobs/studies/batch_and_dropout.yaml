@@ -5,8 +5,11 @@
 #     --set data.test=data/ptc/dev-task-si.labels --set data.pool=data/openwebtext
 extends: span_identification
 
+train: {batch_size: 8, dropout: 0.1, attention_dropout: 0.1}
+
 method:
   iterations: 1
+  student_steps: same
 
 sweep:
   variants:

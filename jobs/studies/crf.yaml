@@ -7,6 +7,6 @@ extends: span_identification
 sweep:
   variants:
     linear: {model.head: linear, method.iterations: 1}
-    crf: {model.head: crf}
+    crf: {model.head: crf, method.iterations: 3}
   grid:
     seed: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]

@@ -7,6 +7,8 @@ extends: span_identification
 
 method:
   iterations: 1
+  ratio: natural
+  student_steps: same
 
 sweep:
   variants:

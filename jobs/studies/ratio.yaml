@@ -8,6 +8,7 @@ extends: span_identification
 method:
   iterations: 1
   silver_size: 4x
+  student_steps: same
 
 sweep:
   grid:

@@ -24,13 +24,13 @@ def significance_of(folder: Place) -> dict[str, Any]:
     arms = [arm for arm in study.arms if len(arm.members) >= FEWEST_SEEDS]
     roles = {role: [arm for arm in arms if arm.role == role] for role in ("teacher", "control", "student")}
     students = roles["student"]
-    iterations = sorted({arm.iteration for arm in students})
-    rounds = {str(number): [arm for arm in students if arm.iteration == number] for number in iterations}
-    tests = [
-        _test(study, "silver", f"{role}s and students", {"without": roles[role], "with": students}, True)
-        for role in ("teacher", "control")
-    ]
-    tests.append(_test(study, "iteration", "students", rounds, True))
+    # Only the students' own teachers and controls, since others may differ in more than the silver.
+    rivals = [rival for arm in students for rival in arm.rivals]
+    tests = []
+    for role in ("teacher", "control"):
+        sides = {"without": [arm for arm in rivals if arm.role == role], "with": students}
+        tests.append(_test(study, "silver", f"{role}s and students", sides, True))
+    tests.append(_test(study, "iteration", "students", _by_iteration(study, students), True))
     for key, values in study.factors.items():
         for role in ("teacher", "student"):
             groups = {
@@ -46,6 +46,15 @@ def significance_of(folder: Place) -> dict[str, Any]:
             "vary. Sweep with --grid seed=0,1,2."
         )
     return {"tests": found, "note": note}
+
+
+def _by_iteration(study: Study, students: Sequence[Arm]) -> dict[str, list[Arm]]:
+    """Of the cells that reach the last iteration, so that each group holds the same settings."""
+    last = max((arm.iteration for arm in students), default=0)
+    longest = [cell for cell in study.cells if cell.members[-1].entry["iteration"] == last]
+    models = {member.entry["model"] for cell in longest for member in cell.members}
+    own = [arm for arm in students if arm.members[0].entry["model"] in models]
+    return {str(number): [arm for arm in own if arm.iteration == number] for number in range(1, last + 1)}
 
 
 def _in_order(key: str, groups: Mapping[str, list[Arm]]) -> tuple[dict[str, list[Arm]], bool]:
@@ -69,13 +78,15 @@ def _in_order(key: str, groups: Mapping[str, list[Arm]]) -> tuple[dict[str, list
 def _test(
     study: Study, factor: str, among: str, groups: Mapping[str, Sequence[Arm]], ordered: bool
 ) -> dict[str, Any] | None:
-    scores = {
-        value: [score for arm in arms for score in arm.scores(study.split)]
+    # Where a cell failed, the other seeds' teachers are in two arms.
+    models = {
+        value: {one.entry["model"]: one.entry[study.split]["f1"] for arm in arms for one in arm.members}
         for value, arms in groups.items()
         if arms
     }
-    if len(scores) < 2:
+    if len(models) < 2 or len(set().union(*models.values())) < sum(map(len, models.values())):
         return None
+    scores = {value: list(own.values()) for value, own in models.items()}
     ranks, pooled = zip(*((n, score) for n, own in enumerate(scores.values()) for score in own), strict=True)
     figures = dict.fromkeys(("spearman_rho", "spearman_p", "kruskal_p", "bartlett_p"), math.nan)
     # Equal scores leave a test undefined, which scipy says with a warning and NaN.

@@ -32,7 +32,7 @@ class Arm:
     members: list[Member]
     """In the order of their seeds."""
     setting: dict[str, str]
-    """What all the cells that share these models have in common."""
+    """What the cells that share these models have in common; for one that stands alone, its own cells."""
     rivals: list["Arm"] = field(default_factory=list)
     """A student's teacher and control, from the same cells."""
     stands_alone: bool = False
@@ -133,24 +133,32 @@ def arms_of(cells: Sequence[Cell]) -> list[Arm]:
     for cell in sorted(cells, key=lambda cell: cell.members[0].seed or 0):
         settings.setdefault(show(cell.setting), []).append(cell)
     arms: dict[str, Arm] = {}
+    alone: dict[Arm, dict[str, str]] = {}
 
     def arm_of(members: Sequence[Member], setting: dict[str, str]) -> Arm:
         key = show([[member.entry[name] for name in ("model", "dev", "test")] for member in members])
         arm = arms.setdefault(key, Arm(list(members), setting))
-        arm.setting = {name: value for name, value in arm.setting.items() if setting[name] == value}
+        arm.setting = _shared(arm.setting, setting)
         return arm
 
     for repeats in (settings[key] for key in dict.fromkeys(show(cell.setting) for cell in cells)):
         models = list(zip(*(cell.members for cell in repeats), strict=True))
         teacher = latest = arm_of(models[0], repeats[0].setting)
-        teacher.stands_alone |= len(models) == 1
+        if len(models) == 1:
+            alone[teacher] = _shared(alone.get(teacher, repeats[0].setting), repeats[0].setting)
         for members in models[1:]:
             arm = arm_of(members, repeats[0].setting)
             if members[0].role == "student":
                 latest, arm.rivals = arm, arm.rivals or [teacher]
             else:
                 latest.rivals = [teacher, arm]
+    for teacher, setting in alone.items():
+        teacher.stands_alone, teacher.setting = True, setting
     return list(arms.values())
+
+
+def _shared(setting: dict[str, str], other: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in setting.items() if other[name] == value}
 
 
 def _read_cell(folder: Place, setting: dict[str, Any], seed: int | None) -> Cell:

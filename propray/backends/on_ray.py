@@ -11,6 +11,7 @@ from propray.backends import sizing
 from propray.backends.ray_data import map_on_tasks
 from propray.backends.ray_session import RaySession
 from propray.backends.ray_tagging import tag_on_actors
+from propray.backends.worker import prepare_worker
 from propray.controller.backend import Workers
 from propray.errors import ProprayError
 from propray.inference.shards import Shard, TagJob, Totals
@@ -115,16 +116,10 @@ def _train(config: dict[str, Any]) -> None:
     from propray.training.loop import Trainer
     from propray.training.team import Team
 
-    _use_threads(config["threads"])
+    prepare_worker(config["threads"])
     Trainer(config["job"], Team(get_device(), distributed=True)).run()
 
 
 def _call(function: Callable[[], T], threads: int) -> T:
-    _use_threads(threads)
+    prepare_worker(threads)
     return function()
-
-
-def _use_threads(threads: int) -> None:
-    import torch
-
-    torch.set_num_threads(threads)

@@ -1,5 +1,6 @@
 """Joins the Ray cluster at hand, or starts a private one that contacts no outside host."""
 
+import functools
 import logging
 import os
 import secrets
@@ -58,6 +59,7 @@ class RaySession:
                     f"Cannot start or reach Ray: {error}\nCheck RAY_ADDRESS, or use backend local."
                 ) from None
             self._cleanup.callback(ray.shutdown)
+        _spend_restart_notice()
         self._connected = True
 
     def _start(self) -> None:
@@ -69,12 +71,9 @@ class RaySession:
         # A head that finds no such file in its home asks three clouds' metadata services where it is.
         (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
         home = Path.home()
-        real_paths = {
-            "XDG_CACHE_HOME": str(home / ".cache"),
-            "PYTHONUSERBASE": str(home / ".local"),
-            "AWS_CONFIG_FILE": str(home / ".aws/config"),
-            "AWS_SHARED_CREDENTIALS_FILE": str(home / ".aws/credentials"),
-        }
+        # No setting moves the tokens of `aws sso login`.
+        (scratch / ".aws").symlink_to(home / ".aws")
+        real_paths = {"XDG_CACHE_HOME": str(home / ".cache"), "PYTHONUSERBASE": str(home / ".local")}
         with _environment({**real_paths, **os.environ, "HOME": str(scratch)}):
             ray.init(address="local", _temp_dir=str(scratch), log_to_driver=False, configure_logging=False)
 
@@ -87,6 +86,26 @@ class RaySession:
                 log.write(f"Ray's own logs are in {scratch}/session_latest/logs\n".encode())
         if not failure:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+@functools.cache
+def _spend_restart_notice() -> None:
+    """Ray's core prints an error, once per process, about arguments that Ray Data's own pools pass safely.
+
+    No setting sends it to a log, so it is drawn out here by an actor that never starts.
+    """
+    import ray
+
+    class Idle:
+        def __init__(self, argument: None) -> None: ...
+
+    idle, argument = ray.remote(num_cpus=0, max_restarts=1)(Idle), ray.put(None)
+    with os.fdopen(os.dup(2), "wb") as stderr, Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            ray.kill(idle.remote(argument))
+        finally:
+            os.dup2(stderr.fileno(), 2)
 
 
 def _private_settings() -> dict[str, str]:

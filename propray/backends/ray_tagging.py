@@ -9,6 +9,7 @@ from typing import Any
 
 from propray.backends.ray_data import results, work_items
 from propray.backends.sizing import Crew
+from propray.backends.worker import prepare_worker
 from propray.errors import ProprayError
 from propray.inference.shards import Shard, ShardTagger, TagJob, Totals, read_totals
 
@@ -121,9 +122,7 @@ class _TagActor:
                 "memory with fewer workers, or remove the row at fault. The finished shards are kept."
             )
         if self._tagger is None:
-            import torch
-
-            torch.set_num_threads(self._threads)
+            prepare_worker(self._threads)
             self._tagger = ShardTagger(self._job, self._rows)
             self._beat()
         return list(self._tagger(shards, self._beat))

@@ -43,7 +43,7 @@ def open_log(plan: Plan, output: Place, sweep: str | None = None, **fields: Any)
     recipe, method = plan.recipe, plan.recipe.method
     return RunLog(
         place(recipe.store),
-        f"{recipe.name}-{digest(_identity(plan), sweep)[:8]}",
+        f"{recipe.name}-{digest(identity(plan), sweep)[:8]}",
         name=recipe.name,
         output=str(output),
         params=recipe.model_dump(exclude={"tracking", "sweep"}),
@@ -80,7 +80,7 @@ def carry_out(plan: Plan, backend: Backend, log: RunLog, turns: Turns, output: P
     return result
 
 
-def _identity(plan: Plan) -> str:
+def identity(plan: Plan) -> str:
     """Equal for a run and its resumption, whatever the workers, backend and tracking."""
     placement: dict[str, Any] = {
         "backend": True,
@@ -95,7 +95,7 @@ def _identity(plan: Plan) -> str:
 
 def with_precision(plan: Plan, backend: Backend, *, keep: bool = True) -> Plan:
     """Resolve `auto` once per run and store it, so that resuming on other hardware redoes nothing."""
-    stage = Stage.at(place(plan.recipe.store), "precision", 1, _identity(replace(plan, pool=None)))
+    stage = Stage.at(place(plan.recipe.store), "precision", 1, identity(replace(plan, pool=None)))
 
     @functools.cache
     def best() -> str:

@@ -43,8 +43,9 @@ class StageKeys(ABC):
         """The student's training without its silver. It is the first `teacher` if nothing else differs."""
         steps, entry = self._steps(student), student.lesson.entry
         length = {"steps": steps, "epochs": None}
-        if steps == self._steps(teacher):
-            length = teacher.lesson.entry.recipe.train.model_dump(include=set(length))
+        first = teacher.lesson.entry.recipe.train
+        if (steps, entry.recipe.train.batch_size) == (self._steps(teacher), first.batch_size):
+            length = first.model_dump(include=set(length))
         recipe = entry.recipe.model_copy(update={"train": entry.recipe.train.model_copy(update=length)})
         iteration = student.lesson.iteration
         return self._trained(

@@ -88,7 +88,7 @@ class Stages(StageKeys):
         tag = self.plan.recipe.tag
         self._log.update(doing=f"tagging silver for iteration {iteration}")
         job = TagJob(teacher.folder, tag.precision, tag.token_budget, silver=True)
-        with self._turns.take(stage.key):
-            key, shards = self._shards(stage, iteration)
+        key, shards = self._shards(stage, iteration)
+        with self._turns.take(stage.key, key):
             summary = tag_shards(self._backend, job, shards, tag.workers, f"Silver {iteration}")
         return Silver(key, [shard.output for shard in shards], summary)

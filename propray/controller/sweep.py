@@ -11,8 +11,8 @@ from propray.controller.backend import Backend
 from propray.controller.dry_run import Missing
 from propray.controller.gold import Gold, read_gold
 from propray.controller.plan import Plan, make_plan, warnings_of
-from propray.controller.result import SWEEP_FORMAT, SWEEP_RESULT
-from propray.controller.run import Follower, carry_out, open_log, with_precision
+from propray.controller.result import REPORTS, SWEEP_FORMAT, SWEEP_RESULT
+from propray.controller.run import Follower, carry_out, identity, open_log, with_precision
 from propray.controller.turns import Turns
 from propray.errors import ConfigError, ProprayError
 from propray.paths import Place, place
@@ -79,11 +79,15 @@ def execute_sweep(
         f"Cells: {len(sweep.cells)}, with {left['trainings']} trainings and {left['tagging_passes']} tagging "
         f"passes to do, {lanes} at a time."
     )
-    identity = f"{recipe.name}-sweep-{digest(str(output))[:8]}"
+    # Cells are about to be replaced, and an earlier sweep's list of them would mix the two.
+    for name in (*REPORTS, SWEEP_RESULT):
+        (output / name).unlink(missing_ok=True)
+    # A sweep that gains values or seeds stays the same sweep.
+    same = identity(sweep.plans[0]), sorted(sweep.cells[0].setting)
     params = recipe.model_dump(exclude={"tracking", "sweep"})
     log = RunLog(
         place(recipe.store),
-        identity,
+        f"{recipe.name}-sweep-{digest(str(output), *same)[:8]}",
         name=recipe.name,
         output=str(output),
         params=params,

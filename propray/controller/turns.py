@@ -12,14 +12,18 @@ class Turns:
         self._failures: dict[str, Exception] = {}
 
     @contextmanager
-    def take(self, key: str) -> Iterator[None]:
-        """Wait until nobody else works on `key` and there is room. Work that failed is not tried again."""
+    def take(self, key: str, work: str | None = None) -> Iterator[None]:
+        """Wait until nobody else works on `key` and there is room.
+
+        Work that failed is not tried again. `work` names it, where one key has several kinds.
+        """
+        work = work or key
         with self._locks.setdefault(key, threading.Lock()):
-            if key in self._failures:
-                raise self._failures[key]
+            if work in self._failures:
+                raise self._failures[work]
             with self._room:
                 try:
                     yield
                 except Exception as error:
-                    self._failures[key] = error
+                    self._failures[work] = error
                     raise

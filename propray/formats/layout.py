@@ -79,9 +79,12 @@ def parts(source: Source) -> list[Part]:
 
 
 def reaches(source: Source, path: Place) -> bool:
-    """Whether `path` is one of the source's own, or lies in a folder that the source reads whole."""
+    """Whether `path` is one of the source's own, lies in one of its folders or fits one of its patterns."""
     given = [paths.place(name) for name in source.path if not name.startswith(hub.SCHEME)]
-    return any(path == own or paths.relative(path, own) for own in given)
+    return any(
+        path == own or paths.relative(path, own) or _fits(str(path).split("/"), str(own).split("/"))
+        for own in given
+    )
 
 
 def _expand(path: Place, wanted: Format | None) -> tuple[Place, list[tuple[Entry, Format]]]:

@@ -71,6 +71,8 @@ def to_record(values: Mapping[str, Any], source: Source, default_id: str, *, lab
     fields: dict[str, Any] = {}
     for field, parse in _PARSERS.items():
         if (name := _column(rest, field)) is not None:
+            if not labelled and field in ("label", "labels") and not _is_text(rest[name]):
+                continue
             try:
                 fields[field] = None if rest[name] is None else parse(rest[name])
             except (TypeError, ValueError):
@@ -92,6 +94,10 @@ def _column(values: Mapping[str, Any], wanted: str) -> str | None:
     if wanted in values:
         return wanted
     return next((name for name in values if name.strip().lower() == wanted.lower()), None)
+
+
+def _is_text(value: Any) -> bool:
+    return all(isinstance(item, str | None) for item in (value if isinstance(value, list) else [value]))
 
 
 def _name(value: Any) -> str:

@@ -55,8 +55,19 @@ def listing(folder: Place) -> list[Entry]:
         items = folder.objects(deep=True)
         found = [Entry(S3Path(folder.bucket, item["Key"]), item["Size"], item["ETag"]) for item in items]
     else:
-        found = [entry(path) for path in folder.rglob("*") if path.is_file()]
+        found = [entry(path) for path in _files(folder, ())]
     return sorted(found, key=lambda item: str(item.path))
+
+
+def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """Links to folders are followed, except back up."""
+    real = folder.resolve()
+    if folder.is_dir() and os.access(folder, os.R_OK) and not any(up.is_relative_to(real) for up in above):
+        for path in folder.iterdir():
+            if path.is_file():
+                yield path
+            elif path.is_dir():
+                yield from _files(path, (*above, real))
 
 
 def names(folder: Place) -> set[str]:

@@ -49,13 +49,17 @@ def cells_of(recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[
     control = {"method.control": recipe.method.control is not False}
     base = load_recipe(recipe.model_copy(update={"sweep": Sweep()}), control)
     cells: dict[str, Cell] = {}
+    contents: dict[str, str] = {}
     for variant, *values in product(variants or [""], *(grid[key] for key in keys)):
         chosen = dict(zip(keys, values, strict=True))
         changes = {key: value for key, value in variants.get(variant, {}).items() if key not in fixed}
         name = _name([variant, *(f"{key.rpartition('.')[2]}={show(chosen[key])}" for key in keys)], cells)
         own = load_recipe(load_recipe(base, changes, f"variant {variant}:"), {**chosen, "name": name}, "grid")
         chosen.pop("seed", None)
-        cells[name] = Cell(name, ({"variant": variant} if variant else {}) | chosen, own)
+        setting = json.loads(json.dumps(({"variant": variant} if variant else {}) | chosen, default=str))
+        cells[name] = Cell(name, setting, own)
+        if (twin := contents.setdefault(own.model_dump_json(exclude={"name"}), name)) != name:
+            raise ConfigError(f"The cells {twin} and {name} come to the same recipe. Remove one of them.")
     return list(cells.values())
 
 
@@ -80,6 +84,12 @@ def _check(grid: Mapping[str, Sequence[Any]], variants: Mapping[str, Any], fixed
             raise ConfigError(f"grid {key}: give a list of values, not {values!r}.")
         if len(set(map(show, values))) < len(values):
             raise ConfigError(f"grid {key}: a value comes twice, and would be counted twice. Remove one.")
+    ratios = grid.get("method.ratio", ())
+    if len(ratios) == 1 and isinstance(ratios[0], list):
+        raise ConfigError(
+            "grid method.ratio: a list in brackets is one ratio per iteration, in a single cell. "
+            "To sweep ratios, write method.ratio=1:1,1:4; to fix a list, use --set."
+        )
     count = max(1, len(variants)) * math.prod(map(len, grid.values()))
     if count > MOST_CELLS:
         raise ConfigError(f"The sweep has {count:,} cells, and the limit is {MOST_CELLS:,}. Cut it in parts.")

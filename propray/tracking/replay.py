@@ -66,9 +66,12 @@ class Replay:
                 self._client.log_text(parent.id, place(file).read_text("utf-8"), place(file).name)
             self._client.set_tag(parent.id, "mlflow.note.content", _as_plain_markdown(verdict["sentence"]))
             self._client.set_tag(parent.id, "propray.verdict", verdict["answer"])
-            # A sweep can grow, and MLflow shows a key's latest value.
-            figures = {"verdict": {key: verdict[key] for key in ("gain", "low", "high")}}
-            self._log(parent, {}, _points(figures, state["done"]), parent.status)
+            # A sweep can grow, and MLflow shows the value at a key's last step.
+            step = sum(key == "verdict/gain" for key, _ in parent.points)
+            points = _points({key: verdict[key] for key in ("gain", "low", "high")}, step, "verdict/")
+            shown = self._client.get_run(parent.id).data.metrics
+            if any(shown.get(point.key) != point.value for point in points):
+                self._log(parent, {}, points, parent.status)
         self._log(parent, state["params"], [], _STATUS[state["status"]])
         return parent
 

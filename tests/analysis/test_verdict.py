@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from propray.analysis import intervals, significance
+from propray.analysis.study import Cell, Study, arms_of
 from propray.analysis.verdict import gains_of, verdict_of
 from propray.metrics.spans import Counts
 from tests.analysis import made_up
@@ -91,3 +92,18 @@ def test_significance_gives_scipys_figures_and_counts_a_shared_teacher_once(monk
         [rho, p, stats.kruskal(*scores).pvalue, stats.bartlett(*scores).pvalue]
     )
     assert tests["silver", "teachers and students"]["models"] == 16 and ("cell", "teachers") not in tests
+
+
+def test_failed_cells_and_cells_without_silver_do_not_skew_the_tests(monkeypatch):
+    cells = made_up.study(np.random.default_rng(0), [0, 0, 0], 5).cells
+    poor = [made_up.member("teacher poor", seed, [0.1], [0.1 + seed / 100]) for seed in range(5)]
+    cells = cells[1:-1] + [Cell("poor", {"cell": "poor"}, [member], False) for member in poor]
+    monkeypatch.setattr(significance, "read_study", lambda _: Study("", cells, {}, arms_of(cells)))
+    tests = {(test["factor"], test["among"]): test for test in significance.significance_of(None)["tests"]}
+    assert tests["silver", "teachers and students"]["models"] == 5 + 13 and ("cell", "teachers") not in tests
+
+
+def test_a_teacher_with_a_cell_of_its_own_keeps_that_cells_name():
+    cells = made_up.study(np.random.default_rng(0), [0], 3).cells
+    cells += [Cell("", {"cell": "gold"}, cell.members[:1], False) for cell in cells]
+    assert [arm.label for arm in arms_of(cells) if arm.role == "teacher"] == ["cell=gold, teacher"]

@@ -127,3 +127,11 @@ def test_news_loses_its_two_copies_of_ptc_train_articles_and_nothing_else(pool, 
 def test_the_real_openwebtext_shard_serves_as_a_pool(run, real_data):
     result = run(data__pool=real_data / "openwebtext", train__steps=2, method__iterations=1)
     assert (result.pool["rows"], result.iterations[1]["silver"]["rows"]) == (149, 100)
+
+
+def test_an_empty_first_slice_does_not_send_the_whole_corpus_through_cleaning(pool, small_slices, tmp_path):
+    books = [{"id": n, "text": " ".join(f"Sentence {k} of book {n}." for k in range(45))} for n in range(120)]
+    path = toy.write_jsonl(tmp_path / "pool.jsonl", books)
+    pools = [pool(path, 100, seed=seed) for seed in range(25)]
+    assert any(found.sizes[0] == 0 for found in pools)
+    assert max(found.report["sampled_rows"] for found in pools) < 40

@@ -88,6 +88,8 @@ def test_a_sweep_in_which_every_cell_fails_still_says_why(sweep, tmp_path):
         ("--grid method.ratoi=1:1,1:2", "Did you mean method.ratio?"),
         ("--grid method.ratio=1:1,1-4", "1-4"),
         ("--grid seed=0,0", "twice"),
+        ("--grid seed=1,1.0", "same recipe"),
+        ("--grid method.ratio=[1:1,1:4]", "one ratio per iteration"),
         ("--grid seed", "KEY=V1,V2"),
         ("--grid backend=ray,local", "same for a whole sweep"),
         ("--grid seed=0,1 --set seed=2", "Keep one"),
@@ -149,3 +151,29 @@ def test_turns_keep_to_the_room_and_give_a_key_to_one_thread_at_a_time():
     for thread in threads:
         thread.join()
     assert len(seen) == 9 and max(map(len, seen)) == 2 and all(len(set(keys)) == len(keys) for keys in seen)
+
+
+def test_a_failed_tagging_pass_fails_no_cell_with_another_pool(sweep, tmp_path, monkeypatch):
+    pools = [toy.write_jsonl(tmp_path / f"{seed}.jsonl", toy.documents(40, seed)) for seed in (5, 6)]
+    passes = iter([lambda *_: 1 / 0, LocalBackend.tag])
+    monkeypatch.setattr(LocalBackend, "tag", lambda *arguments: next(passes)(*arguments))
+    assert [bool(cell["error"]) for cell in sweep({"data.pool": pools})["cells"]] == [True, False]
+
+
+def test_an_interrupted_rerun_leaves_no_report_that_mixes_two_sweeps(sweep, tmp_path, monkeypatch):
+    def interrupt(self, job):
+        raise KeyboardInterrupt
+
+    sweep({"seed": [0]}, {"method.iterations": 0})
+    monkeypatch.setattr(LocalBackend, "train", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        sweep({"seed": [0]}, {"method.iterations": 0, "train.steps": 7})
+    with pytest.raises(propray.DataError, match="stopped"):
+        propray.api.report(tmp_path / "out")
+
+
+def test_a_control_with_another_batch_size_is_as_long_as_its_student(sweep, run, work):
+    epoch = {"train.steps": None, "train.epochs": 1}
+    steps = run(**epoch, method__iterations=0).iterations[0]["training"]["steps"]
+    sweep({"seed": [0]}, {**epoch, "method.student_steps": steps, "method.overrides.1.train.batch_size": 64})
+    assert [job.steps for job in work["trainings"]] == [steps] * 3

@@ -153,3 +153,74 @@ def test_outputs_that_would_lose_something_are_refused(tag, toy_result, tmp_path
         tag(source, source)
     with pytest.raises(propray.ConfigError, match="not written by"):
         tag(source, toy.write_jsonl(tmp_path / "mine.jsonl", [{"text": "keep"}]))
+
+
+def test_an_output_that_the_inputs_pattern_would_find_is_refused(tag, tmp_path):
+    toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(2, 5))
+    with pytest.raises(propray.ConfigError, match="is the input"):
+        tag(tmp_path / "*.jsonl", tmp_path / "tagged.jsonl")
+    assert tag(tmp_path / "*.jsonl", tmp_path / "tagged")["rows"] == 2
+
+
+def test_another_input_does_not_replace_tagged_rows_but_a_wider_one_adds_to_them(tag, tmp_path, work):
+    for month in ("jan", "feb"):
+        toy.write_jsonl(tmp_path / f"{month}.jsonl", [{"text": month}])
+    tag(tmp_path / "jan.jsonl", tmp_path / "out")
+    with pytest.raises(propray.ConfigError, match=r"holds the tagged rows of .*jan.jsonl"):
+        tag(tmp_path / "feb.jsonl", tmp_path / "out")
+    assert tag(tmp_path / "*.jsonl", tmp_path / "out")["rows"] == len(work["shards"]) == 2
+
+
+def test_a_file_stays_in_input_order_when_a_later_bundle_was_cut_first(tag, tmp_path, monkeypatch):
+    def second_then_stop(backend, cut, items, little):
+        yield 1, cut(items[1])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(corpus, "BUNDLE_BYTES", 1)
+    for name in "abc":
+        toy.write_jsonl(tmp_path / f"{name}.jsonl", [{"text": name}])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("propray.controller.tagging.corpus.spread", second_then_stop)
+        tag(tmp_path / "*.jsonl", tmp_path / "out.parquet")
+    tag(tmp_path / "*.jsonl", tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet")["text"].to_pylist() == ["a", "b", "c"]
+
+
+def test_linked_folders_are_read_once(tag, tmp_path):
+    for name in ("in", "elsewhere"):
+        (tmp_path / name).mkdir()
+        toy.write_jsonl(tmp_path / name / "a.jsonl", [{"text": name}])
+    (tmp_path / "in/more").symlink_to("../elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to("../in")
+    assert tag(tmp_path / "in", tmp_path / "out")["rows"] == 2
+
+
+def test_labels_that_are_not_text_pass_through_and_no_number_is_rounded(tag, tmp_path):
+    toy.write_jsonl(tmp_path / "a.jsonl", [{"text": "a", "label": True, "labels": [1, 0], "n": 2**60 + 1}])
+    tag(tmp_path / "*.jsonl", tmp_path / "out")
+    (row,) = rows_in(tmp_path / "out")
+    assert (row["input_label"], row["input_labels"]) == (True, [1, 0])
+    toy.write_jsonl(tmp_path / "b.jsonl", [{"text": "b", "n": 1.5}])
+    with pytest.raises(propray.DataError, match="column 'n'"):
+        tag(tmp_path / "*.jsonl", tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts", "rejected"),
+    [
+        ("in.csv", b"id,text\n1,caf\xe9\n2,tea\n", ["tea"], 1),
+        ("in.csv", b'id, text\n1, tea\n2, "a, b"\n', ["tea", "a, b"], 0),
+        ("in.tsv", b"text\nyes, tea\n", ["yes, tea"], 0),
+        ("in.tsv", b'id\ttext\n1\t"two\nlines"\n', ["two\nlines"], 0),
+    ],
+)
+def test_tables_as_people_save_them(tag, tmp_path, name, content, texts, rejected):
+    (tmp_path / name).write_bytes(content)
+    assert tag(tmp_path / name, tmp_path / "out")["rejected"] == rejected
+    assert [row["text"] for row in rows_in(tmp_path / "out")] == texts
+
+
+def test_a_stray_quote_in_a_tsv_swallows_no_rows(tag, tmp_path):
+    (tmp_path / "in.tsv").write_text('id\ttext\n1\t"We will win\n2\tand then\n3\trest."\n')
+    with pytest.raises(propray.DataError, match="line 2: a quote that opens here"):
+        tag(tmp_path / "in.tsv", tmp_path / "out")

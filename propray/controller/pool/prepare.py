@@ -30,7 +30,10 @@ from propray.store.stages import Stage
 SLICE_BYTES = 2**21
 """Of the corpus as it is stored."""
 DROPPED = ("too_short", "too_long", "junk", "protected", "duplicate")
-_SLICES_PER_TASK = 4
+_FASTEST_GROWTH = 8
+# Every task opens every scanned file, so a large wave gets larger tasks and not more of them.
+_TASKS_PER_WAVE = 64
+_MOST_SLICES_PER_TASK = 16
 # Generous, because a guess that is too low costs a second pass over the corpus.
 _BYTES_PER_UNIT = {"sentence": 300, "paragraph": 1000, "row": 10_000}
 
@@ -103,8 +106,9 @@ class _Preparation:
         seen = Seen()
         with progress.bar("Cleaning the pool", self._wanted, "units") as update:
             while len(sizes) < self._slices and sum(sizes) < wanted:
-                # One slice shows how many units a slice gives.
+                # The slices so far show how many units a slice gives, but few of them may mislead.
                 more = (wanted - sum(sizes)) * len(sizes) / max(1, sum(sizes)) if sizes else 1
+                more = min(more, _FASTEST_GROWTH * max(1, len(sizes))) if self._wanted else more
                 wave = range(len(sizes), math.ceil(min(self._slices, len(sizes) + more)))
                 scan = scan if wave.stop <= scan["slices"] else self._scan(backend, wave.stop)
                 self._refine(
@@ -167,7 +171,7 @@ class _Preparation:
         if missing:
             files = [scan["folder"] / name for name in scan["files"]]
             refine = Refine(files, self._data, self._protected, self.folder)
-            size = _SLICES_PER_TASK if len(missing) > 64 else 1
+            size = min(_MOST_SLICES_PER_TASK, math.ceil(len(missing) / _TASKS_PER_WAVE))
             tasks = [missing[first : first + size] for first in range(0, len(missing), size)]
             done = wave.stop - len(missing)
             for index, _ in spread(backend, refine, tasks, len(missing) <= 4):

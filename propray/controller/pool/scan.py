@@ -67,7 +67,7 @@ class Scan:
                 writer.write_batch(to_table(held[home]).to_batches()[0] if home in held else empty)
 
 
-def documents(files: Sequence[Place], slices: Sequence[int]) -> list[list[Record]]:
+def documents(files: Sequence[Place], slices: Sequence[int]) -> Iterator[list[Record]]:
     """The documents of each of the slices."""
     found: list[list[pa.RecordBatch]] = [[] for _ in slices]
     for path in files:
@@ -75,4 +75,4 @@ def documents(files: Sequence[Place], slices: Sequence[int]) -> list[list[Record
             reader = pa.ipc.open_file(file)
             for batches, number in zip(found, slices, strict=True):
                 batches.append(reader.get_batch(number))
-    return [list(chain.from_iterable(map(from_table, batches))) for batches in found]
+    return (list(chain.from_iterable(map(from_table, batches))) for batches in found)

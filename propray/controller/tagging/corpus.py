@@ -42,13 +42,16 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
     folder = work_folder(output)
     read_description(request.model)
     parts = layout.parts(source)
-    if layout.reaches(source, output) or any(
+    written = output if folder != output else output / "part-0.parquet"
+    if layout.reaches(source, written) or any(
         paths.relative(paths.place(part.path), output) for part in parts if part.format != "datasets"
     ):
         raise ConfigError(f"{output} is the input, holds it or lies inside it. Name another output.")
     present = paths.names(folder)
     with paths.on_disk(request.model) as model:
         marker = claim(output, present, content_digest(model))
+    if folder == output:
+        _check_same_input(request, parts, marker, present)
     precision = request.precision
     if precision == "auto":
         precision = marker.get("precision") or backend.call(_best_precision)
@@ -64,7 +67,7 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
             progress.note("The input or the settings have changed, so everything is tagged again.")
         marker["bundles"] = []
     marker.pop("summary", None)
-    marker.update(precision=precision, settings=settings, whole=whole)
+    marker.update(input=source.path, precision=precision, settings=settings, whole=whole)
 
     def save(cut: Sequence[Bundle]) -> None:
         write_json(folder / MARKER, {**marker, "bundles": list(map(asdict, cut))})
@@ -104,6 +107,19 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
     return marker["summary"]
 
 
+def _check_same_input(
+    request: Request, parts: Sequence[layout.Part], marker: dict[str, Any], present: set[str]
+) -> None:
+    """An input may move, or be named anew with more files. Any other would remove tagged rows."""
+    paid = [entry for entry in marker["bundles"] if Bundle(**entry).shard(0) in present]
+    lost = {file for entry in paid for file in entry["files"]} - {part.signature for part in parts}
+    if lost and marker["input"] != list(request.source.path):
+        raise ConfigError(
+            f"{request.output} holds the tagged rows of {', '.join(marker['input'])}, which would be "
+            "removed. Name another output, or remove this one."
+        )
+
+
 def _cut(
     request: Request,
     backend: Backend,
@@ -120,7 +136,10 @@ def _cut(
     for bundle in (Bundle(**entry) for entry in marker["bundles"]):
         if all(signature in left for signature in bundle.files):
             own = [left.pop(signature) for signature in bundle.files]
-            if all(bundle.shard(n) in present or bundle.piece(n) in spooled for n in range(len(bundle.rows))):
+            stored = (
+                bundle.shard(n) in present or bundle.piece(n) in spooled for n in range(len(bundle.rows))
+            )
+            if bundle.tally and all(stored):
                 done.append(bundle)
             else:
                 todo.append((bundle.name, own))
@@ -128,9 +147,11 @@ def _cut(
     waiting = {entry["name"]: Bundle(**entry) for entry in marker["bundles"] if entry["name"] in dict(todo)}
     first = 1 + max((int(name[:6]) for name in [*waiting, *(bundle.name for bundle in done)]), default=-1)
     for number, group in enumerate(bundles(left.values()), first):
-        todo.append(
-            (f"{number:06}-{digest(marker['settings'], [part.signature for part in group])[:8]}", group)
-        )
+        # Named in the marker from the start, so that it keeps its place if a later one is cut first.
+        files = [part.signature for part in group]
+        name = f"{number:06}-{digest(marker['settings'], files)[:8]}"
+        waiting[name] = Bundle(name, files)
+        todo.append((name, group))
 
     if todo:
         little = sum(part.size for _, group in todo for part in group) <= 2 * BUNDLE_BYTES
@@ -155,9 +176,11 @@ def _cut(
 def _drop_stale(folder: Place, present: set[str], cut: Sequence[Bundle]) -> None:
     """Remove the shards and the rejected rows of input that has changed or gone."""
     shards = {bundle.shard(index) for bundle in cut for index in range(len(bundle.rows))}
-    for name in present - shards:
-        if name.startswith("part-") and name.endswith(".parquet"):
-            (folder / name).unlink()
+    stale = [name for name in present - shards if name.startswith("part-") and name.endswith(".parquet")]
+    if stale:
+        progress.note(f"Removing {len(stale):,} shards whose input has changed or gone.")
+    for name in stale:
+        (folder / name).unlink()
     for name in paths.names(folder / "_rejected") - {f"{bundle.name}.jsonl" for bundle in cut}:
         (folder / "_rejected" / name).unlink()
 

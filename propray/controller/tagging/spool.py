@@ -27,6 +27,7 @@ class Bundle:
     rows: list[int] = field(default_factory=list)
     """In each shard."""
     tally: dict[str, Any] = field(default_factory=dict)
+    """Empty until the bundle has been cut."""
     columns: list[list[str]] = field(default_factory=list)
 
     def shard(self, index: int) -> str:
