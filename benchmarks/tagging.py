@@ -4,8 +4,8 @@
 
 The baseline is Ray Data with the transformers pipeline in fp32, one actor per core, at its best batch size.
 A rate runs from the first batch's start to the last one's end, and the rest of the wall time is start-up.
-Faster contenders tag the sentences several times over. Heads are untrained, which costs the same.
-The contenders take turns, and each figure is a median over the rounds.
+Faster contenders tag the sentences several times over, and the slowest a third of them.
+Heads are untrained, which costs the same. Contenders take turns, and figures are medians over the rounds.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from material import OUTSIDE_BIAS, flops_per_sentence, matmul_ceiling, real_sent
 from transformers import AutoModelForTokenClassification, pipeline
 
 import propray
+from propray import progress
 from propray.backends.ray_session import RaySession
 from propray.inference.precision import best_precision
 from propray.inference.shards import read_totals
@@ -67,7 +68,7 @@ def best_batch_size(encoder: str, sentences: list[str]) -> int:
     actor, seconds = PipelineActor(encoder, 1), {}
     actor({"text": sentences[:8]})
     for actor.batch_size in (1, 2, 4, 8, 32):
-        timing = actor({"text": sentences[:96]})
+        timing = actor({"text": sentences[:64]})
         seconds[actor.batch_size] = timing["ended"][0] - timing["started"][0]
     torch.set_num_threads(CORES)
     return min(seconds, key=seconds.__getitem__)
@@ -156,7 +157,7 @@ def main() -> None:
         )
         baseline = f"Ray Data and pipeline, batch {batch_size}"
         contenders: dict[str, Callable[[], Timing]] = {
-            "pipeline alone": lambda: pipeline_alone(encoder, sentences),
+            "pipeline alone": lambda: pipeline_alone(encoder, sentences[: len(sentences) // 3]),
             baseline: lambda: pipeline_on_ray(encoder, batch_size, sentences),
             f"hand-written loop, {auto}": lambda: hand_written(encoder, dtype, sentences * 2),
             f"propray, {auto}": lambda: propray_tag(model, auto, sentences * 4),
@@ -164,10 +165,14 @@ def main() -> None:
             f"propray, student in {auto}": lambda: propray_tag(student, auto, sentences * 16),
             "propray, student in int8": lambda: propray_tag(student, "int8", sentences * 16),
         }
-        ceilings, rounds = [], []
+        ceilings = []
+        rounds: list[dict[str, Timing]] = []
         for _ in range(arguments.rounds):
             ceilings.append(matmul_ceiling(dtype, cpu))
-            rounds.append({name: contender() for name, contender in contenders.items()})
+            rounds.append({})
+            for name, contender in contenders.items():
+                rounds[-1][name] = contender()
+                progress.note(f"Round {len(rounds)}, {name}: {rounds[-1][name][0]:.1f}/s")
 
     print(f"The {auto} ceiling is {max(ceilings) / 1e9:.0f} GFLOP/s.\n")
     for name in contenders:

@@ -17,6 +17,7 @@ from propray.store.events import read_events
 from propray.store.files import read_json
 
 _STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
+_OPENS_ON_TRAINING_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 _LONGEST_KEY = 250
 _LONGEST_VALUE = 6000
 
@@ -116,7 +117,7 @@ class Replay:
         if found := self._client.get_experiment_by_name(name):
             return found.experiment_id
         try:
-            return self._client.create_experiment(name, artifacts)
+            return self._client.create_experiment(name, artifacts, _OPENS_ON_TRAINING_RUNS)
         except MlflowException:
             # Another driver may have made it meanwhile.
             if found := self._client.get_experiment_by_name(name):
