@@ -1,4 +1,4 @@
-# Distillation sized for two CPU cores: DistilRoBERTa teaches MiniLM, which needs a quarter of
+# Distillation sized for two CPU cores: RoBERTa-base teaches MiniLM, which needs an eighth of
 # the arithmetic. The student is the result whatever it scores.
 #
 #   propray fetch ptc
@@ -11,14 +11,16 @@ data:
   unit: sentence
 
 model:
-  encoder: distilbert/distilroberta-base
+  encoder: FacebookAI/roberta-base
   head: linear
   max_tokens: 128
 
 train:
-  steps: 900
-  batch_size: 32
-  lr: 5e-5
+  steps: 600
+  batch_size: 16
+  eval_every: 600
+  checkpoint_every: 200
+  lr: 4e-5
   head_lr: 1e-3
   freeze_embeddings: true
   attention_dropout: 0
@@ -26,11 +28,11 @@ train:
 method:
   name: self_training
   iterations: 1
-  silver_size: 48000
+  silver_size: 36000
   ratio: 1:3
   labels: soft
   keep: last
   overrides:
     1:
       model: {encoder: sentence-transformers/all-MiniLM-L6-v2}
-      train: {lr: 1.5e-4, dropout: 0}
+      train: {batch_size: 32, lr: 1.5e-4, dropout: 0}

@@ -174,6 +174,6 @@ def test_an_interrupted_rerun_leaves_no_report_that_mixes_two_sweeps(sweep, tmp_
 
 def test_a_control_with_another_batch_size_is_as_long_as_its_student(sweep, run, work):
     epoch = {"train.steps": None, "train.epochs": 1}
-    steps = run(**epoch, method__iterations=0).iterations[0]["training"]["steps"]
+    steps = run("alone", **epoch, method__iterations=0).iterations[0]["training"]["steps"]
     sweep({"seed": [0]}, {**epoch, "method.student_steps": steps, "method.overrides.1.train.batch_size": 64})
     assert [job.steps for job in work["trainings"]] == [steps] * 3
