@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from propray import display, formats, metrics, progress, tracking
-from propray.controller.plan import make_plan, warnings_of
+from propray.controller.backend import Wish
+from propray.controller.plan import make_plan, needs_of, warnings_of
 from propray.controller.result import Result, check_output, check_sweep_output
 from propray.errors import ConfigError, DataError
 from propray.inference.folder import find_model
-from propray.paths import Place, place
+from propray.paths import Place, check_bucket, place
 from propray.recipe.cells import cells_of
 from propray.recipe.loading import load_recipe
 from propray.recipe.schema import Data, Recipe, Source, Tag
 from propray.records import Record
+from propray.store.drivers import driving
 
 if TYPE_CHECKING:
     from propray.inference.model import Model
@@ -34,13 +36,14 @@ def run(
     """
     loaded = load_recipe(recipe if isinstance(recipe, Recipe) else os.fspath(recipe), overrides)
     folder = place(output or Path("runs", loaded.name))
+    check_bucket(store := place(loaded.store), folder)
     check_output(folder)
     plan = make_plan(loaded)
 
     from propray.backends import open_backend
     from propray.controller.run import execute
 
-    with open_backend(loaded.backend, folder / "ray.log") as backend:
+    with open_backend(loaded.backend, folder / "ray.log", needs_of([plan])) as backend, driving(store):
         plan = plan.with_pool(backend)
         if plan.pool:
             progress.note(display.pool(plan.pool.report))
@@ -70,16 +73,18 @@ def sweep(
     if parallel is not None and parallel < 1:
         raise ConfigError(f"parallel is {parallel}. Give 1 or more.")
     folder = place(output or Path("runs", f"{loaded.name}-sweep"))
+    check_bucket(store := place(loaded.store), folder)
     check_sweep_output(folder, [cell.name for cell in cells])
     from propray.backends import open_backend
     from propray.controller import sweep as sweeps
 
     plan = sweeps.plan_sweep(loaded, cells)
-    with open_backend(loaded.backend, folder / "ray.log") as backend:
+    with open_backend(loaded.backend, folder / "ray.log", needs_of(plan.plans)) as backend:
         if dry_run:
             return sweeps.dry_run(plan, backend)
         follow = functools.partial(tracking.following, loaded)
-        return sweeps.execute_sweep(plan, backend, parallel, folder, follow, report)
+        with driving(store):
+            return sweeps.execute_sweep(plan, backend, parallel, folder, follow, report)
 
 
 def report(folder: PathLike | Place) -> dict[str, Any]:
@@ -103,6 +108,8 @@ def tag(
     *,
     model: PathLike,
     workers: int | None = None,
+    cpus: int | None = None,
+    gpus: float | None = None,
     backend: str = "ray",
     precision: str = "auto",
     format: str | None = None,
@@ -119,7 +126,8 @@ def tag(
     source = source_of(
         input, format=format, text_column=text_column, id_column=id_column, config=config, split=split
     )
-    settings = _checked(Tag, precision=precision, workers="auto" if workers is None else workers)
+    asked = {"workers": workers, "cpus": cpus, "gpus": gpus}
+    settings = _checked(Tag, precision=precision, **{key: n for key, n in asked.items() if n is not None})
     _checked(Data, max_rejected=max_rejected)
     folder = find_model(os.fspath(model))
 
@@ -127,8 +135,10 @@ def tag(
     from propray.controller.tagging.corpus import Request, tag_corpus
     from propray.controller.tagging.output import work_folder
 
-    request = Request(source, place(output), folder, settings.precision, settings.workers, max_rejected)
-    with open_backend(backend, work_folder(request.output) / "_ray.log") as opened:
+    request = Request(
+        source, place(output), folder, settings.precision, Wish.of(settings, "--"), max_rejected
+    )
+    with open_backend(backend, work_folder(request.output) / "_ray.log", request.needs) as opened:
         return tag_corpus(request, opened)
 
 

@@ -2,14 +2,15 @@
 
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from propray import api, display, formats, progress
+from propray import api, display, formats, progress, submitting
+from propray.backends.ray_jobs import Jobs
 from propray.controller.check import check_recipe, describe
 from propray.errors import ConfigError, DataError, ProprayError, suggest
 from propray.formats import fetch as downloads
@@ -17,6 +18,7 @@ from propray.paths import place
 from propray.recipe.cells import parse_grid
 from propray.recipe.copying import copy_built_in
 from propray.recipe.loading import built_in, load_recipe, parse_overrides
+from propray.store import cleaning
 from propray.store.runs import read_runs, summarise_run
 
 app = typer.Typer(
@@ -32,6 +34,7 @@ app.add_typer(analyze, name="analyze")
 Output = Annotated[str, typer.Argument(metavar="DIR", help="The output folder of a run or a sweep.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key.")]
+Store = Annotated[str, typer.Option(help="The store that the recipe names.")]
 Format = Annotated[
     str | None,
     typer.Option(help="jsonl, parquet, csv, text, tar, ptc or datasets, if the name does not say."),
@@ -101,6 +104,8 @@ def tag(
     output: Annotated[str, typer.Argument(help="A folder for Parquet shards, or a .jsonl or .parquet file.")],
     model: Annotated[list[str], typer.Option(help="A model folder.")],
     workers: Annotated[int | None, typer.Option(min=1, help="Default: one per GPU or share of CPUs.")] = None,
+    cpus: Annotated[int | None, typer.Option(help="Per worker. Default: what leaves room for all.")] = None,
+    gpus: Annotated[float | None, typer.Option(help="Per worker: 1, a fraction such as 0.5, or 0.")] = None,
     backend: Annotated[str, typer.Option(help="ray or local.")] = "ray",
     precision: Annotated[str, typer.Option(help="auto, fp32, bf16, fp16 or int8.")] = "auto",
     format: Format = None,
@@ -112,14 +117,14 @@ def tag(
     as_json: Json = False,
 ) -> None:
     """Tag text with a saved model. Running again resumes."""
-    if len(model) > 1:
-        raise ConfigError("Give --model once: a span tagger does not feed another model.")
     with _only_results_on_stdout():
         totals = api.tag(
             input,
             output,
-            model=model[0],
+            model=_only(model),
             workers=workers,
+            cpus=cpus,
+            gpus=gpus,
             backend=backend,
             precision=precision,
             format=format,
@@ -220,20 +225,82 @@ def fetch(
 
 
 @app.command()
-def status(
-    name: Annotated[str | None, typer.Argument(help="A run's name or id. Default: all runs.")] = None,
-    store: Annotated[str, typer.Option(help="The store that the recipe names.")] = ".propray",
+def submit(
+    context: typer.Context,
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- run|sweep|tag ...", help="As you would run it.")
+    ],
+    address: Annotated[str, typer.Option(help="Of Ray's dashboard, such as http://127.0.0.1:8265.")],
+    wait: Annotated[bool, typer.Option("--wait", help="Stream the log, and exit as the job does.")] = False,
+    shared_disk: Annotated[
+        bool, typer.Option("--shared-disk", help="Every node mounts the local paths, so copy no input.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show which runs are running, stopped, failed or finished."""
-    runs = [summarise_run(state) for state in read_runs(place(store))]
-    named = {run["id"] for run in runs if name and name.replace("/", "-") in (run["name"], run["id"])}
+    """Run a command on a Ray cluster. Submitting it again resumes."""
+    name, *arguments = command
+    if name not in ("run", "sweep", "tag"):
+        raise ConfigError(f"Cannot submit {name}. {suggest(name, ('run', 'sweep', 'tag'))}")
+    inner = context.find_root().command.commands[name]  # type: ignore[attr-defined]
+    given = inner.make_context(f"propray {name}", arguments).params
+    jobs = Jobs(address)
+    if name == "tag":
+        reading = ("format", "text_column", "id_column", "config", "split")
+        source = api.source_of(given["input"], **{key: given[key] for key in reading})
+        job = submitting.tag_job(source, given["output"], _only(given["model"]), shared_disk)
+    else:
+        grid = parse_grid(given["grid"] or []) if name == "sweep" else None
+        overrides = parse_overrides(given["assignments"] or [])
+        job = submitting.recipe_job(given["recipe"], overrides, grid, given["output"], shared_disk)
+    resolved = ("recipe", "assignments", "grid", "input", "output", "model")
+    options = [
+        option.opts[0] if given[option.name] is True else f"{option.opts[0]}={given[option.name]}"
+        for option in inner.params
+        if option.name not in resolved and given[option.name] != option.default
+    ]
+    state = submitting.submit(jobs, job, options, wait)
+    _show(state, display.job, as_json)
+    if wait and state["status"] != "finished":
+        raise typer.Exit(state["exit_code"] if (state["exit_code"] or 0) > 0 else 1)
+
+
+@app.command()
+def status(
+    name: Annotated[str | None, typer.Argument(help="A run's or job's name or id. Default: all.")] = None,
+    store: Store = ".propray",
+    address: Annotated[
+        str | None, typer.Option(help="A cluster. Default: those submitted to from here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show which runs and submitted jobs are running, stopped, failed or finished."""
+    runs, jobs = [summarise_run(state) for state in read_runs(place(store))], submitting.submitted(address)
+    wanted = name and name.replace("/", "-")
+    named = {run["id"] for run in runs if wanted in (run["name"], run["id"])}
     # A sweep's cells are listed only when it is named.
     chosen = [run for run in runs if (named & {run["id"], run["part_of"]} if name else not run["part_of"])]
-    if name and not chosen:
+    jobs = [job for job in jobs if wanted in (None, job["id"], job["id"].rpartition("-")[0])]
+    if name and not chosen and not jobs:
         hint = suggest(name, {run["name"] for run in runs}) if runs else "Name another store with --store."
         raise ConfigError(f"There is no run {name} in {store}. {hint}")
-    _show({"store": str(store), "runs": chosen}, display.status, as_json)
+    _show({"store": str(store), "runs": chosen, "jobs": jobs}, display.status, as_json)
+
+
+@app.command()
+def clean(
+    store: Store = ".propray",
+    keep_days: Annotated[float, typer.Option(min=0, help="How long an unfinished run stays resumable.")] = 7,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be removed.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Remove abandoned attempts, and the stages that no running job or kept result needs."""
+    _show(cleaning.clean(place(store), keep_days, dry_run), display.cleaned, as_json)
+
+
+def _only(models: Sequence[str]) -> str:
+    if len(models) > 1:
+        raise ConfigError("Give --model once: a span tagger does not feed another model.")
+    return models[0]
 
 
 def _only_results_on_stdout() -> AbstractContextManager[Any]:

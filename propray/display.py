@@ -1,6 +1,7 @@
 """Results as people read them, on stdout."""
 
 import os
+import shlex
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -191,15 +192,47 @@ def status(figures: Figures) -> str:
             run["status"],
             f"{run['done']}/{run['total']} {run['unit']}",
             "-" if run["dev_f1"] is None else f"{run['dev_f1']:.4f}",
-            datetime.fromtimestamp(run["updated"]).strftime("%Y-%m-%d %H:%M"),
+            _moment(run["updated"]),
             _short(run["output"]),
         ]
         for run in figures["runs"]
     ]
-    if not rows:
-        return f"No runs in {_short(figures['store'])}."
-    notes = [f"{run['id']}: {run['detail']}" for run in figures["runs"] if run["detail"]]
-    return "\n".join([_table(["run", "status", "done", "best dev F1", "updated", "output"], rows), *notes])
+    jobs = [
+        [job["id"], job["status"], _moment(job["started"]), job["address"], job["output"] or "-"]
+        for job in figures["jobs"]
+    ]
+    parts = []
+    if rows:
+        notes = [f"{run['id']}: {run['detail']}" for run in figures["runs"] if run["detail"]]
+        parts.append([_table(["run", "status", "done", "best dev F1", "updated", "output"], rows), *notes])
+    if jobs:
+        notes = [f"{job['id']}: {job['error']}" for job in figures["jobs"] if job["error"]]
+        parts.append([_table(["job", "status", "started", "cluster", "output"], jobs), *notes])
+    return "\n\n".join(map("\n".join, parts)) or f"No runs in {_short(figures['store'])}."
+
+
+def job(state: Figures) -> str:
+    lines = [f"Job {state['id']}: {state['status']}.", f"Output: {state['output']}"]
+    if state["status"] in ("pending", "running"):
+        store = f" --store {shlex.quote(state['store'])}" if state["store"] else ""
+        where = f"--address {shlex.quote(state['address'])} {state['id']}"
+        lines += [f"Status: propray status{store}", f"Log:    ray job logs --follow {where}"]
+        lines.append(f"Stop:   ray job stop {where}")
+    return "\n".join([*lines, *([state["error"]] if state["error"] else [])])
+
+
+def cleaned(figures: Figures) -> str:
+    rows = [
+        [_short(item["path"]), item["reason"], f"{item['bytes'] / 1e6:,.1f}"] for item in figures["removed"]
+    ]
+    lines = [_table(["path", "what", "MB"], rows), ""] if rows else []
+    verb = "Would free" if figures["dry_run"] else "Freed"
+    lines.append(f"{verb} {figures['bytes'] / 1e6:,.1f} MB in {_short(figures['store'])}.")
+    if figures["left_for_running_jobs"]:
+        lines.append(
+            f"{figures['left_for_running_jobs']:,} more stages stay while a job that may use them runs."
+        )
+    return "\n".join(lines)
 
 
 def _splits(splits: Mapping[str, Figures], unit: str) -> str:
@@ -219,6 +252,10 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _model_name(iteration: int) -> str:
     return f"student {iteration}" if iteration else "teacher"
+
+
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M")
 
 
 def _duration(seconds: float) -> str:

@@ -1,6 +1,7 @@
 """The exceptions that propray raises on purpose. Each message says where, what was found and what to do."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -14,6 +15,19 @@ class ConfigError(ProprayError):
 
 class DataError(ProprayError):
     """An input file or one of its rows is wrong."""
+
+
+def full_disk(error: BaseException | None) -> ProprayError | None:
+    """The message for a full disk, if that is behind `error`. torch, safetensors and Ray each wrap it."""
+    while error is not None and not isinstance(error, ConfigError):
+        if found := re.search(r"No space left on device|Disk quota exceeded", str(error)):
+            where = f" at {error.filename}" if isinstance(error, OSError) and error.filename else ""
+            return ProprayError(
+                f"A disk is full{where}: {found[0]}. Make room for the store, the output and TMPDIR; "
+                "`propray clean` may help. Finished work is kept, and running again resumes."
+            )
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

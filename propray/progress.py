@@ -33,6 +33,10 @@ def note(message: str) -> None:
     console.print(_label.get() + message)
 
 
+def titled(title: str) -> str:
+    return _label.get() + title
+
+
 def warn(message: str) -> None:
     console.print(f"Warning: {_label.get()}{message}", style="yellow")
 
@@ -54,7 +58,7 @@ def bar(title: str, total: int | None, unit: str) -> Iterator[Callable[[int], No
     The rate is counted from its first call, so that start-up and work resumed do not distort it.
     Where stderr is no terminal, a line is printed every half minute instead.
     """
-    title, live = _label.get() + title, console.is_terminal
+    title, live = titled(title), console.is_terminal
     with _bars_lock:
         task = _bars.add_task(title, total=total, state="starting")
         if live:
@@ -93,8 +97,8 @@ def repeating(action: Callable[[], object], seconds: float) -> Iterator[None]:
 
     def repeat() -> None:
         while True:
-            # A store that is out of reach for a moment must not end the thread.
-            with suppress(ProprayError):
+            # A store that is out of reach or full for a moment must not end the thread.
+            with suppress(ProprayError, OSError):
                 action()
             if stop.wait(seconds):
                 return

@@ -2,24 +2,32 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
+from propray import gauges
 from propray.backends.local import LocalBackend
-from propray.controller.backend import Backend
-from propray.errors import ConfigError, suggest
+from propray.controller.backend import Backend, Needs
+from propray.errors import ConfigError, full_disk, suggest
 from propray.paths import Place
 
 
 @contextmanager
-def open_backend(name: str, log: Place) -> Iterator[Backend]:
+def open_backend(name: str, log: Place, needs: Needs) -> Iterator[Backend]:
     """Ray is imported and started only when there is work for it, and its chatter goes to `log`."""
-    if name == "local":
-        yield LocalBackend()
-    elif name == "ray":
-        from propray.backends.on_ray import RayBackend
-        from propray.backends.ray_session import RaySession
+    try:
+        if name == "local":
+            yield LocalBackend()
+        elif name == "ray":
+            from propray.backends.on_ray import RayBackend
+            from propray.backends.ray_cluster import Cluster
+            from propray.backends.ray_session import RaySession
 
-        with RaySession(log if isinstance(log, Path) else Path(".propray/ray.log").resolve()) as session:
-            yield RayBackend(session)
-    else:
-        raise ConfigError(f"Unknown backend {name}. {suggest(name, ('ray', 'local'))}")
+            with RaySession(log) as session:
+                yield RayBackend(session, Cluster(session, needs))
+        else:
+            raise ConfigError(f"Unknown backend {name}. {suggest(name, ('ray', 'local'))}")
+    except Exception as error:
+        if message := full_disk(error):
+            raise message from None
+        raise
+    finally:
+        gauges.clear()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from propray.controller.backend import Workers
+from propray.controller.backend import Wish
 from propray.inference.shards import Shard, ShardTagger, TagJob, Totals
 from propray.training.job import TrainJob
 
@@ -19,16 +19,16 @@ class LocalBackend:
 
         Trainer(job, Team(default_device())).run()
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], workers: Workers) -> Iterator[tuple[int, Totals]]:
+    def tag(self, job: TagJob, shards: Sequence[Shard], wish: Wish) -> Iterator[tuple[int, Totals]]:
         return enumerate(ShardTagger(job, sum(len(shard.rows) for shard in shards))(shards))
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
         return enumerate(map(function, items))
 
-    def call(self, function: Callable[[], T]) -> T:
+    def call(self, function: Callable[[], T], wish: Wish) -> T:
         return function()
 
-    def lanes(self, workers: int) -> tuple[int, int]:
+    def lanes(self, wish: Wish) -> tuple[int, int]:
         # Trainings in one process would share torch's random state.
         return 1, 1
 

@@ -1,21 +1,22 @@
 """Trains with Ray Train and tags with Ray Data. Ray is imported only after the session has set it up."""
 
 import logging
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
-from propray import progress
-from propray.backends import sizing
+from propray import gauges, progress
+from propray.backends.ray_cluster import Cluster
 from propray.backends.ray_data import map_on_tasks
 from propray.backends.ray_session import RaySession
 from propray.backends.ray_tagging import tag_on_actors
+from propray.backends.ray_training import train_on_workers
+from propray.backends.sizing import Capacity, Crew
 from propray.backends.worker import prepare_worker
-from propray.controller.backend import Workers
-from propray.errors import ProprayError
+from propray.controller.backend import Wish
+from propray.errors import ProprayError, full_disk
 from propray.inference.shards import Shard, TagJob, Totals
-from propray.paths import s3
 from propray.training.job import TrainJob
 
 S = TypeVar("S")
@@ -25,62 +26,88 @@ _ATTEMPTS = 3
 
 
 class RayBackend:
-    def __init__(self, session: RaySession, lanes: int = 1) -> None:
-        self._session, self._lanes = session, lanes
+    def __init__(self, session: RaySession, cluster: Cluster, lanes: int = 1) -> None:
+        self._session, self._cluster, self._lanes = session, cluster, lanes
 
-    def lanes(self, workers: int) -> tuple[int, int]:
-        return sizing.lanes(self._nodes(), workers)
+    def lanes(self, wish: Wish) -> tuple[int, int]:
+        return self._cluster.capacity().lanes(wish)
 
     def divided(self, lanes: int) -> "RayBackend":
-        return RayBackend(self._session, lanes)
+        return RayBackend(self._session, self._cluster, lanes)
 
     def train(self, job: TrainJob) -> None:
-        crew = sizing.for_training(self._nodes(), job.train.workers, job.train.batch_size, self._lanes)
-        from ray.train import RunConfig, ScalingConfig, TrainingFailedError
-        from ray.train.torch import TorchTrainer
+        self._session.connect()
+        from ray.train import TrainingFailedError
 
-        resources = {"CPU": crew.cpus, **({"GPU": crew.gpus} if crew.gpus else {})}
-        scaling = ScalingConfig(
-            num_workers=crew.workers, use_gpu=bool(crew.gpus), resources_per_worker=resources
-        )
-        scratch = job.checkpoint.parent / "ray"
-        storage: dict[str, Any] = {"storage_path": str(scratch).removeprefix("s3://")}
-        if isinstance(scratch, s3.S3Path):
-            storage["storage_filesystem"] = s3.arrow_file_system()
-        # Retried here and not by FailureConfig, which would also repeat errors that cannot go away.
-        for attempt in range(1, _ATTEMPTS + 1):
-            self._session.connect()
-            # Under a name that it knows, Ray Train would resume by itself; only our checkpoints may.
-            run = RunConfig(name=f"propray-{uuid.uuid4().hex[:8]}", **storage)
-            config = {"job": job, "threads": crew.cpus}
+        wish = Wish.of(job.train)
+        failed_on: list[set[str]] = []
+        while True:
+            capacity, nodes = self._cluster.capacity(), set(self._cluster.live())
+            crew = capacity.for_training(wish, job.train.batch_size, self._lanes)
+            self._announce("Training", crew, wish, capacity)
             try:
-                TorchTrainer(_train, train_loop_config=config, scaling_config=scaling, run_config=run).fit()
-                return
+                return train_on_workers(job, crew)
             except TrainingFailedError as error:
+                if "StartupTimeout" in type(getattr(error, "controller_failure", None)).__name__:
+                    progress.note("The workers have not started: nodes are busy, starting or lost.")
+                    continue
                 failure = self._failure("Training", error, *getattr(error, "worker_failures", {}).values())
-                if attempt == _ATTEMPTS:
-                    raise failure from None
-                progress.warn("A training worker failed. Going on from the last checkpoint.")
+            failed_on.append(nodes)
+            # Ray notices a lost node later than the training does, so earlier failures are judged again.
+            live = set(self._cluster.live())
+            if sum(nodes <= live for nodes in failed_on) == _ATTEMPTS:
+                raise failure
+            gauges.count_retries(1)
+            progress.warn("A training worker failed or was lost. Going on from the last checkpoint.")
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], workers: Workers) -> Iterator[tuple[int, Totals]]:
-        crew = sizing.for_tagging(self._nodes(), workers, self._lanes)
+    def tag(self, job: TagJob, shards: Sequence[Shard], wish: Wish) -> Iterator[tuple[int, Totals]]:
+        capacity = self._cluster.capacity()
+        crew = capacity.for_tagging(wish, self._lanes)
+        self._announce("Tagging", crew, wish, capacity, most=len(shards))
         with self._explaining("Tagging"):
             yield from tag_on_actors(job, shards, crew)
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
-        self._session.connect()
+        self._announce("Reading", Crew(1, 1, 0), Wish(), self._cluster.capacity())
         with self._explaining("Reading"):
             yield from map_on_tasks(function, items)
 
-    def call(self, function: Callable[[], T]) -> T:
-        if self._session.private and self._lanes == 1:
+    def call(self, function: Callable[[], T], wish: Wish) -> T:
+        # The driver does it only if it has a worker's hardware, and would hold no GPU memory afterwards.
+        at_home = self._session.private and self._lanes == 1 and wish.gpus != 0
+        if at_home and not self._session.connected:
             return function()
-        crew = sizing.for_training(self._nodes(), 1, 1, self._lanes)
+        capacity = self._cluster.capacity()
+        crew = capacity.for_training(replace(wish, workers=1), 1, self._lanes)
+        if at_home and not crew.gpus:
+            return function()
         import ray
 
+        self._announce("A task", crew, Wish(), capacity)
+        has_gpus = any(node.get("GPU") for node in (*capacity.live, *capacity.spare))
+        # A process that has used CUDA holds its memory, and the devices that it saw, until it ends.
+        task: Any = ray.remote(
+            num_cpus=crew.cpus, num_gpus=crew.gpus, max_calls=int(has_gpus), max_retries=10
+        )
         with self._explaining("A task"):
-            task: Any = ray.remote(num_cpus=crew.cpus, num_gpus=crew.gpus)(_call)
-            return ray.get(task.remote(function, crew.cpus))
+            result, has_cuda = ray.get(task(_call).remote(function, crew))
+        if crew.gpus and not has_cuda:
+            progress.warn(
+                "Ray gave a worker a GPU that torch cannot use, so it ran on CPUs. Check CUDA there."
+            )
+        return result
+
+    def _announce(
+        self, what: str, crew: Crew, wish: Wish, capacity: Capacity, most: int | None = None
+    ) -> None:
+        if wish.workers not in ("auto", crew.workers):
+            progress.warn(f"Nodes were lost, so {crew.workers} of {wish.workers} workers go on.")
+        workers, room = min(crew.workers, most or crew.workers), crew.room(capacity.live)
+        if room < workers:
+            progress.note(
+                f"{what} waits for new nodes: it wants {workers} × ({crew}), and the cluster has room for "
+                f"{room}. `ray status` shows what the autoscaler is doing."
+            )
 
     @contextmanager
     def _explaining(self, what: str) -> Iterator[None]:
@@ -91,35 +118,21 @@ class RayBackend:
         except RayError as error:
             raise self._failure(what, error) from None
 
-    def _nodes(self) -> list[sizing.Node]:
-        self._session.connect()
-        import ray
-
-        return [node["Resources"] for node in ray.nodes() if node["Alive"]]
-
     def _failure(self, what: str, *errors: BaseException) -> ProprayError:
         """Raise a worker's own message if there is one, and otherwise return a pointer to the log."""
         logging.getLogger("ray").error("%s failed", what, exc_info=errors[0])
         for error in errors:
             cause = getattr(error, "cause", None) or getattr(error, "_base_exc", error)
-            if isinstance(cause, ProprayError):
-                raise cause from None
+            if own := cause if isinstance(cause, ProprayError) else full_disk(error):
+                raise own from None
         last_line = (str(errors[-1]).strip().splitlines() or [type(errors[-1]).__name__])[-1]
         return ProprayError(
             f"{what} failed on Ray: {last_line}\nSee {self._session.log}. Running again resumes."
         )
 
 
-def _train(config: dict[str, Any]) -> None:
-    from ray.train.torch import get_device
+def _call(function: Callable[[], T], crew: Crew) -> tuple[T, bool]:
+    import torch
 
-    from propray.training.loop import Trainer
-    from propray.training.team import Team
-
-    prepare_worker(config["threads"])
-    Trainer(config["job"], Team(get_device(), distributed=True)).run()
-
-
-def _call(function: Callable[[], T], threads: int) -> T:
-    prepare_worker(threads)
-    return function()
+    prepare_worker(crew)
+    return function(), torch.cuda.is_available()

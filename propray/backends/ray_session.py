@@ -5,27 +5,34 @@ import logging
 import os
 import secrets
 import shutil
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from propray import progress
-from propray.errors import ProprayError
+from propray.backends.ray_metrics import publishing
+from propray.errors import ConfigError, ProprayError
+from propray.paths import Place
 
+TOKEN_REMEDY = (
+    "Put the cluster's token in RAY_AUTH_TOKEN or ~/.ray/auth_token, "
+    "or set RAY_AUTH_MODE=disabled if it has none."
+)
 _LOGGERS = ("ray", "ray.data", "ray.train")
 
 
 class RaySession:
-    def __init__(self, log: Path) -> None:
+    def __init__(self, log: Place) -> None:
         self.log = log
         ray = sys.modules.get("ray")
         self.private = not (os.environ.get("RAY_ADDRESS") or (ray and ray.is_initialized()))
         """Whether the cluster is this machine alone, started by this session."""
         self._cleanup = ExitStack()
-        self._connected = self._closed = False
+        self.connected = self._closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -38,29 +45,26 @@ class RaySession:
         # A sweep's threads outlive an interrupt, and Ray would start a new cluster for them.
         if self._closed:
             raise ProprayError("Stopped.")
-        if self._connected:
+        if self.connected:
             return
         if self.private:
             progress.note(f"Starting Ray on this machine. Its log is {self.log}.")
-            self._cleanup.enter_context(_environment(_private_settings()))
+            self._cleanup.enter_context(environment(_private_settings()))
         import ray
         import ray.data
         import ray.train
 
-        self._cleanup.enter_context(_logging_to(self.log))
+        self._file = self._cleanup.enter_context(_kept_as(self.log))
+        self._cleanup.enter_context(_logging_to(self._file))
         if not ray.is_initialized():
-            try:
-                if self.private:
-                    self._start()
-                else:
-                    ray.init(log_to_driver=False, configure_logging=False)
-            except (ConnectionError, ValueError) as error:
-                raise ProprayError(
-                    f"Cannot start or reach Ray: {error}\nCheck RAY_ADDRESS, or use backend local."
-                ) from None
+            if self.private:
+                self._start()
+            else:
+                _join(os.environ["RAY_ADDRESS"])
             self._cleanup.callback(ray.shutdown)
         _spend_restart_notice()
-        self._connected = True
+        self._cleanup.enter_context(publishing(str(self.log.parent)))
+        self.connected = True
 
     def _start(self) -> None:
         import ray
@@ -74,18 +78,41 @@ class RaySession:
         # No setting moves the tokens of `aws sso login`.
         (scratch / ".aws").symlink_to(home / ".aws")
         real_paths = {"XDG_CACHE_HOME": str(home / ".cache"), "PYTHONUSERBASE": str(home / ".local")}
-        with _environment({**real_paths, **os.environ, "HOME": str(scratch)}):
+        with environment({**real_paths, **os.environ, "HOME": str(scratch)}):
             ray.init(address="local", _temp_dir=str(scratch), log_to_driver=False, configure_logging=False)
 
     def _clear(self, scratch: Path, failure: type[BaseException] | None) -> None:
         """Append what workers printed to the log; keep the rest of Ray's logs only after a failure."""
-        with self.log.open("ab") as log:
+        with self._file.open("ab") as log:
             for path in sorted(scratch.glob("session_latest/logs/worker-*.err")):
                 log.write(path.read_bytes())
             if failure:
                 log.write(f"Ray's own logs are in {scratch}/session_latest/logs\n".encode())
         if not failure:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _join(address: str) -> None:
+    import ray
+    from ray.exceptions import AuthenticationError
+
+    if address.startswith("http"):
+        raise ConfigError(
+            f"RAY_ADDRESS is the Jobs API at {address}. Use `propray submit --address {address} -- ...`, "
+            "or unset it to work on this machine."
+        )
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    try:
+        # Ray itself would go on trying for minutes.
+        if port.isdigit():
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        ray.init(log_to_driver=False, configure_logging=False)
+    except AuthenticationError:
+        raise ConfigError(f"Ray at {address} refused this machine's token. {TOKEN_REMEDY}") from None
+    except (OSError, ValueError) as error:
+        raise ConfigError(
+            f"Cannot reach Ray at {address}: {error}\nCheck RAY_ADDRESS, or unset it to work on this machine."
+        ) from None
 
 
 @functools.cache
@@ -99,7 +126,8 @@ def _spend_restart_notice() -> None:
     class Idle:
         def __init__(self, argument: None) -> None: ...
 
-    idle, argument = ray.remote(num_cpus=0, max_restarts=1)(Idle), ray.put(None)
+    idle: Any = ray.remote(num_cpus=0, max_restarts=1)(Idle)
+    argument = ray.put(None)
     with os.fdopen(os.dup(2), "wb") as stderr, Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
         try:
@@ -128,7 +156,7 @@ _TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def environment(values: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:
@@ -142,8 +170,22 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
+def _kept_as(log: Place) -> Iterator[Path]:
+    """A file to append to. S3 cannot append, so it gets the file when the job ends."""
+    if isinstance(log, Path):
+        log.parent.mkdir(parents=True, exist_ok=True)
+        yield log
+        return
+    with tempfile.NamedTemporaryFile(prefix="propray-") as file:
+        try:
+            yield Path(file.name)
+        finally:
+            with suppress(ProprayError):
+                log.upload(Path(file.name))
+
+
+@contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
     handler = logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     handler.setLevel(logging.INFO)

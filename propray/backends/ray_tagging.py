@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from propray import gauges
 from propray.backends.ray_data import results, work_items
 from propray.backends.sizing import Crew
 from propray.backends.worker import prepare_worker
@@ -36,13 +37,14 @@ def tag_on_actors(job: TagJob, shards: Sequence[Shard], crew: Crew) -> Iterator[
         with work_items(len(calls)) as items:
             tagged = items.map_batches(
                 _TagActor,
-                fn_constructor_args=(job, shards, calls, ledger, crew.cpus, rows_each),
+                fn_constructor_args=(job, shards, calls, ledger, crew, rows_each),
                 batch_size=1,
                 compute=ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=1),
                 num_cpus=crew.cpus,
                 num_gpus=crew.gpus,
             )
-        for index, totals in results(tagged):
+        for index, (totals, retries) in results(tagged):
+            gauges.count_retries(retries)
             yield from zip(calls[index], totals, strict=True)
     finally:
         ray.kill(ledger)
@@ -63,8 +65,9 @@ class Ledger:
             self._nodes[number].append(node)
         return deaths
 
-    def tried(self, numbers: Sequence[int]) -> bool:
-        return any(self._nodes[number] for number in numbers)
+    def tried(self, numbers: Sequence[int]) -> int:
+        """How often any of these shards has been begun."""
+        return max(len(self._nodes[number]) for number in numbers)
 
     def _alive(self) -> set[str]:
         import ray
@@ -79,11 +82,11 @@ class _TagActor:
         shards: Sequence[Shard],
         calls: Sequence[range],
         ledger: Any,
-        threads: int,
+        crew: Crew,
         rows: int,
     ) -> None:
         self._job, self._shards, self._calls, self._ledger = job, shards, calls, ledger
-        self._threads, self._rows = threads, rows
+        self._crew, self._rows = crew, rows
         # Loaded in the first call, where a death is counted; Ray would repeat a constructor for ever.
         self._tagger: ShardTagger | None = None
 
@@ -92,14 +95,15 @@ class _TagActor:
 
         (index,) = batch["index"]
         numbers = self._calls[index]
-        result: list[Totals] | ProprayError = []
+        result: tuple[list[Totals], int] | ProprayError
         try:
-            if not ray.get(self._ledger.tried.remote(numbers)):
-                result = self._tag(numbers)
+            if not (retries := ray.get(self._ledger.tried.remote(numbers))):
+                totals = self._tag(numbers)
             else:
                 # One at a time, so that only the shard at fault is blamed.
                 outputs = [(number, self._shards[number].output) for number in numbers]
-                result = [read_totals(path) if path.is_file() else self._tag([n])[0] for n, path in outputs]
+                totals = [read_totals(path) if path.is_file() else self._tag([n])[0] for n, path in outputs]
+            result = totals, retries
         except ProprayError as error:
             result = error
         finally:
@@ -122,7 +126,7 @@ class _TagActor:
                 "memory with fewer workers, or remove the row at fault. The finished shards are kept."
             )
         if self._tagger is None:
-            prepare_worker(self._threads)
+            prepare_worker(self._crew)
             self._tagger = ShardTagger(self._job, self._rows)
             self._beat()
         return list(self._tagger(shards, self._beat))

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from propray.controller.backend import Workers
+from propray.controller.backend import Wish
 from propray.errors import ConfigError
 
 Node = Mapping[str, float]
@@ -18,54 +18,109 @@ _BYTES_PER_CPU_TRAINER = 4e9
 class Crew:
     workers: int
     cpus: int
-    gpus: int
+    gpus: float
 
-
-def lanes(nodes: Sequence[Node], workers: int) -> tuple[int, int]:
-    """The usual and the largest number of stages at once. More is better: stages exchange no gradients."""
-    by_memory = sum(int(node.get("memory", 0) // _BYTES_PER_CPU_TRAINER) for node in nodes)
-    usual = _gpus(nodes) or min(_cpu_shares(nodes), by_memory)
-    most = _gpus(nodes) or int(sum(node.get("CPU", 0) for node in nodes))
-    return max(1, usual // workers), max(1, most // workers)
-
-
-def for_training(nodes: Sequence[Node], workers: Workers, batch_size: int, lanes: int = 1) -> Crew:
-    """On CPUs a single worker takes the largest node, since threads cost less than exchanging gradients."""
-    if workers == "auto":
-        workers = min(_gpus(nodes) // lanes or 1, batch_size)
-    return _fit(nodes, workers, lanes, "train.workers")
-
-
-def for_tagging(nodes: Sequence[Node], workers: Workers, lanes: int = 1) -> Crew:
-    if workers == "auto":
-        workers = (_gpus(nodes) or _cpu_shares(nodes)) // lanes or 1
-    return _fit(nodes, workers, lanes, "tag.workers (--workers)")
-
-
-def _gpus(nodes: Sequence[Node]) -> int:
-    return int(sum(node.get("GPU", 0) for node in nodes))
-
-
-def _cpu_shares(nodes: Sequence[Node]) -> int:
-    """One thread per worker is fastest; large nodes get four, to hold fewer copies of the model."""
-    cpus = [int(node.get("CPU", 0)) for node in nodes]
-    return sum(count // (1 if max(cpus) <= 8 else 4) for count in cpus)
-
-
-def _fit(nodes: Sequence[Node], workers: int, lanes: int, key: str) -> Crew:
-    """Give each of the workers a GPU if there are any, and as many CPUs as leaves room for all."""
-    gpus = int(any(node.get("GPU") for node in nodes))
-
-    def room(cpus: int) -> int:
+    def room(self, nodes: Sequence[Node]) -> int:
+        """How many such workers fit. A worker cannot take its share from two GPUs."""
         return sum(
-            int(min(node.get("CPU", 0) // cpus, node.get("GPU", 0) if gpus else math.inf)) for node in nodes
+            int(min(node.get("CPU", 0) // self.cpus, self._by_gpus(int(node.get("GPU", 0)))))
+            for node in nodes
         )
 
-    most = _MOST_CPUS_PER_GPU if gpus else int(max(node.get("CPU", 0) for node in nodes))
-    for cpus in range(most, 0, -1):
-        if room(cpus) >= workers * lanes:
-            return Crew(workers, cpus, gpus)
-    raise ConfigError(
-        f"{key} is {workers}, but the cluster has room for {room(1)}, "
-        f"at one {'GPU' if gpus else 'CPU'} each. Lower it, or set it to auto."
-    )
+    def _by_gpus(self, count: int) -> float:
+        return count * int(1.000001 / self.gpus) if self.gpus else math.inf
+
+    def __str__(self) -> str:
+        gpus = f" and {self.gpus:g} GPU" if self.gpus else ""
+        return f"{self.cpus} CPU{'s' * (self.cpus > 1)}{gpus}"
+
+
+@dataclass(frozen=True)
+class Capacity:
+    live: Sequence[Node]
+    spare: Sequence[Node] = ()
+    """What an autoscaler can add."""
+    lost: Sequence[Node] = ()
+    """Gone during this job. They count only when no other node would do, and are then waited for."""
+
+    def check(self, wish: Wish) -> None:
+        least, key = self._least(wish), wish.prefix
+        room = least.room([*self.live, *self.spare])
+        if not room and least.gpus and not replace(least, cpus=1).room([*self.live, *self.spare]):
+            found, remedy = (
+                f"{key}gpus is {least.gpus:g}, but no node has a GPU and a CPU",
+                "Set it to 0 or auto",
+            )
+        elif not room and wish.cpus == "auto":
+            found, remedy = "No node has a CPU to work with", "Use backend local"
+        elif not room:
+            found, remedy = (
+                f"{key}cpus is {wish.cpus}, but no node has {least}",
+                "Lower it, or set it to auto",
+            )
+        elif wish.workers != "auto" and wish.workers > room:
+            found = f"{key}workers is {wish.workers}, but the cluster has room for {room}, at {least} each"
+            remedy = "Lower it, or set it to auto"
+        else:
+            return
+        raise ConfigError(f"{found}. {remedy}, or add nodes. If an autoscaler can, set PROPRAY_SCALES_TO.")
+
+    def lanes(self, wish: Wish) -> tuple[int, int]:
+        """The usual and the largest number of stages at once. More is better: they exchange no gradients."""
+        least = self._least(wish)
+        nodes = self._nodes(least, math.inf)
+        usual = self._shares(wish, nodes)
+        if not least.gpus:
+            # An autoscaler's nodes may not say how much memory they will have.
+            usual = min(usual, sum(int(node.get("memory", 1e12) // _BYTES_PER_CPU_TRAINER) for node in nodes))
+        workers = 1 if wish.workers == "auto" else wish.workers
+        return max(1, usual // workers), max(1, least.room(nodes) // workers)
+
+    def for_training(self, wish: Wish, batch_size: int, lanes: int = 1) -> Crew:
+        """All trainers must start together, so `auto` takes the GPUs that are there and waits for no more.
+
+        On CPUs a single worker takes the largest node, since threads cost less than exchanging gradients.
+        """
+        least = self._least(wish)
+        nodes = self._nodes(least, lanes * (1 if wish.workers == "auto" else wish.workers))
+        auto = min(least.room(nodes) // lanes or 1, batch_size) if least.gpus else 1
+        return self._fit(wish, nodes, auto, lanes)
+
+    def for_tagging(self, wish: Wish, lanes: int = 1) -> Crew:
+        """Taggers start one by one, so `auto` asks for all that the cluster can grow to."""
+        nodes = self._nodes(self._least(wish), math.inf if wish.workers == "auto" else lanes * wish.workers)
+        return self._fit(wish, nodes, self._shares(wish, nodes) // lanes or 1, lanes)
+
+    def _least(self, wish: Wish) -> Crew:
+        """The smallest worker that will do."""
+        has_gpus = any(node.get("GPU") for node in (*self.live, *self.spare, *self.lost))
+        return Crew(
+            1, 1 if wish.cpus == "auto" else wish.cpus, has_gpus if wish.gpus == "auto" else wish.gpus
+        )
+
+    def _nodes(self, least: Crew, workers: float) -> list[Node]:
+        """The live nodes, and as many spare ones as these workers need."""
+        nodes, room = list(self.live), least.room(self.live)
+        for node in self.spare:
+            if room < workers and least.room([node]):
+                nodes.append(node)
+                room += least.room([node])
+        return nodes if room else [*nodes, *self.lost]
+
+    def _shares(self, wish: Wish, nodes: Sequence[Node]) -> int:
+        """One thread per worker is fastest; large nodes get four, to hold fewer copies of the model."""
+        least = self._least(wish)
+        if least.gpus or wish.cpus != "auto" or all(node.get("CPU", 0) <= 8 for node in nodes):
+            return least.room(nodes)
+        return replace(least, cpus=4).room(nodes)
+
+    def _fit(self, wish: Wish, nodes: Sequence[Node], auto: int, lanes: int) -> Crew:
+        """As many CPUs each as leaves room for all. When nodes have been lost, fewer workers go on."""
+        least = self._least(wish)
+        workers = min(auto if wish.workers == "auto" else wish.workers, least.room(nodes) or 1)
+        most = _MOST_CPUS_PER_GPU if least.gpus else int(max(node.get("CPU", 0) for node in nodes))
+        sizes = range(most, 0, -1) if wish.cpus == "auto" else ()
+        crews = (Crew(workers, cpus, least.gpus) for cpus in sizes)
+        return next(
+            (crew for crew in crews if crew.room(nodes) >= workers * lanes), replace(least, workers=workers)
+        )

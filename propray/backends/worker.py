@@ -1,15 +1,21 @@
 """Prepares a Ray worker's process for running a model."""
 
 import ctypes
+import os
 import platform
+
+from propray.backends.sizing import Crew
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def prepare_worker(threads: int) -> None:
+def prepare_worker(crew: Crew) -> None:
+    # Ray leaves a node's GPUs in sight of a worker that was given none.
+    if not crew.gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     import torch
 
-    torch.set_num_threads(threads)
+    torch.set_num_threads(crew.cpus)
     # glibc would hand each batch's activations back to the kernel, and fault them in again for the next.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

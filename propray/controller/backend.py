@@ -1,31 +1,60 @@
 """What the controller needs of the place where work runs."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
 
 from propray.inference.shards import Shard, TagJob, Totals
+from propray.paths import Place
+from propray.recipe.schema import Auto, Tag, Train
 from propray.training.job import TrainJob
 
 S = TypeVar("S")
 T = TypeVar("T")
-Workers = int | Literal["auto"]
+
+
+@dataclass(frozen=True)
+class Wish:
+    """The workers that a stage asks for, and the CPUs and GPUs of each."""
+
+    workers: Auto | int = "auto"
+    cpus: Auto | int = "auto"
+    gpus: Auto | float = "auto"
+    prefix: str = ""
+    """What stands before these names where the user sets them, such as `train.`."""
+
+    @classmethod
+    def of(cls, section: Train | Tag, prefix: str | None = None) -> "Wish":
+        return cls(
+            section.workers, section.cpus, section.gpus, prefix or f"{type(section).__name__.lower()}."
+        )
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Of a whole job. A cluster that cannot meet them is refused before any work."""
+
+    wishes: Sequence[Wish] = ()
+    writes: Mapping[Place, str] = field(default_factory=dict)
+    """The folders that workers write to, and what the user calls each."""
+    reads: Mapping[Place, str] = field(default_factory=dict)
 
 
 class Backend(Protocol):
     def train(self, job: TrainJob) -> None:
         """Return when the job's output is written."""
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], workers: Workers) -> Iterator[tuple[int, Totals]]:
+    def tag(self, job: TagJob, shards: Sequence[Shard], wish: Wish) -> Iterator[tuple[int, Totals]]:
         """Yield each shard's position and totals once it is committed, in any order."""
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
         """Yield each item's position and small result, in any order. A call has one CPU and may repeat."""
 
-    def call(self, function: Callable[[], T]) -> T:
-        """Run `function` on the kind of hardware that workers have."""
+    def call(self, function: Callable[[], T], wish: Wish) -> T:
+        """Run `function` on the hardware of one such worker."""
 
-    def lanes(self, workers: int) -> tuple[int, int]:
-        """How many stages of this many workers it is best to run at once, and how many fit."""
+    def lanes(self, wish: Wish) -> tuple[int, int]:
+        """How many such stages it is best to run at once, and how many fit."""
 
     def divided(self, lanes: int) -> "Backend":
         """This backend, sizing each stage so that `lanes` of them fit."""

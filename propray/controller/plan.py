@@ -1,11 +1,12 @@
 """Checks a recipe against its data and encoders before anything trains, and pins what could drift."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-from propray.controller.backend import Backend
+from propray import gauges, paths
+from propray.controller.backend import Backend, Needs, Wish
 from propray.controller.gold import Gold, read_gold
 from propray.controller.pool.prepare import prepare_pool, stored_pool
 from propray.controller.pool.rows import Pool
@@ -15,7 +16,7 @@ from propray.formats import layout
 from propray.paths import place
 from propray.recipe.loading import at_iteration, load_recipe
 from propray.recipe.schema import Recipe, gold_share
-from propray.store.files import digest, listing_digest
+from propray.store.files import digest
 from propray.training.mixer import steps_to_read_silver
 
 _DEFAULT_EPOCHS = 3
@@ -51,6 +52,8 @@ class Plan:
         if not recipe.method.iterations:
             return self
         pool = prepare_pool(place(recipe.store), recipe.data, self.parts, self.gold, self._wanted, backend)
+        rejected = pool.report["rejected"]
+        gauges.Panel("Pool").set(rows_read=pool.report["rows"] + rejected, rows_rejected=rejected)
         return replace(self, pool=pool, pool_units=len(pool))
 
     def with_stored_pool(self) -> "Plan":
@@ -99,6 +102,16 @@ def make_plan(recipe: Recipe, gold: Gold | None = None) -> Plan:
         )
     pinned = load_recipe(recipe, {"model.revision": iterations[0].recipe.model.revision})
     return Plan(pinned, gold, gold_units, parts, iterations)
+
+
+def needs_of(plans: Sequence[Plan]) -> Needs:
+    wishes, reads = [], {}
+    for plan in plans:
+        wishes += [Wish.of(plan.recipe.tag), *(Wish.of(entry.recipe.train) for entry in plan.iterations)]
+        reads.update({place(part.path): "data.pool" for part in plan.parts[:1] if part.format != "datasets"})
+        models = [entry.recipe.model for entry in plan.iterations]
+        reads.update({place(model.encoder): "model.encoder" for model in models if not model.revision})
+    return Needs(list(dict.fromkeys(wishes)), {place(plans[0].recipe.store): "The store"}, reads)
 
 
 def warnings_of(plan: Plan) -> list[str]:
@@ -159,6 +172,7 @@ def _iteration(recipe: Recipe, gold: Gold) -> Iteration:
         raise ConfigError(
             f"{model.encoder} reads at most {longest} tokens. Set model.max_tokens={longest} or less."
         )
-    files = [] if commit else sorted(filter(Path.is_file, Path(model.encoder).iterdir()))
+    folder = place(model.encoder)
+    files = [] if commit else [paths.entry(folder / name) for name in sorted(paths.names(folder))]
     pinned = recipe.model_copy(update={"model": model.model_copy(update={"revision": commit})})
-    return Iteration(pinned, settings, digest(model.encoder, commit, listing_digest(files)))
+    return Iteration(pinned, settings, digest(model.encoder, commit, digest(files)))

@@ -6,8 +6,8 @@ from typing import Any
 
 from propray.errors import ConfigError
 from propray.inference.folder import SETTINGS
-from propray.paths import Place, copy_tree, place, remove_tree
-from propray.recipe.loading import to_yaml
+from propray.paths import Place, copy_tree, place
+from propray.recipe.loading import to_yaml, without_password
 from propray.recipe.schema import Recipe
 from propray.store.files import committing, write_json
 
@@ -74,7 +74,8 @@ def check_sweep_output(output: Place, cells: Sequence[str]) -> None:
 
 
 def resolved_yaml(recipe: Recipe) -> str:
-    return _HEADER + to_yaml(recipe.model_dump())
+    """Without the password that `tracking.uri` may hold."""
+    return _HEADER + without_password(to_yaml(recipe.model_dump()))
 
 
 def write_output(output: Place, recipe: Recipe, result: Result, evidence: dict[str, Any]) -> None:
@@ -82,7 +83,6 @@ def write_output(output: Place, recipe: Recipe, result: Result, evidence: dict[s
     (output / RESULT).unlink(missing_ok=True)
     with committing(output / "recipe.yaml") as draft:
         draft.write_text(resolved_yaml(recipe), encoding="utf-8")
-    remove_tree(output / "model")
     copy_tree(place(result.iterations[result.best_iteration]["model"]), output / "model")
     write_json(output / EVIDENCE, {"format": FORMAT, "models": evidence})
     write_json(output / RESULT, result.to_dict())

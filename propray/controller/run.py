@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from propray import progress
-from propray.controller.backend import Backend
+from propray.controller.backend import Backend, Wish
 from propray.controller.plan import Plan
 from propray.controller.result import RESULT, Result, resolved_yaml, write_output
 from propray.controller.self_training import self_training
@@ -95,20 +95,21 @@ def identity(plan: Plan) -> str:
 
 def with_precision(plan: Plan, backend: Backend, *, keep: bool = True) -> Plan:
     """Resolve `auto` once per run and store it, so that resuming on other hardware redoes nothing."""
-    stage = Stage.at(place(plan.recipe.store), "precision", 1, identity(replace(plan, pool=None)))
+    store, run = place(plan.recipe.store), identity(replace(plan, pool=None))
 
     @functools.cache
-    def best() -> str:
-        if keep or stage.done:
-            return stage.ensure(lambda _: backend.call(best_precision)).summary
-        return backend.call(best_precision)
+    def best(without_gpu: bool) -> str:
+        stage = Stage.at(store, "precision", 1, run, without_gpu)
+        ask = functools.partial(backend.call, best_precision, Wish(gpus=0 if without_gpu else "auto"))
+        return stage.ensure(lambda _: ask()).summary if keep or stage.done else ask()
 
     def resolved(recipe: Recipe) -> Recipe:
         sections: dict[str, Train | Tag] = {"train": recipe.train, "tag": recipe.tag}
         for name, section in sections.items():
             if section.precision == "auto":
+                found = best(section.gpus == 0)
                 # Training in fp16 would need loss scaling.
-                precision = "fp32" if (name, best()) == ("train", "fp16") else best()
+                precision = "fp32" if (name, found) == ("train", "fp16") else found
                 sections[name] = section.model_copy(update={"precision": precision})
         return recipe.model_copy(update=sections)
 

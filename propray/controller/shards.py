@@ -3,8 +3,9 @@
 import time
 from collections.abc import Sequence
 
-from propray import paths, progress
-from propray.controller.backend import Backend, Workers
+from propray import gauges, paths, progress
+from propray.controller.backend import Backend, Wish
+from propray.errors import ProprayError
 from propray.inference.shards import Shard, TagJob, Totals, read_totals
 from propray.store.files import read_json, write_json
 
@@ -13,37 +14,45 @@ _SECONDS_BETWEEN_JOURNALS = 30
 
 
 def tag_shards(
-    backend: Backend, job: TagJob, shards: Sequence[Shard], workers: Workers, title: str
+    backend: Backend, job: TagJob, shards: Sequence[Shard], wish: Wish, title: str
 ) -> dict[str, float]:
     """The shards' outputs lie in one folder, and a name stands for one content.
 
     One listing shows which are committed. Their totals are in their footers, and copied to a journal so that
     resuming reads only the footers of the last half minute.
     """
-    folder = shards[0].output.parent
-    present = paths.names(folder)
-    journal = read_json(folder / _JOURNAL) if _JOURNAL in present else {}
-    missing = [shard for shard in shards if shard.output.name not in present]
-    for shard in shards:
-        if shard.output.name in present and shard.output.name not in journal:
-            journal[shard.output.name] = read_totals(shard.output)
+    path = shards[0].output.with_name(_JOURNAL)
+    journal = read_json(path) if path.is_file() else {}
+    missing = _missing(shards, journal)
     total = sum(len(shard.rows) for shard in shards)
     left = sum(len(shard.rows) for shard in missing)
     if missing:
         resumed = f", of {total:,}" if left < total else ""
         progress.note(f"{title}: tagging {left:,} rows in {job.precision}{resumed}.")
-        written = time.monotonic()
-        with progress.bar(title, total, "rows") as update:
-            for index, totals in backend.tag(job, missing, workers):
-                journal[missing[index].output.name] = totals
-                left -= totals.rows
-                update(total - left)
-                if time.monotonic() - written > _SECONDS_BETWEEN_JOURNALS:
-                    write_json(folder / _JOURNAL, journal)
-                    written = time.monotonic()
+        panel, written = gauges.Panel(progress.titled(title)), time.monotonic()
+        panel.set(shards_done=len(shards) - len(missing), shards_left=len(missing))
+        panel.add(rows_total=0, tokens_total=0, padding_total=0)
+        try:
+            with gauges.working(panel, "shards_left"), progress.bar(title, total, "rows") as update:
+                for index, totals in backend.tag(job, missing, wish):
+                    journal[missing[index].output.name] = totals
+                    left -= totals.rows
+                    update(total - left)
+                    panel.add(
+                        rows_total=totals.rows, tokens_total=totals.tokens, padding_total=totals.padding
+                    )
+                    panel.add(shards_done=1, shards_left=-1)
+                    if time.monotonic() - written > _SECONDS_BETWEEN_JOURNALS:
+                        write_json(path, journal)
+                        written = time.monotonic()
+        except (OSError, ProprayError):
+            # A driver that finishes removes the cut input from under any other.
+            if _missing(shards, journal):
+                raise
+            progress.note(f"{title}: another driver tagged the remaining shards.")
     else:
         progress.note(f"{title}: already tagged.")
-    write_json(folder / _JOURNAL, journal)
+    write_json(path, journal)
 
     sums = Totals(*map(sum, zip(*(journal[shard.output.name] for shard in shards), strict=True)))
     return {
@@ -52,3 +61,12 @@ def tag_shards(
         "marked": sums.marked / max(1, sums.characters),
         "rows_per_worker_second": sums.rows / sums.seconds,
     }
+
+
+def _missing(shards: Sequence[Shard], journal: dict[str, Totals]) -> list[Shard]:
+    """The shards that are not committed. The totals of the others are added to the journal."""
+    present = paths.names(shards[0].output.parent)
+    for shard in shards:
+        if shard.output.name in present and shard.output.name not in journal:
+            journal[shard.output.name] = read_totals(shard.output)
+    return [shard for shard in shards if shard.output.name not in present]

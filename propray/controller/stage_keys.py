@@ -13,7 +13,7 @@ from propray.store.files import digest
 from propray.store.stages import Stage
 
 # Keys that say where and how safely work runs, and not what comes of it.
-PLACEMENT = {"workers", "checkpoint_every"}
+PLACEMENT = {"workers", "cpus", "gpus", "checkpoint_every"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class StageKeys(ABC):
     def predict(self, teacher: Trained, iteration: int) -> Silver:
         """Shards are cached one by one, so a larger silver set reuses those of a smaller one."""
         tag = self.plan.recipe.tag
-        stage = Stage.at(self._store, "predict", 2, teacher.stage.key, tag.precision, tag.token_budget)
+        stage = Stage.at(self._store, "predict", 3, teacher.stage.key, tag.precision, tag.token_budget)
         return self._reach_silver(stage, teacher, iteration)
 
     @abstractmethod

@@ -5,7 +5,7 @@ from typing import Any
 
 from propray import progress
 from propray.controller import evidence
-from propray.controller.backend import Backend
+from propray.controller.backend import Backend, Wish
 from propray.controller.plan import Plan
 from propray.controller.shards import tag_shards
 from propray.controller.silver import Silver
@@ -26,21 +26,24 @@ class Stages(StageKeys):
         self._backend, self._log, self._turns = backend, log, turns
         self.evidence: dict[str, Any] = {}
         """By model, what `evidence.json` holds."""
+        log.uses(*(plan.pool.stages if plan.pool else ()))
 
     def evaluate(self, trained: Trained) -> dict[str, Any]:
         """Scores come from the saved model, run as `tag` runs it."""
         gold, tag, lesson = self.plan.gold, self.plan.recipe.tag, trained.lesson
-        self._log.update(doing=f"scoring {lesson.title.lower()}")
         splits = {"dev": gold.dev} | ({"test": gold.test} if gold.test else {})
         digests = {name: (split.digest, split.documents_digest) for name, split in splits.items()}
         stage = Stage.at(
             self._store, "evaluate", 2, trained.stage.key, digests, tag.precision, tag.token_budget
         )
 
+        self._log.uses(stage.folder)
+        self._log.update(doing=f"scoring {lesson.title.lower()}")
+
         def score(folder: Place) -> dict[str, Any]:
             records = {name: split.records for name, split in splits.items()}
             scores, documents = self._backend.call(
-                functools.partial(evidence.score, trained.folder, tag, records)
+                functools.partial(evidence.score, trained.folder, tag, records), Wish.of(tag)
             )
             write_json(folder / "documents.json", documents)
             return scores
@@ -71,6 +74,7 @@ class Stages(StageKeys):
         lesson, stage = trained.lesson, trained.stage
         params = lesson.entry.recipe.model_dump(include={"model", "train", "seed"})
         params["mix"] = self._mix(lesson.entry, lesson.iteration) if lesson.silver else {}
+        self._log.uses(stage.folder)
         self._log.update_model(
             lesson.name, iteration=lesson.iteration, events=str(stage.events), params=params
         )
@@ -86,9 +90,10 @@ class Stages(StageKeys):
 
     def _reach_silver(self, stage: Stage, teacher: Trained, iteration: int) -> Silver:
         tag = self.plan.recipe.tag
+        self._log.uses(stage.folder)
         self._log.update(doing=f"tagging silver for iteration {iteration}")
         job = TagJob(teacher.folder, tag.precision, tag.token_budget, silver=True)
         key, shards = self._shards(stage, iteration)
         with self._turns.take(stage.key, key):
-            summary = tag_shards(self._backend, job, shards, tag.workers, f"Silver {iteration}")
+            summary = tag_shards(self._backend, job, shards, Wish.of(tag), f"Silver {iteration}")
         return Silver(key, [shard.output for shard in shards], summary)

@@ -10,7 +10,7 @@ from propray import progress
 from propray.controller.backend import Backend
 from propray.controller.dry_run import Missing
 from propray.controller.gold import Gold, read_gold
-from propray.controller.plan import Plan, make_plan, warnings_of
+from propray.controller.plan import Plan, make_plan, needs_of, warnings_of
 from propray.controller.result import REPORTS, SWEEP_FORMAT, SWEEP_RESULT
 from propray.controller.run import Follower, carry_out, identity, open_log, with_precision
 from propray.controller.turns import Turns
@@ -111,9 +111,7 @@ def _lanes(sweep: SweepPlan, backend: Backend, parallel: int | None, busy_cells:
     """How many stages run at once."""
     if busy_cells < 2 or parallel == 1:
         return 1
-    wishes = [entry.recipe.train.workers for plan in sweep.plans for entry in plan.iterations]
-    wishes += [plan.recipe.tag.workers for plan in sweep.plans]
-    usual, most = backend.lanes(max((wish for wish in wishes if wish != "auto"), default=1))
+    usual, most = map(min, zip(*map(backend.lanes, needs_of(sweep.plans).wishes), strict=True))
     if parallel and parallel > most:
         raise ConfigError(
             f"--parallel is {parallel}, but backend {sweep.recipe.backend} has room for {most}. Lower it."

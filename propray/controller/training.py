@@ -1,10 +1,12 @@
 """The work of a `train` stage: encodes gold and silver, and has the backend train on them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from propray import progress
+from propray import gauges, progress
 from propray.controller.backend import Backend, spread
 from propray.controller.gold import Gold
 from propray.controller.plan import Iteration, training_steps
@@ -23,6 +25,12 @@ from propray.training.job import SUMMARY, TrainJob
 
 # A trainer maps every file of examples, and Linux allows a process 65,530 maps.
 _SHARDS_PER_FILE = 16
+_GAUGES = {
+    "train/loss": "loss",
+    "curve/dev_f1": "dev_f1",
+    "drawn/gold": "gold_drawn",
+    "drawn/silver": "silver_drawn",
+}
 
 
 @dataclass(frozen=True)
@@ -81,19 +89,31 @@ def train_model(
         f"{lesson.title}: {'resuming' if job.checkpoint.is_file() else 'training'} {job.steps:,} steps "
         f"on {gold_examples:,} gold and {silver_examples:,} silver examples."
     )
-    position = read_events(stage.events)[1]
-    with progress.bar(lesson.title, job.steps, "steps") as update:
-
-        def follow() -> None:
-            nonlocal position
-            events, position = read_events(stage.events, position)
-            if events:
-                update(events[-1]["step"])
-
-        with progress.repeating(follow, 1):
-            backend.train(job)
+    with _following(job, lesson.title):
+        backend.train(job)
     examples = {"gold": gold_examples, "silver": silver_examples}
     return {**read_json(output / SUMMARY), "planned_steps": job.steps, "examples": examples}
+
+
+@contextmanager
+def _following(job: TrainJob, title: str) -> Iterator[None]:
+    """Show the job's events on a progress bar and in the gauges."""
+    position, panel = read_events(job.events)[1], gauges.Panel(progress.titled(title))
+    panel.set(steps_left=job.steps)
+
+    def follow() -> None:
+        nonlocal position
+        events, position = read_events(job.events, position)
+        for event in events:
+            figures = {_GAUGES[key]: value for key, value in event["metrics"].items() if key in _GAUGES}
+            panel.set(steps_left=job.steps - event["step"], **figures)
+        if events:
+            update(events[-1]["step"])
+
+    with gauges.working(panel, "steps_left"), progress.bar(title, job.steps, "steps") as update:
+        with progress.repeating(follow, 1):
+            yield
+        follow()
 
 
 def _encode(lesson: Lesson, scratch: Place, backend: Backend) -> tuple[list[Place], int]:

@@ -27,6 +27,8 @@ S = TypeVar("S")
 T = TypeVar("T")
 _Batched = tuple[int, list[list[int]], list[dict[str, torch.Tensor]]]
 """A token budget, the batches under it, and their tensors."""
+_Computed = tuple[dict[int, np.ndarray], int]
+"""Each example's output, and the size of all batches with their padding."""
 
 
 class Model:
@@ -59,36 +61,42 @@ class Model:
         """One record per text, in order. A plain string gets its position as its id."""
         if isinstance(texts, str):
             raise DataError("predict takes a list of texts. For one text, write predict([text]).")
-        predicted = self._stream(chunks(_as_records(texts)), list, lambda _, records: records)
+        predicted = self._stream(chunks(_as_records(texts)), list, lambda _, records, __: records)
         return [record for records in predicted for record in records]
 
     def _stream(
         self,
         items: Iterable[S],
         read: Callable[[S], list[Record]],
-        write: Callable[[S, list[Record]], T],
+        write: Callable[[S, list[Record], tuple[int, int]], T],
         silver: bool = False,
         beat: Callable[[], None] = lambda: None,
     ) -> Iterator[T]:
-        """Predicts each item's records together. Reading and writing run beside the forward pass."""
+        """Predicts each item's records together. Reading and writing run beside the forward pass.
+
+        `write` is also told how many tokens and how much padding were computed.
+        """
 
         def prepare(item: S) -> tuple[S, Encoded, _Batched]:
             encoded = self._task.encode(read(item))
             return item, encoded, self._batched(encoded)
 
-        def compute(ready: tuple[S, Encoded, _Batched]) -> tuple[S, Encoded, dict[int, np.ndarray]]:
+        def compute(ready: tuple[S, Encoded, _Batched]) -> tuple[S, Encoded, _Computed]:
             item, encoded, (budget, batches, tensors) = ready
             while True:
                 if budget == self._budget:
                     with suppress(torch.OutOfMemoryError):
-                        return item, encoded, run_batches(self._network, batches, tensors, self._device, beat)
+                        outputs = run_batches(self._network, batches, tensors, self._device, beat)
+                        return item, encoded, (outputs, sum(batch["input_ids"].numel() for batch in tensors))
                     self._halve_budget(batches)
                 budget, batches, tensors = self._batched(encoded)
 
-        def finish(computed: tuple[S, Encoded, dict[int, np.ndarray]]) -> T:
-            item, encoded, outputs = computed
+        def finish(computed: tuple[S, Encoded, _Computed]) -> T:
+            item, encoded, (outputs, padded) = computed
+            tokens = sum(len(example["input_ids"]) for example in encoded.examples)
             rows = [outputs[index] for index in range(len(outputs))]
-            return write(item, self._task.decode(self._network, encoded, rows, silver=silver))
+            records = self._task.decode(self._network, encoded, rows, silver=silver)
+            return write(item, records, (tokens, padded - tokens))
 
         return overlapped(items, prepare, compute, finish)
 

@@ -36,6 +36,8 @@ class Totals(NamedTuple):
     characters: int
     marked: int
     seconds: float
+    tokens: int
+    padding: int
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class ShardTagger:
         """Each shard's totals, once it is committed. `beat` is called after every batch."""
         latest = time.perf_counter()
 
-        def commit(shard: Shard, records: list[Record]) -> Totals:
+        def commit(shard: Shard, records: list[Record], tokens: tuple[int, int]) -> Totals:
             nonlocal latest
             table = to_table(records, self._columns)
             started, latest = latest, time.perf_counter()
@@ -76,6 +78,7 @@ class ShardTagger:
                 sum(len(record.text) for record in records),
                 sum(marked(record.spans or ()) for record in records),
                 latest - started,
+                *tokens,
             )
             write_shard(table, totals, shard.output, first_wins=True)
             return totals

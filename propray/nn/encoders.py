@@ -10,6 +10,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
 from transformers.utils import cached_file, logging
 
 from propray.errors import ConfigError
+from propray.paths import S3Path, mirrored, place
 
 # transformers imports a model's modules on first use, which is not safe from two threads.
 _importing = threading.RLock()
@@ -30,10 +31,13 @@ def quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def _loading(name: str) -> Iterator[str]:
+    """Yields the name for transformers, which cannot read S3."""
     try:
         with _importing, quiet():
-            yield
+            yield (
+                str(mirrored(folder)) if "://" in name and isinstance(folder := place(name), S3Path) else name
+            )
     except (OSError, ValueError) as error:
         raise ConfigError(
             f"Cannot load the encoder {name}: {str(error).strip().splitlines()[0]}\n"
@@ -43,19 +47,19 @@ def _loading(name: str) -> Iterator[None]:
 
 def hub_commit(name: str, revision: str | None) -> str | None:
     """The commit that `revision` stands for now, or None for a folder."""
-    with _loading(name):
-        config = cached_file(name, "config.json", revision=revision)
-    return None if Path(name).is_dir() else Path(str(config)).parent.name
+    with _loading(name) as own:
+        config = cached_file(own, "config.json", revision=revision)
+    return None if Path(own).is_dir() else Path(str(config)).parent.name
 
 
 def load_config(name: str, revision: str | None) -> Any:
-    with _loading(name):
-        return AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+    with _loading(name) as own:
+        return AutoConfig.from_pretrained(own, revision=revision, trust_remote_code=False)
 
 
 def load_tokenizer(name: str, revision: str | None = None) -> Any:
-    with _loading(name):
-        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+    with _loading(name) as own:
+        tokenizer = AutoTokenizer.from_pretrained(own, revision=revision, trust_remote_code=False)
         if not tokenizer.is_fast:
             raise ValueError("its tokenizer gives no offsets.")
         if len(tokenizer) <= len(tokenizer.all_special_ids):
@@ -81,9 +85,9 @@ def load_encoder(
             and value is not None
         ):
             setattr(config, key, dropouts["attention" in key or "attn" in key])
-    with _loading(name):
+    with _loading(name) as own:
         return AutoModel.from_pretrained(
-            name,
+            own,
             revision=revision,
             config=config,
             dtype="float32",

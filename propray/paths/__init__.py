@@ -1,10 +1,11 @@
 """Places on disk and in S3."""
 
+import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,13 +50,23 @@ def entry(file: Place) -> Entry:
     return Entry(file, status.st_size, str(status.st_mtime_ns))
 
 
+def check_bucket(*places: Place) -> None:
+    """Fails for a missing bucket, of which a question about one object would not tell."""
+    for own in places:
+        own.is_dir()
+
+
 def listing(folder: Place) -> list[Entry]:
     """Every file below the folder, by name. In S3 it takes a request per thousand."""
     if isinstance(folder, S3Path):
         items = folder.objects(deep=True)
         found = [Entry(S3Path(folder.bucket, item["Key"]), item["Size"], item["ETag"]) for item in items]
     else:
-        found = [entry(path) for path in _files(folder, ())]
+        found = []
+        for path in _files(folder, ()):
+            # Another job may be removing files.
+            with suppress(FileNotFoundError):
+                found.append(entry(path))
     return sorted(found, key=lambda item: str(item.path))
 
 
@@ -85,14 +96,25 @@ def remove_tree(folder: Place) -> None:
 
 
 def copy_tree(source: Place, target: Place) -> None:
+    """Make `target` equal `source`, a whole file at a time, so that two drivers can do so at once."""
     with on_disk(source) as folder:
-        if isinstance(target, Path):
-            shutil.copytree(folder, target)
-            return
         # Deepest first, so that a model's description arrives after its weights.
         files = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda file: (-len(file.parts), file))
-        for file in files:
-            (target / file.relative_to(folder).as_posix()).upload(file)
+        names = [file.relative_to(folder).as_posix() for file in files]
+        for file, copy in zip(files, (target / name for name in names), strict=True):
+            if isinstance(copy, S3Path):
+                copy.upload(file)
+                continue
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            draft = copy.with_name(f".{copy.name}.{os.getpid()}.tmp")
+            try:
+                shutil.copy2(file, draft)
+                draft.replace(copy)
+            finally:
+                draft.unlink(missing_ok=True)
+    for item in listing(target):
+        if relative(item.path, target) not in names and item.path.suffix != ".tmp":
+            item.path.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -111,6 +133,23 @@ def on_disk(path: Place) -> Iterator[Path]:
             with file.open("rb") as reader, target.open("wb") as writer:
                 shutil.copyfileobj(reader, writer, 2**20)
         yield copy
+
+
+def mirrored(folder: S3Path) -> Path:
+    """A copy on disk, made once per machine and version. Its users may be killed before they tidy up."""
+    files = listing(folder)
+    if not files:
+        raise FileNotFoundError(f"{folder} holds no files")
+    version = hashlib.sha256(repr(files).encode()).hexdigest()[:20]
+    copy = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "propray", version)
+    if not copy.is_dir():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with on_disk(folder) as fresh, tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
+            draft = Path(shutil.move(fresh, scratch))
+            # Another worker may have been faster.
+            with suppress(OSError):
+                draft.rename(copy)
+    return copy
 
 
 @contextmanager

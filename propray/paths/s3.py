@@ -5,6 +5,7 @@ import io
 import posixpath
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -96,6 +97,17 @@ class S3Path:
             query["ContinuationToken"] = page["NextContinuationToken"]
 
     def read_bytes(self) -> bytes:
+        """In one request, so that an object which is being replaced comes whole."""
+        from botocore.exceptions import BotoCoreError
+
+        def fetch(s3: Any) -> bytes | None:
+            body = s3.get_object(Bucket=self.bucket, Key=self.key)["Body"]
+            with suppress(BotoCoreError), closing(body):
+                return body.read()
+            return None
+
+        if (data := self.ask(fetch)) is not None:
+            return data
         with self.open("rb") as file:
             return file.read()
 

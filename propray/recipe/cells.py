@@ -42,7 +42,7 @@ def parse_grid(assignments: Sequence[str]) -> dict[str, list[Any]]:
 
 def cells_of(recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[str]) -> list[Cell]:
     """`grid` adds to the recipe's own or replaces its keys, and `fixed` keys leave it."""
-    grid = {**{key: values for key, values in recipe.sweep.grid.items() if key not in fixed}, **grid}
+    grid = _joined(recipe, grid, fixed)
     variants = recipe.sweep.variants
     _check(grid, variants, fixed)
     keys = sorted(grid, key=lambda key: key == "seed")
@@ -61,6 +61,22 @@ def cells_of(recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[
         if (twin := contents.setdefault(own.model_dump_json(exclude={"name"}), name)) != name:
             raise ConfigError(f"The cells {twin} and {name} come to the same recipe. Remove one of them.")
     return list(cells.values())
+
+
+def with_grid(recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[str]) -> Recipe:
+    """A recipe whose own sweep has the cells that these arguments give."""
+    variants = {
+        name: {key: value for key, value in changes.items() if key not in fixed}
+        for name, changes in recipe.sweep.variants.items()
+    }
+    sweep = {"grid": _joined(recipe, grid, fixed), "variants": variants}
+    return load_recipe(recipe.model_copy(update={"sweep": Sweep()}), {"sweep": sweep})
+
+
+def _joined(
+    recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[str]
+) -> dict[str, Sequence[Any]]:
+    return {**{key: values for key, values in recipe.sweep.grid.items() if key not in fixed}, **grid}
 
 
 def show(value: Any) -> str:

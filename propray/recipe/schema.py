@@ -26,6 +26,7 @@ Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 Decoder = Literal["viterbi", "marginals"]
 Punctuation = Literal["none", "quotes", "all"]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Gpus = Annotated[float, Field(ge=0, le=1)]
 
 _NUMBER = r"\d+(?:\.\d+)?"
 
@@ -161,7 +162,7 @@ PLAIN_VITERBI = {"decoder": "viterbi", "bias": 0.0, "gap": 0, "punctuation": "no
 
 class Model(Section):
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """A Hugging Face name or a folder."""
+    """A Hugging Face name, or a folder on disk or under `s3://`."""
     revision: str | None = None
     """The encoder's branch, tag or commit on the hub."""
     head: Literal["linear", "crf"] = "crf"
@@ -214,6 +215,10 @@ class Train(Section):
     """Steps between checkpoints, besides the one after each evaluation."""
     workers: Auto | PositiveInt = "auto"
     """`auto` is one per GPU, or a single one on CPUs."""
+    cpus: Auto | PositiveInt = "auto"
+    """Per worker, on Ray. `auto` is as many as leaves room for all, and at most four beside a GPU."""
+    gpus: Auto | Gpus = "auto"
+    """Per worker, on Ray: 1, a fraction such as 0.5, or 0. `auto` is 1 if the cluster has or can add GPUs."""
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
@@ -227,6 +232,10 @@ class Tag(Section):
     """For silver and for scores. `auto` is bf16 where the hardware has it."""
     workers: Auto | PositiveInt = "auto"
     """`auto` is one per GPU, or one per share of the CPUs."""
+    cpus: Auto | PositiveInt = "auto"
+    """Per worker, on Ray. `auto` is as many as leaves room for all, and at most four beside a GPU."""
+    gpus: Auto | Gpus = "auto"
+    """Per worker, on Ray: 1, a fraction such as 0.5, or 0. `auto` is 1 if the cluster has or can add GPUs."""
     token_budget: PositiveInt | None = None
     """Padded tokens per batch; fitted to the device when unset."""
     shard_rows: PositiveInt = 2000

@@ -1,5 +1,6 @@
 """A training's history, one JSON line per event. Progress bars, `status` and MLflow all read it."""
 
+import io
 import json
 import time
 from collections.abc import Mapping
@@ -44,7 +45,11 @@ def read_events(path: Place, position: int = 0) -> tuple[list[dict[str, Any]], i
     A step can occur twice: a resumed training repeats the steps after its checkpoint.
     """
     events = []
-    with suppress(FileNotFoundError), path.open("rb") as file:
+    # In S3 the history may be replaced at any moment, so it is fetched in one piece.
+    with (
+        suppress(FileNotFoundError),
+        path.open("rb") if isinstance(path, Path) else io.BytesIO(path.read_bytes()) as file,
+    ):
         file.seek(position)
         for line in file:
             with suppress(ValueError):

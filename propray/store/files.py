@@ -1,5 +1,6 @@
 """Writes that a kill cannot leave half done, and the hashes that name things."""
 
+import errno
 import hashlib
 import json
 import os
@@ -32,6 +33,10 @@ def committing(path: Place, *, first_wins: bool = False) -> Iterator[Path]:
                 path.hardlink_to(draft)
         else:
             draft.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            error.filename = path
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
@@ -50,15 +55,14 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
 
 
-def listing_digest(files: Iterable[Path]) -> str:
-    """Changes when a file is added, removed or written to, without reading any."""
-    return digest([(str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files])
-
-
 def content_digest(folder: Path) -> str:
     """Changes with the bytes of the files under `folder`, wherever it lies."""
+    return files_digest(folder, filter(Path.is_file, folder.rglob("*")))
+
+
+def files_digest(folder: Path, files: Iterable[Path]) -> str:
     hashes = []
-    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+    for path in sorted(files):
         with path.open("rb") as file:
             hashes.append((path.relative_to(folder), hashlib.file_digest(file, "sha256").hexdigest()))
     return digest(hashes)

@@ -1,20 +1,19 @@
 """The state of each run, as `status` shows it and tracking replays it."""
 
-import fcntl
+import socket
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-from propray import paths, progress
+from propray import paths
 from propray.paths import Place
+from propray.store.drivers import is_alive, showing_life
 from propray.store.events import read_events
 from propray.store.files import read_json, write_json
 
 FORMAT = 1
-_SECONDS_BETWEEN_BEATS = 20
 
 
 class RunLog:
@@ -24,6 +23,10 @@ class RunLog:
         self.path = store / "runs" / f"{run_id}.json"
         self._state = {"format": FORMAT, "id": run_id, "models": {}, **fields}
         self._lock = threading.Lock()
+        # What `clean` goes by. It outlasts this attempt, which may stop early or write to another output.
+        earlier = read_json(self.path) if self.path.is_file() else {}
+        outputs = {*map(tuple, earlier.get("outputs", ())), (socket.gethostname(), fields["output"])}
+        self._state.update(stages=earlier.get("stages", []), outputs=sorted(outputs))
 
     def __getitem__(self, name: str) -> Any:
         return self._state[name]
@@ -39,6 +42,11 @@ class RunLog:
             self._state.update(fields, updated=time.time())
             write_json(self.path, self._state)
 
+    def uses(self, *stages: Place) -> None:
+        """Note stages' folders, to be written with the next update."""
+        names = {"/".join(str(folder).split("/")[-3:]) for folder in stages}
+        self._state["stages"] = sorted({*self._state["stages"], *names})
+
     def update_model(self, name: str, **fields: Any) -> None:
         self._state["models"].setdefault(name, {}).update(fields)
         self.update()
@@ -46,7 +54,7 @@ class RunLog:
     @contextmanager
     def running(self, **fields: Any) -> Iterator[None]:
         """Record how the block ends."""
-        with _showing_life(self.path.with_suffix(".alive")):
+        with showing_life(self.path.with_suffix(".alive")):
             self.update(status="running", doing="starting", **fields)
             try:
                 yield
@@ -61,37 +69,12 @@ def read_runs(store: Place) -> list[dict[str, Any]]:
     """Every run's state, oldest first. One whose driver was killed is `stopped`."""
     runs = []
     for path in (store / "runs" / name for name in paths.names(store / "runs") if name.endswith(".json")):
-        alive = _is_alive(path.with_suffix(".alive"))
+        alive = is_alive(path.with_suffix(".alive"))
         state = read_json(path)
         if state["status"] == "running" and not alive:
             state["status"] = "stopped"
         runs.append(state)
     return sorted(runs, key=lambda state: state["updated"])
-
-
-@contextmanager
-def _showing_life(sign: Place) -> Iterator[None]:
-    """By a shared lock, which excludes no run and ends with the process, or in S3 by a heartbeat."""
-    if isinstance(sign, Path):
-        sign.parent.mkdir(parents=True, exist_ok=True)
-        with sign.open("a+") as alive:
-            fcntl.flock(alive, fcntl.LOCK_SH)
-            yield
-    else:
-        write_json(sign, time.time())
-        with progress.repeating(lambda: write_json(sign, time.time()), _SECONDS_BETWEEN_BEATS):
-            yield
-
-
-def _is_alive(sign: Place) -> bool:
-    if not isinstance(sign, Path):
-        return time.time() - read_json(sign) < 4 * _SECONDS_BETWEEN_BEATS
-    with sign.open("a+") as alive:
-        try:
-            fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
 
 
 def summarise_run(state: dict[str, Any]) -> dict[str, Any]:

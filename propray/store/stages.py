@@ -5,10 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from propray import progress
 from propray.paths import Place, remove_tree
+from propray.store.drivers import DRIVER
 from propray.store.files import digest, read_json, write_json
 
 FORMAT = 1
+MANIFEST = "manifest.json"
 
 
 @dataclass(frozen=True)
@@ -51,16 +54,22 @@ class Stage:
     def ensure(self, work: Callable[[Place], Any]) -> "Stage":
         """Unless the stage is done, call `work` with a new folder and keep what it returns as the summary."""
         if not self.done:
-            attempt = self.folder / f"attempt-{uuid.uuid4().hex[:8]}"
+            attempt = self.folder / f"attempt-{DRIVER}-{uuid.uuid4().hex[:8]}"
             try:
                 manifest = {"format": FORMAT, "attempt": attempt.name, "summary": work(attempt)}
                 write_json(self._manifest, manifest, first_wins=True)
+            except Exception:
+                # The winner removes the scratch files from under the other attempts.
+                if not self.done:
+                    raise
             finally:
                 if not self.done or self.output != attempt:
                     remove_tree(attempt)
+            if self.output != attempt:
+                progress.note("Another driver finished this stage first, and its result is used.")
             remove_tree(self.scratch)
         return self
 
     @property
     def _manifest(self) -> Place:
-        return self.folder / "manifest.json"
+        return self.folder / MANIFEST

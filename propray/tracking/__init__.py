@@ -8,6 +8,7 @@ from pathlib import Path
 
 from propray import progress
 from propray.paths import Place
+from propray.recipe.loading import without_password
 from propray.recipe.schema import Recipe
 from propray.store.files import read_json
 
@@ -36,7 +37,7 @@ def following(recipe: Recipe, state: Place) -> Iterator[dict[str, str]]:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     # Imported before the thread starts: two threads that import large packages at once can deadlock.
-    from propray.tracking.replay import Replay, without_password
+    from propray.tracking.replay import Replay
 
     uri = recipe.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
     # SQLite needs a disk.

@@ -13,6 +13,7 @@ from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
 from propray.paths import Place, place
+from propray.recipe.loading import without_password
 from propray.store.events import read_events
 from propray.store.files import read_json
 
@@ -162,10 +163,6 @@ class Replay:
             else:
                 self._client.set_terminated(mirror.id, status)
             mirror.status = status
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
 
 
 def _as_plain_markdown(text: str) -> str:

@@ -29,11 +29,10 @@ class State:
 
 
 def save_checkpoint(path: Place, state: State, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:
-    with committing(path) as draft:
-        torch.save(
-            {"state": vars(state), "network": network.state_dict(), "optimizer": optimizer.state_dict()},
-            draft,
-        )
+    checkpoint = {"state": vars(state), "network": network.state_dict(), "optimizer": optimizer.state_dict()}
+    # Given a path, torch would not say why a write failed.
+    with committing(path) as draft, draft.open("wb") as file:
+        torch.save(checkpoint, file)
 
 
 def restore(path: Place, network: nn.Module, optimizer: torch.optim.Optimizer) -> State:

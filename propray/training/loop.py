@@ -55,7 +55,9 @@ class Trainer:
         """Gold, silver and the checksum of what this worker has trained on since the last event."""
         # Encoders carry parts that a task never calls, such as a pooler.
         self.parallel = (
-            DistributedDataParallel(self.network, find_unused_parameters=True) if team.size > 1 else None
+            DistributedDataParallel(self.network, process_group=team.gradients, find_unused_parameters=True)
+            if team.size > 1
+            else None
         )
 
     def run(self) -> None:

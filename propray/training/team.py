@@ -9,8 +9,9 @@ T = TypeVar("T")
 
 
 class Team:
-    def __init__(self, device: torch.device, *, distributed: bool = False) -> None:
-        self.device = device
+    def __init__(self, device: torch.device, *, distributed: bool = False, gradients: Any = None) -> None:
+        """`gradients` is the process group for those, if the default one is not the fastest."""
+        self.device, self.gradients = device, gradients
         self.rank = dist.get_rank() if distributed else 0
         self.size = dist.get_world_size() if distributed else 1
 

@@ -33,8 +33,8 @@ def shards(folder, fault):
 
 
 def tag(job, shards, tmp_path):
-    with open_backend("ray", tmp_path / "ray.log") as ray:
-        return sorted(index for index, _ in ray.tag(job, shards, 1))
+    with open_backend("ray", tmp_path / "ray.log", backend.Needs()) as ray:
+        return sorted(index for index, _ in ray.tag(job, shards, backend.Wish(1)))
 
 
 def test_a_shard_that_kills_every_worker_is_named_after_a_few(toy_result, tmp_path):

@@ -1,11 +1,6 @@
 import multiprocessing
-import os
-import signal
-import socket
-import subprocess
-import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +12,7 @@ from propray import tracking
 from propray.store.events import EventLog
 from propray.tracking.replay import Replay
 from propray.training.loop import Trainer
+from tests.servers import free_port, mlflow_server
 
 
 def logged_runs(result):
@@ -60,44 +56,9 @@ def test_a_resumed_run_is_one_finished_parent_with_a_child_per_model(run, monkey
     assert {file.path for file in client.list_artifacts(parent.info.run_id)} == {"recipe.yaml", "result.json"}
 
 
-@contextmanager
-def server(folder, port):
-    store = [
-        "--backend-store-uri",
-        f"sqlite:///{folder}/server.db",
-        "--artifacts-destination",
-        folder / "files",
-    ]
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
-    process = subprocess.Popen([*command, *store], cwd=folder, start_new_session=True)
-    try:
-        for _ in range(240):
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.5)
-        yield
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-
 def test_a_server_that_goes_down_mid_run_only_warns_and_is_caught_up(run, tmp_path, capsys, monkeypatch):
-    monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     monkeypatch.setattr(tracking, "_SECONDS_BETWEEN_SYNCS", 0.2)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     settings = {"tracking": {"enabled": True, "uri": f"http://127.0.0.1:{port}"}, "method__iterations": 0}
     step, sync, synced = Trainer._step, Replay.sync, []
     monkeypatch.setattr(
@@ -113,11 +74,11 @@ def test_a_server_that_goes_down_mid_run_only_warns_and_is_caught_up(run, tmp_pa
         return step(self)
 
     with ExitStack() as serving, monkeypatch.context() as patch:
-        serving.enter_context(server(tmp_path, port))
+        serving.enter_context(mlflow_server(tmp_path, port))
         patch.setattr(Trainer, "_step", step_until_the_server_dies)
         assert run(**settings).iterations[0]["training"]["steps"] == 60
     assert synced and "Cannot log to MLflow" in capsys.readouterr().err
-    with server(tmp_path, port):
+    with mlflow_server(tmp_path, port):
         client, runs = logged_runs(SimpleNamespace(mlflow=synced[0]))
         assert steps_of(client, runs["teacher"], "train/loss") == [10, 20]
         client, runs = logged_runs(run(**settings))

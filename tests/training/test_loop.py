@@ -32,7 +32,7 @@ def test_a_killed_run_resumes_to_the_weights_of_a_clean_one(toy_recipe, run, tmp
     )
     assert killed.returncode == -signal.SIGKILL
     (state,) = read_runs(tmp_path / "store")
-    assert "stopped while training iteration 1, step 30 of 60" in summarise_run(state)["detail"]
+    assert "stopped while training student 1, step 30 of 60" in summarise_run(state)["detail"]
 
     settings = {"train__optimizer": optimizer, "train__eval_every": 60}
     resumed, clean = run(**settings), run("clean", store=tmp_path / "clean-store", **settings)

@@ -88,13 +88,14 @@ class _Preparation:
         texts = [(record.doc_id, record.text, record.lang) for record in protected]
         key = digest(self._corpus_key, data.unit, data.clean.model_dump(exclude={"deduplicate"}), texts)
         self.folder = Stage.at(store, "refine", 1, key).folder
-        self.stage = Stage.at(store, "prepare", 2, key, data.clean.deduplicate, wanted)
+        self.stage = Stage.at(store, "prepare", 3, key, data.clean.deduplicate, wanted)
 
     def pool(self) -> Pool:
         summary, output = self.stage.summary, self.stage.output
         report = summary["report"]
         report["near_copies_file"] = str(output / "near_copies.jsonl") if report["near_copies"] else None
-        return Pool(self.folder, output, summary["sizes"], summary["digests"], report)
+        stages = [self.folder, self.stage.folder, self._store / "stages" / "scan" / summary["scan"]]
+        return Pool(self.folder, output, summary["sizes"], summary["digests"], report, stages)
 
     def run(self, backend: Backend, output: Place) -> dict[str, Any]:
         wanted = self._wanted or math.inf
@@ -136,7 +137,7 @@ class _Preparation:
             "dropped": {name: counts[name] for name in DROPPED},
             "units": sum(sizes),
         }
-        return {"sizes": sizes, "digests": digests, "report": report}
+        return {"sizes": sizes, "digests": digests, "report": report, "scan": scan["folder"].parent.name}
 
     def _scan(self, backend: Backend, needed: int) -> dict[str, Any]:
         """Keeps 16, 128, 1,024 or so on slices, so that runs of similar sizes share a pass."""

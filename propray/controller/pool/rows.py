@@ -52,6 +52,8 @@ class Pool:
     digests: Sequence[str]
     report: dict[str, Any]
     """What `result.json` says of the pool."""
+    stages: Sequence[Place]
+    """The folders of the stages that it came from."""
 
     def __len__(self) -> int:
         return int(self._firsts[-1])

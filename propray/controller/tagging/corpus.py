@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from propray import paths, progress
-from propray.controller.backend import Backend, Workers, spread
+from propray import gauges, paths, progress
+from propray.controller.backend import Backend, Needs, Wish, spread
 from propray.controller.shards import tag_shards
 from propray.controller.tagging.columns import Columns
 from propray.controller.tagging.output import MARKER, claim, join, recast, sweep_up, work_folder
@@ -33,8 +33,15 @@ class Request:
     output: Place
     model: Place
     precision: str
-    workers: Workers
+    wish: Wish
     max_rejected: float
+
+    @property
+    def needs(self) -> Needs:
+        inputs = {paths.place(name): "The input" for name in self.source.path if "://" not in name}
+        return Needs(
+            [self.wish], {work_folder(self.output): "The output"}, {self.model: "The model", **inputs}
+        )
 
 
 def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
@@ -54,7 +61,7 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
         _check_same_input(request, parts, marker, present)
     precision = request.precision
     if precision == "auto":
-        precision = marker.get("precision") or backend.call(_best_precision)
+        precision = marker.get("precision") or backend.call(_best_precision, request.wish)
 
     settings = digest(marker["model"], precision, source.model_copy(update={"path": [""]}).model_dump())
     whole = digest(settings, [part.signature for part in parts])
@@ -74,6 +81,7 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
 
     cut = _cut(request, backend, parts, marker, present, save)
     tally = Tally.of([Tally(**bundle.tally) for bundle in cut])
+    gauges.Panel("Input").set(rows_read=tally.accepted + tally.rejected, rows_rejected=tally.rejected)
     tally.check(request.max_rejected)
     if not tally.accepted:
         raise DataError(f"{source} holds no rows to tag.")
@@ -93,7 +101,7 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
     job = TagJob(request.model, precision, columns=columns)
     marker["summary"] = {
         "output": str(output),
-        **tag_shards(backend, job, shards, request.workers, "Tagging"),
+        **tag_shards(backend, job, shards, request.wish, "Tagging"),
         "precision": precision,
         "rejected": tally.rejected,
         "rejected_folder": str(folder / "_rejected") if tally.rejected else None,
@@ -103,7 +111,7 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
     save(cut)
     sweep_up(folder)
     for file in files if folder != output else ():
-        file.unlink()
+        file.unlink(missing_ok=True)
     return marker["summary"]
 
 

@@ -1,0 +1,14 @@
+# For the head node. Link the cluster's token here first: ln -s ~/.ray/auth_token dashboards/auth_token
+global:
+  scrape_interval: 10s
+  evaluation_interval: 30s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  - job_name: ray
+    authorization:
+      credentials_file: auth_token
+    file_sd_configs:
+      - files: [/tmp/ray/prom_metrics_service_discovery.json]

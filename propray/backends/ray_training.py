@@ -1,0 +1,50 @@
+"""One attempt at a training on Ray Train."""
+
+import uuid
+from typing import Any
+
+from propray.backends.sizing import Crew
+from propray.backends.worker import prepare_worker
+from propray.paths import s3
+from propray.training.job import TrainJob
+
+
+def train_on_workers(job: TrainJob, crew: Crew) -> None:
+    """Nothing is retried here, since the next attempt may need another crew."""
+    from ray.train import FailureConfig, RunConfig, ScalingConfig
+    from ray.train.torch import TorchConfig, TorchTrainer
+
+    resources = {"CPU": crew.cpus, **({"GPU": float(crew.gpus)} if crew.gpus else {})}
+    scratch = job.checkpoint.parent / "ray"
+    storage: dict[str, Any] = {"storage_path": str(scratch).removeprefix("s3://")}
+    if isinstance(scratch, s3.S3Path):
+        storage["storage_filesystem"] = s3.arrow_file_system()
+    never: Any = {"max_failures": 0, "controller_failure_limit": 0, "max_preemption_failures": 0}
+    TorchTrainer(
+        _train,
+        train_loop_config={"job": job, "crew": crew},
+        torch_config=TorchConfig(backend="gloo"),
+        scaling_config=ScalingConfig(
+            num_workers=crew.workers, use_gpu=bool(crew.gpus), resources_per_worker=resources
+        ),
+        # Under a name that it knows, Ray Train would resume by itself; only our checkpoints may.
+        run_config=RunConfig(
+            name=f"propray-{uuid.uuid4().hex[:8]}", failure_config=FailureConfig(**never), **storage
+        ),
+    ).fit()
+
+
+def _train(config: dict[str, Any]) -> None:
+    import torch
+    from ray.train.torch import get_device
+
+    from propray.training.loop import Trainer
+    from propray.training.team import Team
+
+    crew = config["crew"]
+    prepare_worker(crew)
+    on_gpu = crew.gpus and torch.cuda.is_available()
+    # NCCL refuses two workers on one GPU, so those that share one exchange gradients through gloo.
+    gradients = torch.distributed.new_group(backend="nccl") if on_gpu and crew.gpus == 1 else None
+    team = Team(get_device() if on_gpu else torch.device("cpu"), distributed=True, gradients=gradients)
+    Trainer(config["job"], team).run()

@@ -1,0 +1,92 @@
+"""Copies a job's small local inputs to S3, where every node can read them.
+
+A copy is named after its content, so submitting again sends nothing and finds the job's stages unchanged.
+"""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from propray import paths, progress
+from propray.errors import ConfigError
+from propray.formats import layout, ptc
+from propray.paths import S3Path
+from propray.recipe.loading import at_iteration, load_recipe
+from propray.recipe.schema import Recipe, Source
+from propray.store.files import files_digest
+
+MOST_BYTES = 200_000_000
+
+
+class Shipment:
+    def __init__(self) -> None:
+        self._groups: dict[tuple[str, ...], list[Path]] = {}
+        """The files behind each list of names. They keep their places relative to each other."""
+
+    def add_recipe(self, recipe: Recipe) -> None:
+        data, iterations = recipe.data, recipe.method.iterations
+        for source in filter(None, (data.train, data.dev, data.test, data.pool if iterations else None)):
+            self.add_source(source)
+        for iteration in range(iterations + 1):
+            encoder = at_iteration(recipe, iteration).model.encoder
+            if Path(encoder).is_absolute():
+                if not Path(encoder).is_dir():
+                    raise ConfigError(f"model.encoder: there is no folder {encoder}.")
+                # Not its subfolders or pickles, which is where trainers leave checkpoints.
+                files = [file for file in Path(encoder).iterdir() if file.is_file()]
+                self._add([encoder], (file for file in files if file.suffix not in (".bin", ".pt", ".pth")))
+
+    def add_source(self, source: Source) -> None:
+        names = [name for name in source.path if "://" not in name]
+        if not names or tuple(names) in self._groups:
+            return
+        if source.format == "datasets":
+            raise ConfigError(f"{source}: a local datasets set cannot be sent. Put it in S3 as Parquet.")
+        parts = layout.parts(source.model_copy(update={"path": names}))
+        files = [ptc.files(Path(part.path)) if part.format == "ptc" else [part.path] for part in parts]
+        self._add(names, (Path(str(file)) for group in files for file in group))
+
+    def add_folder(self, folder: Path) -> None:
+        self._add([str(folder)], filter(Path.is_file, folder.rglob("*")))
+
+    def send(self, target: S3Path) -> dict[str, str]:
+        """Gives the new name of each input."""
+        moved, copies = {}, {}
+        for names, files in self._groups.items():
+            root = Path(os.path.commonpath([path.parent for path in (*map(Path, names), *files)]))
+            folder = target / files_digest(root, files)[:12]
+            moved.update({name: str(folder / Path(name).relative_to(root).as_posix()) for name in names})
+            present = {item.path for item in paths.listing(folder)}
+            wanted = {folder / file.relative_to(root).as_posix(): file for file in files}
+            copies.update({copy: file for copy, file in wanted.items() if copy not in present})
+        if copies:
+            size = sum(file.stat().st_size for file in copies.values())
+            progress.note(f"Copying {len(copies):,} input files, {size / 1e6:,.1f} MB, to {target}.")
+            with ThreadPoolExecutor(8) as threads:
+                list(threads.map(S3Path.upload, copies, copies.values()))
+        return moved
+
+    def _add(self, names: Sequence[str], files: Iterable[Path]) -> None:
+        self._groups[tuple(names)] = sorted(files)
+        sizes = {own[0]: sum(file.stat().st_size for file in group) for own, group in self._groups.items()}
+        if sum(sizes.values()) > MOST_BYTES:
+            largest = max(sizes, key=sizes.__getitem__)
+            raise ConfigError(
+                f"{largest} has {sizes[largest] / 1e6:,.0f} MB, and a job's local inputs may have "
+                f"{MOST_BYTES // 10**6} MB in all. Copy it to S3 and give its s3:// path."
+            )
+
+
+def with_moved(recipe: Recipe, moved: Mapping[str, str]) -> Recipe:
+    """The recipe with the new names, in its grid and overrides too."""
+
+    def renamed(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {key: renamed(value) for key, value in node.items()}
+        if isinstance(node, list):
+            return list(map(renamed, node))
+        return moved.get(node, node) if isinstance(node, str) else node
+
+    return load_recipe(Recipe.model_validate(renamed(recipe.model_dump())))
