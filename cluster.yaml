@@ -47,6 +47,7 @@ available_node_types:
 file_mounts:
   ~/propray/propray: propray
   ~/propray/jobs: jobs
+  ~/propray/dashboards: dashboards
   ~/propray/README.md: README.md
   ~/propray/constraints.txt: constraints.txt
   ~/propray/pyproject.toml: pyproject.toml

@@ -59,7 +59,9 @@ def main() -> None:
         real_sentences(arguments.text, arguments.sentences),
         load_tokenizer(arguments.tokenizer),
     )
-    ceiling = matmul_ceiling(torch.float16 if precision == "fp16" else torch.bfloat16, device)
+    ceiling = matmul_ceiling(
+        {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32), device
+    )
     peak = arguments.peak * 1e12 if arguments.peak else ceiling
     on_gpu = device.type == "cuda"
     print(f"{torch.cuda.get_device_name() if on_gpu else 'No GPU: this is the CPU'}, {precision}")

@@ -1,10 +1,14 @@
-"""The sentences and untrained models that the speed benchmarks share, and the arithmetic that they cost."""
+"""What the speed benchmarks share: sentences, untrained models, their arithmetic and the timing of `tag`."""
 
+import os
 import random
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
 
 import propray
@@ -12,8 +16,12 @@ from propray import formats
 from propray.api import source_of
 from propray.corpus.units import cut
 from propray.inference.model import save_model
+from propray.inference.shards import read_totals
 from propray.tasks import TASKS
 
+CORES = len(os.sched_getaffinity(0))
+Timing = tuple[float, float]
+"""Sentences a second, and seconds of start-up."""
 OUTSIDE_BIAS = 1.0
 """Makes an untrained head mark little, as a trained one does."""
 
@@ -31,6 +39,17 @@ def save_untrained(encoder: Any, tokenizer: Any, folder: Path) -> Path:
     network.projection.bias.data[0] += OUTSIDE_BIAS
     save_model(folder, "tagging", task, network, {})
     return folder
+
+
+def propray_tag(model: Path, precision: str, sentences: list[str], **workers: Any) -> Timing:
+    with tempfile.TemporaryDirectory() as folder:
+        pq.write_table(pa.table({"text": sentences}), f"{folder}/in.parquet")
+        started = time.time()
+        propray.tag(f"{folder}/in.parquet", f"{folder}/out", model=model, precision=precision, **workers)
+        wall = time.time() - started
+        ends = {shard: shard.stat().st_mtime for shard in Path(folder).glob("out/*.parquet")}
+        busy = max(ends.values()) - min(end - read_totals(shard).seconds for shard, end in ends.items())
+    return len(sentences) / busy, wall - busy
 
 
 def flops_per_sentence(config: Any, tokenizer: Any, sentences: list[str]) -> float:

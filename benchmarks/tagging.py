@@ -9,7 +9,6 @@ Heads are untrained, which costs the same. Contenders take turns, and figures ar
 """
 
 import argparse
-import os
 import statistics
 import tempfile
 import time
@@ -17,24 +16,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
-from material import OUTSIDE_BIAS, flops_per_sentence, matmul_ceiling, real_sentences, save_untrained
+from material import (
+    CORES,
+    OUTSIDE_BIAS,
+    Timing,
+    flops_per_sentence,
+    matmul_ceiling,
+    propray_tag,
+    real_sentences,
+    save_untrained,
+)
 from transformers import AutoModelForTokenClassification, pipeline
 
-import propray
 from propray import progress
 from propray.backends.ray_session import RaySession
 from propray.inference.precision import best_precision
-from propray.inference.shards import read_totals
 from propray.nn.encoders import load_config, load_encoder, load_tokenizer, quiet
 from propray.records import CHUNK_ROWS
 
-CORES = len(os.sched_getaffinity(0))
 _ROWS_PER_CALL = 50
-Timing = tuple[float, float]
-"""Sentences a second, and seconds of start-up."""
 
 
 def classifier(encoder: str) -> Any:
@@ -119,17 +120,6 @@ def hand_written(encoder: str, dtype: torch.dtype, sentences: list[str]) -> Timi
                 span for span, tag in zip(encoded["offset_mapping"][row], tags, strict=False) if tag
             ]
     return len(marked) / (time.time() - started), started - loading
-
-
-def propray_tag(model: Path, precision: str, sentences: list[str]) -> Timing:
-    with tempfile.TemporaryDirectory() as folder:
-        pq.write_table(pa.table({"text": sentences}), f"{folder}/in.parquet")
-        started = time.time()
-        propray.tag(f"{folder}/in.parquet", f"{folder}/out", model=model, precision=precision)
-        wall = time.time() - started
-        ends = {shard: shard.stat().st_mtime for shard in Path(folder).glob("out/*.parquet")}
-        busy = max(ends.values()) - min(end - read_totals(shard).seconds for shard, end in ends.items())
-    return len(sentences) / busy, wall - busy
 
 
 def main() -> None:
