@@ -23,7 +23,7 @@ spec:
     enableInTreeAutoscaling: true
     autoscalerOptions: {version: v2, idleTimeoutSeconds: 300}
     headGroupSpec:
-      rayStartParams: {num-cpus: "6"}
+      rayStartParams: {num-cpus: "6", num-gpus: "0"}
       template:
         spec:
           # Give this account the role that reads and writes the bucket.

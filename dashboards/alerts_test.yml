@@ -5,7 +5,7 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'ray_propray_shards_left{run="stuck", stage="Tagging"}', values: 90-1x10 80x50}
-      - {series: 'ray_propray_steps_left{run="stuck-training", stage="Teacher"}', values: 90-1x10 80x50}
+      - {series: 'ray_propray_tasks_left{run="waiting", stage="Tasks"}', values: 0x10 1x50}
       - {series: 'ray_propray_shards_left{run="moving", stage="[a] Silver 1"}', values: 80x60}
       - {series: 'ray_propray_steps_left{run="moving", stage="[b] Teacher"}', values: 900-10x60}
       - {series: 'ray_propray_shards_left{run="done", stage="Tagging"}', values: 0x60}
@@ -16,11 +16,11 @@ tests:
         exp_alerts:
           - exp_labels: {run: stuck, severity: page}
             exp_annotations:
-              summary: stuck has finished no shard or step in 30 minutes.
+              summary: stuck has finished no shard, step or task in 30 minutes.
               description: &advice Its log says what it waits for, and `ray status` whether nodes are coming.
-          - exp_labels: {run: stuck-training, severity: page}
+          - exp_labels: {run: waiting, severity: page}
             exp_annotations:
-              summary: stuck-training has finished no shard or step in 30 minutes.
+              summary: waiting has finished no shard, step or task in 30 minutes.
               description: *advice
   - interval: 1m
     input_series:

@@ -1,4 +1,4 @@
-# For the head node. Link the cluster's token here first: ln -s ~/.ray/auth_token dashboards/auth_token
+# For the head node. `auth_token`, beside this file, holds the cluster's token or links to it.
 global:
   scrape_interval: 10s
   evaluation_interval: 30s

@@ -15,6 +15,7 @@ MEANINGS = {
     "rows_read": "Input rows read, bad ones included.",
     "rows_rejected": "Input rows set aside.",
     "steps_left": "Optimiser steps still to take.",
+    "tasks_left": "Tasks that read, encode or score, and have not ended.",
     "loss": "The training loss per example.",
     "dev_f1": "The latest score on dev.",
     "gold_drawn": "Gold examples trained on.",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,9 @@ from propray.paths import Place, S3Path, check_bucket, place
 from propray.recipe.cells import cells_of, with_grid
 from propray.recipe.loading import load_recipe, to_yaml, without_password
 from propray.recipe.schema import Recipe, Source
-from propray.store.files import read_json, write_json
+from propray.store.files import committing
 
-_CLUSTERS = Path(".propray/clusters.json")
+_CLUSTERS = Path(".propray/clusters.txt")
 _RECIPE = "recipe.yaml"
 
 
@@ -72,7 +73,7 @@ def recipe_job(
 def tag_job(source: Source, output: str, model: str, shared_disk: bool) -> Job:
     folder = place(output)
     _check_reach(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)
-    names = [source.path[0], str(place(model) if shared_disk or "://" in model else find_model(model))]
+    names = [source.path[0], str(place(model) if shared_disk else find_model(model))]
     if not shared_disk:
         assert isinstance(folder, S3Path)
         work_folder(folder)
@@ -87,8 +88,11 @@ def tag_job(source: Source, output: str, model: str, shared_disk: bool) -> Job:
 
 def submit(jobs: Jobs, job: Job, options: Sequence[str], wait: bool) -> dict[str, Any]:
     """Gives the job's state: at once, or with `wait` when it has ended."""
+    if jobs.address not in _clusters():
+        # A folder that cannot be written to only costs `status` its default.
+        with suppress(OSError), committing(_CLUSTERS) as draft:
+            draft.write_text("\n".join([*_clusters(), jobs.address, ""]), encoding="utf-8")
     name = jobs.submit(job.name, [*job.arguments, *options], job.files, str(job.output))
-    write_json(_CLUSTERS, list(dict.fromkeys([*_clusters(), jobs.address])))
     if wait:
         progress.note(f"Submitted {name}. It goes on if you interrupt this.")
         jobs.follow(name)
@@ -109,7 +113,7 @@ def submitted(address: str | None) -> list[dict[str, Any]]:
 
 
 def _clusters() -> list[str]:
-    return read_json(_CLUSTERS) if _CLUSTERS.is_file() else []
+    return _CLUSTERS.read_text(encoding="utf-8").split() if _CLUSTERS.is_file() else []
 
 
 def _check_reach(path: Place, role: str, remedy: str, shared_disk: bool) -> None:

@@ -6,6 +6,8 @@ with socket.create_server(("127.0.0.1", 0)) as _probe:
 
 # Before anything imports the libraries that read them.
 os.environ.update(
+    # Tiny models gain nothing from more, and weights repeat only at equal thread counts.
+    OMP_NUM_THREADS="1",
     HF_HUB_OFFLINE="1",
     HF_HUB_DISABLE_TELEMETRY="1",
     MLFLOW_DISABLE_TELEMETRY="true",

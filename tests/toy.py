@@ -95,7 +95,7 @@ store: store
 tracking: {{enabled: false}}
 data: {{train: train.jsonl, dev: dev.jsonl, test: test.jsonl, pool: pool.jsonl}}
 model: {{encoder: {encoder}, head: crf, max_tokens: 32}}
-train: {{steps: 60, batch_size: 8, lr: 5e-3, eval_every: 30, precision: fp32}}
+train: {{steps: 60, batch_size: 8, lr: 5e-3, eval_every: 30, precision: fp32, cpus: 1}}
 tag: {{shard_rows: 25, precision: fp32}}
 method: {{iterations: 2, silver_size: 100, ratio: "1:2"}}
 """

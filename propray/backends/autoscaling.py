@@ -25,7 +25,7 @@ def promised_workers() -> list[Node]:
         if name != config["head_node_type"]
         for _ in range(min(kind.get("max_workers", most), most))
     ]
-    return nodes[:most]
+    return sorted(nodes, key=lambda node: -node.get("GPU", 0))[:most]
 
 
 def spare_workers(promised: list[Node], live: list[Node]) -> list[Node]:

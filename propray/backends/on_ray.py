@@ -37,25 +37,27 @@ class RayBackend:
 
     def train(self, job: TrainJob) -> None:
         self._session.connect()
+        from ray.exceptions import RayError
         from ray.train import TrainingFailedError
 
         wish = Wish.of(job.train)
-        failed_on: list[set[str]] = []
+        failures: list[set[str]] = []
+        """For each, the nodes that were dead before it."""
         while True:
-            capacity, nodes = self._cluster.capacity(), set(self._cluster.live())
+            capacity, dead = self._cluster.capacity(), self._cluster.dead()
             crew = capacity.for_training(wish, job.train.batch_size, self._lanes)
             self._announce("Training", crew, wish, capacity)
             try:
                 return train_on_workers(job, crew)
-            except TrainingFailedError as error:
+            except (TrainingFailedError, RayError) as error:
                 if "StartupTimeout" in type(getattr(error, "controller_failure", None)).__name__:
                     progress.note("The workers have not started: nodes are busy, starting or lost.")
                     continue
                 failure = self._failure("Training", error, *getattr(error, "worker_failures", {}).values())
-            failed_on.append(nodes)
+            failures.append(dead)
             # Ray notices a lost node later than the training does, so earlier failures are judged again.
-            live = set(self._cluster.live())
-            if sum(nodes <= live for nodes in failed_on) == _ATTEMPTS:
+            dead = self._cluster.dead()
+            if sum(dead <= before for before in failures) >= _ATTEMPTS:
                 raise failure
             gauges.count_retries(1)
             progress.warn("A training worker failed or was lost. Going on from the last checkpoint.")
@@ -69,8 +71,10 @@ class RayBackend:
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
         self._announce("Reading", Crew(1, 1, 0), Wish(), self._cluster.capacity())
-        with self._explaining("Reading"):
-            yield from map_on_tasks(function, items)
+        with self._explaining("Reading"), _tasks(len(items)) as panel:
+            for result in map_on_tasks(function, items):
+                panel.add(tasks_left=-1)
+                yield result
 
     def call(self, function: Callable[[], T], wish: Wish) -> T:
         # The driver does it only if it has a worker's hardware, and would hold no GPU memory afterwards.
@@ -89,7 +93,7 @@ class RayBackend:
         task: Any = ray.remote(
             num_cpus=crew.cpus, num_gpus=crew.gpus, max_calls=int(has_gpus), max_retries=10
         )
-        with self._explaining("A task"):
+        with self._explaining("A task"), _tasks(1):
             result, has_cuda = ray.get(task(_call).remote(function, crew))
         if crew.gpus and not has_cuda:
             progress.warn(
@@ -129,6 +133,16 @@ class RayBackend:
         return ProprayError(
             f"{what} failed on Ray: {last_line}\nSee {self._session.log}. Running again resumes."
         )
+
+
+@contextmanager
+def _tasks(count: int) -> Iterator[gauges.Panel]:
+    panel = gauges.Panel(progress.titled("Tasks"))
+    panel.set(tasks_left=count)
+    try:
+        yield panel
+    finally:
+        panel.set(tasks_left=0)
 
 
 def _call(function: Callable[[], T], crew: Crew) -> tuple[T, bool]:

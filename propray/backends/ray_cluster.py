@@ -23,17 +23,22 @@ class Cluster:
         self._seen: dict[str, Node] = {}
         self._lock = threading.Lock()
 
-    def live(self) -> dict[str, Node]:
+    def _live(self) -> dict[str, Node]:
         """By id."""
         self._session.connect()
         import ray
 
         return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
+    def dead(self) -> set[str]:
+        import ray
+
+        return {node["NodeID"] for node in ray.nodes() if not node["Alive"]}
+
     def capacity(self) -> Capacity:
         """The first call checks the job's needs, and later ones that new nodes see its files."""
         with self._lock:
-            live = self.live()
+            live = self._live()
             spare = spare_workers(self._promised, [node for node in live.values() if _HEAD not in node])
             lost = [node for name, node in self._seen.items() if name not in live]
             capacity = Capacity(list(live.values()), spare, lost)

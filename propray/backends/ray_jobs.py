@@ -39,8 +39,12 @@ class Jobs:
                 seconds = _SECONDS_TO_ANSWER if endpoint == "/api/version" else 120
                 return super()._do_request(method, endpoint, timeout=seconds, **options)
 
-        for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
-            logging.getLogger(name).setLevel(logging.WARNING)
+        for name in (
+            "dashboard.modules.dashboard_sdk",
+            "dashboard.modules.job.sdk",
+            "_private.runtime_env.packaging",
+        ):
+            logging.getLogger(f"ray.{name}").setLevel(logging.WARNING)
         # Ray lets RAY_ADDRESS win over the address that it is given, but this variable over that.
         with self._explaining(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
             self._client = Impatient(self.address)

@@ -62,6 +62,8 @@ class RaySession:
             else:
                 _join(os.environ["RAY_ADDRESS"])
             self._cleanup.callback(ray.shutdown)
+            # Ray has just removed its logger's handlers.
+            self._cleanup.enter_context(_logging_to(self._file))
         _spend_restart_notice()
         self._cleanup.enter_context(publishing(str(self.log.parent)))
         self.connected = True

@@ -14,11 +14,11 @@ def train_on_workers(job: TrainJob, crew: Crew) -> None:
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchConfig, TorchTrainer
 
-    resources = {"CPU": crew.cpus, **({"GPU": float(crew.gpus)} if crew.gpus else {})}
+    resources = {"CPU": crew.cpus, **({"GPU": crew.gpus} if crew.gpus else {})}
     scratch = job.checkpoint.parent / "ray"
     storage: dict[str, Any] = {"storage_path": str(scratch).removeprefix("s3://")}
     if isinstance(scratch, s3.S3Path):
-        storage["storage_filesystem"] = s3.arrow_file_system()
+        storage["storage_filesystem"] = s3.arrow_file_system(scratch)
     never: Any = {"max_failures": 0, "controller_failure_limit": 0, "max_preemption_failures": 0}
     TorchTrainer(
         _train,

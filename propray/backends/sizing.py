@@ -95,7 +95,7 @@ class Capacity:
         """The smallest worker that will do."""
         has_gpus = any(node.get("GPU") for node in (*self.live, *self.spare, *self.lost))
         return Crew(
-            1, 1 if wish.cpus == "auto" else wish.cpus, has_gpus if wish.gpus == "auto" else wish.gpus
+            1, 1 if wish.cpus == "auto" else wish.cpus, float(has_gpus) if wish.gpus == "auto" else wish.gpus
         )
 
     def _nodes(self, least: Crew, workers: float) -> list[Node]:

@@ -24,6 +24,7 @@ class Shipment:
     def __init__(self) -> None:
         self._groups: dict[tuple[str, ...], list[Path]] = {}
         """The files behind each list of names. They keep their places relative to each other."""
+        self._checked: set[str] = set()
 
     def add_recipe(self, recipe: Recipe) -> None:
         data, iterations = recipe.data, recipe.method.iterations
@@ -39,6 +40,10 @@ class Shipment:
                 self._add([encoder], (file for file in files if file.suffix not in (".bin", ".pt", ".pth")))
 
     def add_source(self, source: Source) -> None:
+        for name in {name for name in source.path if name.startswith("s3://")} - self._checked:
+            # Only the bucket, since listing a corpus may take long.
+            paths.check_bucket(paths.place(name))
+            self._checked.add(name)
         names = [name for name in source.path if "://" not in name]
         if not names or tuple(names) in self._groups:
             return

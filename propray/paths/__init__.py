@@ -4,8 +4,10 @@ import hashlib
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,6 +50,15 @@ def entry(file: Place) -> Entry:
         return Entry(file, head["ContentLength"], head["ETag"])
     status = file.stat()
     return Entry(file, status.st_size, str(status.st_mtime_ns))
+
+
+def age(file: Place) -> float:
+    """Seconds since it was written. In S3 that is by the server's clock, which all machines share."""
+    if isinstance(file, Path):
+        return time.time() - file.stat().st_mtime
+    head = file.head()
+    now = parsedate_to_datetime(head["ResponseMetadata"]["HTTPHeaders"]["date"])
+    return max(0, (now - head["LastModified"]).total_seconds())
 
 
 def check_bucket(*places: Place) -> None:

@@ -233,10 +233,12 @@ class _Download(io.RawIOBase):
         self._body = None
 
 
-def arrow_file_system() -> Any:
+def arrow_file_system(path: S3Path) -> Any:
     """For libraries that take one. A bare `S3FileSystem()` would ignore a custom endpoint."""
     from pyarrow.fs import S3FileSystem
 
     settings = client().meta
     custom = None if settings.endpoint_url.endswith(".amazonaws.com") else settings.endpoint_url
-    return S3FileSystem(endpoint_override=custom, region=settings.region_name)
+    # Unlike boto3, it does not follow a bucket to its region.
+    region = path.ask(lambda s3: s3.head_bucket(Bucket=path.bucket)).get("BucketRegion")
+    return S3FileSystem(endpoint_override=custom, region=region or settings.region_name)

@@ -4,19 +4,20 @@ import re
 import socket
 import time
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from propray import paths
 from propray.errors import ConfigError
-from propray.paths import Place, place
+from propray.paths import Entry, Place, place
 from propray.store.drivers import cleaning, dead_signs, drivers
 from propray.store.files import read_json
 from propray.store.runs import read_runs
 from propray.store.stages import MANIFEST
 
 _STAGE = re.compile(r"stages/(scan|refine|prepare|train|predict|evaluate)/[0-9a-f]{20}")
+_DAY = 86_400
 _ATTEMPT = re.compile(r"attempt-(\w+)-\w+")
 
 
@@ -25,11 +26,17 @@ def clean(store: Place, keep_days: float, dry_run: bool) -> dict[str, Any]:
     if not (store / "stages").is_dir():
         raise ConfigError(f"{store} is not a propray store: it has no stages. Name one with --store.")
     with nullcontext(drivers(store)) if dry_run else cleaning(store) as running:
-        needed = {
-            stage for run in read_runs(store) if _kept(run, keep_days) for stage in run.get("stages", ())
-        }
+        runs = read_runs(store)
+        named = {stage for run in runs for stage in run.get("stages", ())}
+        needed = {stage for run in runs if _kept(run, store, keep_days) for stage in run.get("stages", ())}
         removed, waiting = [], 0
-        for stage, sizes in sorted(_contents(store).items()):
+        for stage, files in sorted(_contents(store).items()):
+            sizes: Counter[str] = Counter()
+            for file in files:
+                sizes[str(paths.relative(file.path, store / stage)).partition("/")[0]] += file.size
+            # A run that stopped while preparing its pool has named no stage yet.
+            if stage not in named and not running and paths.age(files[-1].path) < keep_days * _DAY:
+                needed.add(stage)
             if stage not in needed and not running:
                 doomed = {stage: ("unreferenced stage", sizes.total())}
             else:
@@ -55,13 +62,11 @@ def clean(store: Place, keep_days: float, dry_run: bool) -> dict[str, Any]:
     }
 
 
-def _contents(store: Place) -> dict[str, Counter[str]]:
-    """By stage, the bytes under each name in its folder."""
-    contents: dict[str, Counter[str]] = {}
+def _contents(store: Place) -> dict[str, list[Entry]]:
+    contents: dict[str, list[Entry]] = {}
     for file in paths.listing(store / "stages"):
-        name = str(paths.relative(file.path, store))
-        if match := _STAGE.match(name):
-            contents.setdefault(match[0], Counter())[name[match.end() + 1 :].partition("/")[0]] += file.size
+        if match := _STAGE.match(str(paths.relative(file.path, store))):
+            contents.setdefault(match[0], []).append(file)
     return contents
 
 
@@ -73,16 +78,17 @@ def _abandoned(folder: Place, names: Counter[str], running: set[str]) -> list[st
     return [name for name in dead if name != winner] + ["scratch"] * ("scratch" in names and not running)
 
 
-def _kept(run: dict[str, Any], keep_days: float) -> bool:
+def _kept(run: dict[str, Any], store: Place, keep_days: float) -> bool:
     """Whether the run can still be resumed, or an output folder holds its result."""
-    if run["status"] != "finished" and time.time() - run["updated"] < keep_days * 86_400:
+    if run["status"] != "finished" and time.time() - run["updated"] < keep_days * _DAY:
         return True
     for host, output in run.get("outputs", ()):
-        result = place(output) / "result.json"
+        result = place(output if "://" in output else Path(str(store), output)) / "result.json"
         # Another machine's disk cannot be looked at.
         if isinstance(result, Path) and host != socket.gethostname():
             return True
-        if result.is_file():
+        # The folder may be gone, or have another use by now.
+        with suppress(FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
             models = [_STAGE.search(entry["model"]) for entry in read_json(result)["iterations"]]
             if all(model and model[0] in run.get("stages", ()) for model in models):
                 return True

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from propray import paths, progress
 from propray.paths import Place
-from propray.store.files import read_json, write_json
+from propray.store.files import write_json
 
 DRIVER = uuid.uuid4().hex[:8]
 """This process, in the names of its attempts."""
@@ -61,7 +61,7 @@ def showing_life(sign: Place) -> Iterator[None]:
 def is_alive(sign: Place) -> bool:
     with suppress(FileNotFoundError):
         if not isinstance(sign, Path):
-            return time.time() - read_json(sign) < 4 * _SECONDS_BETWEEN_BEATS
+            return paths.age(sign) < 4 * _SECONDS_BETWEEN_BEATS
         with sign.open("r+") as alive:
             try:
                 fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,14 +1,16 @@
 """The state of each run, as `status` shows it and tracking replays it."""
 
+import os
 import socket
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from propray import paths
-from propray.paths import Place
+from propray.paths import Place, place
 from propray.store.drivers import is_alive, showing_life
 from propray.store.events import read_events
 from propray.store.files import read_json, write_json
@@ -23,10 +25,12 @@ class RunLog:
         self.path = store / "runs" / f"{run_id}.json"
         self._state = {"format": FORMAT, "id": run_id, "models": {}, **fields}
         self._lock = threading.Lock()
-        # What `clean` goes by. It outlasts this attempt, which may stop early or write to another output.
-        earlier = read_json(self.path) if self.path.is_file() else {}
-        outputs = {*map(tuple, earlier.get("outputs", ())), (socket.gethostname(), fields["output"])}
-        self._state.update(stages=earlier.get("stages", []), outputs=sorted(outputs))
+        output = place(fields["output"])
+        names = [str(output)]
+        if isinstance(output, Path) and isinstance(store, Path):
+            # For when both are moved together.
+            names.append(os.path.relpath(output, store))
+        self._state.update(stages=[], outputs=[[socket.gethostname(), name] for name in names])
 
     def __getitem__(self, name: str) -> Any:
         return self._state[name]
@@ -40,6 +44,10 @@ class RunLog:
     def update(self, **fields: Any) -> None:
         with self._lock:
             self._state.update(fields, updated=time.time())
+            # `clean` goes by these, so they keep what earlier and other drivers of this run have noted.
+            stored = read_json(self.path) if self.path.is_file() else {}
+            for name in ("stages", "outputs"):
+                self._state[name] += [item for item in stored.get(name, ()) if item not in self._state[name]]
             write_json(self.path, self._state)
 
     def uses(self, *stages: Place) -> None:
@@ -84,7 +92,7 @@ def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
     detail = state["error"] if state["status"] == "failed" else state["doing"]
     latest = models[-1] if models else {}
     if state["status"] != "failed" and "steps" in latest and "result" not in latest:
-        events, _ = read_events(paths.place(latest["events"]))
+        events, _ = read_events(place(latest["events"]))
         detail += f", step {events[-1]['step'] if events else 0:,} of {latest['steps']:,}"
     if state["status"] == "stopped":
         detail = f"stopped while {detail}. Run it again to resume."

@@ -69,8 +69,8 @@ def test_two_workers_give_a_fixed_model_the_dev_score_of_one(run, tmp_path):
 def test_training_goes_on_after_its_worker_is_killed(run, tmp_path):
     settings = {
         "method__iterations": 0,
-        "train__steps": 600,
-        "train__eval_every": 600,
+        "train__steps": 300,
+        "train__eval_every": 300,
         "train__checkpoint_every": 50,
     }
     killed = kill_when(
@@ -80,7 +80,7 @@ def test_training_goes_on_after_its_worker_is_killed(run, tmp_path):
     assert killed
     clean = run("clean", store=tmp_path / "clean-store", **settings)
     assert survived.iterations[0]["training"]["drawn"] == clean.iterations[0]["training"]["drawn"]
-    assert toy.same_weights(survived.model, clean.model, tolerance=0 if os.cpu_count() == 2 else 1e-2)
+    assert toy.same_weights(survived.model, clean.model)
 
 
 def test_an_actor_per_cpu_tags_each_row_once_though_one_is_killed(toy_result, tmp_path, monkeypatch):

@@ -41,6 +41,7 @@ class Nodes:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "disabled://",
             "RAY_metrics_report_interval_ms": "2000",
+            "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "20",
             "GLOO_SOCKET_IFNAME": "lo",
             "HF_TOKEN": SECRET,
             "MLFLOW_TRACKING_TOKEN": SECRET,

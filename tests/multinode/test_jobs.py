@@ -20,7 +20,7 @@ DASHBOARDS = Path(__file__).parents[2] / "dashboards"
 
 def finish(process, code=0):
     out, log = process.communicate(timeout=600)
-    assert process.returncode == code and "Traceback" not in log, log
+    assert process.returncode == code and 'File "' not in log, log
     return json.loads(out) if out.startswith("{") else out, log
 
 

@@ -95,7 +95,7 @@ def test_the_first_commit_wins(s3):
 
 
 def test_throttled_requests_are_repeated(s3, intercept):
-    answers = iter([(503, "SlowDown"), None, None, (503, "SlowDown")])
+    answers = iter([(503, "SlowDown"), None, (503, "SlowDown")])
     intercept(lambda _: next(answers, None))
     assert put(s3 / "a", b"whole").read_bytes() == b"whole"
     assert next(answers, "all used") == "all used"

@@ -44,7 +44,7 @@ def test_a_stopped_run_stays_resumable_for_some_days(run, tmp_path, monkeypatch)
     step = Trainer._step
     monkeypatch.setattr(Trainer, "_step", lambda self: 1 / 0 if self.state.step == 3 else step(self))
     with pytest.raises(ZeroDivisionError):
-        run(**SHORT)
+        run(**SHORT, train__checkpoint_every=2)
     store = tmp_path / "store"
     assert clean(store, 7, False)["removed"] == [] and any("checkpoint.pt" in name for name in files(store))
     assert clean(store, 0, False)["removed"] and not files(store)
@@ -67,6 +67,21 @@ def test_beside_a_running_job_only_dead_drivers_attempts_go(request, tmp_path, w
     with driving(store):
         stage.ensure(work)
     assert len(clean(store, 0, False)["removed"]) == 2 and not files(store)
+
+
+def test_a_pool_is_kept_for_a_run_that_stopped_before_it_began(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("propray.controller.run.with_precision", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run(**SHORT)
+    assert clean(tmp_path / "store", 7, False)["removed"] == [] and files(tmp_path / "store")
+
+
+def test_results_are_found_in_a_project_that_has_moved(run, tmp_path):
+    run("project/out", **SHORT, store=tmp_path / "project/store")
+    moved = (tmp_path / "project").rename(tmp_path / "moved")
+    assert clean(moved / "store", 0, True)["removed"] == []
+    write_json(moved / "out/result.json", ["another tool's"])
+    assert clean(moved / "store", 0, True)["removed"]
 
 
 def test_a_job_waits_for_a_clean_under_way(tmp_path):

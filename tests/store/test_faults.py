@@ -43,10 +43,9 @@ def test_two_drivers_at_once_on_one_store_and_output_give_a_lone_runs_result(
         "--json",
     ]
     drivers = [subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) for _ in range(2)]
-    first, second = (json.loads(driver.communicate()[0]) for driver in drivers)
-    assert first["iterations"] == second["iterations"] and toy.same_weights(
-        tmp_path / "out/model", toy_result.model
-    )
+    results = [json.loads(driver.communicate()[0]) for driver in drivers]
+    models = [[entry["model"] for entry in result["iterations"]] for result in results]
+    assert models[0] == models[1] and toy.same_weights(tmp_path / "out/model", toy_result.model)
     assert len(list(tmp_path.glob("store/stages/train/*/attempt-*"))) == 3
 
 

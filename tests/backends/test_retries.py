@@ -1,0 +1,33 @@
+from types import SimpleNamespace
+
+import pytest
+from ray.train import WorkerGroupError
+
+from propray import ProprayError
+from propray.backends import on_ray
+from propray.backends.sizing import Capacity
+from propray.recipe.schema import Train
+
+
+@pytest.mark.parametrize(("losses", "faults", "attempts"), [(8, 0, 9), (8, 2, 11), (0, 9, 3), (4, 9, 7)])
+def test_lost_nodes_use_up_none_of_a_trainings_three_attempts(monkeypatch, capsys, losses, faults, attempts):
+    dead, crews = set(), []
+
+    def train(job, crew):
+        crews.append(crew)
+        if len(crews) <= losses:
+            dead.add(len(crews))
+        if len(crews) <= losses + faults:
+            raise WorkerGroupError("died", {0: RuntimeError("died")})
+
+    monkeypatch.setattr(on_ray, "train_on_workers", train)
+    from_zero = Capacity([{"CPU": 6}], [{"CPU": 4, "GPU": 1}])
+    cluster = SimpleNamespace(capacity=lambda: from_zero, dead=lambda: set(dead))
+    backend = on_ray.RayBackend(SimpleNamespace(connect=lambda: None, log="ray.log"), cluster)
+    if faults < 3:
+        backend.train(SimpleNamespace(train=Train()))
+    else:
+        with pytest.raises(ProprayError, match="Training failed on Ray: died"):
+            backend.train(SimpleNamespace(train=Train()))
+    assert len(crews) == attempts
+    assert "waits for new nodes: it wants 1 × (4 CPUs and 1 GPU)" in capsys.readouterr().err
