@@ -16,7 +16,7 @@ demo: install
 
 test: install
 	@command -v weed >/dev/null || echo 'The S3 tests skip without SeaweedFS. `make seaweedfs` installs it.'
-	tests/offline $(BIN)/pytest $(ARGS)
+	tests/offline $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 soak: install
 	tests/offline $(BIN)/pytest tests/soak -v $(ARGS)

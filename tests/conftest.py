@@ -44,6 +44,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process takes all tests that start Ray, so that only one cluster runs at a time."""
+    for item in items:
+        on_ray = item.path.parent.name in ("cluster", "multinode")
+        item.add_marker(pytest.mark.xdist_group("ray" if on_ray else "rest"))
+
+
 @pytest.fixture(scope="session")
 def encoders(tmp_path_factory):
     """Tiny random encoders, one for each family of tokenizer."""

@@ -28,7 +28,7 @@ train:
 method:
   name: self_training
   iterations: 1
-  silver_size: 36000
+  silver_size: 24000
   ratio: 1:3
   labels: soft
   keep: last

@@ -3,13 +3,14 @@
 import platform
 import shutil
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import nn
 
 from propray.errors import ConfigError, suggest
 from propray.nn import fused
-from propray.nn.int8 import Int8Linear
+from propray.nn.int8 import Int8Linear, shrinks
 from propray.nn.packed import PackedLinear, packable
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
@@ -41,8 +42,9 @@ def check_precision(precision: str) -> None:
         raise ConfigError(f"Unknown precision {precision}. {suggest(precision, PRECISIONS)}")
 
 
-def for_inference(encoder: nn.Module, precision: str, device: torch.device, expected_rows: int) -> nn.Module:
+def for_inference(encoder: Any, precision: str, device: torch.device, expected_rows: int) -> nn.Module:
     """The encoder in its fastest form, which may share weights with the given one."""
+    vocabulary = encoder.config.vocab_size
     if fused.fusable(encoder):
         encoder = fused.FusedEncoder(encoder).eval()
     dtype = _TYPES.get(precision, torch.float32)
@@ -51,7 +53,8 @@ def for_inference(encoder: nn.Module, precision: str, device: torch.device, expe
     if precision == "int8":
         if not on_x86:
             raise ConfigError("int8 runs on x86-64 CPUs only. Use the precision auto here.")
-        _replace_linear(encoder, Int8Linear)
+        factors = shrinks(encoder, vocabulary)
+        _replace_linear(encoder, lambda layer: Int8Linear(layer, factors.get(layer)))
     # Other architectures may read a layer's weight themselves.
     elif on_x86 and packable(dtype) and isinstance(encoder, fused.FusedEncoder):
         _replace_linear(encoder, PackedLinear)

@@ -7,12 +7,36 @@ from torch import Tensor, nn
 _LEVELS = 127
 
 
+@torch.no_grad()
+def shrinks(encoder: nn.Module, vocabulary: int) -> dict[nn.Module, Tensor]:
+    """For the layers that widen the hidden state, factors that tame its few huge channels.
+
+    Those channels would take up most of a token's levels. They are the same for any text, so fixed tokens
+    find them. The square root shares the damage between inputs and weights, as in SmoothQuant.
+    """
+    found = {}
+
+    def measure(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        sizes = inputs[0].flatten(0, -2).square().mean(0).sqrt()
+        found[layer] = (sizes / sizes.median().clamp_min(1e-12)).clamp_min(1).rsqrt()
+
+    linears = [layer for layer in encoder.modules() if type(layer) is nn.Linear]
+    hooks = [own.register_forward_pre_hook(measure) for own in linears if own.out_features > own.in_features]
+    tokens = torch.linspace(0, min(vocabulary, 5000) - 1, 48).long()[None]
+    encoder(input_ids=tokens, attention_mask=torch.ones_like(tokens))
+    for hook in hooks:
+        hook.remove()
+    return found
+
+
 class Int8Linear(nn.Module):
     """Weights are scaled per output channel and inputs per token, so a row does not depend on its batch."""
 
-    def __init__(self, linear: nn.Linear) -> None:
+    def __init__(self, linear: nn.Linear, shrink: Tensor | None = None) -> None:
+        """Each input channel is multiplied by `shrink`, and its weights are divided by it."""
         super().__init__()
-        weight = linear.weight.detach().float()
+        self.shrink = shrink
+        weight = linear.weight.detach().float() / (1 if shrink is None else shrink)
         self.scales = weight.abs().amax(1).clamp_min(1e-12) / 127
         self.packed = torch.ops.onednn.qlinear_prepack(
             (weight / self.scales[:, None]).round().to(torch.int8), None
@@ -23,6 +47,8 @@ class Int8Linear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.reshape(-1, inputs.shape[-1])
+        if self.shrink is not None:
+            rows = rows * self.shrink
         low = rows.amin(1, keepdim=True)
         step = (rows.amax(1, keepdim=True) - low).clamp_min_(1e-12) / _LEVELS
         # Centring the levels on zero keeps the weights' rounding errors from adding up.

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from propray import ConfigError
 from propray.inference.precision import for_inference
 from propray.nn.encoders import load_encoder
-from propray.nn.int8 import Int8Linear
+from propray.nn.int8 import Int8Linear, shrinks
 from tests import toy
 
 
@@ -54,3 +54,16 @@ def test_int8_is_close_to_fp32_and_a_row_does_not_depend_on_its_batch():
         exact, quantized = linear(inputs), Int8Linear(linear)
         assert ((quantized(inputs) - exact).norm(dim=2) <= 0.02 * exact.norm(dim=2)).all()
         assert torch.allclose(quantized(inputs)[1], quantized(inputs[1]), atol=1e-6)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="int8 needs x86-64")
+def test_a_huge_channel_does_not_drown_the_others_in_int8(encoders):
+    encoder = load_encoder(str(encoders["bert"])).eval()
+    up = encoder.encoder.layer[0].intermediate.dense
+    with torch.no_grad():
+        encoder.encoder.layer[0].attention.output.LayerNorm.bias[3] = 100
+        inputs = torch.randn(50, 32) + 100 * (torch.arange(32) == 3)
+        errors = [
+            (Int8Linear(up, shrink)(inputs) - up(inputs)).norm() for shrink in (None, shrinks(encoder, 50)[up])
+        ]
+    assert errors[1] < errors[0] / 2
