@@ -14,7 +14,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("gold")
-    parser.add_argument("--precisions", nargs="+", default=["fp32", "int8"], help="the first is the reference")
+    parser.add_argument(
+        "--precisions", nargs="+", default=["fp32", "int8"], help="the first is the reference"
+    )
     arguments = parser.parse_args()
     gold = formats.read_labelled(source_of(arguments.gold))
     reference: list[propray.Record] = []
@@ -23,7 +25,8 @@ def main() -> None:
         reference = reference or predicted
         scores, agreement = propray.evaluate(predicted, gold), propray.evaluate(predicted, reference)
         print(
-            f"{precision}: overlap {100 * scores['f1']:.2f}, character {100 * scores['character']['f1']:.2f}, "
+            f"{precision}: overlap {100 * scores['f1']:.2f}, "
+            f"character {100 * scores['character']['f1']:.2f}, "
             f"character F1 against the reference {100 * agreement['character']['f1']:.2f}"
         )
 

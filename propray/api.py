@@ -2,7 +2,10 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import shlex
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +13,19 @@ from pydantic import ValidationError
 
 from propray import display, formats, metrics, progress, tracking
 from propray.controller.backend import Wish
+from propray.controller.converting import check_new
 from propray.controller.plan import make_plan, needs_of, warnings_of
 from propray.controller.result import Result, check_output, check_sweep_output
-from propray.errors import ConfigError, DataError
-from propray.inference.folder import find_model
-from propray.paths import Place, check_bucket, place
+from propray.controller.tagging.output import work_folder
+from propray.errors import ConfigError, DataError, suggest
+from propray.inference.folder import find_model, is_classifier
+from propray.paths import Place, check_bucket, copy_tree, on_disk, place
 from propray.recipe.cells import cells_of
 from propray.recipe.loading import load_recipe
 from propray.recipe.schema import Data, Recipe, Source, Tag
 from propray.records import Record
 from propray.store.drivers import driving
+from propray.tracking.pyfunc import save_pyfunc
 
 if TYPE_CHECKING:
     from propray.inference.model import Model
@@ -49,7 +55,7 @@ def run(
             progress.note(display.pool(plan.pool.report))
         for warning in warnings_of(plan):
             progress.warn(warning)
-        result = execute(plan, backend, folder, functools.partial(tracking.following, loaded))
+        result = execute(plan, backend, folder, functools.partial(tracking.following, plan.recipe))
     report(folder)
     return result
 
@@ -94,12 +100,33 @@ def report(folder: PathLike | Place) -> dict[str, Any]:
     return write_report(place(folder))
 
 
-def load(folder: PathLike, *, precision: str = "auto", device: str | None = None) -> "Model":
-    """Load a saved model, or the one in a run's output folder. It needs no Ray, hub or store."""
-    found = find_model(os.fspath(folder))
-    from propray.inference.model import Model
+def load(
+    folder: PathLike, *, precision: str = "auto", device: str | None = None, trust_remote_code: bool = False
+) -> "Model":
+    """Load a saved model, the one in a run's output, or a token classifier. It needs no Ray or store."""
+    with _model_folder(os.fspath(folder), trust_remote_code) as (found, _):
+        from propray.inference.model import Model
 
-    return Model(found, precision, device)
+        return Model(found, precision, device, trusted=trust_remote_code)
+
+
+def export_model(model: PathLike, output: Path, to: str) -> dict[str, Any]:
+    kinds, folder = ("transformers", "mlflow"), find_model(os.fspath(model))
+    if to not in kinds:
+        raise ConfigError(f"Cannot export to {to}. {suggest(to, kinds)}")
+    check_new(output)
+    with tempfile.TemporaryDirectory(prefix="propray-") as scratch, on_disk(folder) as copy:
+        draft = Path(scratch, "model")
+        if to == "mlflow":
+            tracking.set_defaults()
+            save_pyfunc(copy, draft)
+            notes = [f"Serve it with: mlflow models serve --env-manager local -m {shlex.quote(str(output))}"]
+        else:
+            from propray.inference.exporting import to_transformers
+
+            notes = to_transformers(copy, draft)
+        copy_tree(draft, output)
+    return {"output": str(output), "format": to, "notes": notes}
 
 
 def tag(
@@ -117,29 +144,39 @@ def tag(
     id_column: str = "id",
     config: str | None = None,
     split: str = "train",
+    sheet: str | None = None,
     max_rejected: float = 0.05,
+    trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Tag every row of `input` into a folder of Parquet shards, or into one file. Calling it again resumes.
 
     Returns the totals: `rows`, `rejected`, `spans`, the share of text `marked`, and the `precision` used.
     """
     source = source_of(
-        input, format=format, text_column=text_column, id_column=id_column, config=config, split=split
+        input,
+        format=format,
+        text_column=text_column,
+        id_column=id_column,
+        config=config,
+        split=split,
+        sheet=sheet,
     )
     asked = {"workers": workers, "cpus": cpus, "gpus": gpus}
     settings = _checked(Tag, precision=precision, **{key: n for key, n in asked.items() if n is not None})
     _checked(Data, max_rejected=max_rejected)
-    folder = find_model(os.fspath(model))
+    work = work_folder(place(output))
+    check_bucket(work)
 
     from propray.backends import open_backend
     from propray.controller.tagging.corpus import Request, tag_corpus
-    from propray.controller.tagging.output import work_folder
 
-    request = Request(
-        source, place(output), folder, settings.precision, Wish.of(settings, "--"), max_rejected
-    )
-    with open_backend(backend, work_folder(request.output) / "_ray.log", request.needs) as opened:
-        return tag_corpus(request, opened)
+    with _model_folder(os.fspath(model), trust_remote_code) as (folder, imported):
+        wish = Wish.of(settings, "--")
+        request = Request(
+            source, place(output), folder, settings.precision, wish, max_rejected, trust_remote_code, imported
+        )
+        with open_backend(backend, work / "_ray.log", request.needs) as opened:
+            return tag_corpus(request, opened)
 
 
 def evaluate(
@@ -151,14 +188,18 @@ def evaluate(
     text_column: str = "text",
     id_column: str = "id",
     offsets: str | None = None,
+    **reading: Any,
 ) -> dict[str, Any]:
-    """Score predictions. The keyword arguments after `metric` say how to read the gold.
+    """Score predictions. The keyword arguments after `metric` are the gold's source keys, as in a recipe.
 
     Returns `precision`, `recall` and `f1` as fractions, the same under `character`, the numbers of
     `spans` and `gold_spans`, and the shares of text `marked` and `gold_marked`.
+    For typed metrics, `labels` has the scores of each.
     """
     if isinstance(gold, str | os.PathLike):
-        source = source_of(gold, format=format, text_column=text_column, id_column=id_column, offsets=offsets)
+        source = source_of(
+            gold, format=format, text_column=text_column, id_column=id_column, offsets=offsets, **reading
+        )
         gold = formats.read_labelled(source)
     if isinstance(predicted, str | os.PathLike):
         predicted = formats.read_predictions(source_of(predicted))
@@ -173,6 +214,19 @@ def evaluate(
 def source_of(path: PathLike, **options: Any) -> Source:
     name = os.fspath(path)
     return _checked(Source, path=name if "://" in name else str(place(name)), **options)
+
+
+@contextmanager
+def _model_folder(name: str, trusted: bool) -> Iterator[tuple[Place, bool]]:
+    """Also yields whether it was made of a token classifier, and so lasts only for the block."""
+    if not is_classifier(name):
+        yield find_model(name), False
+        return
+    from propray.inference.importing import import_classifier
+
+    with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
+        import_classifier(name, Path(scratch), trusted)
+        yield Path(scratch), True
 
 
 def _checked(section: Any, **values: Any) -> Any:

@@ -134,6 +134,9 @@ def scores(figures: Figures) -> str:
     names = ("precision", "recall", "f1")
     both = {figures["metric"]: figures, "character": figures["character"]}
     rows = [[metric, *(f"{values[name]:.6f}" for name in names)] for metric, values in both.items()]
+    rows += [
+        [f"  {label}", *(f"{own[name]:.6f}" for name in names)] for label, own in figures["labels"].items()
+    ]
     return (
         f"{_table(['metric', 'precision', 'recall', 'F1'], rows)}\n\n"
         f"Predicted: {figures['spans']:,} spans, {figures['marked']:.1%} of the text. "
@@ -142,12 +145,47 @@ def scores(figures: Figures) -> str:
 
 
 def data(figures: Figures) -> str:
-    text = _splits({"data": figures}, "sentence")
+    splits = figures["splits"]
+    lengths = [[name, *(f"{n:,}" for n in figures[f"{name}_lengths"].values())] for name in ("text", "span")]
+    parts = [_splits(splits, "sentence"), _table(["characters", *figures["text_lengths"]], lengths)]
     if figures["labels"]:
-        text += "\n\n" + _table(
-            ["label", "spans"], [[label, f"{n:,}"] for label, n in figures["labels"].items()]
-        )
-    return text
+        rows = [
+            [
+                label,
+                *(f"{own['labels'].get(label, 0):,}" for own in splits.values()),
+                f"{n / figures['spans']:.1%}",
+            ]
+            for label, n in figures["labels"].items()
+        ]
+        parts.append(_table(["label", *splits, "share"], rows))
+    return "\n\n".join(
+        [*parts, "\n".join([*_notes(figures), *(_problems(figures) or ["No problems found."])])]
+    )
+
+
+def written(figures: Figures) -> str:
+    lines = [f"{figures['rows']:,} rows with {figures['spans']:,} spans in {_short(figures['output'])}."]
+    if figures.get("interface"):
+        lines.append(f"Paste {_short(figures['interface'])} into the project's labelling interface.")
+    return "\n".join([*lines, *_notes(figures)])
+
+
+def exported(figures: Figures) -> str:
+    return "\n".join([f"Wrote {_short(figures['output'])}.", *figures["notes"]])
+
+
+def _notes(figures: Figures) -> list[str]:
+    return [
+        f"Note ({note['count']:,}): {note['what']}. First at {_short(note['first'])}."
+        for note in figures["notes"]
+    ]
+
+
+def _problems(figures: Figures) -> list[str]:
+    return [
+        f"Problem ({one['count']:,}): {one['what']}.\n  {_short(one['place'])}: {one['example']}"
+        for one in figures["problems"]
+    ]
 
 
 def recipe(figures: Figures) -> str:
@@ -179,6 +217,7 @@ def recipe(figures: Figures) -> str:
         f"and {figures['disk_bytes'] / 1e9:,.1f} GB in the store."
     )
     verdict = [
+        *_problems(figures),
         *(f"Warning: {warning}" for warning in figures["warnings"]),
         f"{figures['name']} is ready to run.",
     ]
@@ -265,5 +304,5 @@ def _duration(seconds: float) -> str:
 
 
 def _short(path: str) -> str:
-    relative = os.path.relpath(path)
-    return path if "://" in path or relative.startswith("..") else relative
+    relative = os.path.relpath(path) if path.startswith("/") else path
+    return path if relative.startswith("..") else relative

@@ -14,7 +14,7 @@ from propray.controller.result import check_output, check_sweep_output
 from propray.controller.shipping import Shipment, with_moved
 from propray.controller.tagging.output import work_folder
 from propray.errors import ConfigError
-from propray.inference.folder import find_model
+from propray.inference.folder import find_model, is_classifier
 from propray.paths import Place, S3Path, check_bucket, place
 from propray.recipe.cells import cells_of, with_grid
 from propray.recipe.loading import load_recipe, to_yaml, without_password
@@ -73,14 +73,15 @@ def recipe_job(
 def tag_job(source: Source, output: str, model: str, shared_disk: bool) -> Job:
     folder = place(output)
     _check_reach(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)
-    names = [source.path[0], str(place(model) if shared_disk else find_model(model))]
+    if not is_classifier(model):
+        model = str(place(model) if shared_disk else find_model(model))
+    names = [source.path[0], str(place(model)) if Path(model).exists() else model]
     if not shared_disk:
         assert isinstance(folder, S3Path)
         work_folder(folder)
         shipment = Shipment()
         shipment.add_source(source)
-        if "://" not in model:
-            shipment.add_folder(Path(names[1]))
+        shipment.add_model(names[1])
         moved = shipment.send(folder.parent / "_propray_inputs")
         names = [moved.get(name, name) for name in names]
     return Job("tag", ["tag", names[0], str(folder), f"--model={names[1]}"], folder)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -100,7 +102,7 @@ def test_bad_input_is_refused_before_any_training(command, toy_recipe, tmp_path,
         ("run span_identification", "--set data.train=PATH"),
         ("tag a.jsonl out --model nowhere", "not a propray model"),
         ("tag a.jsonl out --model MODEL --precision fp8", "precision"),
-        ("tag a.jsonl out.xlsx --model MODEL", "Cannot write"),
+        ("tag a.jsonl out.xls --model MODEL", "Cannot write"),
         ("evaluate a.jsonl a.jsonl --metric overlop", "Did you mean overlap?"),
         ("check gone.jsonl", "does not exist"),
         ("fetch imdb", "ptc"),
@@ -111,3 +113,9 @@ def test_wrong_commands_exit_with_2(command, toy_result, tmp_path, arguments, me
     toy.write_jsonl(tmp_path / "a.jsonl", toy.documents(2, 0))
     code, _, error = command(*arguments.replace("MODEL", toy_result.model).split())
     assert code == 2 and message in error
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, propray.cli; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
+    assert "typer" in loaded and not {"pyarrow", "pydantic", "numpy", "torch", "ray"} & set(loaded)

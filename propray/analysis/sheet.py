@@ -7,9 +7,7 @@ from typing import Any
 
 from propray.analysis.study import Arm, Member, Study
 from propray.analysis.verdict import Gain
-
-# A spreadsheet runs a cell that starts with one of these.
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+from propray.formats.tables import is_formula
 
 
 def cost(member: Member) -> dict[str, float]:
@@ -59,4 +57,4 @@ def _row(member: Member, gain: Gain | None) -> dict[str, Any]:
 
 
 def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA) else value
+    return f"'{value}" if isinstance(value, str) and is_formula(value) else value

@@ -69,7 +69,7 @@ class Arm:
     def silver_share(self) -> float:
         """Of the examples drawn."""
         drawn = self.members[0].entry["training"]["drawn"]
-        return drawn["silver"] / (drawn["gold"] + drawn["silver"])
+        return drawn["silver"] / max(1, drawn["gold"] + drawn["silver"])
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from propray.controller.plan import make_plan, warnings_of
+from propray.corpus.problems import find_problems
 from propray.corpus.units import units
+from propray.errors import DataError
+from propray.formats.gold import read_placed
+from propray.formats.notes import Notes
+from propray.formats.rows import find_column
 from propray.metrics.spans import marked
-from propray.recipe.schema import Recipe, Unit
+from propray.recipe.schema import Recipe, Source, Unit
 from propray.records import Record
 
 
@@ -23,13 +28,46 @@ def describe(records: Sequence[Record], unit: Unit = "sentence") -> dict[str, An
         "annotated": len(annotated),
         "spans": labels.total(),
         "marked": sum(marked(record.spans or ()) for record in annotated) / max(1, characters),
+        "text_lengths": _lengths([len(record.text) for record in records]),
+        "span_lengths": _lengths(
+            [span.end - span.start for record in annotated for span in record.spans or ()]
+        ),
         "labels": {label: count for label, count in labels.most_common() if label is not None},
+    }
+
+
+def _lengths(characters: list[int]) -> dict[str, int]:
+    ordered = sorted(characters) or [0]
+    shares = {"shortest": 0, "median": 0.5, "95%": 0.95, "longest": 1}
+    return {name: ordered[round(share * (len(ordered) - 1))] for name, share in shares.items()}
+
+
+def check_data(sources: Sequence[Source]) -> dict[str, Any]:
+    """Each source is a split, and so is each value of a column `split`."""
+    splits: dict[str, list[tuple[str, Record]]] = {}
+    notes = Notes()
+    for source in sources:
+        found = read_placed(source, notes)
+        if not found:
+            raise DataError(f"{source} holds no rows.")
+        names = [own.path[0].rpartition("/")[2] for own in sources]
+        name = names[sources.index(source)] if len(set(names)) == len(names) else str(source)
+        for item in found:
+            column = find_column(item.record.columns, "split")
+            own = f"{name} ({item.record.columns[column]})" if column else name
+            splits.setdefault(own, []).append((item.place, item.record))
+    return {
+        **describe([record for rows in splits.values() for _, record in rows]),
+        "splits": {name: describe([record for _, record in rows]) for name, rows in splits.items()},
+        "problems": find_problems(splits),
+        "notes": notes.to_list(),
     }
 
 
 def check_recipe(recipe: Recipe) -> dict[str, Any]:
     """Steps are counted with one example per unit; units longer than the window add to them."""
     plan = make_plan(recipe)
+    recipe = plan.recipe
     from propray.controller import estimates
 
     pool, sample = estimates.of_pool(plan) if recipe.method.iterations else (None, [])
@@ -40,6 +78,13 @@ def check_recipe(recipe: Recipe) -> dict[str, Any]:
         "name": recipe.name,
         "unit": recipe.data.unit,
         "gold": {name: describe(split.records, recipe.data.unit) for name, split in splits.items() if split},
+        "problems": find_problems(
+            {
+                name: [(f"row {one.id}", one) for one in split.records]
+                for name, split in splits.items()
+                if split
+            }
+        ),
         "dev_selected": plan.gold.dev_selected,
         "pool": pool,
         **costs,

@@ -67,7 +67,7 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         training, tagging, weights = speeds[entry.encoder_digest]
         unit_tokens = _tokens(task.encode(pool_sample).examples) / max(1, len(pool_sample))
         rows = plan.silver_rows if number else 0
-        steps = training_steps(entry.recipe, number, len(gold), rows)
+        steps = training_steps(entry.recipe, number, len(gold), rows) if number or not method.teacher else 0
         share = float(gold_share(method.ratio_at(number), len(gold), rows)) if number else 1
         trained = steps * train.batch_size * (share * _tokens(gold) / len(gold) + (1 - share) * unit_tokens)
         dev, test = (
@@ -77,7 +77,7 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         entries.append(
             {
                 "iteration": number,
-                "encoder": entry.recipe.model.encoder,
+                "encoder": entry.recipe.model.encoder if steps else method.teacher,
                 "silver_rows": rows,
                 "ratio": method.ratio_at(number) if number else None,
                 "steps": steps,

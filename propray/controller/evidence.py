@@ -16,10 +16,12 @@ from propray.records import FIELDS, Record, from_table
 _SAMPLE_ROWS = 8
 
 
-def score(folder: Place, tag: Tag, splits: dict[str, list[Record]]) -> tuple[dict[str, Any], dict[str, Any]]:
+def score(
+    folder: Place, tag: Tag, trusted: bool, splits: dict[str, list[Record]]
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """By split, the scores and each document's part in them."""
     metric = read_description(folder)["settings"]["metric"]
-    model = Model(folder, tag.precision, token_budget=tag.token_budget)
+    model = Model(folder, tag.precision, token_budget=tag.token_budget, trusted=trusted)
     scores, documents = {}, {}
     for name, gold in splits.items():
         predicted = model.predict(gold)

@@ -10,6 +10,7 @@ from propray.controller.backend import Backend, Needs, Wish
 from propray.controller.gold import Gold, read_gold
 from propray.controller.pool.prepare import prepare_pool, stored_pool
 from propray.controller.pool.rows import Pool
+from propray.controller.teacher import check_teacher
 from propray.corpus.units import units
 from propray.errors import ConfigError
 from propray.formats import layout
@@ -32,6 +33,8 @@ class Plan:
     """Of the pool."""
     iterations: list["Iteration"]
     """The teacher, then each student."""
+    teacher_digest: str | None
+    """Of the first teacher, if the recipe names one."""
     pool: Pool | None = None
     pool_units: int = 0
     """At least as many as the run tags, unless the pool has fewer."""
@@ -45,7 +48,7 @@ class Plan:
     def inputs_digest(self) -> str:
         gold = [split and split.digest for split in (self.gold.train, self.gold.dev, self.gold.test)]
         pool = self.pool and self.pool.digest(0, self.silver_rows * self.recipe.method.iterations)
-        return digest(gold, pool, [entry.encoder_digest for entry in self.iterations])
+        return digest(gold, pool, self.teacher_digest, [entry.encoder_digest for entry in self.iterations])
 
     def with_pool(self, backend: Backend) -> "Plan":
         recipe = self.recipe
@@ -80,6 +83,8 @@ class Iteration:
 
 def make_plan(recipe: Recipe, gold: Gold | None = None) -> Plan:
     """Cheap checks come first, so that most mistakes are refused before torch is even imported."""
+    if recipe.data.pool is None and recipe.method.without_pool == "teacher":
+        recipe = load_recipe(recipe, {"method.iterations": 0})
     method = recipe.method
     if method.iterations and recipe.data.train and recipe.data.pool is None:
         raise ConfigError(
@@ -101,7 +106,8 @@ def make_plan(recipe: Recipe, gold: Gold | None = None) -> Plan:
             "method.overrides may not change model.typed: a student learns its teacher's labels."
         )
     pinned = load_recipe(recipe, {"model.revision": iterations[0].recipe.model.revision})
-    return Plan(pinned, gold, gold_units, parts, iterations)
+    teacher = check_teacher(method, iterations[0].settings) if method.teacher else None
+    return Plan(pinned, gold, gold_units, parts, iterations, teacher)
 
 
 def needs_of(plans: Sequence[Plan]) -> Needs:

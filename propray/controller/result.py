@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from propray.errors import ConfigError
-from propray.inference.folder import SETTINGS
+from propray.inference.folder import CARD, SETTINGS
 from propray.paths import Place, copy_tree, place
 from propray.recipe.loading import to_yaml, without_password
 from propray.recipe.schema import Recipe
@@ -78,11 +78,13 @@ def resolved_yaml(recipe: Recipe) -> str:
     return _HEADER + without_password(to_yaml(recipe.model_dump()))
 
 
-def write_output(output: Place, recipe: Recipe, result: Result, evidence: dict[str, Any]) -> None:
+def write_output(output: Place, recipe: Recipe, result: Result, evidence: dict[str, Any], card: str) -> None:
     """`result.json` goes first and comes back last, so it never describes another model than the one here."""
     (output / RESULT).unlink(missing_ok=True)
     with committing(output / "recipe.yaml") as draft:
         draft.write_text(resolved_yaml(recipe), encoding="utf-8")
     copy_tree(place(result.iterations[result.best_iteration]["model"]), output / "model")
+    with committing(output / "model" / CARD) as draft:
+        draft.write_text(card, encoding="utf-8")
     write_json(output / EVIDENCE, {"format": FORMAT, "models": evidence})
     write_json(output / RESULT, result.to_dict())

@@ -8,6 +8,7 @@ from typing import Any
 
 from propray import progress
 from propray.controller.backend import Backend, Wish
+from propray.controller.card import card
 from propray.controller.plan import Plan
 from propray.controller.result import RESULT, Result, resolved_yaml, write_output
 from propray.controller.self_training import self_training
@@ -50,6 +51,8 @@ def open_log(plan: Plan, output: Place, sweep: str | None = None, **fields: Any)
         recipe=resolved_yaml(recipe),
         total=1 + method.iterations * (1 + (method.control is True)),
         part_of=sweep,
+        log_model=not sweep if recipe.tracking.model == "auto" else recipe.tracking.model,
+        register_as=recipe.tracking.register_as,
         **fields,
     )
 
@@ -75,7 +78,7 @@ def carry_out(plan: Plan, backend: Backend, log: RunLog, turns: Turns, output: P
             pool=plan.pool.report if plan.pool else None,
             mlflow=None,
         )
-        write_output(output, recipe, result, stages.evidence)
+        write_output(output, recipe, result, stages.evidence, card(plan, result.to_dict()))
         log.update(result=result.to_dict())
     return result
 

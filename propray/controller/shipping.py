@@ -11,13 +11,15 @@ from typing import Any
 
 from propray import paths, progress
 from propray.errors import ConfigError
-from propray.formats import layout, ptc
+from propray.formats import brat, layout, ptc
+from propray.inference.folder import own_model
 from propray.paths import S3Path
 from propray.recipe.loading import at_iteration, load_recipe
 from propray.recipe.schema import Recipe, Source
 from propray.store.files import files_digest
 
 MOST_BYTES = 200_000_000
+_BEHIND: dict[str, Any] = {"ptc": ptc.files, "brat": brat.files}
 
 
 class Shipment:
@@ -31,13 +33,9 @@ class Shipment:
         for source in filter(None, (data.train, data.dev, data.test, data.pool if iterations else None)):
             self.add_source(source)
         for iteration in range(iterations + 1):
-            encoder = at_iteration(recipe, iteration).model.encoder
-            if Path(encoder).is_absolute():
-                if not Path(encoder).is_dir():
-                    raise ConfigError(f"model.encoder: there is no folder {encoder}.")
-                # Not its subfolders or pickles, which is where trainers leave checkpoints.
-                files = [file for file in Path(encoder).iterdir() if file.is_file()]
-                self._add([encoder], (file for file in files if file.suffix not in (".bin", ".pt", ".pth")))
+            self.add_model(at_iteration(recipe, iteration).model.encoder)
+        if recipe.method.teacher:
+            self.add_model(recipe.method.teacher)
 
     def add_source(self, source: Source) -> None:
         for name in {name for name in source.path if name.startswith("s3://")} - self._checked:
@@ -50,11 +48,23 @@ class Shipment:
         if source.format == "datasets":
             raise ConfigError(f"{source}: a local datasets set cannot be sent. Put it in S3 as Parquet.")
         parts = layout.parts(source.model_copy(update={"path": names}))
-        files = [ptc.files(Path(part.path)) if part.format == "ptc" else [part.path] for part in parts]
+        files = [_BEHIND.get(part.format, lambda path: [path])(Path(part.path)) for part in parts]
+        # It says that the folders beside it are splits.
+        files += [list(Path(name).glob("dataset_dict.json")) for name in names]
         self._add(names, (Path(str(file)) for group in files for file in group))
 
-    def add_folder(self, folder: Path) -> None:
-        self._add([str(folder)], filter(Path.is_file, folder.rglob("*")))
+    def add_model(self, name: str) -> None:
+        """An encoder, a token classifier, or a propray model or its run. Only an absolute path is local."""
+        if not Path(name).is_absolute() or (name,) in self._groups:
+            return
+        if not Path(name).is_dir():
+            raise ConfigError(f"There is no model folder {name}.")
+        # Of others, no subfolders or pickles, which is where trainers leave checkpoints.
+        own = own_model(name)
+        files = Path(str(own)).rglob("*") if own else Path(name).iterdir()
+        self._add(
+            [name], (file for file in files if file.is_file() and file.suffix not in (".bin", ".pt", ".pth"))
+        )
 
     def send(self, target: S3Path) -> dict[str, str]:
         """Gives the new name of each input."""

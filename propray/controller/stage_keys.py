@@ -79,9 +79,14 @@ class StageKeys(ABC):
             (gold.train.digest, gold.dev.digest, warm_start and warm_start.stage.key),
             silver and (silver.key, self._mix(entry, lesson.iteration)),
         )
+        if self._is_given(lesson):
+            stage = Stage.at(self._store, "train", 1, "given", self.plan.teacher_digest)
         trained = Trained(lesson, stage)
         self._reach_model(trained, warm_start)
         return trained
+
+    def _is_given(self, lesson: Lesson) -> bool:
+        return lesson.iteration == 0 and self.plan.teacher_digest is not None
 
     def _mix(self, entry: Iteration, iteration: int) -> dict[str, Any]:
         method = entry.recipe.method

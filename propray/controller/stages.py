@@ -10,6 +10,7 @@ from propray.controller.plan import Plan
 from propray.controller.shards import tag_shards
 from propray.controller.silver import Silver
 from propray.controller.stage_keys import StageKeys, Trained
+from propray.controller.teacher import adopt_teacher
 from propray.controller.training import train_model
 from propray.controller.turns import Turns
 from propray.inference.folder import read_description
@@ -24,6 +25,7 @@ class Stages(StageKeys):
     def __init__(self, plan: Plan, backend: Backend, log: RunLog, turns: Turns) -> None:
         super().__init__(plan)
         self._backend, self._log, self._turns = backend, log, turns
+        self._trusted = plan.recipe.method.trust_remote_code
         self.evidence: dict[str, Any] = {}
         """By model, what `evidence.json` holds."""
         log.uses(*(plan.pool.stages if plan.pool else ()))
@@ -34,7 +36,7 @@ class Stages(StageKeys):
         splits = {"dev": gold.dev} | ({"test": gold.test} if gold.test else {})
         digests = {name: (split.digest, split.documents_digest) for name, split in splits.items()}
         stage = Stage.at(
-            self._store, "evaluate", 2, trained.stage.key, digests, tag.precision, tag.token_budget
+            self._store, "evaluate", 3, trained.stage.key, digests, tag.precision, tag.token_budget
         )
 
         self._log.uses(stage.folder)
@@ -43,7 +45,7 @@ class Stages(StageKeys):
         def score(folder: Place) -> dict[str, Any]:
             records = {name: split.records for name, split in splits.items()}
             scores, documents = self._backend.call(
-                functools.partial(evidence.score, trained.folder, tag, records), Wish.of(tag)
+                functools.partial(evidence.score, trained.folder, tag, self._trusted, records), Wish.of(tag)
             )
             write_json(folder / "documents.json", documents)
             return scores
@@ -55,6 +57,7 @@ class Stages(StageKeys):
         self.evidence[lesson.name] = {
             "documents": read_json(stage.output / "documents.json"),
             "silver": evidence.sample(silver.files[0]) if silver else [],
+            "silver_folder": silver and str(silver.files[0].parent),
         }
         entry = {
             "iteration": lesson.iteration,
@@ -82,6 +85,10 @@ class Stages(StageKeys):
             progress.note(f"{lesson.title}: already trained.")
             return
         self._log.update(doing=f"training {lesson.title.lower()}")
+        if self._is_given(lesson):
+            with self._turns.take(stage.key):
+                stage.ensure(functools.partial(adopt_teacher, self.plan.recipe.method, lesson.entry.settings))
+            return
         start = warm_start.folder if warm_start else None
         with self._turns.take(stage.key):
             stage.ensure(
@@ -92,7 +99,7 @@ class Stages(StageKeys):
         tag = self.plan.recipe.tag
         self._log.uses(stage.folder)
         self._log.update(doing=f"tagging silver for iteration {iteration}")
-        job = TagJob(teacher.folder, tag.precision, tag.token_budget, silver=True)
+        job = TagJob(teacher.folder, tag.precision, tag.token_budget, silver=True, trusted=self._trusted)
         key, shards = self._shards(stage, iteration)
         with self._turns.take(stage.key, key):
             summary = tag_shards(self._backend, job, shards, Wish.of(tag), f"Silver {iteration}")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import IO
 
 from propray.errors import DataError
-from propray.formats import parsed
 from propray.formats.layout import Part
+from propray.formats.parsing import parsed
 from propray.recipe.schema import Source
 from propray.records import Record
 

@@ -36,9 +36,10 @@ def rows(name: str, source: Source) -> int | None:
 
 def read(name: str, shard: int, source: Source) -> Iterator[Row]:
     _, stream = _load(name, source.config, source.split)
+    features = stream.features and stream.features.to_dict()
     with _explained(name):
         for number, values in enumerate(stream.shard(stream.num_shards, shard), 1):
-            yield Row(f"{name} shard {shard}", number, values)
+            yield Row(f"{name} shard {shard}", number, values, features=features)
 
 
 @functools.cache

@@ -1,8 +1,10 @@
-"""JSON Lines, plain or compressed."""
+"""JSON Lines and JSON arrays, plain or compressed."""
 
 import gzip
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,26 +13,65 @@ from propray.formats.compression import opened
 from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, Row
 from propray.paths import Place
 from propray.recipe.schema import Source
-from propray.records import Record
+
+_NO_OBJECT = 'not a JSON object. Write each row as {"text": "..."}.'
+_MOST_BYTES = 500_000_000
+_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\[|\{[ \t\r]*\n)")
+_BETWEEN = re.compile(r"[\s,]*")
 
 
 def read(path: Place, source: Source) -> Iterator[Row]:
     with opened(path) as file:
+        if _START.match(file.peek(4096)):  # type: ignore[attr-defined]
+            yield from _array(path, file)
+            return
         for number, line in enumerate(_lines(file), 1):
             if line is None:
                 yield Row(path, number, problem=TOO_LARGE)
-            elif number == 1 and line.lstrip(b"\xef\xbb\xbf ").startswith(b"["):
-                raise DataError(f"{path} line 1: this is a JSON array. Write one JSON object per line.")
-            elif line.strip():
-                yield _row(path, number, line)
+            elif line.removeprefix(b"\xef\xbb\xbf").strip():
+                yield to_row(path, number, line)
 
 
-def write(records: Iterable[Record], draft: Path, name: str) -> None:
+def write_lines(rows: Iterable[Mapping[str, Any]], draft: Path, name: str) -> None:
     """Write to `draft`, compressed if its final `name` says so."""
     opener: Any = gzip.open if name.lower().endswith(".gz") else open
     with opener(draft, "wt", encoding="utf-8") as file:
-        for record in records:
-            file.write(json.dumps(record.to_dict(), ensure_ascii=False, default=str) + "\n")
+        file.writelines(dumped(row) + "\n" for row in rows)
+
+
+def write_array(rows: Iterable[Mapping[str, Any]], draft: Path, name: str) -> None:
+    with draft.open("w", encoding="utf-8") as file:
+        file.write("[")
+        file.writelines(",\n"[not number :] + dumped(row) for number, row in enumerate(rows))
+        file.write("\n]\n")
+
+
+def dumped(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _array(path: Place, file: IO[bytes]) -> Iterator[Row]:
+    """Or objects that each take several lines."""
+    data = file.read(_MOST_BYTES + 1)
+    if len(data) > _MOST_BYTES:
+        raise DataError(f"{path}: a JSON array is read whole, and the limit is 500 MB. Write JSON Lines.")
+    text, decoder = data.decode("utf-8-sig").rstrip(), json.JSONDecoder()
+    is_array = text.lstrip().startswith("[")
+    position, line, counted = text.index("[") + 1 if is_array else 0, 1, 0
+    for item in count(1):
+        position = _BETWEEN.match(text, position).end()  # type: ignore[union-attr]
+        if len(text) - position == is_array and text.startswith("]" * is_array, position):
+            return
+        line, counted = line + text.count("\n", counted, position), position
+        try:
+            values, position = decoder.raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            where, reason = getattr(error, "lineno", line), getattr(error, "msg", error)
+            raise DataError(
+                f"{path} line {where}: not valid JSON ({reason}). The file may be cut off."
+            ) from None
+        good = isinstance(values, dict)
+        yield Row(path, line, values if good else None, None if good else _NO_OBJECT, item=item)
 
 
 def _lines(file: IO[bytes]) -> Iterator[bytes | None]:
@@ -42,7 +83,7 @@ def _lines(file: IO[bytes]) -> Iterator[bytes | None]:
         yield None if too_large else line
 
 
-def _row(path: Place, number: int, line: bytes) -> Row:
+def to_row(path: Place | str, number: int, line: bytes) -> Row:
     try:
         values = json.loads(line.decode("utf-8-sig"))
     except UnicodeDecodeError:
@@ -51,5 +92,5 @@ def _row(path: Place, number: int, line: bytes) -> Row:
         reason = getattr(error, "msg", error)
         return Row(path, number, problem=f"not valid JSON ({reason}). Write one JSON object per line.")
     if not isinstance(values, dict):
-        return Row(path, number, problem='not a JSON object. Write each line as {"text": "..."}.')
+        return Row(path, number, problem=_NO_OBJECT)
     return Row(path, number, values)

@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 from propray import paths
 from propray.errors import DataError
-from propray.formats import archives, hub, ptc
+from propray.formats import archives, brat, conll, hub, ptc
 from propray.formats.compression import plain_name
 from propray.paths import Entry, Place
 from propray.recipe.schema import Format, Source
@@ -19,12 +19,19 @@ _SUFFIXES: dict[str, Format] = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
     ".parquet": "parquet",
+    ".arrow": "arrow",
+    ".xlsx": "xlsx",
+    ".ann": "brat",
     ".csv": "csv",
     ".tsv": "csv",
+    **dict.fromkeys((".conll", ".conllu", ".iob", ".iob2", ".bio", ".bilou"), "conll"),
     ".txt": "text",
     ".tar": "tar",
 }
-_COMPRESSIBLE = ("jsonl", "csv")
+_COMPRESSIBLE = ("jsonl", "csv", "conll")
+# These name what the rows look like, which is seen from the rows themselves.
+_DIALECTS = ("json", "label-studio", "doccano", "prodigy")
+_BESIDE_ARROW = ("state.json", "dataset_info.json")
 _REMEDY = "Name the format with --format, or format beside the path in a recipe."
 _WILDCARD = re.compile(r"[*?[]")
 
@@ -59,7 +66,7 @@ def format_of(name: str) -> Format | None:
 def parts(source: Source) -> list[Part]:
     """In the order given, and by name within a folder. A file that is named twice comes once."""
     sets = [name for name in source.path if name.startswith(hub.SCHEME) or source.format == "datasets"]
-    found = [_expand(paths.place(name), source.format) for name in source.path if name not in sets]
+    found = [_expand(paths.place(name), source) for name in source.path if name not in sets]
     # Names start below the folder that all paths share, so a file keeps its name when others join it.
     shared = os.path.commonprefix([str(root).removesuffix("/") + "/" for root, _ in found])  # noqa: RUF071
     start = shared.rfind("/") + 1
@@ -87,9 +94,13 @@ def reaches(source: Source, path: Place) -> bool:
     )
 
 
-def _expand(path: Place, wanted: Format | None) -> tuple[Place, list[tuple[Entry, Format]]]:
+def _expand(path: Place, source: Source) -> tuple[Place, list[tuple[Entry, Format]]]:
     """The folder that a file, folder or pattern starts from, and its files."""
-    is_file = path.is_file()
+    wanted, is_file = source.format, path.is_file()
+    if wanted in _DIALECTS:
+        wanted = None if format_of(path.name) in ("csv", "xlsx") else "jsonl"
+    if not is_file and (path / "dataset_dict.json").is_file():
+        path = path / source.split
     if not is_file and not path.is_dir():
         return _match(path, wanted)
     if wanted == "ptc" or (wanted is None and ptc.matches(path)):
@@ -99,6 +110,10 @@ def _expand(path: Place, wanted: Format | None) -> tuple[Place, list[tuple[Entry
     if not is_file:
         return path, _of_one_format(path, _visible(path), wanted)
     format = wanted or format_of(path.name)
+    if not wanted and (format in (None, "text") or path.suffix.lower() == ".tsv") and conll.matches(path):
+        format = "conll"
+    if format == "brat":
+        return path.parent, _with_texts([paths.entry(file) for file in brat.files(path.with_suffix(".ann"))])
     if format is None:
         raise DataError(f"{path}: the name does not end in {', '.join(_SUFFIXES)} or .labels. {_REMEDY}")
     return path.parent, [(paths.entry(path), format)]
@@ -136,6 +151,9 @@ def _visible(folder: Place) -> list[Entry]:
 
 
 def _of_one_format(path: Place, files: list[Entry], wanted: Format | None) -> list[tuple[Entry, Format]]:
+    files = [file for file in files if file.path.name not in _BESIDE_ARROW]
+    if wanted in (None, "brat") and (annotated := _with_texts(files)):
+        return annotated
     found = [(file, format) for file in files if (format := format_of(file.path.name))]
     if wanted:
         found = [item for item in found if item[1] == wanted] or [(file, wanted) for file in files]
@@ -145,3 +163,14 @@ def _of_one_format(path: Place, files: list[Entry], wanted: Format | None) -> li
     if len(examples) > 1:
         raise DataError(f"{path} mixes formats: {', '.join(examples.values())}. {_REMEDY}")
     return found
+
+
+def _with_texts(files: list[Entry]) -> list[tuple[Entry, Format]]:
+    """If there are brat annotations: each, versioned with its text, and the texts that have none."""
+    texts = {file.path: file for file in files if file.path.suffix == ".txt"}
+    found: list[tuple[Entry, Format]] = []
+    for file in (file for file in files if file.path.suffix == ".ann"):
+        own = file.path.with_suffix(".txt")
+        text = texts.pop(own, None) or paths.entry(brat.files(file.path)[1])
+        found.append((Entry(file.path, file.size + text.size, file.version + text.version), "brat"))
+    return found and [*found, *((text, "text") for text in texts.values())]

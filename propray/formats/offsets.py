@@ -1,51 +1,110 @@
 """Reads spans and checks their offsets against the text."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from itertools import accumulate
+from itertools import combinations
 from typing import Any
 
 from propray.errors import DataError
 from propray.recipe.schema import Offsets
 from propray.records import Span
 
+UNTYPED = "_span"
+"""Stands for no label, in formats whose spans must have one."""
+_LABEL_KEYS = ("label", "type", "entity_group", "entity", "tag")
 _SHAPE = 'Write spans as [{"start": 0, "end": 5, "label": "X"}]; the label is optional.'
-_UTF16 = "pass --offsets utf16, or set offsets: utf16 beside the path in a recipe"
+_COUNTINGS: dict[Offsets, str] = {
+    "codepoints": "code points",
+    "utf16": "UTF-16 units",
+    "lf": "a count that takes CRLF as one",
+}
+_REMEDY = "pass --offsets {0}, or set offsets: {0} beside the path in a recipe"
 
 
-def parse_spans(value: Any, text: str, offsets: Offsets | None) -> list[Span] | None:
-    """Spans in code points, from a list of objects or `[start, end, label]` lists, or from its JSON."""
+def parse_spans(
+    value: Any, text: str, offsets: Offsets | None, usual: Offsets = "codepoints"
+) -> list[Span] | None:
+    """Spans in code points, from a list of objects or `[start, end, label]` lists, or from its JSON.
+
+    Where spans quote their text, that settles what the offsets count. Otherwise `offsets` does, or else
+    `usual`, unless another count fits the words better.
+    """
     try:
         if isinstance(value, str):
             value = json.loads(value) if value.strip() else None
         if value is None:
             return None
+        if isinstance(value, dict) and "start" in value:
+            value = [dict(zip(value, items, strict=True)) for items in zip(*value.values(), strict=True)]
         if not isinstance(value, list):
             raise TypeError
         spans = [_span(item) for item in value]
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, OverflowError):
         raise DataError(f"cannot read the spans {str(value)[:80]}. {_SHAPE}") from None
-
-    has_astral = bool(spans) and len(text.encode("utf-16-le")) != 2 * len(text)
-    converted = _from_utf16(spans, text) if has_astral else spans
-    if offsets == "utf16":
-        if converted is None:
-            raise DataError(
-                "a span starts or ends inside a character or past the text, counting UTF-16 units."
-            )
-        spans = converted
     for span in spans:
-        hint = f"The file may count UTF-16 units; if so, {_UTF16}." if has_astral and not offsets else None
-        check_span(span, text, hint)
-    if has_astral and not offsets and converted and _ragged(converted, text) == 0 < _ragged(spans, text):
-        ours, theirs = next(pair for pair in zip(spans, converted, strict=True) if _ragged(pair[:1], text))
+        check_span(span, None)
+    quotes = [item.get("text") if isinstance(item, Mapping) else None for item in value]
+    if any(isinstance(quote, str) and quote for quote in quotes):
+        return _by_quotes(spans, quotes, text, offsets or usual)
+
+    counting = offsets or usual
+    ours = _counted(spans, text, {counting})
+    others = {
+        own: found
+        for own in _COUNTINGS
+        if not offsets and (found := _counted(spans, text, {own})) != ours and found
+    }
+    if ours is None:
+        hints = [f"The file may count {_COUNTINGS[own]}; if so, {_REMEDY.format(own)}." for own in others]
+        for span in spans if counting == "codepoints" else ():
+            check_span(span, text, hints[0] if hints else None)
         raise DataError(
-            f"span {ours.start}-{ours.end} is {text[ours.start : ours.end][:60]!r} in code points but "
-            f"{text[theirs.start : theirs.end][:60]!r} in UTF-16 units. If the second is meant, {_UTF16}; "
-            "if the first, give codepoints instead."
+            " ".join(
+                [
+                    f"a span starts or ends inside a character or past the text, in {_COUNTINGS[counting]}.",
+                    *hints,
+                ]
+            )
         )
-    return spans
+    for own, theirs in others.items():
+        if _ragged(theirs, text) == 0 < _ragged(ours, text):
+            given, left, right = next(
+                three for three in zip(spans, ours, theirs, strict=True) if _ragged(three[1:2], text)
+            )
+            raise DataError(
+                f"span {given.start}-{given.end} is {text[left.start : left.end][:60]!r} in "
+                f"{_COUNTINGS[counting]} but {text[right.start : right.end][:60]!r} in {_COUNTINGS[own]}. "
+                f"If the second is meant, {_REMEDY.format(own)}; if the first, give {counting} instead."
+            )
+    return ours
+
+
+def _by_quotes(spans: list[Span], quotes: list[Any], text: str, first: Offsets) -> list[Span]:
+    def fits(span: Span, quote: Any) -> bool:
+        # Label Studio quotes a line break as a backslash and an n.
+        both = (text[span.start : span.end], quote or text[span.start : span.end])
+        return len({"".join(re.sub(r"\\[rn]", " ", str(own)).split()) for own in both}) == 1
+
+    kinds = ("utf16", "lf", "mark")
+    candidates: list[set[str]] = [
+        {first},
+        *(set(own) for count in range(4) for own in combinations(kinds, count)),
+    ]
+    fitting = (
+        found for own in candidates if (found := _counted(spans, text, own)) and all(map(fits, found, quotes))
+    )
+    # A count that is off by one can match too, if it only trades a space at the edge for another.
+    if found := min(fitting, key=lambda own: _ragged(own, text), default=None):
+        return found
+    for span in spans:
+        check_span(span, text)
+    span, quote = next(pair for pair in zip(spans, quotes, strict=True) if not fits(*pair))
+    raise DataError(
+        f"span {span.start}-{span.end} is {text[span.start : span.end][:60]!r}, but the file says "
+        f"{quote!r:.60}. The text may have been edited since; correct the one or the other."
+    )
 
 
 def check_span(span: Span, text: str | None, hint: str | None = None) -> None:
@@ -66,22 +125,37 @@ def _span(item: Any) -> Span:
     start, end = float(item["start"]), float(item["end"])
     if not (start.is_integer() and end.is_integer()):
         raise ValueError
-    label, score, probs = item.get("label"), item.get("score"), item.get("probs")
+    label, score, probs = (
+        next((item[key] for key in _LABEL_KEYS if key in item), None),
+        item.get("score"),
+        item.get("probs"),
+    )
     if isinstance(label, list | dict):
         raise TypeError
     return Span(
         int(start),
         int(end),
-        None if label in (None, "") else str(label),
+        None if label in (None, "", UNTYPED) else str(label),
         None if score is None else float(score),
         None if probs is None else {name: float(p) for name, p in dict(probs).items()},
     )
 
 
-def _from_utf16(spans: list[Span], text: str) -> list[Span] | None:
-    """None when an offset is no character boundary in UTF-16."""
-    units = accumulate((1 + (ord(character) > 0xFFFF) for character in text), initial=0)
-    index = {unit: position for position, unit in enumerate(units)}
+def _counted(spans: list[Span], text: str, kinds: Collection[str]) -> list[Span] | None:
+    """The spans in code points, or None if an offset is no character's edge. `mark` skips a BOM."""
+    utf16 = "utf16" in kinds and len(text.encode("utf-16-le")) != 2 * len(text)
+    lf, mark = "lf" in kinds and "\r\n" in text, "mark" in kinds and text.startswith("\ufeff")
+    if not (spans and (utf16 or lf or mark)):
+        return spans if all(span.end <= len(text) for span in spans) else None
+    index: dict[int, int] = {}
+    count = 0
+    for position in range(mark, len(text) + 1):
+        index.setdefault(count, position)
+        count += (
+            1
+            + (utf16 and text[position : position + 1] > "\uffff")
+            - (lf and text.startswith("\r\n", position))
+        )
     if any(span.start not in index or span.end not in index for span in spans):
         return None
     return [replace(span, start=index[span.start], end=index[span.end]) for span in spans]

@@ -1,22 +1,53 @@
-"""Parquet."""
+"""Parquet, and the Arrow files that `datasets` saves."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from propray.formats.jsonl import dumped
+from propray.formats.notes import Notes
 from propray.formats.rows import Row
 from propray.paths import Place
 from propray.recipe.schema import Source
+from propray.records import Record, to_table
 
 
 def read(path: Place, source: Source) -> Iterator[Row]:
     # Buffered, a row group is never in memory whole.
     with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=2**22, pre_buffer=False) as file:
-        batches = file.iter_batches(batch_size=256, use_threads=False)
-        rows = (values for batch in batches for values in batch.to_pylist(maps_as_pydicts="lossy"))
-        for number, values in enumerate(rows, 1):
-            yield Row(path, number, values)
+        yield from _rows(path, file.schema_arrow, file.iter_batches(batch_size=256, use_threads=False))
+
+
+def read_arrow(path: Place, source: Source) -> Iterator[Row]:
+    with path.open("rb") as raw, pa.ipc.open_stream(raw) as batches:
+        yield from _rows(path, batches.schema, batches)
+
+
+def _rows(path: Place, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
+    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
+    rows = (values for batch in batches for values in batch.to_pylist(maps_as_pydicts="lossy"))
+    for number, values in enumerate(rows, 1):
+        yield Row(path, number, values, features=features)
+
+
+def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
+    records, columns = list(records), []
+    for key in dict.fromkeys(key for record in records for key in record.columns):
+        try:
+            kind = pa.array([record.columns.get(key) for record in records]).type
+            pq.write_table(pa.schema([(key, kind)]).empty_table(), pa.MockOutputStream())
+        except (pa.ArrowException, OverflowError):
+            losses.add(f"the column {key} has no one type that Parquet holds, so it is written as JSON", name)
+            kind = pa.string()
+            records = [
+                replace(one, columns={**one.columns, key: dumped(one.columns.get(key))}) for one in records
+            ]
+        columns.append(pa.field(key, kind))
+    pq.write_table(to_table(records, columns), draft, compression="zstd")
 
 
 def footer(path: Place) -> pq.FileMetaData:

@@ -8,7 +8,7 @@ from typing import Any
 from propray.errors import DataError
 from propray.formats.offsets import parse_spans
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.schema import Offsets, Source
 from propray.records import FIELDS, Record
 
 MAX_ROW_BYTES = 5_000_000
@@ -24,11 +24,18 @@ class Row:
     line: int | None
     values: Mapping[str, Any] | None = None
     problem: str | None = None
+    notes: tuple[str, ...] = ()
+    """What the reader decided for the user."""
+    item: int | None = None
+    """In a JSON array, whose items may share a line."""
+    features: Mapping[str, Any] | None = None
+    """The `datasets` library's description of the columns, which names their classes."""
 
     @property
     def place(self) -> str:
-        word = "row" if str(self.file).lower().endswith(".parquet") else "line"
-        return str(self.file) if self.line is None else f"{self.file} {word} {self.line}"
+        word = "row" if str(self.file).lower().endswith((".parquet", ".arrow", ".xlsx")) else "line"
+        item = f", item {self.item}" if self.item else ""
+        return str(self.file) if self.line is None else f"{self.file} {word} {self.line}{item}"
 
 
 def kept_name(name: str, taken: Iterable[str]) -> str:
@@ -40,7 +47,14 @@ def kept_name(name: str, taken: Iterable[str]) -> str:
     return name
 
 
-def to_record(values: Mapping[str, Any], source: Source, default_id: str, *, labelled: bool) -> Record:
+def to_record(
+    values: Mapping[str, Any],
+    source: Source,
+    default_id: str,
+    *,
+    labelled: bool,
+    usual: Offsets = "codepoints",
+) -> Record:
     """Raise `DataError`, without a place, for a bad row.
 
     Unless `labelled`, spans and any field that does not fit the schema are kept unread as `input_NAME`:
@@ -54,7 +68,7 @@ def to_record(values: Mapping[str, Any], source: Source, default_id: str, *, lab
     if size > MAX_ROW_BYTES:
         raise DataError(TOO_LARGE)
 
-    text_name = _column(rest, source.text_column)
+    text_name = find_column(rest, source.text_column)
     if text_name is None:
         raise DataError(
             f"there is no column {source.text_column!r}, only {', '.join(map(repr, rest)) or '{}'}. "
@@ -63,14 +77,14 @@ def to_record(values: Mapping[str, Any], source: Source, default_id: str, *, lab
     text = rest.pop(text_name)
     if not isinstance(text, str):
         raise DataError(f"the text is {'null' if text is None else repr(text)[:40]}. Give a string.")
-    id_name = _column(rest, source.id_column)
+    id_name = find_column(rest, source.id_column)
     if id_name is None and source.id_column != "id":
         raise DataError(f"there is no id column {source.id_column!r}, only {', '.join(map(repr, values))}.")
     row_id = rest.pop(id_name) if id_name else None
 
     fields: dict[str, Any] = {}
     for field, parse in _PARSERS.items():
-        if (name := _column(rest, field)) is not None:
+        if (name := find_column(rest, field)) is not None:
             if not labelled and field in ("label", "labels") and not _is_text(rest[name]):
                 continue
             try:
@@ -78,8 +92,8 @@ def to_record(values: Mapping[str, Any], source: Source, default_id: str, *, lab
             except (TypeError, ValueError):
                 continue
             del rest[name]
-    if labelled and (name := _column(rest, "spans")) is not None:
-        fields["spans"] = parse_spans(rest.pop(name), text, source.offsets)
+    if labelled and (name := find_column(rest, "spans")) is not None:
+        fields["spans"] = parse_spans(rest.pop(name), text, source.offsets, usual)
     columns = {kept_name(name, values) if name in FIELDS else name: value for name, value in rest.items()}
     return Record(
         id=default_id if row_id in (None, "") else str(row_id),
@@ -89,7 +103,7 @@ def to_record(values: Mapping[str, Any], source: Source, default_id: str, *, lab
     )
 
 
-def _column(values: Mapping[str, Any], wanted: str) -> str | None:
+def find_column(values: Mapping[str, Any], wanted: str) -> str | None:
     """`wanted` as the row spells it, allowing for letter case and stray spaces."""
     if wanted in values:
         return wanted

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import IO, Any
 
 from propray import paths
-from propray.formats import READERS, hub, parquet, parsed
+from propray.formats import hub, parquet
 from propray.formats.corpus import Tally
 from propray.formats.layout import Part
+from propray.formats.parsing import READERS, parsed
 from propray.recipe.schema import Source
 from propray.records import Record
 
@@ -37,7 +38,9 @@ def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, 
             else:
                 records.append(record)
                 characters += len(record.text)
-            if (characters >= limit or count == _MOST_ROWS_PER_PART) and part.format not in ("text", "ptc"):
+            if (characters >= limit or count == _MOST_ROWS_PER_PART) and (
+                streamed or part.format in ("parquet", "datasets")
+            ):
                 if streamed:
                     share = watched.file.tell() / part.size
                 elif part.format == "parquet":

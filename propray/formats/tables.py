@@ -3,17 +3,22 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from pathlib import Path
 
 from propray.errors import DataError
 from propray.formats.compression import opened
+from propray.formats.jsonl import dumped
+from propray.formats.notes import Notes
 from propray.formats.rows import NOT_UTF8, Row
 from propray.paths import Place
 from propray.recipe.schema import Source
+from propray.records import Record
 
 _SEPARATORS = ",;\t|"
-_LINES_ABOVE_HEADER = 20
+LINES_ABOVE_HEADER = 20
+_QUOTED = "propray_quoted"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -21,17 +26,15 @@ def read(path: Place, source: Source) -> Iterator[Row]:
     # The row limit is checked per row, so that one large cell does not end the file.
     csv.field_size_limit(2**31 - 1)
     with opened(path) as raw, io.TextIOWrapper(raw, "utf-8-sig", "surrogateescape", newline="") as file:
-        head = list(islice(file, _LINES_ABOVE_HEADER))
-        skipped, separator = _find_header(head, path, source.text_column)
+        head = list(islice(file, LINES_ABOVE_HEADER))
+        skipped, separator = _find_header(head, path, source)
         # Spaces that follow every separator of the header belong to the separator.
         padded = head[skipped].count(f"{separator} ") == head[skipped].count(separator) > 0
         lines = chain(head[skipped:], file)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
         number = skipped + 1
         try:
-            names = [name.strip() for name in next(reader)]
-            if twice := next((name for name in names if name and names.count(name) > 1), None):
-                raise DataError(f"{path} line {number}: two columns are named {twice!r}. Rename one.")
+            names = column_names(next(reader), f"{path} line {number}")
             number = skipped + reader.line_num + 1
             for cells in reader:
                 if separator == "\t" and _swallows_rows(cells, len(names)):
@@ -44,7 +47,7 @@ def read(path: Place, source: Source) -> Iterator[Row]:
                     )
                     yield Row(path, number, problem=problem)
                 elif any(cell.strip() for cell in cells):
-                    yield Row(path, number, _values(names, cells, source.text_column))
+                    yield Row(path, number, row_values(names, cells, source))
                 number = skipped + reader.line_num + 1
         except csv.Error as error:
             raise DataError(
@@ -58,28 +61,89 @@ def _swallows_rows(cells: list[str], columns: int) -> bool:
     return len(lines) > 1 and columns > 1 and all(line.count("\t") == columns - 1 for line in lines)
 
 
-def _values(names: list[str], cells: list[str], text_column: str) -> dict[str, str | None]:
+def column_names(cells: list[str], place: str) -> list[str]:
+    names = [name.strip() for name in cells]
+    if twice := next((name for name in names if name and names.count(name) > 1), None):
+        raise DataError(f"{place}: two columns are named {twice!r}. Rename one.")
+    return names
+
+
+def row_values(names: list[str], cells: list[str], source: Source) -> dict[str, str | None]:
     """An empty cell is null, except for the text. An empty cell under no name is no column."""
     cells = cells + [""] * (len(names) - len(cells))
+    if _QUOTED in names:
+        names, position = list(names), names.index(_QUOTED)
+        del names[position]
+        quoted = cells.pop(position).split()
+        cells = [
+            cell.removeprefix("'") if str(index) in quoted else cell for index, cell in enumerate(cells, 1)
+        ]
     return {
-        name or f"column_{index}": cell if cell or name.lower() == text_column.lower() else None
+        name or f"column_{index}": cell if cell or name.lower() == source.text_column.lower() else None
         for index, (name, cell) in enumerate(zip(names, cells, strict=False), 1)
         if name or cell
     }
 
 
-def _find_header(lines: list[str], path: Place, text_column: str) -> tuple[int, str]:
+def is_header(cells: list[str], source: Source) -> bool:
+    names = {cell.strip().lower() for cell in cells}
+    return source.text_column.lower() in names or ("tokens" in names and len(names) > 1)
+
+
+def no_header(path: Place, source: Source, start: str) -> DataError:
+    return DataError(
+        f"{path} line 1: no header names a column {source.text_column!r}; the file starts {start[:80]!r}. "
+        "Name the text's column with --text-column, or text_column in a recipe. For a token per line, "
+        "give the format conll."
+    )
+
+
+def _find_header(lines: list[str], path: Place, source: Source) -> tuple[int, str]:
     """The first line that names the text column, and the separator under which it does."""
     # A header of one column fits every separator, so the file's name decides.
     first = "\t" if ".tsv" in path.name.lower() else ""
     for index, line in enumerate(lines):
         for separator in first + _SEPARATORS:
-            names = next(csv.reader([line], delimiter=separator), [])
-            if text_column.lower() in (name.strip().lower() for name in names):
+            if is_header(next(csv.reader([line], delimiter=separator), []), source):
                 return index, separator
     if _UNDECODED.search("".join(lines[:1])):
         raise DataError(f"{path}: {NOT_UTF8}")
-    raise DataError(
-        f"{path} line 1: no header names a column {text_column!r}; the file starts {''.join(lines)[:80]!r}. "
-        "Name the text's column with --text-column, or text_column in a recipe."
-    )
+    raise no_header(path, source, "".join(lines))
+
+
+def to_cells(records: Iterable[Record], losses: Notes) -> Iterator[list[str]]:
+    """A header, then the rows. Spans quote their text, which keeps them right if line ends are changed."""
+    names = list(dict.fromkeys(name for record in records for name in record.to_dict()))
+    yield names
+    for record in records:
+        row = record.to_dict()
+        for span in row.get("spans", ()):
+            span["text"] = record.text[span["start"] : span["end"]]
+        for name in (name for name, value in row.items() if name not in ("spans", "offset")):
+            if not isinstance(row[name], str | None):
+                losses.add(
+                    f"a table's cells have no types, so the column {name} is written as text", record.id
+                )
+        values = (row.get(name) for name in names)
+        yield [
+            "" if value is None else value if isinstance(value, str) else dumped(value) for value in values
+        ]
+
+
+def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
+    """A cell that a spreadsheet would run gets an apostrophe, and a last column lists those cells."""
+    risky = any(is_formula(cell) for row in to_cells(records, Notes()) for cell in row)
+    with draft.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, delimiter="\t" if name.lower().endswith(".tsv") else ",")
+        for number, row in enumerate(to_cells(records, losses)):
+            quoted = " ".join(str(index) for index, cell in enumerate(row, 1) if is_formula(cell))
+            if quoted:
+                losses.add(
+                    f"a cell that starts like a formula gets an apostrophe, listed in {_QUOTED}", row[0]
+                )
+            cells = ["'" * is_formula(cell) + cell for cell in row]
+            writer.writerow(cells + [quoted if number else _QUOTED] * risky)
+
+
+def is_formula(cell: str) -> bool:
+    return cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))

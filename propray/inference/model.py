@@ -16,7 +16,8 @@ from propray.inference import folder as layout
 from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
 from propray.inference.overlap import overlapped
 from propray.inference.precision import best_precision, check_precision, default_device, for_inference
-from propray.nn.encoders import load_encoder, load_tokenizer, quiet
+from propray.nn.classifiers import Fold, take_apart
+from propray.nn.encoders import load_classifier, load_encoder, load_tokenizer, quiet
 from propray.paths import Place, on_disk
 from propray.records import Record, chunks
 from propray.store.files import write_json
@@ -41,6 +42,7 @@ class Model:
         device: str | None = None,
         token_budget: int | None = None,
         expected_rows: int = 0,
+        trusted: bool = False,
     ) -> None:
         check_precision(precision)
         folder = layout.find_model(folder)
@@ -50,9 +52,13 @@ class Model:
         self.precision = best_precision(self._device) if precision == "auto" else precision
 
         with on_disk(folder) as copy:
-            tokenizer = load_tokenizer(str(copy / layout.ENCODER))
+            encoder, tags = str(copy / layout.ENCODER), description.get("classifier_tags", [])
+            classifier = tags and load_classifier(encoder, trusted)
+            tokenizer = load_tokenizer(encoder, None, trusted)
             self._task = TASKS[description["task"]](tokenizer, description["settings"])
-            network: Any = load_network(self._task, copy)
+            network: Any = (
+                _around(classifier, tags, self._task) if classifier else load_network(self._task, copy)
+            )
         network.eval().encoder = for_inference(network.encoder, self.precision, self._device, expected_rows)
         self._task.place(network, self._device)
         self._network = network
@@ -140,6 +146,13 @@ def load_network(task: Task, folder: Path, dropouts: tuple[float, float] = (0.0,
         raise ConfigError(
             f"The weights in {folder} are missing or damaged ({error}). Copy the model again."
         ) from None
+    return network
+
+
+def _around(classifier: nn.Module, tags: list[int], task: Task) -> nn.Module:
+    encoder, projection = take_apart(classifier, Fold(tags, 1 + 2 * max(1, len(task.settings["labels"]))))
+    network = task.network(encoder, 0.0)
+    network.projection = projection
     return network
 
 

@@ -48,6 +48,8 @@ class TagJob:
     silver: bool = False
     columns: Sequence[pa.Field] = ()
     """The input's other columns, in the types that all shards share."""
+    trusted: bool = False
+    """Whether the model's own code may run."""
     patience: float = 600
     """Seconds that a Ray worker may go without finishing a batch before it counts as hung."""
 
@@ -61,7 +63,9 @@ class ShardTagger:
         from propray.inference.model import Model
 
         self._job = job
-        self._model = Model(job.model, job.precision, token_budget=job.token_budget, expected_rows=rows)
+        self._model = Model(
+            job.model, job.precision, token_budget=job.token_budget, expected_rows=rows, trusted=job.trusted
+        )
         self._columns = [*job.columns, *(self._model._task.silver_columns if job.silver else ())]
 
     def __call__(self, shards: Iterable[Shard], beat: Callable[[], None] = lambda: None) -> Iterator[Totals]:

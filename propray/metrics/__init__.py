@@ -15,6 +15,7 @@ METRICS: dict[str, Callable[[Sequence[spans.Pair]], spans.Counts]] = {
     "exact": spans.exact,
     "technique": spans.technique,
 }
+_TYPED = ("exact", "typed-overlap")
 
 
 def score(predicted: Sequence[Record], gold: Sequence[Record], metric: str) -> dict[str, Any]:
@@ -27,6 +28,7 @@ def score(predicted: Sequence[Record], gold: Sequence[Record], metric: str) -> d
         "metric": metric,
         **METRICS[metric](pairs).score._asdict(),
         "character": spans.character(pairs).score._asdict(),
+        "labels": _by_label(pairs, metric) if metric in _TYPED else {},
         "spans": sum(len(found) for found, _ in pairs),
         "gold_spans": sum(len(wanted) for _, wanted in pairs),
         "marked": sum(spans.marked(found) for found, _ in pairs) / characters,
@@ -40,3 +42,15 @@ def by_document(predicted: Sequence[Record], gold: Sequence[Record], metric: str
     for found, wanted in zip(predicted, gold, strict=True):
         pairs.setdefault(wanted.doc_id, []).append((found.spans or (), wanted.spans or ()))
     return {document: METRICS[metric](own) for document, own in pairs.items()}
+
+
+def _by_label(pairs: Sequence[spans.Pair], metric: str) -> dict[str, dict[str, float]]:
+    found = {}
+    for label in sorted({span.label for both in pairs for side in both for span in side if span.label}):
+        own = [
+            ([s for s in ours if s.label == label], [s for s in gold if s.label == label])
+            for ours, gold in pairs
+        ]
+        counts = METRICS[metric](own)
+        found[label] = {**counts.score._asdict(), "support": counts.wanted}
+    return found

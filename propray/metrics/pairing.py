@@ -10,11 +10,14 @@ from propray.records import Record, Span
 def pair(predicted: Sequence[Record], gold: Sequence[Record]) -> list[Pair]:
     """Predicted and gold spans for each annotated gold text; a text with no prediction has none.
 
-    Rows are matched by id. When the two sides are cut differently, such as sentences against articles,
-    they are matched by document, with offsets counted from its start.
+    Rows are matched by id, or by position if only the ids differ. When the two sides are cut differently,
+    such as sentences against articles, they are matched by document, with offsets from its start.
     """
     texts = {record.id: record.text for record in gold}
     by_row = all(record.id in texts for record in predicted)
+    if not by_row and [record.text for record in predicted] == [record.text for record in gold]:
+        both = zip(predicted, gold, strict=True)
+        return [(ours.spans or (), theirs.spans) for ours, theirs in both if theirs.spans is not None]
     if by_row:
         for record in predicted:
             # A PTC prediction file comes without its texts.

@@ -1,4 +1,4 @@
-"""Loads Hugging Face encoders and tokenizers. Remote code never runs, and weights come from safetensors."""
+"""Loads Hugging Face encoders and tokenizers. Their own code runs only if trusted, and no pickle does."""
 
 import threading
 from collections.abc import Iterator
@@ -6,7 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForTokenClassification,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 from transformers.utils import cached_file, logging
 
 from propray.errors import ConfigError
@@ -14,6 +21,10 @@ from propray.paths import S3Path, mirrored, place
 
 # transformers imports a model's modules on first use, which is not safe from two threads.
 _importing = threading.RLock()
+_REMEDIES = {
+    "encoder": "Set model.encoder to",
+    "model": "Name a propray model, or give a token classifier as",
+}
 
 
 @contextmanager
@@ -31,7 +42,7 @@ def quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[str]:
+def _loading(name: str, role: str = "encoder") -> Iterator[str]:
     """Yields the name for transformers, which cannot read S3."""
     try:
         with _importing, quiet():
@@ -40,8 +51,8 @@ def _loading(name: str) -> Iterator[str]:
             )
     except (OSError, ValueError) as error:
         raise ConfigError(
-            f"Cannot load the encoder {name}: {str(error).strip().splitlines()[0]}\n"
-            "Set model.encoder to a Hugging Face name or a folder, with safetensors weights and a tokenizer."
+            f"Cannot load the {role} {name}: {str(error).strip().splitlines()[0]}\n"
+            f"{_REMEDIES[role]} a Hugging Face name or a folder, with safetensors weights and a tokenizer."
         ) from None
 
 
@@ -57,9 +68,9 @@ def load_config(name: str, revision: str | None) -> Any:
         return AutoConfig.from_pretrained(own, revision=revision, trust_remote_code=False)
 
 
-def load_tokenizer(name: str, revision: str | None = None) -> Any:
+def load_tokenizer(name: str, revision: str | None = None, trusted: bool = False) -> Any:
     with _loading(name) as own:
-        tokenizer = AutoTokenizer.from_pretrained(own, revision=revision, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(own, revision=revision, trust_remote_code=trusted)
         if not tokenizer.is_fast:
             raise ValueError("its tokenizer gives no offsets.")
         if len(tokenizer) <= len(tokenizer.all_special_ids):
@@ -94,3 +105,29 @@ def load_encoder(
             use_safetensors=True,
             trust_remote_code=False,
         )
+
+
+def classifier_config(name: str, trusted: bool) -> Any:
+    with _loading(name, "model") as own:
+        stated = PreTrainedConfig.get_config_dict(own)[0]
+        code, kinds = stated.get("auto_map", {}), stated.get("architectures") or []
+        # Untrusted, transformers would put a stock class in place of the model's own without a word.
+        if code and not trusted:
+            raise ConfigError(
+                f"{name} comes with Python code of its own, which was not run. If you trust it, "
+                "pass --trust-remote-code, or set method.trust_remote_code in a recipe."
+            )
+        if not any(kind.endswith("ForTokenClassification") for kind in (*kinds, *code)):
+            raise ValueError(f"it is a {kinds[0] if kinds else 'bare model'}, not a token classifier.")
+        return AutoConfig.from_pretrained(own, trust_remote_code=trusted)
+
+
+def load_classifier(name: str, trusted: bool) -> Any:
+    classifier_config(name, trusted)
+    with _loading(name, "model") as own:
+        model, report = AutoModelForTokenClassification.from_pretrained(
+            own, dtype="float32", use_safetensors=True, trust_remote_code=trusted, output_loading_info=True
+        )
+        if report["missing_keys"]:
+            raise ValueError(f"it has no weights for {min(report['missing_keys'])}.")
+        return model.eval()

@@ -173,7 +173,7 @@ def _normalised(node: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
         return [_normalised(item, folder, key) for item in node]
     if isinstance(node, str) and "://" not in node:
         path = folder / Path(node).expanduser()
-        is_folder = key[-1:] == ("encoder",) and (os.path.isdir(path) or node.startswith("."))  # noqa: PTH112
+        is_folder = key[-1:] in (("encoder",), ("teacher",)) and (os.path.isdir(path) or node.startswith("."))  # noqa: PTH112
         if key == ("store",) or (is_source and key[2:] == ("path",)) or is_folder:
             return os.path.normpath(path)
     return next((kind(node) for kind in (bool, str, int, float) if isinstance(node, kind)), node)

@@ -20,10 +20,26 @@ from pydantic import (
 
 Auto = Literal["auto"]
 Unit = Literal["row", "paragraph", "sentence"]
-Format = Literal["jsonl", "parquet", "csv", "text", "tar", "ptc", "datasets"]
-Offsets = Literal["codepoints", "utf16"]
+Format = Literal[
+    "jsonl",
+    "json",
+    "parquet",
+    "arrow",
+    "csv",
+    "xlsx",
+    "conll",
+    "label-studio",
+    "doccano",
+    "prodigy",
+    "brat",
+    "text",
+    "tar",
+    "ptc",
+    "datasets",
+]
+Offsets = Literal["codepoints", "utf16", "lf"]
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
-Decoder = Literal["viterbi", "marginals"]
+Decoder = Literal["viterbi", "marginals", "argmax"]
 Punctuation = Literal["none", "quotes", "all"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Gpus = Annotated[float, Field(ge=0, le=1)]
@@ -70,7 +86,13 @@ class Source(Section):
     id_column: str = "id"
     """A row without an id gets its file and line as one."""
     offsets: Offsets | None = None
-    """What span offsets count. Unset means code points, with a check for signs of UTF-16."""
+    """What offsets count; `lf` takes CRLF as one. Unset means the format's usual, with a check."""
+    tag_column: PositiveInt | str | None = None
+    """Of token tags: its name, or in CoNLL its number from 1."""
+    annotator: Annotated[str, BeforeValidator(str)] | None = None
+    """Whose labels to read from a tool's export. Unset means the ground truth, or else the latest."""
+    sheet: Annotated[str, BeforeValidator(str)] | None = None
+    """Of a workbook in which several have the text's column."""
     config: str | None = None
     """Of a `datasets` set that has several."""
     split: str = "train"
@@ -132,6 +154,8 @@ class Data(Section):
     """Use `test` as dev too when `dev` is unset, as some papers do. The score is labelled dev-selected."""
     max_rejected: Annotated[float, Field(ge=0, le=1)] = 0.05
     """The share of bad pool rows past which the run fails."""
+    credits: Annotated[list[str], BeforeValidator(_as_list)] = []
+    """Who collected and labelled the data, for the model's card."""
     clean: Clean = Clean()
 
 
@@ -139,7 +163,7 @@ class OperatingPoint(Section):
     """How scores become spans. `auto` is picked on dev; `false` in place of the section is plain Viterbi."""
 
     decoder: Auto | Decoder = "auto"
-    """The best path, or the likeliest class of each word."""
+    """The best path, or the likeliest class or tag of each word. `auto` tries the first two."""
     bias: Auto | float = "auto"
     """Added to the log-score of every span tag."""
     gap: Auto | NonNegativeInt = "auto"
@@ -254,6 +278,14 @@ class Method(Section):
     """Each model tags the silver of the next."""
     iterations: NonNegativeInt = 1
     """Students to train. 0 trains on gold alone and needs no pool."""
+    teacher: str | None = None
+    """A token classifier's hub name or folder, or a propray model, to use as the first teacher."""
+    teacher_labels: dict[str, str | None] = {}
+    """The gold's name for each of that teacher's labels that has another, or null to drop one."""
+    trust_remote_code: bool = False
+    """Run that teacher's own Python code."""
+    without_pool: Literal["refuse", "teacher"] = "refuse"
+    """What a run does when `data.pool` is unset: stop, or train the teacher alone."""
     silver_size: Annotated[int | str, BeforeValidator(_check_size)] = "4x"
     """Pool units tagged per iteration: a number, a multiple of the gold's units, or `all`."""
     ratio: Ratio | list[Ratio] = "1:2"
@@ -297,6 +329,10 @@ class Tracking(Section):
     """An MLflow server or database. Unset means MLFLOW_TRACKING_URI, or else SQLite on this machine."""
     experiment: str = "propray"
     """MLflow's name for the experiment."""
+    model: Auto | bool = "auto"
+    """Log the result as a model that MLflow can serve. `auto` is on, except in a sweep."""
+    register_as: str | None = None
+    """Also register it under this name."""
 
 
 class Sweep(Section):

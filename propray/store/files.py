@@ -55,12 +55,8 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
 
 
-def content_digest(folder: Path) -> str:
-    """Changes with the bytes of the files under `folder`, wherever it lies."""
-    return files_digest(folder, filter(Path.is_file, folder.rglob("*")))
-
-
 def files_digest(folder: Path, files: Iterable[Path]) -> str:
+    """Changes with the bytes of these files under `folder`, wherever it lies."""
     hashes = []
     for path in sorted(files):
         with path.open("rb") as file:

@@ -34,8 +34,7 @@ def following(recipe: Recipe, state: Place) -> Iterator[dict[str, str]]:
     if not recipe.tracking.enabled:
         yield logged
         return
-    for name, value in _DEFAULTS.items():
-        os.environ.setdefault(name, value)
+    set_defaults()
     # Imported before the thread starts: two threads that import large packages at once can deadlock.
     from propray.tracking.replay import Replay
 
@@ -64,6 +63,12 @@ def following(recipe: Recipe, state: Place) -> Iterator[dict[str, str]]:
             yield logged
     finally:
         sync(last=True)
+
+
+def set_defaults() -> None:
+    """Before MLflow is imported."""
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
 
 
 def how_to_open(logged: dict[str, str]) -> str:

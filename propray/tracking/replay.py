@@ -1,14 +1,16 @@
 """Brings MLflow up to date with a run's state and events. Doing so twice logs nothing twice."""
 
 import re
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from mlflow import MlflowClient
+from mlflow import MlflowClient, pyfunc  # noqa: F401  (Imported here and not first in a thread.)
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
@@ -16,6 +18,7 @@ from propray.paths import Place, place
 from propray.recipe.loading import without_password
 from propray.store.events import read_events
 from propray.store.files import read_json
+from propray.tracking.pyfunc import save_pyfunc
 
 _STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
 _OPENS_ON_TRAINING_RUNS = {"mlflow.experimentKind": "custom_model_development"}
@@ -94,9 +97,26 @@ class Replay:
             self._client.log_dict(parent.id, result, "result.json")
             self._client.set_tag(parent.id, "propray.model", result["model"])
             self._client.set_tag(parent.id, "propray.dev_selected", result["dev_selected"])
+            if state.get("log_model"):
+                self._log_model(parent.id, place(result["model"]), state["register_as"])
         params = {**state["params"], "setting": state.get("setting", {})}
         self._log(parent, params, points, _STATUS[state["status"]])
         return parent
+
+    def _log_model(self, run_id: str, model: Place, name: str | None) -> None:
+        """A run's id stands for its recipe and inputs, so its model is logged once."""
+        client = self._client
+        run = client.get_run(run_id)
+        if "propray.pyfunc" not in run.data.tags:
+            with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
+                save_pyfunc(model, Path(scratch, "model"))
+                client.log_artifacts(run_id, f"{scratch}/model", "model")
+            client.set_tag(run_id, "propray.pyfunc", f"runs:/{run_id}/model")
+        if name and run.data.tags.get("propray.registered") != name:
+            with suppress(MlflowException):
+                client.create_registered_model(name)
+            client.create_model_version(name, f"{run.info.artifact_uri}/model", run_id)
+            client.set_tag(run_id, "propray.registered", name)
 
     def _sync_model(self, state: Mapping[str, Any], name: str, parent: _Mirror) -> None:
         model = state["models"][name]

@@ -83,7 +83,7 @@ def test_unannotated_gold_is_not_scored_and_a_missing_prediction_is_a_miss():
 
 @pytest.mark.parametrize(
     ("found", "message"),
-    [(Record("z", TEXT, spans=[]), "not in the gold"), (Record("a", "y", spans=[]), "different texts")],
+    [(Record("z", "y", spans=[]), "not in the gold"), (Record("a", "y", spans=[]), "different texts")],
 )
 def test_predictions_for_other_data_are_refused(found, message):
     with pytest.raises(DataError, match=message):

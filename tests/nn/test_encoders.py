@@ -64,6 +64,7 @@ def test_a_huge_channel_does_not_drown_the_others_in_int8(encoders):
         encoder.encoder.layer[0].attention.output.LayerNorm.bias[3] = 100
         inputs = torch.randn(50, 32) + 100 * (torch.arange(32) == 3)
         errors = [
-            (Int8Linear(up, shrink)(inputs) - up(inputs)).norm() for shrink in (None, shrinks(encoder, 50)[up])
+            (Int8Linear(up, shrink)(inputs) - up(inputs)).norm()
+            for shrink in (None, shrinks(encoder, 50)[up])
         ]
     assert errors[1] < errors[0] / 2

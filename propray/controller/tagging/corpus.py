@@ -6,7 +6,7 @@ unchanged, so new files cost only their own tagging, and a changed or removed on
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from propray import gauges, paths, progress
@@ -18,11 +18,11 @@ from propray.controller.tagging.spool import Bundle, Cut, SpooledRows
 from propray.errors import ConfigError, DataError
 from propray.formats import layout
 from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
-from propray.inference.folder import read_description
+from propray.inference.folder import read_description, weights_digest
 from propray.inference.shards import Shard, TagJob
 from propray.paths import Place
 from propray.recipe.schema import Source
-from propray.store.files import content_digest, digest, write_json
+from propray.store.files import digest, write_json
 
 _SECONDS_BETWEEN_MARKERS = 30
 
@@ -35,13 +35,15 @@ class Request:
     precision: str
     wish: Wish
     max_rejected: float
+    trusted: bool = False
+    imported: bool = False
+    """Whether `model` is a copy that only this machine has, so that workers need one beside the output."""
 
     @property
     def needs(self) -> Needs:
         inputs = {paths.place(name): "The input" for name in self.source.path if "://" not in name}
-        return Needs(
-            [self.wish], {work_folder(self.output): "The output"}, {self.model: "The model", **inputs}
-        )
+        reads = inputs if self.imported else {self.model: "The model", **inputs}
+        return Needs([self.wish], {work_folder(self.output): "The output"}, reads)
 
 
 def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
@@ -56,7 +58,7 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
         raise ConfigError(f"{output} is the input, holds it or lies inside it. Name another output.")
     present = paths.names(folder)
     with paths.on_disk(request.model) as model:
-        marker = claim(output, present, content_digest(model))
+        marker = claim(output, present, weights_digest(model))
     if folder == output:
         _check_same_input(request, parts, marker, present)
     precision = request.precision
@@ -98,7 +100,10 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
         marker["columns"] = digest(columns)
     save(cut)
 
-    job = TagJob(request.model, precision, columns=columns)
+    job = TagJob(request.model, precision, columns=columns, trusted=request.trusted)
+    if request.imported and any(file.name not in present for file in files):
+        job = replace(job, model=folder / "_spool" / "model")
+        paths.copy_tree(request.model, job.model)
     marker["summary"] = {
         "output": str(output),
         **tag_shards(backend, job, shards, request.wish, "Tagging"),

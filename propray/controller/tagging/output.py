@@ -1,32 +1,34 @@
 """The folder or file that `tag` writes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from propray import paths
+from propray.controller.converting import save
 from propray.errors import ConfigError
-from propray.formats import jsonl, layout, parquet
+from propray.formats import layout, parquet
+from propray.formats.writing import SUFFIXES, format_for
 from propray.inference.shards import read_totals, write_shard
 from propray.paths import Place
-from propray.records import FORMAT, from_table, to_table
+from propray.records import FORMAT, Record, from_table, to_table
 from propray.store.files import committing, read_json
 
 MARKER = "_propray.json"
-_WRITABLE = (".jsonl", ".jsonl.gz", ".ndjson", ".parquet")
 
 
 def work_folder(output: Place) -> Place:
     """Where the shards go: `output` itself, or a hidden folder beside it if it names a file."""
-    remedy = f"Name a folder, or a file that ends in {', '.join(_WRITABLE)}."
-    looks_like_file = layout.format_of(output.name) or output.suffix.lower() in (".xlsx", ".labels", ".gz")
+    remedy = f"Name a folder, or a file that ends in {', '.join(SUFFIXES)}."
+    looks_like_file = layout.format_of(output.name) or output.suffix.lower() in (".xls", ".labels", ".gz")
     if output.is_dir() or not looks_like_file:
         if output.is_file():
             raise ConfigError(f"{output} is a file. {remedy}")
         return output
-    if not output.name.lower().endswith(_WRITABLE):
+    if not output.name.lower().endswith(SUFFIXES):
         raise ConfigError(f"Cannot write {output}. {remedy}")
     return output.with_name(f".{output.name}.propray")
 
@@ -60,14 +62,25 @@ def recast(files: Sequence[Place], columns: Sequence[pa.Field]) -> None:
 
 
 def join(files: Sequence[Place], output: Place) -> None:
-    with committing(output) as draft:
-        if output.suffix.lower() == ".parquet":
-            with pq.ParquetWriter(draft, parquet.schema(files[0]), compression="zstd") as writer:
-                for file in files:
-                    writer.write_table(parquet.table(file))
-        else:
-            records = (record for file in files for record in from_table(parquet.table(file)))
-            jsonl.write(records, draft, output.name)
+    if output.suffix.lower() != ".parquet":
+        save(_Stored(files), output, format_for(output), predicted=True).warn()
+        return
+    with (
+        committing(output) as draft,
+        pq.ParquetWriter(draft, parquet.schema(files[0]), compression="zstd") as writer,
+    ):
+        for file in files:
+            writer.write_table(parquet.table(file))
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """Records that can be walked again and again, with one shard in memory."""
+
+    files: Sequence[Place]
+
+    def __iter__(self) -> Iterator[Record]:
+        return (record for file in self.files for record in from_table(parquet.table(file)))
 
 
 def sweep_up(folder: Place) -> None:

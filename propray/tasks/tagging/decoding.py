@@ -48,11 +48,11 @@ class Lattice:
         self._found: dict[tuple[Decoder, float], list[list[Span]]] = {}
 
     def spans(self, point: Point) -> list[list[Span]]:
-        """Each record's spans, in order. Touching spans of one label are always joined."""
+        """Each record's spans, in order. Touching spans of one label are joined, unless the gap is -1."""
         key = (point.decoder, point.bias)
         if key not in self._found:
-            decode = self._best_path if point.decoder == "viterbi" else self._best_words
-            self._found[key] = self._to_spans(decode(point.bias).numpy())
+            decoders = {"viterbi": self._best_path, "marginals": self._best_words, "argmax": self._best_tags}
+            self._found[key] = self._to_spans(decoders[point.decoder](point.bias).numpy())
         return [
             merge_spans(_widened(spans, record.text, point.punctuation), point.gap)
             for record, spans in zip(self.layout.records, self._found[key], strict=True)
@@ -74,7 +74,15 @@ class Lattice:
         classes = biased.argmax(1)
         inside = 2 * classes[:, None]
         begins = self._log_tags.gather(1, (inside - 1).clamp(min=0)) > self._log_tags.gather(1, inside)
-        begins = begins[:, 0] | (classes != classes.roll(1))
+        return self._legal(classes, begins[:, 0])
+
+    def _best_tags(self, bias: float) -> Tensor:
+        """Each word's likeliest tag. An I that continues nothing starts a span."""
+        tags = (self._log_tags + bias * (torch.arange(self._log_tags.shape[1]) > 0)).argmax(1)
+        return self._legal((tags + 1) // 2, tags % 2 == 1)
+
+    def _legal(self, classes: Tensor, begins: Tensor) -> Tensor:
+        begins = begins | (classes != classes.roll(1))
         begins[self.layout.unit_bounds[:-1]] = True
         return (2 * classes - begins.long()).clamp(min=0)
 

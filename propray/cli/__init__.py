@@ -1,0 +1,44 @@
+"""The command line. Results go to stdout and progress to stderr; bad input exits with 2, other failures 1.
+
+Commands import what they need when they run, so that `--help` is quick.
+"""
+
+import sys
+
+import typer
+
+from propray.cli import data, jobs, models, runs
+from propray.errors import ConfigError, DataError, ProprayError
+
+app = typer.Typer(
+    help="Self-training for span taggers on Ray.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    runs.run,
+    runs.sweep,
+    models.tag,
+    data.evaluate,
+    runs.init,
+    data.check,
+    data.convert,
+    data.fetch,
+):
+    app.command()(command)
+for command in (jobs.submit, jobs.status, runs.report, jobs.clean):
+    app.command()(command)
+app.add_typer(runs.analyze, name="analyze")
+app.add_typer(models.export, name="export")
+
+
+def main() -> None:
+    try:
+        app()
+    except (ProprayError, OSError) as error:
+        from propray import progress
+
+        progress.console.print(f"Error: {error}", style="red")
+        sys.exit(2 if isinstance(error, ConfigError | DataError) else 1)

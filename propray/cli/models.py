@@ -1,0 +1,109 @@
+"""Commands that use a model, or take it elsewhere."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from propray.cli.options import (
+    TEXT_OPTIONS,
+    Json,
+    only_results_on_stdout,
+    reading,
+    show,
+)
+from propray.errors import ConfigError
+
+export = typer.Typer(
+    help="Take a model or its silver elsewhere.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+@reading(TEXT_OPTIONS)
+def tag(
+    input: Annotated[
+        str,
+        typer.Argument(help="A file, folder or pattern, on disk or s3://; hf://OWNER/NAME; or - for stdin."),
+    ],
+    output: Annotated[
+        str, typer.Argument(help="A folder for Parquet shards, a file such as out.csv, or - for stdout.")
+    ],
+    model: Annotated[
+        list[str], typer.Option(help="A model folder, or a token classifier's folder or hub name.")
+    ],
+    workers: Annotated[int | None, typer.Option(min=1, help="Default: one per GPU or share of CPUs.")] = None,
+    cpus: Annotated[int | None, typer.Option(help="Per worker. Default: what leaves room for all.")] = None,
+    gpus: Annotated[float | None, typer.Option(help="Per worker: 1, a fraction such as 0.5, or 0.")] = None,
+    backend: Annotated[str, typer.Option(help="ray or local.")] = "ray",
+    precision: Annotated[str, typer.Option(help="auto, fp32, bf16, fp16 or int8.")] = "auto",
+    max_rejected: Annotated[float, typer.Option(help="The share of bad rows past which to fail.")] = 0.05,
+    trust_remote_code: Annotated[
+        bool, typer.Option("--trust-remote-code", help="Run the model's own Python code.")
+    ] = False,
+    as_json: Json = False,
+    **source: Any,
+) -> None:
+    """Tag text with a saved model. Running again resumes."""
+    from propray import api, display
+    from propray.controller.tagging.piping import pipe
+
+    if output == "-":
+        loading = functools.partial(
+            api.load, only_model(model), precision=precision, trust_remote_code=trust_remote_code
+        )
+        pipe(api.source_of(input, **source), input == "-", loading, max_rejected)
+        return
+    if input == "-":
+        raise ConfigError(f"Text from stdin goes to stdout. Write `propray tag - - ... > {output}`.")
+    with only_results_on_stdout():
+        totals = api.tag(
+            input,
+            output,
+            model=only_model(model),
+            workers=workers,
+            cpus=cpus,
+            gpus=gpus,
+            backend=backend,
+            precision=precision,
+            max_rejected=max_rejected,
+            trust_remote_code=trust_remote_code,
+            **source,
+        )
+    show(totals, display.tagged, as_json)
+
+
+@export.command("model")
+def export_model(
+    model: Annotated[str, typer.Argument(help="A model folder, or a run's output.")],
+    output: Annotated[Path, typer.Argument(help="A new folder.")],
+    to: Annotated[str, typer.Option(help="transformers or mlflow.")] = "transformers",
+    as_json: Json = False,
+) -> None:
+    """Write a plain transformers folder, or an MLflow model to serve."""
+    from propray import api, display
+
+    show(api.export_model(model, output, to), display.exported, as_json)
+
+
+@export.command()
+def review(
+    silver: Annotated[str, typer.Argument(help="A run's output, or the output of `tag`.")],
+    output: Annotated[str, typer.Argument(help="A new file of tasks.")],
+    to: Annotated[str, typer.Option(help="label-studio or doccano.")] = "label-studio",
+    rows: Annotated[int, typer.Option(min=1, help="How many tasks.")] = 200,
+    as_json: Json = False,
+) -> None:
+    """Pick the silver that is most worth correcting, and write it as pre-annotated tasks."""
+    from propray import display
+    from propray.controller.review import write_review
+    from propray.paths import place
+
+    show(write_review(place(silver), place(output), to, rows), display.written, as_json)
+
+
+def only_model(models: Sequence[str]) -> str:
+    if len(models) > 1:
+        raise ConfigError("Give --model once: a span tagger does not feed another model.")
+    return models[0]

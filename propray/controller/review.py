@@ -1,0 +1,106 @@
+"""Picks the silver whose correction would mend the most for the reading that it takes."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from propray import paths
+from propray.controller.converting import check_new, save
+from propray.controller.result import EVIDENCE
+from propray.errors import ConfigError, DataError, suggest
+from propray.formats import layout, parquet
+from propray.formats.offsets import UNTYPED
+from propray.formats.parsing import parsed
+from propray.formats.tools import label_studio
+from propray.paths import Place, place
+from propray.recipe.schema import Source
+from propray.records import Record, from_table
+from propray.store.files import committing, read_json
+
+_TOOLS = ("label-studio", "doccano")
+_CANDIDATES_PER_TASK = 10
+_MOST_ALIKE = 2
+
+
+def write_review(silver: Place, output: Place, tool: str, rows: int) -> dict[str, Any]:
+    if tool not in _TOOLS:
+        raise ConfigError(f"Cannot write tasks for {tool}. {suggest(tool, _TOOLS)}")
+    interface = output.with_suffix(".xml") if tool == "label-studio" else None
+    for path in filter(None, (output, interface)):
+        check_new(path)
+    labels: set[str] = set()
+
+    def weighed() -> Iterator[tuple[float, str, Record]]:
+        for record in _records(silver):
+            labels.update(span.label or UNTYPED for span in record.spans or ())
+            if doubts := _doubts(record):
+                worth = sum(doubt for doubt, _ in doubts) / math.sqrt(max(1, len(record.text)))
+                columns = {name: value for name, value in record.columns.items() if name != "marginals"}
+                yield worth, max(doubts)[1].casefold(), replace(record, columns=columns)
+
+    chosen = _varied(heapq.nlargest(rows * _CANDIDATES_PER_TASK, weighed(), key=lambda item: item[0]), rows)
+    if not chosen:
+        raise DataError(f"{silver} holds no spans with scores. Name a run's output, or the output of `tag`.")
+    losses = save(chosen, output, tool, predicted=True)
+    if interface:
+        with committing(interface) as draft:
+            draft.write_text(label_studio.interface(sorted(labels)), encoding="utf-8")
+    return {
+        "output": str(output),
+        "format": tool,
+        "rows": len(chosen),
+        "spans": sum(len(record.spans or ()) for record in chosen),
+        "interface": interface and str(interface),
+        "notes": losses.to_list(),
+    }
+
+
+def _records(silver: Place) -> Iterator[Record]:
+    """Of a run, those of its last iteration."""
+    if not (silver / EVIDENCE).is_file():
+        source = Source(path=[str(silver)])
+        for part in layout.parts(source):
+            yield from (one for _, one in parsed(part, source, labelled=True) if isinstance(one, Record))
+        return
+    folders = [
+        place(own["silver_folder"])
+        for own in read_json(silver / EVIDENCE)["models"].values()
+        if own["silver_folder"]
+    ]
+    files = [folders[-1] / name for name in sorted(paths.names(folders[-1]))] if folders else []
+    if not files:
+        raise DataError(f"{silver} has no silver in its store. Tag some text with it, and name that output.")
+    for file in (file for file in files if file.suffix == ".parquet"):
+        yield from from_table(parquet.table(file))
+
+
+def _doubts(record: Record) -> list[tuple[float, str]]:
+    """The chance that each word is wrong, with the word. Output of `tag` tells only that of its spans."""
+    if "marginals" not in record.columns:
+        return [
+            (1 - s.score, record.text[s.start : s.end]) for s in record.spans or () if s.score is not None
+        ]
+    return [
+        (
+            1 - max(1 - word["score"], *(word["probs"] or {"": word["score"]}).values()),
+            record.text[word["start"] : word["end"]],
+        )
+        for word in record.columns["marginals"]
+    ]
+
+
+def _varied(candidates: Sequence[tuple[float, str, Record]], rows: int) -> list[Record]:
+    """Rows from one document, or in doubt over the same words, go to the back after the first two."""
+    seen: Counter[tuple[str, str]] = Counter()
+    first, later = [], []
+    for _, words, record in {item[2].text: item for item in candidates}.values():
+        keys = [("words", words), ("document", record.doc_id)]
+        if all(seen[key] < _MOST_ALIKE for key in keys):
+            seen.update(keys)
+            first.append(record)
+        else:
+            later.append(record)
+    return [*first, *later][:rows]

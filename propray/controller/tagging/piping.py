@@ -1,0 +1,72 @@
+"""Tags to stdout as JSON Lines, in this process."""
+
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from propray import progress
+from propray.errors import ConfigError
+from propray.formats import jsonl, layout, texts
+from propray.formats.corpus import Tally
+from propray.formats.layout import Part
+from propray.formats.parsing import parsed
+from propray.formats.rows import MAX_ROW_BYTES, Row
+from propray.recipe.schema import Source
+from propray.records import Record, chunks
+
+if TYPE_CHECKING:
+    from propray.inference.model import Model
+
+_STDIN = Part("stdin", "jsonl", "stdin", 0, "")
+
+
+def pipe(source: Source, from_stdin: bool, load: Callable[[], "Model"], max_rejected: float) -> None:
+    if from_stdin and source.format not in (None, "text", "jsonl"):
+        raise ConfigError("stdin holds a text per line, or with --format jsonl a JSON object per line.")
+    parts, tally = [] if from_stdin else layout.parts(source), Tally()
+
+    def accepted(pairs: Iterable[tuple[Row, Record | str]]) -> Iterator[Record]:
+        for row, record in pairs:
+            if isinstance(record, str):
+                progress.warn(f"{row.place}: {record}")
+                tally.rejected += 1
+                tally.first_problem = tally.first_problem or f"{row.place}: {record}"
+            else:
+                tally.accepted += 1
+                yield record
+
+    model = load()
+    groups = (parsed(part, source, labelled=False) for part in parts)
+    if from_stdin:
+        groups = (parsed(_STDIN, source, labelled=False, rows=rows) for rows in _arrivals(source))
+    for group in groups:
+        for chunk in chunks(accepted(group)):
+            sys.stdout.buffer.writelines(
+                f"{jsonl.dumped(one.to_dict())}\n".encode() for one in model.predict(chunk)
+            )
+            sys.stdout.flush()
+    tally.check(max_rejected)
+
+
+def _arrivals(source: Source) -> Iterator[list[Row]]:
+    """The lines that have come so far, so that a slow writer gets each answer at once."""
+    rest, number = b"", 0
+    while True:
+        data = sys.stdin.buffer.read1(2**18)  # type: ignore[union-attr]
+        *lines, rest = (rest + (data or b"\n" * bool(rest))).split(b"\n")
+        rest = rest[: MAX_ROW_BYTES + 1]
+        rows = [_row(line, own, source) for own, line in enumerate(lines, number + 1)]
+        number += len(lines)
+        if found := list(filter(None, rows)):
+            yield found
+        if not data:
+            return
+
+
+def _row(line: bytes, number: int, source: Source) -> Row | None:
+    if source.format == "jsonl":
+        return jsonl.to_row("stdin", number, line) if line.strip() else None
+    text, problem = texts.decode(io.BytesIO(line.removesuffix(b"\r")))
+    values = {source.id_column: str(number), source.text_column: text.removeprefix("\ufeff")}
+    return Row("stdin", number, None if problem else values, problem)

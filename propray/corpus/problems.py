@@ -1,0 +1,74 @@
+"""What in gold would hurt training or flatter a score."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from propray.corpus.units import words
+from propray.records import Record, Span
+
+Splits = Mapping[str, Sequence[tuple[str, Record]]]
+"""By name, each split's records and where they stand."""
+
+
+def find_problems(splits: Splits) -> list[dict[str, Any]]:
+    """One entry for each kind, with its `count` and its first `place` and `example`."""
+    found: dict[str, dict[str, Any]] = {}
+    for what, place, example in _across_rows(splits):
+        found.setdefault(what, {"what": what, "count": 0, "place": place, "example": example})["count"] += 1
+    return list(found.values())
+
+
+def _across_rows(splits: Splits) -> Iterator[tuple[str, str, str]]:
+    texts: dict[str, tuple[str, str, Record]] = {}
+    documents: dict[str, tuple[str, str]] = {}
+    labels: dict[str, str] = {}
+    for split, rows in splits.items():
+        for place, record in rows:
+            yield from ((what, place, example) for what, example in _in_row(record))
+            for label in filter(None, (span.label for span in record.spans or ())):
+                if (first := labels.setdefault(label.strip().casefold(), label)) != label:
+                    yield "labels differ only in case or spacing", place, f"{label!r} and {first!r}"
+            if record.doc_id != record.id:
+                other, where = documents.setdefault(record.doc_id, (split, place))
+                if other != split:
+                    yield (
+                        f"a document of {other} is also in {split}",
+                        place,
+                        f"{record.doc_id!r}, as at {where}",
+                    )
+            other, where, twin = texts.setdefault(
+                " ".join(record.text.casefold().split()), (split, place, record)
+            )
+            if twin is not record and record.text.strip():
+                what = "a text comes twice"
+                if other != split:
+                    what = f"a text of {other} is also in {split}"
+                elif None not in (record.spans, twin.spans) and _marked(record) != _marked(twin):
+                    what = "a text comes twice, with different spans"
+                yield what, place, f"{record.text[:60]!r}, as at {where}"
+
+
+def _in_row(record: Record) -> Iterator[tuple[str, str]]:
+    text = record.text
+    if not text.strip():
+        yield "a text is blank", repr(text)
+    inside = {
+        position for start, end in (words(text) if record.spans else ()) for position in range(start + 1, end)
+    }
+    reaching: Span | None = None
+    for span in sorted(record.spans or (), key=lambda span: (span.start, span.end)):
+        own = text[span.start : span.end]
+        shown = repr(
+            f"{text[max(0, span.start - 15) : span.start]}[{own[:60]}]{text[span.end : span.end + 15]}"
+        )
+        if span.start in inside or span.end in inside:
+            yield "a span cuts a word", shown
+        if own != own.strip():
+            yield "a span has white space at its edge", shown
+        if reaching and span.start < reaching.end:
+            yield "spans overlap", f"{text[reaching.start : reaching.end][:60]!r} and {own[:60]!r}"
+        reaching = span if not reaching or span.end > reaching.end else reaching
+
+
+def _marked(record: Record) -> set[tuple[str, str | None]]:
+    return {(record.text[span.start : span.end].casefold(), span.label) for span in record.spans or ()}

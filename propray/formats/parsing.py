@@ -1,0 +1,76 @@
+"""From a part's raw rows to records."""
+
+import lzma
+import tarfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+
+import pyarrow as pa
+
+from propray import paths
+from propray.errors import DataError
+from propray.formats import archives, brat, conll, hub, jsonl, parquet, ptc, tables, texts, tools, workbooks
+from propray.formats.layout import Part
+from propray.formats.rows import NOT_UTF8, Row, to_record
+from propray.formats.tools.reading import Reading
+from propray.formats.tools.tokens import with_names
+from propray.paths import Place
+from propray.recipe.schema import Format, Source
+from propray.records import Record
+
+READERS: dict[Format, Callable[[Place, Source], Iterator[Row]]] = {
+    "jsonl": jsonl.read,
+    "parquet": parquet.read,
+    "arrow": parquet.read_arrow,
+    "csv": tables.read,
+    "xlsx": workbooks.read,
+    "conll": conll.read,
+    "brat": brat.read,
+    "text": texts.read,
+    "tar": archives.read,
+    "ptc": ptc.read,
+}
+
+
+def parsed(
+    part: Part, source: Source, *, labelled: bool, rows: Iterable[Row] | None = None
+) -> Iterator[tuple[Row, Record | str]]:
+    """Each of the part's rows with its record, or with the reason why it has none."""
+    return ((row, record) for row, _, record in readings(part, source, labelled=labelled, rows=rows))
+
+
+def readings(
+    part: Part, source: Source, *, labelled: bool, rows: Iterable[Row] | None = None
+) -> Iterator[tuple[Row, Reading, Record | str]]:
+    if rows is None and part.format == "datasets":
+        rows = hub.read(part.path, part.shard, source)
+    try:
+        for row in rows or READERS[part.format](paths.place(part.path), source):
+            yield row, *_parse(row, part, source, labelled)
+    except UnicodeDecodeError:
+        raise DataError(f"{part.path}: {NOT_UTF8}") from None
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError, pa.ArrowException) as error:
+        # Decompressors raise OSError too, but without a number.
+        if getattr(error, "errno", None):
+            raise DataError(f"{part.path} cannot be read: {error}.") from None
+        raise DataError(f"{part.path} is cut off or damaged ({error}). Copy or download it again.") from None
+
+
+def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Reading, Record | str]:
+    if row.values is None:
+        return Reading({}), str(row.problem)
+    number = row.item or row.line
+    name = part.name.removesuffix(".ann") if number is None else f"{part.name}:{number}"
+    values = row.values
+    if row.features and (labelled or source.text_column not in values):
+        values = with_names(values, row.features)
+    try:
+        try:
+            reading = tools.understand(values, source, labelled)
+        except (AttributeError, KeyError, TypeError):
+            raise DataError(
+                "the row looks like a labelling tool's, but is not as that tool writes it."
+            ) from None
+        return reading, to_record(reading.values, source, name, labelled=labelled, usual=reading.offsets)
+    except DataError as error:
+        return Reading({}), str(error)

@@ -1,0 +1,41 @@
+"""Between a tag per token and spans: IOB1, IOB2, BILOU, IOBES, and bare labels."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from propray.errors import DataError
+
+TAG = re.compile(r"O|([BIESLUM])(?:[-_](\S.*))?", re.IGNORECASE)
+
+
+def role_and_label(tag: str) -> tuple[str, str | None]:
+    """`B-PER` gives B and PER. A bare label counts as an I."""
+    match = TAG.fullmatch(tag)
+    return ((match[1] or "O").upper(), match[2]) if match else ("I", tag)
+
+
+def tagged(tokens: Sequence[str], tags: Sequence[str], text: str | None = None) -> dict[str, Any]:
+    """The `text` and its `spans`. Without a text, the tokens are joined by spaces.
+
+    An I that continues nothing starts a span, as in IOB1 and in seqeval.
+    """
+    if len(tokens) != len(tags):
+        raise DataError(f"there are {len(tokens)} tokens but {len(tags)} tags. Give one tag per token.")
+    text = " ".join(tokens) if text is None else text
+    spans: list[dict[str, Any]] = []
+    end, is_open = 0, False
+    for token, tag in zip(tokens, tags, strict=True):
+        start = text.find(token, end)
+        if start < 0:
+            raise DataError(
+                f"the token {token!r} is not in the text. Remove the text's column, or give spans."
+            )
+        end = start + len(token)
+        role, label = role_and_label(tag)
+        if role in "IMEL" and is_open and spans[-1]["label"] == label:
+            spans[-1]["end"] = end
+        elif role != "O":
+            spans.append({"start": start, "end": end, "label": label})
+        is_open = role in "BIM"
+    return {"text": text, "spans": spans}

@@ -1,0 +1,18 @@
+"""Rows as labelling tools and token data sets write them, in any container. A row's keys say which it is."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from propray.formats.rows import find_column
+from propray.formats.tools import doccano, label_studio, prodigy, tokens
+from propray.formats.tools.reading import Reading
+from propray.recipe.schema import Source
+
+_DIALECTS = (label_studio.read_task, label_studio.read_flat, prodigy.read, doccano.read, tokens.read)
+
+
+def understand(values: Mapping[str, Any], source: Source, labelled: bool) -> Reading:
+    """The row with a text and, if `labelled`, spans. Text that is only to be tagged keeps all its columns."""
+    if not labelled and find_column(values, source.text_column) is not None:
+        return Reading(values)
+    return next(filter(None, (read(dict(values), source) for read in _DIALECTS)), Reading(values))

@@ -1,0 +1,64 @@
+"""doccano's JSON Lines, whose offsets count UTF-16 units, as the browser does."""
+
+from typing import Any
+
+from propray.errors import DataError
+from propray.formats.offsets import UNTYPED
+from propray.formats.rows import find_column
+from propray.formats.tools.reading import Reading, listed
+from propray.recipe.schema import Source
+from propray.records import Record
+
+_KEYS = ("label", "entities", "labels", "annotations")
+
+
+def read(row: dict[str, Any], source: Source) -> Reading | None:
+    if find_column(row, "spans") or (find_column(row, "tokens") and not find_column(row, source.text_column)):
+        return None
+    columns = {
+        name: items
+        for key in _KEYS
+        if (name := find_column(row, key)) and (items := listed(row[name])) is not None
+    }
+    columns = {
+        name: items for name, items in columns.items() if all(isinstance(item, list | dict) for item in items)
+    }
+    if not columns:
+        return None
+    name = max(columns, key=lambda own: len(columns[own]))
+    spans = [_span(item) for item in columns[name]]
+    del row[name]
+    if not row.get("Comments"):
+        row.pop("Comments", None)
+    if isinstance(row.get("data"), str) and not find_column(row, source.text_column):
+        row[source.text_column] = row.pop("data")
+    notes = ("relations are not read",) if row.pop("relations", None) else ()
+    # Scripts write `entities` as well, with plain offsets under plain names.
+    own = name == "label" or any("start_offset" in item for item in columns[name] if isinstance(item, dict))
+    # Each annotator's file lists every text, also those that they never opened.
+    return Reading(
+        {**row, "spans": spans},
+        notes,
+        True,
+        "utf16" if own else "codepoints",
+        row.get("id"),
+        rank=(bool(spans),),
+    )
+
+
+def _span(item: Any) -> Any:
+    if isinstance(item, list):
+        return item
+    if isinstance(item.get("label"), int):
+        raise DataError(
+            'the labels are numbers. Export from doccano with their names, as "JSONL (Text label)".'
+        )
+    return {"start": item.get("start_offset"), "end": item.get("end_offset"), **item}
+
+
+def to_row(record: Record, extras: dict[str, Any], predicted: bool) -> dict[str, Any]:
+    def units(position: int) -> int:
+        return len(record.text[:position].encode("utf-16-le")) // 2
+
+    spans = [[units(span.start), units(span.end), span.label or UNTYPED] for span in record.spans or ()]
+    return {**extras, "text": record.text, **({} if record.spans is None else {"label": spans})}

@@ -1,0 +1,111 @@
+"""Label Studio's tasks, and its flat JSON-MIN and CSV exports with a row per annotation."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+from xml.sax.saxutils import quoteattr
+
+from propray.errors import DataError
+from propray.formats.offsets import UNTYPED
+from propray.formats.rows import find_column
+from propray.formats.tools.reading import Reading, listed
+from propray.recipe.schema import Source
+from propray.records import Record
+
+_SKIPPED = "the task was skipped or has no annotation, so it is not gold; predictions are not read"
+_BOOKKEEPING = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time")
+
+
+def read_task(task: dict[str, Any], source: Source) -> Reading | None:
+    if not isinstance(task.get("data"), dict) or find_column(task, source.text_column):
+        return None
+    values = {source.id_column: task.get("id"), **task["data"]}
+    texts = [name for name, value in task["data"].items() if isinstance(value, str)]
+    if source.text_column == "text" and len(texts) == 1:
+        values["text"] = values.pop(texts[0])
+    done = [
+        own
+        for own in task.get("annotations") or task.get("completions") or ()
+        if not own.get("was_cancelled")
+    ]
+    if source.annotator:
+        done = [own for own in done if source.annotator in _names(own.get("completed_by"))]
+    if not done:
+        return Reading(values, (_SKIPPED,))
+    done.sort(
+        key=lambda own: (
+            bool(own.get("ground_truth")),
+            str(own.get("updated_at") or own.get("created_at") or ""),
+        )
+    )
+    results = [[item.get("value", {}) for item in own.get("result") or ()] for own in done]
+    found = [_spans(result) for result in results]
+    notes = []
+    if len({frozenset((span["start"], span["end"], span["label"]) for span in spans) for spans in found}) > 1:
+        notes.append("annotators disagree, and the ground truth or else the latest is read; see --annotator")
+    if any("labels" not in value for value in results[-1]):
+        notes.append("relations, choices and other results that are not spans are not read")
+    return Reading({**values, "spans": found[-1]}, tuple(notes), by_hand=True)
+
+
+def read_flat(row: dict[str, Any], source: Source) -> Reading | None:
+    columns = {name: items for name, value in row.items() if _holds_regions(items := listed(value))}
+    if not columns and not ("annotation_id" in row and "annotator" in row):
+        return None
+    values = {name: value for name, value in row.items() if name not in (*columns, *_BOOKKEEPING)}
+    if not columns and row["annotation_id"] in (None, ""):
+        return Reading(values, (_SKIPPED,), task=row.get("id"))
+    spans = _spans(item for items in columns.values() for item in items or ())
+    who, when = str(row.get("annotator")), str(row.get("updated_at") or "")
+    return Reading({**values, "spans": spans}, by_hand=True, task=row.get("id"), annotator=who, rank=(when,))
+
+
+def _holds_regions(items: list[Any] | None) -> bool:
+    return bool(items and all(isinstance(item, dict) and {"start", "labels"} <= set(item) for item in items))
+
+
+def _spans(regions: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    spans = []
+    for region in regions:
+        if "startOffset" in region:
+            raise DataError("the spans are on HTML or a dialogue. Only those of a Text tag can be read.")
+        edges = {key: region.get(key) for key in ("start", "end", "text")}
+        spans += [
+            {**edges, "label": label} for label in (region["labels"] or [None] if "labels" in region else ())
+        ]
+    return spans
+
+
+def _names(person: Any) -> list[str]:
+    return [str(person.get(key)) for key in ("id", "email")] if isinstance(person, dict) else [str(person)]
+
+
+def to_row(record: Record, extras: dict[str, Any], predicted: bool) -> dict[str, Any]:
+    """A model's spans are predictions, which Label Studio shows but does not count as done."""
+    task: dict[str, Any] = {"data": {"text": record.text, **extras}}
+    if record.spans is not None:
+        result = [
+            {
+                "id": str(number),
+                "type": "labels",
+                "from_name": "label",
+                "to_name": "text",
+                "value": {
+                    "start": span.start,
+                    "end": span.end,
+                    "text": record.text[span.start : span.end],
+                    "labels": [span.label or UNTYPED],
+                },
+                **({} if span.score is None else {"score": span.score}),
+            }
+            for number, span in enumerate(record.spans)
+        ]
+        kind, about = ("predictions", {"model_version": "propray"}) if predicted else ("annotations", {})
+        task[kind] = [{**about, "result": result}]
+    return task
+
+
+def interface(labels: Iterable[str]) -> str:
+    """The labelling configuration that the tasks fit."""
+    tags = "".join(f"    <Label value={quoteattr(label)}/>\n" for label in labels)
+    text = '<Text name="text" value="$text"/>'
+    return f'<View>\n  <Labels name="label" toName="text">\n{tags}  </Labels>\n  {text}\n</View>\n'

@@ -1,0 +1,33 @@
+"""What a tool's row comes to."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from propray.recipe.schema import Offsets
+
+
+@dataclass(frozen=True)
+class Reading:
+    values: Mapping[str, Any]
+    notes: tuple[str, ...] = ()
+    by_hand: bool = False
+    """Whether spans were selected with a mouse, and so may have stray white space at their edges."""
+    offsets: Offsets = "codepoints"
+    """What the tool usually counts."""
+    task: Any = None
+    """Rows with the same task and text are several annotators' work on one text."""
+    annotator: str | None = None
+    rank: tuple[Any, ...] = ()
+    """Of such rows, the highest is read."""
+
+
+def listed(value: Any) -> list[Any] | None:
+    """A list, also from the JSON in a table's cell."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return None
+    return value if isinstance(value, list) else None

@@ -1,0 +1,49 @@
+"""A list of tokens beside a list of tags, as most entity sets on the hub have."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from propray.errors import DataError
+from propray.formats.rows import find_column
+from propray.formats.token_tags import tagged
+from propray.formats.tools.reading import Reading, listed
+from propray.recipe.schema import Source
+
+_TAGS = ("ner_tags", "tags", "labels", "ner", "ner_labels")
+
+
+def read(row: dict[str, Any], source: Source) -> Reading | None:
+    columns = (find_column(row, name) for name in (source.text_column, "tokens", "words"))
+    name = next((own for own in columns if own and listed(row[own]) is not None), None)
+    tokens = listed(row[name]) if name else None
+    # Some sets list entities as strings under `spans`, beside their tags.
+    spans = row.get("spans")
+    if name is None or tokens is None or not all(isinstance(token, str) for token in tokens):
+        return None
+    if spans is not None and not (isinstance(spans, list) and all(isinstance(item, str) for item in spans)):
+        return None
+    del row[name]
+    text = row.get(find_column(row, source.text_column) or "")
+    wanted = [str(source.tag_column)] if source.tag_column else _TAGS
+    column = next(filter(None, (find_column(row, own) for own in wanted)), None)
+    if column is None:
+        return Reading({source.text_column: " ".join(tokens), **row})
+    tags = listed(row.pop(column))
+    if tags is None or not all(isinstance(tag, str) for tag in tags):
+        raise DataError(f"{column} is not a list of names. Write tags such as B-PER, or store a ClassLabel.")
+    found = tagged(tokens, tags, text if isinstance(text, str) else None)
+    return Reading({**row, source.text_column: found["text"], "spans": found["spans"]})
+
+
+def with_names(value: Any, feature: Any, in_list: bool = False) -> Any:
+    """With the class numbers inside lists replaced by their names. `feature` is as `datasets` stores it."""
+    if isinstance(value, list):
+        inner = feature[0] if isinstance(feature, list) else feature and feature.get("feature", feature)
+        return [with_names(item, inner, True) for item in value]
+    if not isinstance(feature, Mapping):
+        return value
+    if isinstance(value, dict):
+        fields = feature.get("feature", feature)
+        return {name: with_names(item, fields.get(name), in_list) for name, item in value.items()}
+    names = feature.get("names") if in_list and feature.get("_type") == "ClassLabel" else None
+    return names[value] if names and isinstance(value, int) and 0 <= value < len(names) else value

@@ -1,0 +1,98 @@
+"""Excel workbooks. Every cell is read and written as text."""
+
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from propray.errors import DataError
+from propray.formats.notes import Notes
+from propray.formats.rows import Row
+from propray.formats.tables import (
+    LINES_ABOVE_HEADER,
+    column_names,
+    is_header,
+    no_header,
+    row_values,
+    to_cells,
+)
+from propray.paths import Place
+from propray.recipe.schema import Source
+from propray.records import Record
+
+_MOST_BYTES = 1_000_000_000
+_LONGEST_CELL = 32_767
+_MOST_ROWS = 1_048_575
+# XML cannot hold these, so Excel writes _x000D_ and the like.
+_UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+def read(path: Place, source: Source) -> Iterator[Row]:
+    import openpyxl
+
+    with path.open("rb") as file:
+        try:
+            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > _MOST_BYTES:
+                raise DataError(f"{path} unpacks to more than the limit of 1 GB. Save it as CSV.")
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        except (zipfile.BadZipFile, KeyError, SyntaxError):
+            raise DataError(
+                f"{path} is not an xlsx workbook, or has a password. Save it again as xlsx."
+            ) from None
+        sheet, header = _find_header(book, path, source)
+        rows = islice(enumerate(_texts(sheet), 1), header, None)
+        names = column_names(next(rows)[1], f"{path} row {header + 1}")
+        for number, cells in rows:
+            if any(cell.strip() for cell in cells):
+                yield Row(path, number, row_values(names + [""] * (len(cells) - len(names)), cells, source))
+
+
+def _find_header(book: Any, path: Place, source: Source) -> tuple[Any, int]:
+    if source.sheet and source.sheet not in book.sheetnames:
+        raise DataError(f"{path} has no sheet {source.sheet!r}, only {', '.join(book.sheetnames)}.")
+    found = {}
+    for sheet in [book[source.sheet]] if source.sheet else book.worksheets:
+        rows = enumerate(islice(_texts(sheet), LINES_ABOVE_HEADER))
+        if (header := next((number for number, cells in rows if is_header(cells, source)), None)) is not None:
+            found[sheet] = header
+    if len(found) > 1:
+        titles = ", ".join(sheet.title for sheet in found)
+        raise DataError(
+            f"{path}: the sheets {titles} all hold text. Name one with --sheet, or sheet in a recipe."
+        )
+    if not found:
+        raise no_header(path, source, " ".join(next(_texts(book.worksheets[0]), [])))
+    return found.popitem()
+
+
+def _texts(sheet: Any) -> Iterator[list[str]]:
+    from openpyxl.utils.escape import unescape
+
+    # Some programs state a size that is too small.
+    sheet.reset_dimensions()
+    for row in sheet.iter_rows(values_only=True):
+        yield ["" if cell is None else unescape(str(cell)) for cell in row]
+
+
+def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("records")
+    try:
+        for number, texts in enumerate(to_cells(records, losses)):
+            escaped = [_UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", text) for text in texts]
+            if number > _MOST_ROWS or max(map(len, escaped)) > _LONGEST_CELL:
+                raise DataError(
+                    f"{name} cannot hold the row {texts[0]!r}: a workbook has at most {_MOST_ROWS:,} rows, "
+                    f"and a cell {_LONGEST_CELL:,} characters. Write CSV or JSON Lines."
+                )
+            cells = [WriteOnlyCell(sheet, text or None) for text in escaped]
+            for cell in cells:
+                cell.data_type = "s" if cell.value else "n"
+            sheet.append(cells)
+    finally:
+        book.save(draft)

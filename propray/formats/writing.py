@@ -1,0 +1,106 @@
+"""Writes records in any format that people import from, and says what that format cannot hold."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from propray.errors import ConfigError, suggest
+from propray.formats import brat, conll, jsonl, parquet, tables, workbooks
+from propray.formats.notes import Notes
+from propray.formats.tools import doccano, label_studio, prodigy
+from propray.paths import Place
+from propray.records import Record
+
+ToRow = Callable[[Record, dict[str, Any], bool], dict[str, Any]]
+_SUFFIXES = {
+    **dict.fromkeys((".jsonl", ".jsonl.gz", ".ndjson"), "jsonl"),
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".conll", ".iob", ".bio"), "conll"),
+    ".json": "json",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+}
+SUFFIXES = tuple(_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Writer:
+    write: Callable[[Iterable[Record], Path, str, Notes], None]
+    """Takes the records, which it may walk twice, a draft, and the draft's final name."""
+    holds_columns: bool = True
+    holds_scores: bool = True
+    is_folder: bool = False
+
+
+def _for_tool(to_row: ToRow, dump: Any, reserved: Sequence[str], predicted: bool) -> Callable[..., None]:
+    def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
+        def rows() -> Iterator[dict[str, Any]]:
+            for record in records:
+                extras = {
+                    key: value for key, value in record.to_dict().items() if key not in ("text", "spans")
+                }
+                for key in set(reserved) & set(extras):
+                    extras[f"input_{key}"] = extras.pop(key)
+                    losses.add(
+                        f"the tool needs the name {key}, so that column is called input_{key}", record.id
+                    )
+                yield to_row(record, extras, predicted)
+
+        dump(rows(), draft, name)
+
+    return write
+
+
+def _plain(dump: Any) -> Callable[..., None]:
+    return lambda records, draft, name, _: dump((record.to_dict() for record in records), draft, name)
+
+
+def writers(predicted: bool = False) -> dict[str, Writer]:
+    """`predicted` marks the spans as a model's, for the tools that tell those from people's."""
+    tool = functools.partial(_for_tool, predicted=predicted)
+    return {
+        "jsonl": Writer(_plain(jsonl.write_lines)),
+        "json": Writer(_plain(jsonl.write_array)),
+        "parquet": Writer(parquet.write),
+        "csv": Writer(tables.write),
+        "xlsx": Writer(workbooks.write),
+        "conll": Writer(conll.write, holds_columns=False, holds_scores=False),
+        "label-studio": Writer(tool(label_studio.to_row, jsonl.write_array, ())),
+        "doccano": Writer(tool(doccano.to_row, jsonl.write_lines, ("label", "entities")), holds_scores=False),
+        "prodigy": Writer(tool(prodigy.to_row, jsonl.write_lines, ("answer", "tokens"))),
+        "brat": Writer(brat.write, holds_columns=False, holds_scores=False, is_folder=True),
+    }
+
+
+def format_for(output: Place, wanted: str | None = None) -> str:
+    if wanted and wanted not in writers():
+        raise ConfigError(f"Cannot write the format {wanted}. {suggest(wanted, writers())}")
+    found = wanted or next((own for end, own in _SUFFIXES.items() if output.name.lower().endswith(end)), None)
+    if found is None:
+        raise ConfigError(f"Cannot write {output}. End its name in {', '.join(_SUFFIXES)}, or give --to.")
+    return found
+
+
+def write_records(records: Iterable[Record], draft: Path, name: str, format: str, predicted: bool) -> Notes:
+    """`draft` is a file to write, or for brat an empty folder."""
+    writer, losses = writers(predicted)[format], Notes()
+    for record in () if writer.holds_columns and writer.holds_scores else records:
+        for key in () if writer.holds_columns else _extras(record):
+            losses.add(f"{format} cannot hold the column {key}", record.id)
+        if not writer.holds_scores and any(
+            span.score is not None or span.probs for span in record.spans or ()
+        ):
+            losses.add(f"{format} cannot hold the spans' scores", record.id)
+    writer.write(records, draft, name, losses)
+    return losses
+
+
+def _extras(record: Record) -> list[str]:
+    implied = {"id": record.id, "text": record.text, "doc_id": record.id, "offset": 0}
+    return [
+        key
+        for key, value in record.to_dict().items()
+        if key != "spans" and value not in (None, implied.get(key))
+    ]
