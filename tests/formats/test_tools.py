@@ -90,7 +90,7 @@ SAVED = {
     "mark": lambda text: "\ufeff" + text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "empty rows": lambda text: f"\n{text}\n\n",
-    "case": lambda text: text.replace("text", "Text", 1),
+    "case": lambda text: text.replace("text", "Text", 1).replace("annotation_id", "Annotation ID"),
     "title": lambda text: f"My labelled data\n\n{text}",
 }
 

@@ -1,5 +1,6 @@
 """Label Studio's tasks, and its flat JSON-MIN and CSV exports with a row per annotation."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 from xml.sax.saxutils import quoteattr
@@ -48,6 +49,10 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
 
 
 def read_flat(row: dict[str, Any], source: Source) -> Reading | None:
+    plain = {name: re.sub(r"[ -]", "_", name.strip().lower()) for name in row}
+    row = {
+        plain[name] if plain[name] in (*_BOOKKEEPING, "id") else name: value for name, value in row.items()
+    }
     columns = {name: items for name, value in row.items() if _holds_regions(items := listed(value))}
     if not columns and not ("annotation_id" in row and "annotator" in row):
         return None
