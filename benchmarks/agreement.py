@@ -22,7 +22,9 @@ def main() -> None:
     theirs = pipeline("token-classification", arguments.model, aggregation_strategy="first")(sentences)
     same = 0
     for record, entities in zip(records, theirs, strict=True):
-        ours = {(span.start, span.end, span.label) for span in record.spans or ()}
+        ours: set[tuple[int, int, str | None]] = {
+            (span.start, span.end, span.label) for span in record.spans or ()
+        }
         wanted = {(entity["start"], entity["end"], entity["entity_group"]) for entity in entities}
         same += ours == wanted
         for side, only in (("propray", ours - wanted), ("the pipeline", wanted - ours)):

@@ -23,10 +23,10 @@ def convert(source: Source, output: Place, to: str | None) -> dict[str, Any]:
     if not records:
         raise DataError(f"{source} holds no rows.")
     scores = [span.score for record in records for span in record.spans or ()]
-    predicted = bool(scores) and None not in scores
+    predicted = any(score is not None for score in scores)
     losses = save(records, output, format, predicted)
     if predicted and format in ("label-studio", "prodigy"):
-        losses.add("the spans have scores, so they are written as a model's, to be checked", records[0].id)
+        losses.add("spans have scores, so all are written as a model's, to be checked", records[0].id)
     return {
         "output": str(output),
         "format": format,

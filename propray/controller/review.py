@@ -15,6 +15,7 @@ from propray.formats import layout, parquet
 from propray.formats.offsets import UNTYPED
 from propray.formats.parsing import parsed
 from propray.formats.tools import label_studio
+from propray.inference.folder import own_model, read_description
 from propray.paths import Place, place
 from propray.recipe.schema import Source
 from propray.records import Record, from_table
@@ -31,7 +32,9 @@ def write_review(silver: Place, output: Place, tool: str, rows: int) -> dict[str
     interface = output.with_suffix(".xml") if tool == "label-studio" else None
     for path in filter(None, (output, interface)):
         check_new(path)
-    labels: set[str] = set()
+    # A rare label may be in no row that the model tagged, and people must still be able to mark it.
+    model = own_model(silver)
+    labels = set(read_description(model)["settings"]["labels"] if model else ())
 
     def weighed() -> Iterator[tuple[float, str, Record]]:
         for record in _records(silver):

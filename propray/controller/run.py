@@ -51,7 +51,9 @@ def open_log(plan: Plan, output: Place, sweep: str | None = None, **fields: Any)
         recipe=resolved_yaml(recipe),
         total=1 + method.iterations * (1 + (method.control is True)),
         part_of=sweep,
-        log_model=not sweep if recipe.tracking.model == "auto" else recipe.tracking.model,
+        log_model=not (sweep or method.trust_remote_code)
+        if recipe.tracking.model == "auto"
+        else recipe.tracking.model,
         register_as=recipe.tracking.register_as,
         **fields,
     )

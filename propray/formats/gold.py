@@ -1,12 +1,15 @@
 """Reads labelled files whole."""
 
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 from propray.errors import DataError
 from propray.formats.layout import parts
 from propray.formats.notes import Notes
+from propray.formats.offsets import SPAN_KEYS
 from propray.formats.parsing import readings
-from propray.formats.tools.reading import Reading
+from propray.formats.rows import find_column
+from propray.formats.tools.reading import Reading, listed
 from propray.recipe.schema import Source
 from propray.records import Record, Span
 
@@ -21,21 +24,29 @@ class Placed:
 def read_placed(source: Source, notes: Notes) -> list[Placed]:
     """The first bad row stops the read, and so does an id that comes twice."""
     tasks: dict[object, list[tuple[Placed, Reading]]] = {}
+    owners: dict[str, tuple[str, str]] = {}
     for part in parts(source):
         for row, reading, record in readings(part, source, labelled=True):
             if isinstance(record, str):
                 raise DataError(f"{row.place}: {record}")
-            for note in (*row.notes, *reading.notes):
+            for note in (*row.notes, *reading.notes, *_unread(reading)):
                 notes.add(note, row.place)
             if reading.by_hand or part.format == "brat":
                 record = _trimmed(record, row.place, notes)
             # doccano writes a file for each annotator.
-            who = reading.annotator or (
-                part.name.rpartition("/")[2].partition(".")[0] if reading.task else None
-            )
+            who = reading.annotator or PurePath(part.name).stem
+            if source.annotator and not reading.by_hand and record.spans is not None:
+                raise DataError(
+                    f"{row.place}: --annotator is for a labelling tool's export. Filter this file yourself."
+                )
             if source.annotator and reading.task is not None and who != source.annotator:
                 record = replace(record, spans=None)
             key = len(tasks) if reading.task is None else (str(reading.task), record.text)
+            # Each project of a tool numbers its tasks from 1.
+            file, text = owners.setdefault(record.id, (part.name, record.text))
+            if reading.by_hand and file != part.name and text != record.text:
+                own = "" if record.doc_id == record.id else record.doc_id
+                record = replace(record, id=f"{part.name}:{record.id}", doc_id=own)
             tasks.setdefault(key, []).append((Placed(row.place, record), reading))
     found = [_chosen(versions, notes) for versions in tasks.values()]
     places: dict[str, str] = {}
@@ -53,10 +64,18 @@ def read_placed(source: Source, notes: Notes) -> list[Placed]:
     return found
 
 
+def _unread(reading: Reading) -> list[str]:
+    spans = listed(reading.values.get(find_column(reading.values, "spans") or "")) or []
+    keys = {key for span in spans if isinstance(span, dict) for key in span if key.lower() not in SPAN_KEYS}
+    return [f"a span's {key} is not read" for key in sorted(keys)]
+
+
 def _chosen(versions: list[tuple[Placed, Reading]], notes: Notes) -> Placed:
     done = [version for version in versions if version[0].record.spans is not None] or versions
     if len({frozenset((s.start, s.end, s.label) for s in item.record.spans or ()) for item, _ in done}) > 1:
-        notes.add("annotators disagree, and the latest is read; see --annotator", done[0][0].place)
+        notes.add(
+            "annotators disagree, and the latest or else the last is read; see --annotator", done[0][0].place
+        )
     return max(reversed(done), key=lambda version: version[1].rank)[0]
 
 

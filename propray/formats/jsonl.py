@@ -33,17 +33,21 @@ def read(path: Place, source: Source) -> Iterator[Row]:
 
 
 def write_lines(rows: Iterable[Mapping[str, Any]], draft: Path, name: str) -> None:
-    """Write to `draft`, compressed if its final `name` says so."""
-    opener: Any = gzip.open if name.lower().endswith(".gz") else open
-    with opener(draft, "wt", encoding="utf-8") as file:
+    with _created(draft, name) as file:
         file.writelines(dumped(row) + "\n" for row in rows)
 
 
 def write_array(rows: Iterable[Mapping[str, Any]], draft: Path, name: str) -> None:
-    with draft.open("w", encoding="utf-8") as file:
+    with _created(draft, name) as file:
         file.write("[")
         file.writelines(",\n"[not number :] + dumped(row) for number, row in enumerate(rows))
         file.write("\n]\n")
+
+
+def _created(draft: Path, name: str) -> IO[str]:
+    """Compressed if its final `name` says so."""
+    opener: Any = gzip.open if name.lower().endswith(".gz") else open
+    return opener(draft, "wt", encoding="utf-8")
 
 
 def dumped(value: Any) -> str:

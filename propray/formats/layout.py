@@ -162,6 +162,8 @@ def _of_one_format(path: Place, files: list[Entry], wanted: Format | None) -> li
     examples = {format: file.path.name for file, format in found}
     if len(examples) > 1:
         raise DataError(f"{path} mixes formats: {', '.join(examples.values())}. {_REMEDY}")
+    if not wanted and found[0][1] == "text" and conll.matches(found[0][0].path):
+        return [(file, "conll") for file, _ in found]
     return found
 
 

@@ -13,7 +13,24 @@ from propray.records import Span
 
 UNTYPED = "_span"
 """Stands for no label, in formats whose spans must have one."""
-_LABEL_KEYS = ("label", "type", "entity_group", "entity", "tag")
+_LABEL_KEYS = ("label", "type", "entity_group", "entity", "entity_type", "category", "tag")
+SPAN_KEYS = {
+    *_LABEL_KEYS,
+    *[
+        "start",
+        "end",
+        "text",
+        "score",
+        "probs",
+        "id",
+        "user",
+        "start_offset",
+        "end_offset",
+        "token_start",
+        "token_end",
+    ],
+}
+"""Those that are read, or that say nothing more."""
 _SHAPE = 'Write spans as [{"start": 0, "end": 5, "label": "X"}]; the label is optional.'
 _COUNTINGS: dict[Offsets, str] = {
     "codepoints": "code points",

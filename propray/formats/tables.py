@@ -102,10 +102,15 @@ def _find_header(lines: list[str], path: Place, source: Source) -> tuple[int, st
     """The first line that names the text column, and the separator under which it does."""
     # A header of one column fits every separator, so the file's name decides.
     first = "\t" if ".tsv" in path.name.lower() else ""
+    found = []
     for index, line in enumerate(lines):
         for separator in first + _SEPARATORS:
-            if is_header(next(csv.reader([line], delimiter=separator), []), source):
-                return index, separator
+            cells = next(csv.reader([line], delimiter=separator), [])
+            if is_header(cells, source):
+                found.append((sum(map(bool, cells)) == 1 < len(cells), index, separator))
+    if found:
+        # A title that is just the word pads its row with empty cells.
+        return min(found, key=lambda item: item[:2])[1:]
     if _UNDECODED.search("".join(lines[:1])):
         raise DataError(f"{path}: {NOT_UTF8}")
     raise no_header(path, source, "".join(lines))

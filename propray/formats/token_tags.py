@@ -7,6 +7,7 @@ from typing import Any
 from propray.errors import DataError
 
 TAG = re.compile(r"O|([BIESLUM])(?:[-_](\S.*))?", re.IGNORECASE)
+_ODD = re.compile(r"-?\d+|[-_]|.+[-_][BI]")
 
 
 def role_and_label(tag: str) -> tuple[str, str | None]:
@@ -22,6 +23,8 @@ def tagged(tokens: Sequence[str], tags: Sequence[str], text: str | None = None) 
     """
     if len(tokens) != len(tags):
         raise DataError(f"there are {len(tokens)} tokens but {len(tags)} tags. Give one tag per token.")
+    if odd := next((tag for tag in tags if _ODD.fullmatch(tag) and not TAG.fullmatch(tag)), None):
+        raise DataError(f"{odd!r} is not a tag. Write the letter O outside spans, and B-PER or I-PER inside.")
     text = " ".join(tokens) if text is None else text
     spans: list[dict[str, Any]] = []
     end, is_open = 0, False

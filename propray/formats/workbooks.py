@@ -9,7 +9,7 @@ from typing import Any
 
 from propray.errors import DataError
 from propray.formats.notes import Notes
-from propray.formats.rows import Row
+from propray.formats.rows import Row, find_column
 from propray.formats.tables import (
     LINES_ABOVE_HEADER,
     column_names,
@@ -46,7 +46,10 @@ def read(path: Place, source: Source) -> Iterator[Row]:
         names = column_names(next(rows)[1], f"{path} row {header + 1}")
         for number, cells in rows:
             if any(cell.strip() for cell in cells):
-                yield Row(path, number, row_values(names + [""] * (len(cells) - len(names)), cells, source))
+                values = row_values(names + [""] * (len(cells) - len(names)), cells, source)
+                blank = not values[find_column(values, source.text_column) or next(iter(values))]
+                notes = ("the text's cell is empty, or a formula that was never computed",) * blank
+                yield Row(path, number, values, notes=notes)
 
 
 def _find_header(book: Any, path: Place, source: Source) -> tuple[Any, int]:
@@ -72,8 +75,11 @@ def _texts(sheet: Any) -> Iterator[list[str]]:
 
     # Some programs state a size that is too small.
     sheet.reset_dimensions()
-    for row in sheet.iter_rows(values_only=True):
-        yield ["" if cell is None else unescape(str(cell)) for cell in row]
+    try:
+        for row in sheet.iter_rows(values_only=True):
+            yield ["" if cell is None else unescape(str(cell)) for cell in row]
+    except (SyntaxError, zipfile.BadZipFile) as error:
+        raise OSError(f"in the sheet {sheet.title}: {error}") from None
 
 
 def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:

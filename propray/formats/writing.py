@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from propray.errors import ConfigError, suggest
-from propray.formats import brat, conll, jsonl, parquet, tables, workbooks
+from propray.formats import brat, conll_writing, jsonl, parquet, tables, workbooks
 from propray.formats.notes import Notes
 from propray.formats.tools import doccano, label_studio, prodigy
 from propray.paths import Place
@@ -46,6 +46,8 @@ def _for_tool(to_row: ToRow, dump: Any, reserved: Sequence[str], predicted: bool
                     losses.add(
                         f"the tool needs the name {key}, so that column is called input_{key}", record.id
                     )
+                if any(span.probs for span in record.spans or ()):
+                    losses.add("the tool does not use the spans' probs", record.id)
                 yield to_row(record, extras, predicted)
 
         dump(rows(), draft, name)
@@ -66,7 +68,7 @@ def writers(predicted: bool = False) -> dict[str, Writer]:
         "parquet": Writer(parquet.write),
         "csv": Writer(tables.write),
         "xlsx": Writer(workbooks.write),
-        "conll": Writer(conll.write, holds_columns=False, holds_scores=False),
+        "conll": Writer(conll_writing.write, holds_columns=False, holds_scores=False),
         "label-studio": Writer(tool(label_studio.to_row, jsonl.write_array, ())),
         "doccano": Writer(tool(doccano.to_row, jsonl.write_lines, ("label", "entities")), holds_scores=False),
         "prodigy": Writer(tool(prodigy.to_row, jsonl.write_lines, ("answer", "tokens"))),

@@ -18,6 +18,9 @@ def to_transformers(folder: Path, target: Path) -> list[str]:
     """Gives the ways in which the pipeline's spans will differ."""
     description = layout.read_description(folder)
     settings, encoder = description["settings"], folder / layout.ENCODER
+    target.mkdir()
+    if (folder / layout.CARD).is_file():
+        shutil.copy(folder / layout.CARD, target)
     if "classifier_tags" in description:
         shutil.copytree(encoder, target, dirs_exist_ok=True)
         return ["This is the given teacher, with its own names for the labels."]
@@ -47,8 +50,6 @@ def to_transformers(folder: Path, target: Path) -> list[str]:
         tokenizer = load_tokenizer(str(encoder))
         tokenizer.model_max_length = settings["max_tokens"]
         tokenizer.save_pretrained(target)
-    if (folder / layout.CARD).is_file():
-        shutil.copy(folder / layout.CARD, target)
     notes = [
         f'Use the pipeline with aggregation_strategy="first", a {settings["unit"]} at a time, and a '
         f"stride past {settings['max_tokens']} tokens. It picks each word's tag alone, so some spans differ."

@@ -330,7 +330,7 @@ class Tracking(Section):
     experiment: str = "propray"
     """MLflow's name for the experiment."""
     model: Auto | bool = "auto"
-    """Log the result as a model that MLflow can serve. `auto` is on, except in a sweep."""
+    """Log the result as a model to serve. `auto` is on, except in a sweep or with remote code."""
     register_as: str | None = None
     """Also register it under this name."""
 

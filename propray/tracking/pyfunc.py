@@ -5,6 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from propray.errors import ConfigError
 from propray.paths import Place, on_disk
 
 _NEEDED = "numpy pyarrow pydantic pytorch-crf regex rich ruamel.yaml safetensors sentencex torch transformers"
@@ -20,6 +21,10 @@ def save_pyfunc(model: Place, target: Path) -> None:
     fields += [Property("label", "string", required=False), Property("score", "double")]
     # MLflow warns that there is no input example, which it would load the model to try.
     with on_disk(model) as folder, warnings.catch_warnings(action="ignore"):
+        if any(folder.rglob("*.py")):
+            raise ConfigError(
+                f"{model} has Python code of its own, so it is not given to MLflow. Serve a student."
+            )
         pyfunc.save_model(
             str(target),
             loader_module=__name__,

@@ -102,7 +102,7 @@ def test_every_sample_reads_the_same_however_it_is_saved_or_names_the_cause(tmp_
     path.write_bytes(SAVED[way](SAMPLES[name]).encode())
     if way == "title" and not name.startswith(("table", "studio.csv")):
         with pytest.raises(DataError, match=r"line 1: .*(title|JSON|header)"):
-            read(path, format="conll" if name.endswith(".txt") else None)
+            read(path)
     else:
         assert read(path)[0] == WANTED
 
@@ -227,7 +227,7 @@ def test_conll_documents_numbered_tokens_and_two_columns_of_tags(tmp_path):
         "-DOCSTART-\n\n1\tLima\tB-LOC\tB-CITY\n\n1\tUp\tO\tO\n-DOCSTART-\n1\tNo\tO\tO\n"
     )
     found, notes = read(tmp_path / "a.conll")
-    assert found[0] == ("Lima", [("Lima", "CITY")]) and "column 4 is read" in notes
+    assert found[0] == ("Lima", [("Lima", "CITY")]) and "columns 2 and 4 are read" in notes
     assert read(tmp_path / "a.conll", tag_column=3)[0][0] == ("Lima", [("Lima", "LOC")])
     records = [item.record for item in read_placed(Source(path=str(tmp_path)), Notes())]
     assert records[0].doc_id == records[1].doc_id != records[2].doc_id and records[1].offset == 5
@@ -237,3 +237,44 @@ def test_wnut_has_its_published_counts(real_data):
     for name, counts in {"wnut17train.conll": (3394, 1975), "emerging.dev.conll": (1009, 836)}.items():
         found, notes = read(real_data / "wnut17" / name)
         assert (len(found), sum(len(spans) for _, spans in found)) == counts and not notes
+
+
+FLAT_ROW = {"text": "Ana", "annotation_id": 1, "annotator": 1}
+LIMA = [("Ana flew", [("Ana", "PER")]), ("To Lima", [("Lima", "LOC")])]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "wanted"),
+    [
+        ("a.conll", "s1 0 Ana B-PER\ns1 1 flew O\n\ns2 0 To O\ns2 1 Lima B-LOC\n", LIMA),
+        ("a.conll", "s1 Ana B-PER\ns1 flew O\ns2 To O\ns2 Lima B-LOC\n", LIMA),
+        ("a.tsv", "Text\tLabel\nAna\tPER\nflew\tO\n\n#\tsite\tdate\nTo\tO\nLima\tLOC\n\n", LIMA),
+        ("a.conll", '",",O\n"""",O\nAna,B-PER\n', [(', " Ana', [("Ana", "PER")])]),
+        ("a.csv", 'Text,,\nid,text,spans\n1,Ana,"[[0,3]]"\n', [("Ana", [("Ana", None)])]),
+        ("a.csv", 'Text,Spans,Answer\nAna,"[[0,3]]",Reject\n', [("Ana", None)]),
+        (
+            "a.jsonl",
+            lines({"text": "Ana", "_input_hash": 1, "answer": "accept", "_view_id": "choice"}),
+            [("Ana", None)],
+        ),
+        ("a.jsonl", lines({"text": "Ana", "_input_hash": 1, "spans": [[0, 3]]}), [("Ana", None)]),
+        ("a.jsonl", lines({"data": {"text": "Ana", "spans": [[0, 3]]}, "annotations": []}), [("Ana", None)]),
+        ("a.conll", "Ana B-PER\n\nRuiz I-PER\n\n", "an empty row follows every token"),
+        ("a.jsonl", lines({"tokens": ["Ana", "flew"], "tags": ["B-PER", "0"]}), "'0' is not a tag"),
+        ("a.jsonl", lines({**FLAT_ROW, "label": "[{'start': 0"}), "not valid JSON"),
+        ("a.jsonl", lines({**FLAT_ROW, "kind": [{"start": 0, "end": 3, "taxonomy": []}]}), "Labels tag"),
+    ],
+)
+def test_look_alikes_are_read_rightly_or_refused(tmp_path, name, text, wanted):
+    (tmp_path / name).write_text(text)
+    if isinstance(wanted, str):
+        with pytest.raises(DataError, match=wanted):
+            read(tmp_path / name)
+    else:
+        assert read(tmp_path / name)[0] == wanted
+
+
+def test_two_projects_may_both_number_their_tasks_from_one(tmp_path):
+    for name in ("Ana", "Lima"):
+        (tmp_path / f"{name}.jsonl").write_text(lines({"id": 1, "text": name, "label": []}))
+    assert read(tmp_path)[0] == [("Ana", []), ("Lima", [])]

@@ -26,13 +26,17 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
     if not columns:
         return None
     name = max(columns, key=lambda own: len(columns[own]))
-    spans = [_span(item) for item in columns[name]]
+    # Older exports name the annotator in each span.
+    users = [str(item.get("user")) if isinstance(item, dict) else "None" for item in columns[name]]
+    user = source.annotator if source.annotator and set(users) - {"None"} else next(reversed(users), None)
+    spans = [_span(item) for item, own in zip(columns[name], users, strict=True) if own == user]
     del row[name]
     if not row.get("Comments"):
         row.pop("Comments", None)
     if isinstance(row.get("data"), str) and not find_column(row, source.text_column):
         row[source.text_column] = row.pop("data")
-    notes = ("relations are not read",) if row.pop("relations", None) else ()
+    notes: tuple[str, ...] = ("relations are not read",) if row.pop("relations", None) else ()
+    notes += ("of several annotators, one is read; see --annotator",) * (len(set(users)) > 1)
     # Scripts write `entities` as well, with plain offsets under plain names.
     own = name == "label" or any("start_offset" in item for item in columns[name] if isinstance(item, dict))
     # Each annotator's file lists every text, also those that they never opened.
@@ -42,7 +46,8 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
         True,
         "utf16" if own else "codepoints",
         row.get("id"),
-        rank=(bool(spans),),
+        annotator=user if user in users and user != "None" else None,
+        rank=("found" * bool(spans),),
     )
 
 

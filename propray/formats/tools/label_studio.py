@@ -13,6 +13,7 @@ from propray.recipe.schema import Source
 from propray.records import Record
 
 _SKIPPED = "the task was skipped or has no annotation, so it is not gold; predictions are not read"
+_LIKE_REGIONS = re.compile(r"""\s*\[\s*\{.*["']start["']""", re.DOTALL)
 _BOOKKEEPING = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time")
 
 
@@ -20,6 +21,7 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
     if not isinstance(task.get("data"), dict) or find_column(task, source.text_column):
         return None
     values = {source.id_column: task.get("id"), **task["data"]}
+    values = _without_spans(values)
     texts = [name for name, value in task["data"].items() if isinstance(value, str)]
     if source.text_column == "text" and len(texts) == 1:
         values["text"] = values.pop(texts[0])
@@ -43,8 +45,8 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
     notes = []
     if len({frozenset((span["start"], span["end"], span["label"]) for span in spans) for spans in found}) > 1:
         notes.append("annotators disagree, and the ground truth or else the latest is read; see --annotator")
-    if any("labels" not in value for value in results[-1]):
-        notes.append("relations, choices and other results that are not spans are not read")
+    if task.get("meta") or any("labels" not in value for value in results[-1]):
+        notes.append("meta, relations, choices and other results that are not spans are not read")
     return Reading({**values, "spans": found[-1]}, tuple(notes), by_hand=True)
 
 
@@ -56,23 +58,40 @@ def read_flat(row: dict[str, Any], source: Source) -> Reading | None:
     columns = {name: items for name, value in row.items() if _holds_regions(items := listed(value))}
     if not columns and not ("annotation_id" in row and "annotator" in row):
         return None
-    values = {name: value for name, value in row.items() if name not in (*columns, *_BOOKKEEPING)}
+    for name, value in row.items():
+        if (
+            name not in columns
+            and isinstance(value, str)
+            and _LIKE_REGIONS.match(value)
+            and not listed(value)
+        ):
+            raise DataError(f"the cell {name} is not valid JSON: {value[:60]!r}. Export it again.")
+    values = _without_spans(
+        {name: value for name, value in row.items() if name not in (*columns, *_BOOKKEEPING)}
+    )
     if not columns and row["annotation_id"] in (None, ""):
         return Reading(values, (_SKIPPED,), task=row.get("id"))
     spans = _spans(item for items in columns.values() for item in items or ())
+    notes = () if columns else ("an annotation without spans is read as nothing found",)
     who, when = str(row.get("annotator")), str(row.get("updated_at") or "")
-    return Reading({**values, "spans": spans}, by_hand=True, task=row.get("id"), annotator=who, rank=(when,))
+    return Reading({**values, "spans": spans}, notes, True, task=row.get("id"), annotator=who, rank=(when,))
+
+
+def _without_spans(data: dict[str, Any]) -> dict[str, Any]:
+    """Spans that came in with the task's data are nobody's work in this project."""
+    return {"input_spans" if name.strip().lower() == "spans" else name: value for name, value in data.items()}
 
 
 def _holds_regions(items: list[Any] | None) -> bool:
-    return bool(items and all(isinstance(item, dict) and {"start", "labels"} <= set(item) for item in items))
+    regions = (item for item in items or () if isinstance(item, dict) and "start" in item)
+    return any("labels" in region or "taxonomy" in region for region in regions)
 
 
 def _spans(regions: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     spans = []
     for region in regions:
-        if "startOffset" in region:
-            raise DataError("the spans are on HTML or a dialogue. Only those of a Text tag can be read.")
+        if "startOffset" in region or ("taxonomy" in region and "start" in region):
+            raise DataError("only the spans of a Labels tag on a Text tag can be read, and these are not.")
         edges = {key: region.get(key) for key in ("start", "end", "text")}
         spans += [
             {**edges, "label": label} for label in (region["labels"] or [None] if "labels" in region else ())

@@ -7,31 +7,34 @@ from propray.formats.tools.reading import Reading
 from propray.recipe.schema import Source
 from propray.records import Record
 
+_KEYS = ("answer", "spans", "tokens")
+# In other interfaces, a task without spans does not say that the text has none.
+_SPAN_VIEWS = (None, "ner_manual", "spans_manual", "blocks", "review", "relations")
+
 
 def read(row: dict[str, Any], source: Source) -> Reading | None:
-    if row.get("answer") not in ("accept", "reject", "ignore") or not {"spans", "_input_hash"} & set(row):
-        return None
-    values = {
-        name: value
-        for name, value in row.items()
-        if name[:1] != "_" and name not in ("tokens", "answer", "spans")
+    own = {
+        key: value for name, value in row.items() if (key := name.strip().lower()) in _KEYS or key[:1] == "_"
     }
+    answer = str(own.get("answer")).lower()
+    answered = "answer" in own and answer in ("accept", "reject", "ignore", "none")
+    if "_input_hash" not in own and not (answered and "spans" in own):
+        return None
+    values = {name: value for name, value in row.items() if name.strip().lower() not in own}
     notes: tuple[str, ...] = ()
-    if row["answer"] != "accept":
-        notes = ("the task was rejected or ignored, so it is not gold",)
-    elif row.get("_is_binary") or row.get("_view_id") == "ner":
-        notes = ("a yes to one span says nothing of the rest of the text, so the task is not gold",)
+    if answer != "accept":
+        notes = ("the task was rejected, ignored or never answered, so it is not gold",)
+    elif str(own.get("_is_binary")).lower() == "true" or own.get("_view_id") not in _SPAN_VIEWS:
+        notes = ("the task did not ask for all the spans of its text, so it is not gold",)
     else:
-        values["spans"] = row.get("spans") or []
-    who = str(row.get("_annotator_id") or row.get("_session_id"))
-    return Reading(
-        values, notes, True, task=row.get("_input_hash"), annotator=who, rank=(row.get("_timestamp") or 0,)
-    )
+        values["spans"] = own.get("spans") or []
+    who, when = str(own.get("_annotator_id") or own.get("_session_id")), str(own.get("_timestamp") or "")
+    return Reading(values, notes, True, task=own.get("_input_hash"), annotator=who, rank=(when.zfill(30),))
 
 
 def to_row(record: Record, extras: dict[str, Any], predicted: bool) -> dict[str, Any]:
     row = {**extras, "text": record.text}
     if record.spans is not None:
         row["spans"] = [{**span.to_dict(), "label": span.label or UNTYPED} for span in record.spans]
-        row.update({} if predicted else {"answer": "accept"})
+        row.update({"answer": None if predicted else "accept"})
     return row

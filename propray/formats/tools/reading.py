@@ -19,7 +19,7 @@ class Reading:
     task: Any = None
     """Rows with the same task and text are several annotators' work on one text."""
     annotator: str | None = None
-    rank: tuple[Any, ...] = ()
+    rank: tuple[str, ...] = ()
     """Of such rows, the highest is read."""
 
 

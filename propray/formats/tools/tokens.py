@@ -26,6 +26,8 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
     text = row.get(find_column(row, source.text_column) or "")
     wanted = [str(source.tag_column)] if source.tag_column else _TAGS
     column = next(filter(None, (find_column(row, own) for own in wanted)), None)
+    if column is None and source.tag_column:
+        raise DataError(f"there is no tag column {source.tag_column!r}, only {', '.join(map(repr, row))}.")
     if column is None:
         return Reading({source.text_column: " ".join(tokens), **row})
     tags = listed(row.pop(column))

@@ -1,0 +1,49 @@
+"""Writes CoNLL."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from propray.formats.conll import DOCUMENT
+from propray.formats.notes import Notes
+from propray.formats.offsets import UNTYPED
+from propray.records import Record, Span
+
+
+def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
+    """In IOB2. Tokens are what white space and the spans' edges set apart."""
+    document = None
+    with draft.open("w", encoding="utf-8", newline="\n") as file:
+        for record in records:
+            if record.spans is None or not record.text.strip() or DOCUMENT.search(record.text):
+                losses.add(
+                    "CoNLL cannot hold a row that is blank, not annotated or a document marker", record.id
+                )
+                continue
+            if document not in (None, record.doc_id) or record.doc_id != record.id:
+                file.write("-DOCSTART-\tO\n\n" * (document != record.doc_id))
+                document = record.doc_id
+            pairs = list(_tokens(record, _apart(record, losses)))
+            if " ".join(token for token, _ in pairs) != record.text:
+                losses.add("CoNLL puts exactly one space between tokens, so the spacing changes", record.id)
+            file.write("".join(f"{token}\t{tag}\n" for token, tag in pairs) + "\n")
+
+
+def _apart(record: Record, losses: Notes) -> list[Span]:
+    kept: list[Span] = []
+    for span in sorted(record.spans or (), key=lambda span: span.start - span.end):
+        if not record.text[span.start : span.end].strip():
+            losses.add("CoNLL cannot hold a span of white space", record.id)
+        elif any(span.start < other.end and other.start < span.end for other in kept):
+            losses.add("CoNLL cannot hold overlapping spans, so the longer one is kept", record.id)
+        else:
+            kept.append(span)
+    return sorted(kept, key=lambda span: span.start)
+
+
+def _tokens(record: Record, spans: Sequence[Span]) -> Iterator[tuple[str, str]]:
+    edges = [0, *(edge for span in spans for edge in (span.start, span.end)), len(record.text)]
+    for number, (start, end) in enumerate(pairwise(edges)):
+        label = " ".join((spans[number // 2].label or UNTYPED).split()) if number % 2 else None
+        for index, token in enumerate(record.text[start:end].split()):
+            yield token, f"{'I' if index else 'B'}-{label}" if label else "O"
