@@ -53,7 +53,11 @@ def test_a_resumed_run_is_one_finished_parent_with_a_child_per_model(run, monkey
         < student.data.metrics["train/examples_per_second"]
     )
     assert (parent.data.params["method.ratio"], parent.data.metrics["test/f1"]) == ("1:2", result.test["f1"])
-    assert {file.path for file in client.list_artifacts(parent.info.run_id)} == {"recipe.yaml", "result.json"}
+    assert {file.path for file in client.list_artifacts(parent.info.run_id)} == {
+        "recipe.yaml",
+        "result.json",
+        "model",
+    }
 
 
 def test_a_server_that_goes_down_mid_run_only_warns_and_is_caught_up(run, tmp_path, capsys, monkeypatch):

@@ -39,7 +39,7 @@ def test_a_killed_run_resumes_to_the_weights_of_a_clean_one(toy_recipe, run, tmp
     for ours, theirs in zip(resumed.iterations, clean.iterations, strict=True):
         assert toy.same_weights(ours["model"], theirs["model"])
         assert ours["training"]["drawn"] == theirs["training"]["drawn"]
-    events, _ = read_events(tmp_path / state["models"][1]["events"])
+    events, _ = read_events(tmp_path / state["models"]["student-1"]["events"])
     assert [event["step"] for event in events if "train/loss" in event["metrics"]] == [10, 20, 30, 40, 50, 60]
 
 
