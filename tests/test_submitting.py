@@ -58,3 +58,13 @@ def test_an_address_where_nothing_answers_is_refused_with_the_fix(command, toy_r
 )
 def test_a_wrong_inner_command_is_refused(command, words):
     assert command("submit", "--address", "http://127.0.0.1:1", "--", *words)[0] == 2
+
+
+def test_a_packed_sweep_runs_from_s3_alone(toy_recipe, s3, command, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    overrides = {"store": str(s3), "train.steps": 2, "method.iterations": 1, "method.student_steps": "same"}
+    job = submitting.recipe_job(str(toy_recipe), overrides, {"method.ratio": ["1:1", "1:4"]}, None, False)
+    (tmp_path / "recipe.yaml").write_text(job.files["recipe.yaml"])
+    code, out, _ = command(*job.arguments)
+    assert code == 0 and f"Report: {job.output}/report.html" in out and (job.output / "report.html").is_file()
+    assert "Freed 0.0 MB" in command("clean", "--store", s3, "--keep-days=0")[1]

@@ -1,6 +1,7 @@
 """Trains with Ray Train and tags with Ray Data. Ray is imported only after the session has set it up."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -129,7 +130,9 @@ class RayBackend:
             cause = getattr(error, "cause", None) or getattr(error, "_base_exc", error)
             if own := cause if isinstance(cause, ProprayError) else full_disk(error):
                 raise own from None
-        last_line = (str(errors[-1]).strip().splitlines() or [type(errors[-1]).__name__])[-1]
+        lines = str(errors[-1]).strip().splitlines() or [type(errors[-1]).__name__]
+        # Ray Data ends a traceback with advice of its own.
+        last_line = next((line for line in lines if re.match(r"[\w.]+Error: ", line)), lines[-1])
         return ProprayError(
             f"{what} failed on Ray: {last_line}\nSee {self._session.log}. Running again resumes."
         )

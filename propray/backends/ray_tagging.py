@@ -24,15 +24,16 @@ def tag_on_actors(job: TagJob, shards: Sequence[Shard], crew: Crew) -> Iterator[
     """Only shard numbers pass through Ray Data. Actors read and commit the rows themselves."""
     import ray
     from ray.data import ActorPoolStrategy
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     workers = min(crew.workers, len(shards))
     # Several shards to a call let an actor overlap them; many calls to a worker let all end together.
     size = max(1, min(_MOST_SHARDS_PER_CALL, len(shards) // (workers * _CALLS_PER_WORKER)))
     calls = [range(first, min(first + size, len(shards))) for first in range(0, len(shards), size)]
     rows_each = sum(len(shard.rows) for shard in shards) // workers
-    beside_driver = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-    ledger: Any = ray.remote(Ledger).options(num_cpus=0, scheduling_strategy=beside_driver).remote()
+    # It must outlive every worker node, and a soft affinity would let Ray move it to one.
+    beside_driver = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    pinned: Any = ray.remote(num_cpus=0, label_selector=beside_driver)(Ledger)
+    ledger = pinned.remote()
     try:
         with work_items(len(calls)) as items:
             tagged = items.map_batches(
