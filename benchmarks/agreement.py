@@ -4,6 +4,7 @@ python benchmarks/agreement.py data/ptc/dev-articles
 """
 
 import argparse
+from typing import Any
 
 from material import real_sentences
 from transformers import pipeline
@@ -19,17 +20,15 @@ def main() -> None:
     arguments = parser.parse_args()
     sentences = real_sentences(arguments.text, arguments.sentences)
     records = propray.load(arguments.model, precision="fp32").predict(sentences)
-    theirs = pipeline("token-classification", arguments.model, aggregation_strategy="first")(sentences)
+    theirs: Any = pipeline("token-classification", arguments.model, aggregation_strategy="first")(sentences)
     same = 0
     for record, entities in zip(records, theirs, strict=True):
-        ours: set[tuple[int, int, str | None]] = {
-            (span.start, span.end, span.label) for span in record.spans or ()
-        }
+        ours = {(span.start, span.end, span.label) for span in record.spans or ()}
         wanted = {(entity["start"], entity["end"], entity["entity_group"]) for entity in entities}
         same += ours == wanted
-        for side, only in (("propray", ours - wanted), ("the pipeline", wanted - ours)):
-            for start, end, label in sorted(only):
-                print(f"Only {side}: {label} {record.text[start:end]!r} in {record.text!r}")
+        for start, end, label in sorted(ours ^ wanted):
+            side = "propray" if (start, end, label) in ours else "the pipeline"
+            print(f"Only {side}: {label} {record.text[start:end]!r} in {record.text!r}")
     print(f"{same} of {len(sentences)} sentences agree. The pipeline finds {sum(map(len, theirs))} entities.")
 
 

@@ -52,7 +52,7 @@ def main() -> None:
     parser.add_argument("--tokenizer", default="FacebookAI/roberta-large", help="a hub name or a folder")
     parser.add_argument("--peak", type=float, help="the card's dense bf16 TFLOP/s. Default: measured")
     parser.add_argument("--sentences", type=int, default=200_000)
-    parser.add_argument("--budgets", type=int, nargs="+", default=[16_384, 32_768, 65_536])
+    parser.add_argument("--budgets", type=int, nargs="*", default=[16_384, 32_768, 65_536])
     arguments = parser.parse_args()
     device, precision = default_device(), best_precision()
     sentences, tokenizer = (
