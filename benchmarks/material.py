@@ -15,8 +15,8 @@ import propray
 from propray import formats
 from propray.api import source_of
 from propray.corpus.units import cut
-from propray.inference.model import save_model
 from propray.inference.shards import read_totals
+from propray.inference.single import save_model
 from propray.tasks import TASKS
 
 CORES = len(os.sched_getaffinity(0))

@@ -4,12 +4,15 @@ import json
 from collections.abc import Iterator
 from typing import Literal, get_args, get_origin
 
-from propray.recipe.schema import Recipe, Section, Source
+from propray.recipe.data import Source
+from propray.recipe.method import Phase, Round
+from propray.recipe.schema import Recipe
+from propray.recipe.values import Section
 
 INTRODUCTION = """\
 # Recipe keys
 
-Generated from `propray/recipe/schema.py` by `make keys`. [Recipes](recipes.md) says how the keys work
+Generated from `propray/recipe/` by `make keys`. [Recipes](recipes.md) says how the keys work
 together. Defaults may improve between releases; the `recipe.yaml` in a run's output pins them all.
 """
 
@@ -39,4 +42,6 @@ def tables(section: type[Section], title: str, prefix: str) -> Iterator[str]:
 
 if __name__ == "__main__":
     print(INTRODUCTION, *tables(Recipe, "Top level", ""), "", sep="\n")
-    print(*tables(Source, "Under data.train, data.dev, data.test and data.pool", ""), sep="\n")
+    print(*tables(Source, "Under data.train, in_language, dev, test and pool", ""), "", sep="\n")
+    print(*tables(Round, "In each of method.rounds", ""), "", sep="\n")
+    print(*tables(Phase, "In each of method.phases", ""), sep="\n")

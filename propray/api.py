@@ -18,11 +18,15 @@ from propray.controller.plan import make_plan, needs_of, warnings_of
 from propray.controller.result import Result, check_output, check_sweep_output
 from propray.controller.tagging.output import work_folder
 from propray.errors import ConfigError, DataError, suggest
-from propray.inference.folder import find_model, is_classifier
-from propray.paths import Place, check_bucket, copy_tree, on_disk, place
+from propray.formats.labels import respelt, settled
+from propray.inference.chaining import write_chain
+from propray.inference.folder import copy_model, find_model, is_classifier
+from propray.paths import Place, check_bucket, copy_tree, place
 from propray.recipe.cells import cells_of
+from propray.recipe.data import Data, Source
+from propray.recipe.learning import Tag
 from propray.recipe.loading import load_recipe
-from propray.recipe.schema import Data, Recipe, Source, Tag
+from propray.recipe.schema import Recipe
 from propray.records import Record
 from propray.store.drivers import driving
 from propray.tracking.pyfunc import save_pyfunc
@@ -101,27 +105,41 @@ def report(folder: PathLike | Place) -> dict[str, Any]:
 
 
 def load(
-    folder: PathLike, *, precision: str = "auto", device: str | None = None, trust_remote_code: bool = False
+    folder: PathLike | Sequence[PathLike],
+    *,
+    precision: str = "auto",
+    device: str | None = None,
+    trust_remote_code: bool = False,
 ) -> "Model":
-    """Load a saved model, the one in a run's output, or a token classifier. It needs no Ray or store."""
-    with _model_folder(os.fspath(folder), trust_remote_code) as (found, _):
+    """Load a saved model, the one in a run's output, or a transformers classifier. A list is chained.
+
+    It needs no Ray or store.
+    """
+    with _model_folder(folder, trust_remote_code) as (found, _):
         from propray.inference.model import Model
 
         return Model(found, precision, device, trusted=trust_remote_code)
 
 
-def export_model(model: PathLike, output: Path, to: str) -> dict[str, Any]:
-    kinds, folder = ("transformers", "mlflow"), find_model(os.fspath(model))
+def export_model(models: Sequence[PathLike], output: Path, to: str) -> dict[str, Any]:
+    kinds = ("transformers", "mlflow", "propray")
     if to not in kinds:
         raise ConfigError(f"Cannot export to {to}. {suggest(to, kinds)}")
+    if len(models) == 1:
+        find_model(os.fspath(models[0]))
     check_new(output)
-    with tempfile.TemporaryDirectory(prefix="propray-") as scratch, on_disk(folder) as copy:
-        draft = Path(scratch, "model")
+    with (
+        tempfile.TemporaryDirectory(prefix="propray-") as scratch,
+        _model_folder(models, False) as (folder, _),
+    ):
+        draft, copy = Path(scratch, "model"), Path(scratch, "data", "model")
+        copy_model(folder, draft if to == "propray" else copy)
+        notes = []
         if to == "mlflow":
             tracking.set_defaults()
             save_pyfunc(copy, draft)
             notes = [f"Serve it with: mlflow models serve --env-manager local -m {shlex.quote(str(output))}"]
-        else:
+        elif to == "transformers":
             from propray.inference.exporting import to_transformers
 
             notes = to_transformers(copy, draft)
@@ -133,7 +151,7 @@ def tag(
     input: PathLike,
     output: PathLike,
     *,
-    model: PathLike,
+    model: PathLike | Sequence[PathLike],
     workers: int | None = None,
     cpus: int | None = None,
     gpus: float | None = None,
@@ -145,12 +163,14 @@ def tag(
     config: str | None = None,
     split: str = "train",
     sheet: str | None = None,
+    lang: str | None = None,
     max_rejected: float = 0.05,
     trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Tag every row of `input` into a folder of Parquet shards, or into one file. Calling it again resumes.
 
-    Returns the totals: `rows`, `rejected`, `spans`, the share of text `marked`, and the `precision` used.
+    Several models run in turn. Returns the totals: `rows`, `rejected`, `spans`, the share of text `marked`,
+    the counts of `labels`, the rows that were `unrouted` for their language, and the `precision` used.
     """
     source = source_of(
         input,
@@ -160,6 +180,7 @@ def tag(
         config=config,
         split=split,
         sheet=sheet,
+        lang=lang,
     )
     asked = {"workers": workers, "cpus": cpus, "gpus": gpus}
     settings = _checked(Tag, precision=precision, **{key: n for key, n in asked.items() if n is not None})
@@ -170,7 +191,7 @@ def tag(
     from propray.backends import open_backend
     from propray.controller.tagging.corpus import Request, tag_corpus
 
-    with _model_folder(os.fspath(model), trust_remote_code) as (folder, imported):
+    with _model_folder(model, trust_remote_code) as (folder, imported):
         wish = Wish.of(settings, "--")
         request = Request(
             source, place(output), folder, settings.precision, wish, max_rejected, trust_remote_code, imported
@@ -183,50 +204,82 @@ def evaluate(
     predicted: PathLike | Iterable[Record],
     gold: PathLike | Iterable[Record],
     *,
-    metric: str = "overlap",
+    metric: str | None = None,
+    positive: str | None = None,
     format: str | None = None,
     text_column: str = "text",
     id_column: str = "id",
     offsets: str | None = None,
     **reading: Any,
 ) -> dict[str, Any]:
-    """Score predictions. The keyword arguments after `metric` are the gold's source keys, as in a recipe.
+    """Score predictions. The keyword arguments after `positive` are the gold's source keys, as in a recipe.
 
-    Returns `precision`, `recall` and `f1` as fractions, the same under `character`, the numbers of
-    `spans` and `gold_spans`, and the shares of text `marked` and `gold_marked`.
-    For typed metrics, `labels` has the scores of each.
+    `metric` is `overlap` for spans and `f1` for the labels of texts, unless given. Returns its `score`, and
+    `precision`, `recall` and `f1`, all as fractions. `labels` has those of each label.
     """
-    if isinstance(gold, str | os.PathLike):
-        source = source_of(
-            gold, format=format, text_column=text_column, id_column=id_column, offsets=offsets, **reading
+    options = {"format": format, "text_column": text_column, "id_column": id_column, "offsets": offsets}
+    found, wanted = read_scored(predicted, gold, **options, **reading)
+    metric = metric or ("overlap" if any(record.spans is not None for record in wanted) else "f1")
+    if not metrics.is_of_texts(metric, wanted):
+        if all(record.spans is None for record in wanted):
+            raise DataError(f"The gold holds no annotated rows for {metric}. Name a file with `spans`.")
+        if found and all(record.spans is None for record in found):
+            raise DataError(
+                "The predictions have no `spans`. Name the output of `propray tag`, not its input."
+            )
+        return metrics.score(found, wanted, metric)
+    if not any(record.classes for record in wanted):
+        raise DataError(
+            "The gold holds no annotated rows. Name a file with `spans` or `label`, or --label-column."
         )
-        gold = formats.read_labelled(source)
+    positive = metrics.positive_in(wanted, positive)
+    if metric == "auc":
+        metrics.labels.check_ranked(metrics.pair_rows(found, wanted), positive)
+    return metrics.score(found, wanted, metric, positive)
+
+
+def read_scored(
+    predicted: PathLike | Iterable[Record], gold: PathLike | Iterable[Record], **reading: Any
+) -> tuple[list[Record], list[Record]]:
+    name = gold if isinstance(gold, str | os.PathLike) else "The gold"
+    if isinstance(gold, str | os.PathLike):
+        gold = formats.read_labelled(source_of(gold, **reading))
     if isinstance(predicted, str | os.PathLike):
         predicted = formats.read_predictions(source_of(predicted))
-    found, wanted = list(predicted), list(gold)
-    if all(record.spans is None for record in wanted):
-        raise DataError("The gold holds no annotated rows. Name a file with `spans`, or a PTC labels file.")
-    if found and all(record.spans is None for record in found):
-        raise DataError("The predictions have no `spans`. Name the output of `propray tag`, not its input.")
-    return metrics.score(found, wanted, metric)
+    found, wanted = list(predicted), settled(list(gold), name)
+    # A ranking score can pass 1, and a row that has a label needs no settling.
+    found = (
+        found if all(record.probs and record.classes for record in found) else settled(found, "Predictions")
+    )
+    return found, wanted if any(record.spans for record in wanted) else respelt([wanted], name)[0]
 
 
 def source_of(path: PathLike, **options: Any) -> Source:
+    """On the command line, several label columns are separated by commas."""
+    if isinstance(columns := options.get("label_column"), str) and "," in columns:
+        options["label_column"] = [name.strip() for name in columns.split(",") if name.strip()]
     name = os.fspath(path)
     return _checked(Source, path=name if "://" in name else str(place(name)), **options)
 
 
 @contextmanager
-def _model_folder(name: str, trusted: bool) -> Iterator[tuple[Place, bool]]:
-    """Also yields whether it was made of a token classifier, and so lasts only for the block."""
-    if not is_classifier(name):
-        yield find_model(name), False
-        return
-    from propray.inference.importing import import_classifier
-
+def _model_folder(models: PathLike | Sequence[PathLike], trusted: bool) -> Iterator[tuple[Place, bool]]:
+    """Also yields whether it was made here, of a classifier or a chain, and so lasts only for the block."""
+    names = [os.fspath(own) for own in ([models] if isinstance(models, str | os.PathLike) else models)]
+    if not names:
+        raise ConfigError("The list of models is empty. Name one.")
     with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
-        import_classifier(name, Path(scratch), trusted)
-        yield Path(scratch), True
+        folders = [
+            Path(scratch, str(n)) if is_classifier(own) else find_model(own) for n, own in enumerate(names)
+        ]
+        for name, folder in zip(names, folders, strict=True):
+            if is_classifier(name):
+                from propray.inference.importing import import_classifier
+
+                import_classifier(name, Path(str(folder)), trusted)
+        if len(names) > 1:
+            write_chain(Path(scratch, "chain"), folders)
+        yield (Path(scratch, "chain"), True) if len(names) > 1 else (folders[0], is_classifier(names[0]))
 
 
 def _checked(section: Any, **values: Any) -> Any:

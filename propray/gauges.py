@@ -17,7 +17,7 @@ MEANINGS = {
     "steps_left": "Optimiser steps still to take.",
     "tasks_left": "Tasks that read, encode or score, and have not ended.",
     "loss": "The training loss per example.",
-    "dev_f1": "The latest score on dev.",
+    "dev_score": "The latest score on dev.",
     "gold_drawn": "Gold examples trained on.",
     "silver_drawn": "Silver examples trained on.",
 }

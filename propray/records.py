@@ -37,6 +37,8 @@ SCHEMA = pa.schema(
     metadata={"propray.format": str(FORMAT)},
 )
 FIELDS: tuple[str, ...] = tuple(SCHEMA.names)
+RANKING_SCORE = "ranking_score"
+"""The column for a post-processed score, which orders rows and is no probability."""
 
 CHUNK_ROWS = 2000
 CHUNK_CHARACTERS = 300_000
@@ -80,6 +82,13 @@ class Record:
             object.__setattr__(self, "doc_id", self.id)
         if self.spans is not None:
             object.__setattr__(self, "spans", tuple(self.spans))
+        if self.labels is not None:
+            object.__setattr__(self, "labels", tuple(self.labels))
+
+    @property
+    def classes(self) -> Sequence[str]:
+        """The whole text's labels, whether one or several."""
+        return self.labels if self.labels is not None else () if self.label is None else (self.label,)
 
     def to_dict(self) -> dict[str, Any]:
         """The record as one flat row, without the fields that are unset."""
@@ -131,6 +140,14 @@ def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
             chunk, characters = [], 0
     if chunk:
         yield chunk
+
+
+def is_classified(record: Record) -> bool:
+    return record.label is not None or record.labels is not None
+
+
+def span_labels(record: Record) -> Sequence[str]:
+    return [span.label for span in record.spans or () if span.label]
 
 
 def merge_spans(spans: Iterable[Span], gap: int = -1) -> list[Span]:

@@ -17,8 +17,9 @@ from propray.errors import ConfigError
 from propray.inference.folder import find_model, is_classifier
 from propray.paths import Place, S3Path, check_bucket, place
 from propray.recipe.cells import cells_of, with_grid
+from propray.recipe.data import Source
 from propray.recipe.loading import load_recipe, to_yaml, without_password
-from propray.recipe.schema import Recipe, Source
+from propray.recipe.schema import Recipe
 from propray.store.files import committing
 
 _CLUSTERS = Path(".propray/clusters.txt")
@@ -61,8 +62,8 @@ def recipe_job(
             shipment.add_recipe(own)
         data = recipes[0].data
         # Mistakes in gold that is at hand should not wait until the laptop is closed.
-        if not any("://" in str(source) for source in (data.train, data.dev, data.test)):
-            read_gold(data)
+        if not any("://" in str(source) for source in data.gold_sources):
+            read_gold(recipes[0])
         recipe = with_moved(recipe, shipment.send(store / "inputs"))
     files = {_RECIPE: to_yaml(_with_tracking(recipe).model_dump())}
     return Job(
@@ -70,21 +71,23 @@ def recipe_job(
     )
 
 
-def tag_job(source: Source, output: str, model: str, shared_disk: bool) -> Job:
+def tag_job(source: Source, output: str, models: Sequence[str], shared_disk: bool) -> Job:
     folder = place(output)
     _check_reach(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)
-    if not is_classifier(model):
-        model = str(place(model) if shared_disk else find_model(model))
-    names = [source.path[0], str(place(model)) if Path(model).exists() else model]
+    models = [
+        own if is_classifier(own) else str((place if shared_disk else find_model)(own)) for own in models
+    ]
+    names = [source.path[0], *(str(place(own)) if Path(own).exists() else own for own in models)]
     if not shared_disk:
         assert isinstance(folder, S3Path)
         work_folder(folder)
         shipment = Shipment()
         shipment.add_source(source)
-        shipment.add_model(names[1])
+        for name in names[1:]:
+            shipment.add_model(name)
         moved = shipment.send(folder.parent / "_propray_inputs")
         names = [moved.get(name, name) for name in names]
-    return Job("tag", ["tag", names[0], str(folder), f"--model={names[1]}"], folder)
+    return Job("tag", ["tag", names[0], str(folder), *(f"--model={name}" for name in names[1:])], folder)
 
 
 def submit(jobs: Jobs, job: Job, options: Sequence[str], wait: bool) -> dict[str, Any]:

@@ -27,6 +27,7 @@ for _name in (
 ):
     os.environ.pop(_name, None)
 
+import shutil
 import sys
 import uuid
 from pathlib import Path
@@ -66,6 +67,32 @@ def toy_recipe(encoders, tmp_path_factory):
 @pytest.fixture(scope="session")
 def toy_result(toy_recipe):
     return propray.run(toy_recipe, output=toy_recipe.parent / "out")
+
+
+@pytest.fixture(scope="session")
+def span_recipe(encoders, tmp_path_factory):
+    return toy.write_task(tmp_path_factory.mktemp("spans"), encoders["bert"], "span_classification")
+
+
+@pytest.fixture(scope="session")
+def text_recipe(encoders, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("texts")
+    return toy.write_task(folder, encoders["bert"], "text_classification", ("es", "fr", "it"))
+
+
+@pytest.fixture
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=flags, chromium_sandbox=os.geteuid() != 0
+        )
+        yield browser.new_context(offline=True)
+        browser.close()
 
 
 @pytest.fixture

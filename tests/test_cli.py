@@ -23,7 +23,7 @@ def test_run_tag_evaluate_and_status_agree(command, toy_recipe, tmp_path):
     assert json.loads(command("evaluate", "tagged", test, "--json")[1]) == result["test"]
     assert f"{result['test']['f1']:.6f}" in command("evaluate", "tagged", test)[1]
     (run,) = json.loads(command("status", "toy", "--json")[1])["runs"]
-    assert (run["status"], run["done"], run["dev_f1"]) == ("finished", 2, result["dev"]["f1"])
+    assert (run["status"], run["done"], run["dev_score"]) == ("finished", 2, result["dev"]["f1"])
     assert "finished" in command("status")[1]
 
 

@@ -3,8 +3,8 @@ import pytest
 from propray import ConfigError, formats, paths, submitting
 from propray.controller import shipping
 from propray.recipe.cells import cells_of
+from propray.recipe.data import Source
 from propray.recipe.loading import load_recipe
-from propray.recipe.schema import Source
 from tests import servers, toy
 
 

@@ -75,6 +75,16 @@ def documents(count, seed, sentences=3, typed=False):
     return records
 
 
+def comments(count, seed, langs=(None,)):
+    """Sentences that are `toxic` if they hold an insult. Languages take turns."""
+    return [
+        Record(
+            one.id, one.text.strip(), lang=langs[n % len(langs)], label="toxic" if one.spans else "not toxic"
+        )
+        for n, one in enumerate(documents(count, seed, sentences=1))
+    ]
+
+
 def write_jsonl(path, rows):
     rows = [row.to_dict() if isinstance(row, Record) else row for row in rows]
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -101,6 +111,34 @@ method: {{iterations: 2, silver_size: 100, ratio: "1:2"}}
 """
     )
     return folder / "toy.yaml"
+
+
+def write_task(folder, encoder, task, langs=(None,)):
+    """A recipe for a classifier on gold alone, with a pool at hand."""
+    for seed, (role, count) in enumerate({"train": 120, "dev": 30, "test": 30, "pool": 60}.items()):
+        rows = (
+            documents(count // 2, seed, typed=True)
+            if task == "span_classification"
+            else comments(count, seed, langs)
+        )
+        write_jsonl(
+            folder / f"{role}.jsonl",
+            [{**r.to_dict(), "label": None} for r in rows] if role == "pool" else rows,
+        )
+    (folder / "task.yaml").write_text(
+        f"""\
+task: {task}
+backend: local
+store: store
+tracking: {{enabled: false}}
+data: {{train: train.jsonl, dev: dev.jsonl, test: test.jsonl, pool: pool.jsonl}}
+model: {{encoder: {encoder}, max_tokens: 32}}
+train: {{steps: 70, batch_size: 16, lr: 5e-3, eval_every: 100, dropout: 0, precision: fp32, cpus: 1}}
+tag: {{precision: fp32}}
+method: {{iterations: 0, silver_size: all, student_steps: same}}
+"""
+    )
+    return folder / "task.yaml"
 
 
 def weights(model):

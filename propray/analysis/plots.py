@@ -1,42 +1,17 @@
-"""The report's plots, each an SVG image in a `data:` address, where no script can run."""
+"""The report's plots."""
 
-import base64
-import io
-import textwrap
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from propray import metrics
+from propray.analysis.figures import COLOURS, GREY, Plot, as_image, drawing, fitted
 from propray.analysis.study import Arm, Study, described
 from propray.analysis.verdict import Gain
-
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-_GREY = "#555555"
-_STYLE: Any = {
-    "text.parse_math": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "propray",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.grid.axis": "y",
-    "grid.color": "#e6e6e6",
-}
-
-
-@dataclass(frozen=True)
-class Plot:
-    title: str
-    image: str = ""
-    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -59,29 +34,41 @@ def score_plots(study: Study, gains: Mapping[Arm, Gain]) -> list[Plot]:
         _Axis("method.iterations", "iteration", lambda arm: _numbered(arm.iteration)),
     ]
     own = {axis.key for axis in axes}
-    axes += [_swept(key, values) for key, values in study.factors.items() if key not in own]
+    axes = axes * bool(gains) + [
+        _swept(key, values) for key, values in study.factors.items() if key not in own
+    ]
     return [_score_plot(study, gains, axis) for axis in axes]
 
 
 def drift_plot(study: Study, students: Sequence[Arm]) -> Plot:
-    """How much of the pool each iteration's teacher marked."""
+    """How much of the pool each iteration's teacher marked, or gave one label."""
+    dev = students[0].members[0].entry["dev"]
+    supports = {name: own["support"] for name, own in dev["labels"].items()}
+    label = None if "marked" in dev else dev.get("positive") or max(supports, key=supports.__getitem__)
+    items = "rows" if "rows" in dev else "spans"
+
+    def share(silver: Mapping[str, Any]) -> float:
+        return 100 * (silver["labels"].get(label, 0) / max(1, silver[items]) if label else silver["marked"])
+
     series: dict[str, list[Arm]] = {}
     for arm in students:
-        series.setdefault(described(arm.setting), []).append(arm)
+        name = filter(None, [described(arm.setting), arm.members[0].entry["variant"]])
+        series.setdefault(", ".join(name), []).append(arm)
     shown, note = _best_series(series)
     iterations = range(1, 1 + max(arm.iteration for arm in students))
-    with _figure() as figure:
+    with drawing() as figure:
         plot = figure.axes[0]
         for number, arms in enumerate(shown.values()):
             xs = [arm.iteration - 1 + _dodge(number, len(shown)) for arm in arms]
-            marked = [[100 * member.entry["silver"]["marked"] for member in arm.members] for arm in arms]
-            _draw(plot, xs, marked, _COLOURS[number])
-        gold = 100 * students[0].members[0].entry["dev"]["gold_marked"]
-        line = plot.axhline(gold, color=_GREY, linestyle="--", linewidth=1)
-        plot.set(xlabel="tagged by", ylabel="% of the text marked")
+            marked = [[share(member.entry["silver"]) for member in arm.members] for arm in arms]
+            _draw(plot, xs, marked, COLOURS[number])
+        gold = 100 * (supports.get(label, 0) / dev[items] if label else dev["gold_marked"])
+        line = plot.axhline(gold, color=GREY, linestyle="--", linewidth=1)
+        plot.set(xlabel="tagged by", ylabel=f"% of the {items}" if label else "% of the text marked")
         plot.set_ylim(0, 1.1 * plot.get_ylim()[1])
         ticks = [f"student {number - 1}" if number > 1 else "teacher" for number in iterations]
-        return Plot("Share of the silver marked", _finish(figure, ticks, shown, {"dev's gold": line}), note)
+        title = f"Share of the silver labelled {label}" if label else "Share of the silver marked"
+        return Plot(title, _finish(figure, ticks, shown, {"dev's gold": line}), note)
 
 
 def _numbered(number: int) -> tuple[float, str]:
@@ -105,7 +92,8 @@ def _score_plot(study: Study, gains: Mapping[Arm, Gain], axis: _Axis) -> Plot:
         rest = {
             key: value for key, value in arm.setting.items() if key not in (axis.key, "method.iterations")
         }
-        name = [described(rest), arm.model if several_rounds and not by_iteration else ""]
+        model = arm.model if several_rounds and not by_iteration else arm.members[0].entry["variant"]
+        name = [described(rest), model]
         series.setdefault(", ".join(filter(None, name)), []).append(arm)
     for arms in series.values() if by_iteration else ():
         arms.insert(0, arms[0].rivals[0])
@@ -115,20 +103,20 @@ def _score_plot(study: Study, gains: Mapping[Arm, Gain], axis: _Axis) -> Plot:
         return Plot(title, note=f"Every student has {ticks[0][1]}." if ticks else "There is no student.")
 
     shown, note = _best_series(series)
-    with _figure() as figure:
+    with drawing() as figure:
         plot = figure.axes[0]
         for number, arms in enumerate(shown.values()):
-            colour = _COLOURS[number]
+            colour = COLOURS[number]
             xs = [ticks.index(places[arm]) + _dodge(number, len(shown)) for arm in arms]
             _draw(plot, xs, [[100 * score for score in arm.scores(study.split)] for arm in arms], colour)
             for x, gain in ((x, gains[arm]) for x, arm in zip(xs, arms, strict=True) if arm in gains):
                 if gain.spread:
-                    middle = 100 * gain.student.mean(study.split)
+                    middle = 100 * gain.subject.mean(study.split)
                     plot.errorbar(x, middle, 100 * gain.margin, color=colour, capsize=4, linewidth=1.2)
                 plot.plot(x, 100 * gain.against.mean(study.split), **_gold_mark(colour))
         plot.set(xlabel=axis.title + " (gold:silver)" * (axis.key == "method.ratio"))
-        plot.set(ylabel=f"{study.split} F1, points")
-        extra = {"gold alone": Line2D([], [], **_gold_mark(_GREY))} if gains else {}
+        plot.set(ylabel=f"{study.split} {metrics.title(study.metric)}, points")
+        extra = {"gold alone": Line2D([], [], **_gold_mark(GREY))} if gains else {}
         return Plot(title, _finish(figure, [tick for _, tick in ticks], shown, extra), note)
 
 
@@ -137,7 +125,7 @@ def _gold_mark(colour: str) -> dict[str, Any]:
 
 
 def _best_series(series: Mapping[str, list[Arm]]) -> tuple[dict[str, list[Arm]], str]:
-    best = sorted(series, key=lambda name: -max(arm.mean("dev") for arm in series[name]))[: len(_COLOURS)]
+    best = sorted(series, key=lambda name: -max(arm.mean("dev") for arm in series[name]))[: len(COLOURS)]
     note = f"The {len(best)} of {len(series)} lines that did best on dev." if len(best) < len(series) else ""
     return {name: arms for name, arms in series.items() if name in best}, note
 
@@ -153,27 +141,11 @@ def _draw(plot: Any, xs: Sequence[float], values: Sequence[Sequence[float]], col
         plot.plot([x + 0.025] * len(own), own, ".", color=colour, alpha=0.4)
 
 
-@contextmanager
-def _figure() -> Iterator[Figure]:
-    # The browser draws the text, so a glyph that matplotlib's own font lacks is no cause for a warning.
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
-        figure = Figure((8.5, 3.6), layout="constrained")
-        figure.add_subplot()
-        yield figure
-
-
 def _finish(figure: Figure, ticks: Sequence[str], series: Mapping[str, Any], extra: Mapping[str, Any]) -> str:
     plot = figure.axes[0]
-    plot.set_xticks(range(len(ticks)), [_fitted(tick, max(6, 70 // len(ticks))) for tick in ticks])
+    plot.set_xticks(range(len(ticks)), [fitted(tick, max(6, 70 // len(ticks))) for tick in ticks])
     plot.set_xlim(-0.5, len(ticks) - 0.5)
-    lines = [Line2D([], [], color=colour, marker="o") for colour in _COLOURS[: len(series)]]
-    names = [*(_fitted(name or "mean over seeds", 28) for name in series), *extra]
+    lines = [Line2D([], [], color=colour, marker="o") for colour in COLOURS[: len(series)]]
+    names = [*(fitted(name or "mean", 28) for name in series), *extra]
     figure.legend([*lines, *extra.values()], names, loc="outside right upper", frameon=False, fontsize=9)
-    image = io.BytesIO()
-    figure.savefig(image, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
-
-
-def _fitted(text: str, width: int) -> str:
-    # XML has no place for control characters.
-    return textwrap.fill("".join(filter(str.isprintable, text)), width, max_lines=3, placeholder="…")
+    return as_image(figure)

@@ -1,51 +1,51 @@
 """One page and one CSV on a run or a sweep."""
 
-from collections.abc import Iterator, Mapping
+from statistics import fmean, stdev
 from typing import Any
 
-import jinja2
-
+from propray import metrics
 from propray.analysis import plots
+from propray.analysis.excerpts import Piece, excerpt
+from propray.analysis.pages import write_page
 from propray.analysis.sheet import as_csv, cost
 from propray.analysis.study import Arm, Cell, Study, read_study
-from propray.analysis.verdict import Gain, gains_of, verdict_of
+from propray.analysis.verdict import Gain, contrasts_of, gains_of, verdict_of
 from propray.controller.result import REPORTS
 from propray.paths import Place
 from propray.store.files import committing
 
 _CONTEXT = 300
-"""Characters of a long sample that are shown on each side of its first span's start."""
 
 
 def write_report(folder: Place) -> dict[str, Any]:
-    """Gives the `verdict`, the figures of the `settings` as fractions, and the `files` written."""
+    """Gives the `verdict`, the figures of the `settings` and `languages` as fractions, and the `files`."""
     study = read_study(folder)
-    gains = gains_of(study)
-    verdict = verdict_of(study, gains)
-    settings = [_summary(arm, gains.get(arm)) for arm in study.arms]
-    picked = verdict.gain.student if verdict.gain else None
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("propray.analysis", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    page = pages.get_template("report.html.jinja").render(
+    gains, contrasts = gains_of(study), contrasts_of(study)
+    verdict, languages = verdict_of(study, gains), _languages(study)
+    settings = [_summary(arm, (gains | contrasts).get(arm)) for arm in study.arms]
+    picked = verdict.gain.subject if verdict.gain else None
+    page, sheet = (folder / name for name in REPORTS)
+    write_page(
+        page,
+        "report",
         study=study,
+        metric=study.arms and metrics.title(study.metric),
         verdict=verdict,
         rows=list(zip(study.arms, settings, strict=True)),
         picked=picked,
         comparisons=len(gains),
+        contrasts=len(contrasts),
         scores=plots.score_plots(study, gains) if study.arms else [],
+        # Where each item gets one label, precision and recall are equal.
+        balance=dict.fromkeys(["dev", study.split]) if study.arms and study.metric != "technique" else (),
+        languages=languages,
         drift=plots.drift_plot(study, list(gains)) if gains else None,
         costs=list(map(_cost_of, study.cells)),
         distinct_seconds=_distinct_training_seconds(study),
-        samples=[list(_pieces(record)) for record in picked.members[0].evidence["silver"]] if picked else [],
+        samples=list(map(_sample, picked.members[0].evidence["silver"])) if picked else [],
     )
-    files = [folder / name for name in REPORTS]
-    for file, content in zip(files, (page, as_csv(study, gains)), strict=True):
-        with committing(file) as draft:
-            draft.write_bytes(content.encode())
+    with committing(sheet) as draft:
+        draft.write_bytes(as_csv(study, gains | contrasts).encode())
     return {
         "verdict": {
             "answer": verdict.answer,
@@ -54,14 +54,16 @@ def write_report(folder: Place) -> dict[str, Any]:
             "iteration": picked and picked.iteration,
             **_figures(verdict.gain),
         },
+        "metric": study.metric if study.arms else None,
         "settings": settings,
-        "files": list(map(str, files)),
+        "languages": languages,
+        "files": [str(page), str(sheet)],
     }
 
 
 def _figures(gain: Gain | None) -> dict[str, Any]:
     return {
-        "against": gain and gain.against.role,
+        "against": gain and gain.rival,
         "gain": gain and gain.mean,
         "low": gain and gain.low,
         "high": gain and gain.high,
@@ -69,13 +71,37 @@ def _figures(gain: Gain | None) -> dict[str, Any]:
 
 
 def _summary(arm: Arm, gain: Gain | None) -> dict[str, Any]:
+    tested = arm.is_scored("test")
     return {
         "label": arm.label,
-        "seeds": len(arm.members),
+        "seeds": arm.seeds,
         "dev": arm.mean("dev"),
-        "test": arm.mean("test") if arm.members[0].entry["test"] else None,
+        "test": arm.mean("test") if tested else None,
+        "deviation": stdev(arm.scores("test")) if tested and len(arm.members) > 1 else None,
         **_figures(gain),
+        "covers_seeds": bool(gain and gain.spread and gain.spread.seeds is not None),
     }
+
+
+def _languages(study: Study) -> dict[str, Any] | None:
+    """The `rows` of each language, each model's mean `scores`, and the languages that have `one_class`."""
+    rows: dict[str, int] = {}
+    models, unranked = [], set()
+    for arm in (*study.phases, *study.arms):
+        found: dict[str, list[float]] = {}
+        for member in arm.members:
+            for name, own in (member.entry[study.split] or {}).get("languages", {}).items():
+                rows[name] = own["rows"]
+                found.setdefault(name, []).extend([own["score"]] * (own["score"] is not None))
+                unranked |= {name} if own["auc"] is None else set()
+        models.append(
+            {"label": arm.label, "scores": {name: fmean(own) for name, own in found.items() if own}}
+        )
+    return (
+        {"rows": dict(sorted(rows.items())), "models": models, "one_class": sorted(unranked)}
+        if rows
+        else None
+    )
 
 
 def _cost_of(cell: Cell) -> dict[str, Any]:
@@ -83,7 +109,7 @@ def _cost_of(cell: Cell) -> dict[str, Any]:
     # A control as long as the teacher is the teacher.
     for member in {member.entry["model"]: member for member in reversed(cell.members)}.values():
         own = cost(member)
-        seconds[member.role] += own["training_seconds"]
+        seconds[member.role if member.role in seconds else "teacher"] += own["training_seconds"]
         seconds["tagging"] += own["tagging_seconds"]
     students = [member.entry for member in cell.members if member.role == "student"]
     return {
@@ -99,15 +125,6 @@ def _distinct_training_seconds(study: Study) -> float:
     return sum(cost(member)["training_seconds"] for member in members.values())
 
 
-def _pieces(record: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any] | None]]:
-    """The text in stretches, each with the span that it is, if any."""
-    text, spans = record["text"], record["spans"]
-    position = max(0, spans[0]["start"] - _CONTEXT)
-    stop = min(len(text), spans[0]["start"] + _CONTEXT)
-    yield "…" * (position > 0), None
-    for span in spans:
-        if position <= span["start"] < stop:
-            yield text[position : span["start"]], None
-            position = min(span["end"], stop)
-            yield text[span["start"] : position], span
-    yield text[position:stop] + "…" * (stop < len(text)), None
+def _sample(record: dict[str, Any]) -> tuple[list[Piece], list[str]]:
+    labels = [record["label"]] if "label" in record else record.get("labels", [])
+    return excerpt(record["text"], record.get("spans", []), _CONTEXT), labels

@@ -11,10 +11,10 @@ from propray.formats.tables import is_formula
 
 
 def cost(member: Member) -> dict[str, float]:
-    """In seconds summed over workers, without start-up and scoring."""
+    """In seconds summed over workers, without start-up and scoring. An ensemble's members bear its cost."""
     training, silver = member.entry["training"], member.entry["silver"]
     return {
-        "training_seconds": training["seconds"] * training["workers"],
+        "training_seconds": training["seconds"] * training["workers"] * (member.role != "ensemble"),
         "tagging_seconds": silver["rows"] / silver["rows_per_worker_second"] if silver else 0,
     }
 
@@ -37,6 +37,8 @@ def _row(member: Member, gain: Gain | None) -> dict[str, Any]:
     training, silver = entry["training"], entry["silver"] or {}
     return {
         "seed": member.seed,
+        "fold": member.fold,
+        "model": entry["name"],
         "role": member.role,
         "iteration": entry["iteration"],
         "ratio": silver.get("ratio"),
@@ -45,10 +47,13 @@ def _row(member: Member, gain: Gain | None) -> dict[str, Any]:
         "steps": training["steps"],
         "gold_drawn": training["drawn"]["gold"],
         "silver_drawn": training["drawn"]["silver"],
-        "metric": entry["dev"]["metric"],
-        "dev_f1": entry["dev"]["f1"],
-        "test_f1": entry["test"] and entry["test"]["f1"],
-        "against": gain and gain.against.role,
+        "metric": member.evidence["settings"]["metric"],
+        **{
+            f"{split}_{figure}": (entry[split] or {}).get(figure)
+            for split in ("dev", "test")
+            for figure in ("score", "precision", "recall")
+        },
+        "against": gain and gain.rival,
         "mean_gain": gain and gain.mean,
         "gain_low": gain and gain.low,
         "gain_high": gain and gain.high,

@@ -12,7 +12,7 @@ from propray.analysis.verdict import FEWEST_SEEDS
 from propray.paths import Place
 
 _NOTE = (
-    "Scores are F1 on {split}. Spearman's rho is positive where they rise along the order shown, "
+    "Scores are on {split}. Spearman's rho is positive where they rise along the order shown, "
     "Kruskal-Wallis compares their ranks, and Bartlett their variances. These tests take models as "
     "independent, and allow neither for the sampling of documents nor for the number of tests. "
     "The report's intervals do."
@@ -51,7 +51,7 @@ def significance_of(folder: Place) -> dict[str, Any]:
 def _by_iteration(study: Study, students: Sequence[Arm]) -> dict[str, list[Arm]]:
     """Of the cells that reach the last iteration, so that each group holds the same settings."""
     last = max((arm.iteration for arm in students), default=0)
-    longest = [cell for cell in study.cells if cell.members[-1].entry["iteration"] == last]
+    longest = [cell for cell in study.cells if any(one.entry["iteration"] == last for one in cell.members)]
     models = {member.entry["model"] for cell in longest for member in cell.members}
     own = [arm for arm in students if arm.members[0].entry["model"] in models]
     return {str(number): [arm for arm in own if arm.iteration == number] for number in range(1, last + 1)}
@@ -80,7 +80,7 @@ def _test(
 ) -> dict[str, Any] | None:
     # Where a cell failed, the other seeds' teachers are in two arms.
     models = {
-        value: {one.entry["model"]: one.entry[study.split]["f1"] for arm in arms for one in arm.members}
+        value: {one.entry["model"]: one.entry[study.split]["score"] for arm in arms for one in arm.members}
         for value, arms in groups.items()
         if arms
     }

@@ -1,17 +1,31 @@
-"""The output of a run or a sweep, as arms: the same model under several seeds."""
+"""The output of a run or a sweep, as arms: the same model under several seeds and folds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from propray.controller.result import EVIDENCE, FORMAT, RESULT, SWEEP_FORMAT, SWEEP_RESULT
+from propray.controller.result import (
+    EVIDENCE,
+    FORMAT,
+    GOLD,
+    PREDICTIONS,
+    RESULT,
+    SWEEP_FORMAT,
+    SWEEP_RESULT,
+    model_title,
+    models_in,
+)
 from propray.errors import DataError
+from propray.formats import parquet
 from propray.paths import Place
 from propray.recipe.cells import show
+from propray.records import Record, from_table
 from propray.store.files import read_json
+
+_FOLD = "data.fold"
 
 
 @dataclass(frozen=True)
@@ -21,22 +35,23 @@ class Member:
     cell: str
     seed: int | None
     role: str
-    """`teacher`, `student` or `control`."""
+    """As in `result.json`."""
     entry: dict[str, Any]
     """From `result.json`."""
     evidence: dict[str, Any]
+    fold: int = 0
 
 
 @dataclass(eq=False)
 class Arm:
     members: list[Member]
-    """In the order of their seeds."""
+    """In the order of their seeds and folds."""
     setting: dict[str, str]
     """What the cells that share these models have in common; for one that stands alone, its own cells."""
     rivals: list["Arm"] = field(default_factory=list)
     """A student's teacher and control, from the same cells."""
     stands_alone: bool = False
-    """Whether this is the teacher of a cell that has no student."""
+    """Whether this is the result of a cell that has no student."""
 
     @property
     def role(self) -> str:
@@ -48,22 +63,25 @@ class Arm:
 
     @property
     def model(self) -> str:
-        return f"{self.role} {self.iteration}" if self.iteration else self.role
+        return model_title(self.members[0].entry)
+
+    @property
+    def seeds(self) -> int:
+        return len({member.seed for member in self.members})
 
     @property
     def label(self) -> str:
         return ", ".join(filter(None, [described(self.setting), self.model]))
 
-    def scores(self, split: str) -> list[float]:
-        return [member.entry[split]["f1"] for member in self.members]
+    def scores(self, split: str, figure: str = "score") -> list[float]:
+        return [member.entry[split][figure] for member in self.members]
 
-    def mean(self, split: str) -> float:
-        return fmean(self.scores(split))
+    def mean(self, split: str, figure: str = "score") -> float:
+        return fmean(self.scores(split, figure))
 
-    def counts(self, split: str) -> np.ndarray:
-        """(seeds, documents, 4), with the fields of `metrics.spans.Counts` last."""
-        tables = [member.evidence["documents"][split] for member in self.members]
-        return np.array([[table[document] for document in sorted(table)] for table in tables], float)
+    def is_scored(self, split: str) -> bool:
+        """A split with one class has no AUC."""
+        return all((member.entry[split] or {}).get("score") is not None for member in self.members)
 
     @property
     def silver_share(self) -> float:
@@ -78,6 +96,12 @@ class Cell:
     setting: dict[str, str]
     members: list[Member]
     dev_selected: bool
+    transductive: bool = False
+    kept: str = ""
+    """The name of the model that is the result."""
+    candidates: Sequence[str] = ()
+    """The names of the members of the method `ensemble`, or else that one."""
+    folder: Place | None = None
 
 
 @dataclass(frozen=True)
@@ -86,11 +110,17 @@ class Study:
     cells: list[Cell]
     failures: dict[str, str]
     arms: list[Arm]
+    phases: list[Arm] = field(default_factory=list)
+    """The models inside a staged one. Some are scored on one language only."""
+
+    @property
+    def metric(self) -> str:
+        return self.arms[0].members[0].entry["dev"]["metric"]
 
     @property
     def split(self) -> str:
         """Where gains are measured."""
-        return "test" if all(arm.members[0].entry["test"] for arm in self.arms) else "dev"
+        return "test" if all(arm.is_scored("test") for arm in self.arms) else "dev"
 
     @property
     def dev_selected(self) -> bool:
@@ -117,20 +147,50 @@ def read_study(folder: Place) -> Study:
             for cell in sweep["cells"]
             if not cell["error"]
         ]
-        return Study(sweep["name"], cells, failures, arms_of(cells))
+        return _study(sweep["name"], cells, failures)
     if not (folder / RESULT).is_file():
         raise DataError(
             f"{folder} holds neither {RESULT} nor {SWEEP_RESULT}. Name the --output of a run or a sweep that "
             "has ended; one that was stopped resumes when you run it again."
         )
     cell = _read_cell(folder, {}, None)
-    return Study(cell.name, [cell], {}, arms_of([cell]))
+    return _study(cell.name, [cell], {})
+
+
+def paired_counts(ours: Arm, theirs: Arm, split: str) -> list[np.ndarray]:
+    """For each, (seeds, documents, groups, 4). Empty unless they were scored on the same documents.
+
+    Only seeds and folds that both have throughout count, and a seed's folds make one set of documents.
+    """
+    tables = [
+        {(member.seed, member.fold): member.evidence["documents"][split] for member in arm.members}
+        for arm in (ours, theirs)
+    ]
+    both = [key for key in tables[0] if key in tables[1]]
+    seeds = list(dict.fromkeys(seed for seed, _ in both))
+    folds = sorted({fold for _, fold in both if all((seed, fold) in both for seed in seeds)})
+    rows = [
+        {(fold, name): counts for fold in folds for name, counts in table[seed, fold].items()}
+        for table in tables
+        for seed in seeds
+    ]
+    if not folds or any(row.keys() != rows[0].keys() for row in rows):
+        return []
+    groups = sorted({group for row in rows for counts in row.values() for group in counts})
+    dense = [[[row[key].get(group, [0] * 4) for group in groups] for key in rows[0]] for row in rows]
+    return np.split(np.array(dense, float), 2)
+
+
+def _study(name: str, cells: list[Cell], failures: dict[str, str]) -> Study:
+    arms = arms_of(cells)
+    phases = [arm for arm in arms if arm.role == "member"]
+    return Study(name, cells, failures, [arm for arm in arms if arm not in phases], phases)
 
 
 def arms_of(cells: Sequence[Cell]) -> list[Arm]:
     """Models that several settings share, such as the teachers of a ratio sweep, make one arm."""
     settings: dict[str, list[Cell]] = {}
-    for cell in sorted(cells, key=lambda cell: cell.members[0].seed or 0):
+    for cell in sorted(cells, key=lambda cell: (cell.members[0].seed or 0, cell.members[0].fold)):
         settings.setdefault(show(cell.setting), []).append(cell)
     arms: dict[str, Arm] = {}
     alone: dict[Arm, dict[str, str]] = {}
@@ -142,18 +202,22 @@ def arms_of(cells: Sequence[Cell]) -> list[Arm]:
         return arm
 
     for repeats in (settings[key] for key in dict.fromkeys(show(cell.setting) for cell in cells)):
-        models = list(zip(*(cell.members for cell in repeats), strict=True))
-        teacher = latest = arm_of(models[0], repeats[0].setting)
-        if len(models) == 1:
-            alone[teacher] = _shared(alone.get(teacher, repeats[0].setting), repeats[0].setting)
-        for members in models[1:]:
-            arm = arm_of(members, repeats[0].setting)
-            if members[0].role == "student":
-                latest, arm.rivals = arm, arm.rivals or [teacher]
-            else:
-                latest.rivals = [teacher, arm]
-    for teacher, setting in alone.items():
-        teacher.stands_alone, teacher.setting = True, setting
+        setting = repeats[0].setting
+        own = [arm_of(members, setting) for members in zip(*(cell.members for cell in repeats), strict=True)]
+        # A control as long as its teacher is that teacher's arm, so roles are read from the cell.
+        roles = [member.role for member in repeats[0].members]
+        teacher = student = own[0]
+        for arm, role in zip(own, roles, strict=True):
+            if role == "teacher":
+                teacher = arm
+            elif role == "student":
+                student, arm.rivals = arm, arm.rivals or [teacher]
+            elif role == "control":
+                student.rivals = [teacher, arm]
+        if "student" not in roles:
+            alone[own[-1]] = _shared(alone.get(own[-1], setting), setting)
+    for arm, setting in alone.items():
+        arm.stands_alone, arm.setting = True, setting
     return list(arms.values())
 
 
@@ -164,19 +228,15 @@ def _shared(setting: dict[str, str], other: dict[str, str]) -> dict[str, str]:
 def _read_cell(folder: Place, setting: dict[str, Any], seed: int | None) -> Cell:
     result, evidence = _read(folder / RESULT, FORMAT), _read(folder / EVIDENCE, FORMAT)["models"]
     members = [
-        Member(result["name"], seed, role, entry, evidence[name]) for role, name, entry in _models(result)
+        Member(result["name"], seed, entry["role"], entry, evidence[entry["name"]], setting.get(_FOLD, 0))
+        for entry in models_in(result)
     ]
-    shown = {key: show(value) for key, value in setting.items()}
-    return Cell(result["name"], shown, members, result["dev_selected"])
-
-
-def _models(result: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    teacher, *students = result["iterations"]
-    yield "teacher", "teacher", teacher
-    for entry in students:
-        yield "student", f"student-{entry['iteration']}", entry
-        if entry["control"]:
-            yield "control", f"control-{entry['iteration']}", entry["control"]
+    shown = {key: show(value) for key, value in setting.items() if key != _FOLD}
+    kept = result["iterations"][result["best_iteration"]]["name"]
+    averaged = not any(member.role == "member" for member in members) and kept == "ensemble"
+    candidates = evidence[kept]["members"] if averaged else [kept]
+    flags = result["dev_selected"], result["transductive"]
+    return Cell(result["name"], shown, members, *flags, kept, candidates, folder)
 
 
 def _read(path: Place, newest: int) -> dict[str, Any]:
@@ -190,3 +250,12 @@ def _read(path: Place, newest: int) -> dict[str, Any]:
     if version > newest:
         raise DataError(f"{path} has format {version}, and this propray reads {newest}. Upgrade it.")
     return content
+
+
+def stored_predictions(cell: Cell, model: str | None, split: str) -> list[Record]:
+    """Of the model with that name. None gives the gold."""
+    assert cell.folder is not None
+    path = cell.folder / PREDICTIONS / (f"{model}.{split}.parquet" if model else f"{GOLD}/{split}.parquet")
+    if not path.is_file():
+        raise DataError(f"{path} is missing. Running the same command again rewrites it.")
+    return from_table(parquet.table(path))

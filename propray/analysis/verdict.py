@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from propray.analysis.intervals import CONFIDENCE, Spread, spread
-from propray.analysis.study import Arm, Study
+from propray import metrics
+from propray.analysis.intervals import CONFIDENCE, Spread, spread, spread_of_documents
+from propray.analysis.study import Arm, Study, paired_counts
 
 FEWEST_SEEDS = 3
 FEWEST_DOCUMENTS = 5
@@ -11,13 +12,17 @@ FEWEST_DOCUMENTS = 5
 
 @dataclass(frozen=True)
 class Gain:
-    student: Arm
+    subject: Arm
     against: Arm
-    """Of its teacher and its control, the better on dev."""
+    """For a student, the better on dev of its teacher and its control."""
     mean: float
     spread: Spread | None
     """None where there are too few seeds or documents."""
     margin: float = 0
+
+    @property
+    def rival(self) -> str:
+        return self.against.role if self.subject.role == "student" else "first"
 
     @property
     def low(self) -> float | None:
@@ -38,27 +43,41 @@ class Verdict:
 
 def gains_of(study: Study) -> dict[Arm, Gain]:
     students = [arm for arm in study.arms if arm.role == "student"]
+    rivals = {arm: max(arm.rivals, key=lambda rival: rival.mean("dev")) for arm in students}
+    return _gains(study, rivals, FEWEST_SEEDS)
+
+
+def contrasts_of(study: Study) -> dict[Arm, Gain]:
+    """Each other teacher and each ensemble against the first. With few seeds, over the documents alone."""
+    arms = [arm for arm in study.arms if arm.role in ("teacher", "ensemble")]
+    alike = [arm for arm in arms[1:] if arm.members[0].entry["dev"]["metric"] == study.metric]
+    return _gains(study, dict.fromkeys(alike, arms[0]), 1) if alike else {}
+
+
+def _gains(study: Study, rivals: dict[Arm, Arm], fewest_seeds: int) -> dict[Arm, Gain]:
     gains = {}
-    for student in students:
-        against = max(student.rivals, key=lambda arm: arm.mean("dev"))
-        ours, theirs = student.counts(study.split), against.counts(study.split)
-        enough = len(ours) >= FEWEST_SEEDS and ours.shape[1] >= FEWEST_DOCUMENTS
-        own = spread(ours, theirs) if enough else None
-        mean = student.mean(study.split) - against.mean(study.split)
-        gains[student] = Gain(student, against, mean, own, own.margin(len(students)) if own else 0)
+    for arm, against in rivals.items():
+        counts, own = paired_counts(arm, against, study.split), None
+        if counts and len(counts[0]) >= fewest_seeds and counts[0].shape[1] >= FEWEST_DOCUMENTS:
+            own = (spread if len(counts[0]) >= FEWEST_SEEDS else spread_of_documents)(*counts)
+        mean = arm.mean(study.split) - against.mean(study.split)
+        gains[arm] = Gain(arm, against, mean, own, own.margin(len(rivals)) if own else 0)
     return gains
 
 
 def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
     if not gains:
         reason = "no cell has a student" if study.cells else "no cell finished"
-        return Verdict("cannot tell", f"Cannot tell whether silver helps: {reason}.")
-    gain = max(gains.values(), key=lambda gain: (gain.spread is not None, gain.student.mean("dev")))
-    student, seeds = gain.student, len(gain.student.members)
+        sentences = [f"Cannot tell whether silver helps: {reason}."]
+        if len(study.arms) > 1:
+            sentences.append(f"The best on dev is {max(study.arms, key=lambda arm: arm.mean('dev')).label}.")
+        return Verdict("cannot tell", " ".join([*sentences, *_caveats(study)]))
+    gain = max(gains.values(), key=lambda gain: (gain.spread is not None, gain.subject.mean("dev")))
+    student, seeds = gain.subject, gain.subject.seeds
     who = f"the best student on dev ({student.label})" if len(gains) > 1 else "the student"
     side = "above" if gain.mean >= 0 else "below"
-    found = f"{who} scores {abs(100 * gain.mean):.2f} F1 points {side} the gold-only {gain.against.role}"
-    found += f" on {study.split}"
+    found = f"{who} scores {abs(100 * gain.mean):.2f} {metrics.title(study.metric)} points {side} the "
+    found += f"gold-only {gain.against.role} on {study.split}"
     if gain.spread is None or gain.low is None or gain.high is None:
         why = (
             f"{'one seed' if seeds == 1 else 'two seeds'} cannot show how much of that is luck. "
@@ -77,22 +96,32 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
         elif gain.high < 0:
             answer, sentence = "hurts", f"The silver hurts: {found}. Use {gold_alone}."
         else:
-            more = "seeds" if gain.spread.seeds >= gain.spread.documents else f"{study.split} documents"
+            more = (
+                "seeds" if (gain.spread.seeds or 0) >= gain.spread.documents else f"{study.split} documents"
+            )
             answer = "cannot tell"
             sentence = (
                 f"Cannot tell whether the silver helps: {found}. Use {gold_alone}, which costs less; "
                 f"more {more} would narrow the interval most."
             )
-    return Verdict(answer, " ".join([sentence, *_caveats(study, gain)]), gain)
+    return Verdict(answer, " ".join([sentence, *_doubts(study, gain), *_caveats(study)]), gain)
 
 
-def _caveats(study: Study, gain: Gain) -> list[str]:
+def _doubts(study: Study, gain: Gain) -> list[str]:
     caveats = []
-    if len(gain.student.rivals) < 2:
+    if len(gain.subject.rivals) < 2:
         caveats.append("No control was trained, so a gain may come from longer training alone.")
-    best = max((arm for arm in study.arms if arm.role != "student"), key=lambda arm: arm.mean("dev"))
-    if best.mean("dev") > max(gain.student.mean("dev"), gain.against.mean("dev")):
+    gold_alone = [arm for arm in study.arms if arm.role in ("teacher", "control")]
+    best = max(gold_alone, key=lambda arm: arm.mean("dev"))
+    if best.mean("dev") > max(gain.subject.mean("dev"), gain.against.mean("dev")):
         caveats.append(f"Gold alone did better than either on dev in another setting ({best.label}).")
+    return caveats
+
+
+def _caveats(study: Study) -> list[str]:
+    caveats = []
+    if any(cell.transductive for cell in study.cells):
+        caveats.append("The scores are transductive: test text, without its labels, was allowed in the pool.")
     if study.dev_selected:
         caveats.append("The scores are dev-selected: the same documents picked the models.")
     if study.failures:

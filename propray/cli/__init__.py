@@ -7,11 +7,11 @@ import sys
 
 import typer
 
-from propray.cli import data, jobs, models, runs
+from propray.cli import analyses, data, jobs, models, runs
 from propray.errors import ConfigError, DataError, ProprayError
 
 app = typer.Typer(
-    help="Self-training for span taggers on Ray.",
+    help="Self-training for taggers and text classifiers on Ray.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -30,7 +30,7 @@ for command in (
     app.command()(command)
 for command in (jobs.submit, jobs.status, runs.report, jobs.clean):
     app.command()(command)
-app.add_typer(runs.analyze, name="analyze")
+app.add_typer(analyses.analyze, name="analyze")
 app.add_typer(models.export, name="export")
 
 

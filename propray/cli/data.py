@@ -11,18 +11,23 @@ from propray.errors import ConfigError, suggest
 
 @reading(GOLD_OPTIONS)
 def evaluate(
-    predicted: Annotated[str, typer.Argument(help="The output of `tag`, or any file of spans.")],
+    predicted: Annotated[str, typer.Argument(help="The output of `tag`, or a submission file.")],
     gold: Annotated[str, typer.Argument(help="The gold; the options below say how to read it.")],
     metric: Annotated[
-        str, typer.Option(help="overlap, typed-overlap, character, exact or technique.")
-    ] = "overlap",
+        str | None,
+        typer.Option(
+            help="Of spans: overlap (default), typed-overlap, character, exact or technique. "
+            "Of texts: f1 (default), macro-f1, accuracy or auc."
+        ),
+    ] = None,
+    positive: Annotated[str | None, typer.Option(help="Of two classes, the one that f1 is about.")] = None,
     as_json: Json = False,
     **source: Any,
 ) -> None:
-    """Score predicted spans against gold ones."""
+    """Score predictions against gold."""
     from propray import api, display
 
-    show(api.evaluate(predicted, gold, metric=metric, **source), display.scores, as_json)
+    show(api.evaluate(predicted, gold, metric=metric, positive=positive, **source), display.scores, as_json)
 
 
 @reading(GOLD_OPTIONS)
@@ -57,7 +62,10 @@ def convert(
     input: Annotated[str, typer.Argument(help="Anything that propray reads.")],
     output: Annotated[str, typer.Argument(help="A new file, or for brat a new folder.")],
     to: Annotated[
-        str | None, typer.Option(help="label-studio, doccano, prodigy or brat. Default: by the name.")
+        str | None,
+        typer.Option(
+            help="label-studio, doccano, prodigy, brat, ptc, nlp4if or jigsaw. Default: by the name."
+        ),
     ] = None,
     as_json: Json = False,
     **source: Any,

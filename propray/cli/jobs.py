@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from propray.cli.models import only_model
 from propray.cli.options import TEXT_OPTIONS, Json, Store, show
 from propray.errors import ConfigError, suggest
 
@@ -35,7 +34,7 @@ def submit(
     jobs = Jobs(address)
     if name == "tag":
         source = api.source_of(given["input"], **{key: given[key] for key in TEXT_OPTIONS})
-        job = submitting.tag_job(source, given["output"], only_model(given["model"]), shared_disk)
+        job = submitting.tag_job(source, given["output"], given["model"], shared_disk)
     else:
         grid = parse_grid(given["grid"] or []) if name == "sweep" else None
         overrides = parse_overrides(given["assignments"] or [])

@@ -1,7 +1,6 @@
 """Commands that use a model, or take it elsewhere."""
 
 import functools
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,7 +30,8 @@ def tag(
         str, typer.Argument(help="A folder for Parquet shards, a file such as out.csv, or - for stdout.")
     ],
     model: Annotated[
-        list[str], typer.Option(help="A model folder, or a token classifier's folder or hub name.")
+        list[str],
+        typer.Option(help="A model folder, or a classifier's folder or hub name. Several run in turn."),
     ],
     workers: Annotated[int | None, typer.Option(min=1, help="Default: one per GPU or share of CPUs.")] = None,
     cpus: Annotated[int | None, typer.Option(help="Per worker. Default: what leaves room for all.")] = None,
@@ -50,9 +50,7 @@ def tag(
     from propray.controller.tagging.piping import pipe
 
     if output == "-":
-        loading = functools.partial(
-            api.load, only_model(model), precision=precision, trust_remote_code=trust_remote_code
-        )
+        loading = functools.partial(api.load, model, precision=precision, trust_remote_code=trust_remote_code)
         pipe(api.source_of(input, **source), input == "-", loading, max_rejected)
         return
     if input == "-":
@@ -61,7 +59,7 @@ def tag(
         totals = api.tag(
             input,
             output,
-            model=only_model(model),
+            model=model,
             workers=workers,
             cpus=cpus,
             gpus=gpus,
@@ -78,13 +76,18 @@ def tag(
 def export_model(
     model: Annotated[str, typer.Argument(help="A model folder, or a run's output.")],
     output: Annotated[Path, typer.Argument(help="A new folder.")],
-    to: Annotated[str, typer.Option(help="transformers or mlflow.")] = "transformers",
+    to: Annotated[str | None, typer.Option(help="transformers, mlflow, or with --then propray.")] = None,
+    then: Annotated[list[str] | None, typer.Option(help="A model to chain after it.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a plain transformers folder, or an MLflow model to serve."""
+    """Write a plain transformers folder, an MLflow model to serve, or a chain of models."""
     from propray import api, display
 
-    show(api.export_model(model, output, to), display.exported, as_json)
+    show(
+        api.export_model([model, *(then or ())], output, to or ("propray" if then else "transformers")),
+        display.exported,
+        as_json,
+    )
 
 
 @export.command()
@@ -101,9 +104,3 @@ def review(
     from propray.paths import place
 
     show(write_review(place(silver), place(output), to, rows), display.written, as_json)
-
-
-def only_model(models: Sequence[str]) -> str:
-    if len(models) > 1:
-        raise ConfigError("Give --model once: a span tagger does not feed another model.")
-    return models[0]

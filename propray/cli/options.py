@@ -18,16 +18,19 @@ Store = Annotated[str, typer.Option(help="The store that the recipe names.")]
 TEXT_OPTIONS = {
     "format": (
         None,
-        "jsonl, csv, xlsx, parquet, conll, brat, text, tar, ptc or datasets, if the name does not say.",
+        "jsonl, csv, xlsx, parquet, conll, brat, text, tar, ptc, nlp4if or datasets. Default: by the name.",
     ),
     "text_column": ("text", "The column that holds the text."),
     "id_column": ("id", "The column that holds each row's id."),
+    "lang": (None, "The language of rows that have none."),
     "sheet": (None, "Of a workbook that has several."),
     "config": (None, "Of a datasets set that has several."),
     "split": ("train", "Of a datasets set."),
 }
 GOLD_OPTIONS = {
     **TEXT_OPTIONS,
+    "label_column": (None, "Of the whole text's label; or, with commas, a column of 0 to 1 per label."),
+    "label_separator": (None, "What stands between the labels in a cell."),
     "offsets": (None, "What span offsets count: codepoints, utf16, or lf for CRLF as one."),
     "tag_column": (None, "Of token tags: its name, or in CoNLL its number from 1."),
     "annotator": (None, "Whose labels to read. Default: the ground truth, or else the latest."),

@@ -8,8 +8,6 @@ import typer
 from propray.cli.options import Json, Output, Set, only_results_on_stdout, show
 from propray.errors import ProprayError
 
-analyze = typer.Typer(help="Study finished results.", no_args_is_help=True, rich_markup_mode=None)
-
 
 def run(
     recipe: Annotated[str, typer.Argument(help="A YAML file, or a built-in name such as quickstart.")],
@@ -59,16 +57,6 @@ def report(folder: Output, as_json: Json = False) -> None:
     from propray import api, display
 
     show(api.report(folder), display.report, as_json)
-
-
-@analyze.command()
-def significance(folder: Output, as_json: Json = False) -> None:
-    """Spearman, Kruskal-Wallis and Bartlett tests of everything that a sweep varied."""
-    from propray import display
-    from propray.analysis.significance import significance_of
-    from propray.paths import place
-
-    show(significance_of(place(folder)), display.significance, as_json)
 
 
 def init(

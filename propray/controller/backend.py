@@ -6,7 +6,8 @@ from typing import Protocol, TypeVar
 
 from propray.inference.shards import Shard, TagJob, Totals
 from propray.paths import Place
-from propray.recipe.schema import Auto, Tag, Train
+from propray.recipe.learning import Tag, Train
+from propray.recipe.values import Auto
 from propray.training.job import TrainJob
 
 S = TypeVar("S")

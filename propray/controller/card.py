@@ -4,48 +4,70 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from propray import metrics
 from propray.controller.plan import Plan
 from propray.formats import layout
 from propray.formats.fetch import PTC_CREDIT
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
+
+_PURPOSES = {
+    "tagging": ("Marks spans of text", "token-classification"),
+    "span_classification": ("Labels given spans", "token-classification"),
+    "text_classification": ("Labels whole texts", "text-classification"),
+}
 
 
 def card(plan: Plan, result: Mapping[str, Any]) -> str:
-    number = result["best_iteration"]
-    entry, recipe, gold = result["iterations"][number], plan.iterations[number].recipe, plan.gold
-    base, labels = recipe.model.encoder, plan.iterations[number].settings["labels"]
-    if number:
+    entry = result["iterations"][result["best_iteration"]]
+    recipe, gold, number = plan.recipe, plan.gold, entry["iteration"]
+    base, labels = plan.iterations[number].recipe.model.encoder, plan.iterations[number].settings["labels"]
+    if entry["role"] == "ensemble" or (number and recipe.method.rounds):
+        used = [own.iterations[: number + 1 if number else None] for own in plan.leaves]
+        bases = dict.fromkeys(_name(own.recipe.model.encoder) for leaf in used for own in leaf)
+        origin = f"An average, by the method {_plain(recipe.method.name)}, of models from {', '.join(bases)}."
+    elif number:
         origin = f"Student {number} of a self-training run, fine-tuned from {_name(base)} on gold and silver."
     elif recipe.method.teacher:
         origin = f"It is {_name(recipe.method.teacher)}, unchanged except for its labels' names."
     else:
         origin = f"Fine-tuned from {_name(base)} on gold alone."
+    purpose, kind = _PURPOSES[recipe.task]
     data = [
-        f"| {role} | {_names(source) or 'split from train'} | {len(split.records):,} |"
+        f"| {role} | {_names(source) or 'split from the above'} | {len(split.records):,} |"
         for role, split, source in (
             ("Train", gold.train, recipe.data.train),
+            ("In-language", gold.in_language, recipe.data.in_language),
             ("Dev", gold.dev, recipe.data.dev),
             ("Test", gold.test, recipe.data.test),
         )
         if split
     ]
-    if entry["silver"]:
-        data.append(f"| Silver, model-labelled | {_names(recipe.data.pool)} | {entry['silver']['rows']:,} |")
+    sources = result["iterations"] if entry["role"] == "ensemble" else [entry]
+    if rows := max((own["silver"]["rows"] for own in sources if own["silver"]), default=0):
+        data.append(f"| Silver, model-labelled | {_names(recipe.data.pool)} | {rows:,} |")
     assert recipe.data.train is not None
     credits = [*map(_plain, recipe.data.credits)]
-    credits += [PTC_CREDIT] * any(part.format == "ptc" for part in layout.parts(recipe.data.train))
+    credits += [PTC_CREDIT] * any(
+        part.format in layout.SHARED_TASKS for part in layout.parts(recipe.data.train)
+    )
     sections = [
-        "---\npipeline_tag: token-classification\ntags: [propray]\n---",
+        f"---\npipeline_tag: {kind}\ntags: [propray]\n---",
         f"# {_plain(result['name'])}",
-        f"Marks spans of text{': ' + ', '.join(map(_plain, labels)) if labels else ''}. {origin}",
+        f"{purpose}{': ' + ', '.join(map(_plain, labels)) if labels else ''}. {origin}",
         "## Data",
         "\n".join(["| Role | Source | Rows |", "|---|---|---|", *data]),
         "## Scores",
         "\n".join(
             ["| Set | Metric or label | Precision | Recall | F1 |", "|---|---|---|---|---|", *_scores(result)]
         ),
-        "Dev picked the model, so its score flatters it."
-        + " Test documents took part in that too." * result["dev_selected"],
+        "".join(
+            f"Its {split} {metrics.title(own['metric'])} is {own['score']:.3f}. "
+            for split in ("dev", "test")
+            if (own := result[split]) and own["score"] is not None
+        )
+        + "Dev picked the model, so its score flatters it."
+        + " Test documents took part in that too." * result["dev_selected"]
+        + " Test text, without its labels, was allowed in the pool." * result["transductive"],
         "## Credits",
         "\n".join(
             f"- {line}" for line in [*credits, "The licences of the data and of the base model apply."]
@@ -58,8 +80,8 @@ def _scores(result: Mapping[str, Any]) -> Iterator[str]:
     for split in filter(result.get, ("dev", "test")):
         scores = result[split]
         for name, own in [
-            (scores["metric"], scores),
-            ("character", scores["character"]),
+            (scores["metric"] if metrics.title(scores["metric"]) == "F1" else "f1", scores),
+            *([("character", scores["character"])] if "character" in scores else []),
             *scores["labels"].items(),
         ]:
             figures = " | ".join(f"{own[key]:.3f}" for key in ("precision", "recall", "f1"))

@@ -5,33 +5,35 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from propray.controller.plan import make_plan, warnings_of
+from propray.controller.plan import Plan, make_plan, warnings_of
 from propray.corpus.problems import find_problems
 from propray.corpus.units import units
 from propray.errors import DataError
 from propray.formats.gold import read_placed
+from propray.formats.labels import settled
 from propray.formats.notes import Notes
 from propray.formats.rows import find_column
 from propray.metrics.spans import marked
-from propray.recipe.schema import Recipe, Source, Unit
-from propray.records import Record
+from propray.recipe.data import Source, by_name
+from propray.recipe.schema import Recipe
+from propray.recipe.values import Unit
+from propray.records import Record, is_classified
 
 
 def describe(records: Sequence[Record], unit: Unit = "sentence") -> dict[str, Any]:
-    annotated = [record for record in records if record.spans is not None]
-    labels = Counter(span.label for record in annotated for span in record.spans or ())
+    annotated = [record for record in records if record.spans is not None or is_classified(record)]
+    spans = [span for record in annotated for span in record.spans or ()]
+    labels = Counter([span.label for span in spans] or [name for one in annotated for name in one.classes])
     characters = sum(len(record.text) for record in annotated)
     return {
         "rows": len(records),
         "documents": len({record.doc_id for record in records}),
         "units": sum(len(units(record.text, unit, record.lang)) for record in records),
         "annotated": len(annotated),
-        "spans": labels.total(),
+        "spans": len(spans),
         "marked": sum(marked(record.spans or ()) for record in annotated) / max(1, characters),
         "text_lengths": _lengths([len(record.text) for record in records]),
-        "span_lengths": _lengths(
-            [span.end - span.start for record in annotated for span in record.spans or ()]
-        ),
+        "span_lengths": _lengths([span.end - span.start for span in spans]),
         "labels": {label: count for label, count in labels.most_common() if label is not None},
     }
 
@@ -46,16 +48,14 @@ def check_data(sources: Sequence[Source]) -> dict[str, Any]:
     """Each source is a split, and so is each value of a column `split`."""
     splits: dict[str, list[tuple[str, Record]]] = {}
     notes = Notes()
-    for source in sources:
+    for name, source in by_name(sources).items():
         found = read_placed(source, notes)
         if not found:
             raise DataError(f"{source} holds no rows.")
-        names = [own.path[0].rpartition("/")[2] for own in sources]
-        name = names[sources.index(source)] if len(set(names)) == len(names) else str(source)
-        for item in found:
+        for item, record in zip(found, settled([item.record for item in found], source), strict=True):
             column = find_column(item.record.columns, "split")
             own = f"{name} ({item.record.columns[column]})" if column else name
-            splits.setdefault(own, []).append((item.place, item.record))
+            splits.setdefault(own, []).append((item.place, record))
     return {
         **describe([record for rows in splits.values() for _, record in rows]),
         "splits": {name: describe([record for _, record in rows]) for name, rows in splits.items()},
@@ -70,20 +70,20 @@ def check_recipe(recipe: Recipe) -> dict[str, Any]:
     recipe = plan.recipe
     from propray.controller import estimates
 
-    pool, sample = estimates.of_pool(plan) if recipe.method.iterations else (None, [])
-    plan = replace(plan, pool_units=pool["units"] if pool else 0)
-    costs = estimates.of_run(plan, sample)
-    splits = {"train": plan.gold.train, "dev": plan.gold.dev, "test": plan.gold.test}
+    tagging = next((leaf for leaf in plan.leaves if leaf.recipe.method.iterations), None)
+    pool, sample = estimates.of_pool(tagging) if tagging else (None, [])
+
+    def sized(own: Plan) -> Plan:
+        return replace(own, pool_units=pool["units"] if pool else 0)
+
+    plan = sized(plan.with_variants(sized))
+    costs, splits = estimates.of_run(plan, sample), plan.gold.splits
     return {
         "name": recipe.name,
         "unit": recipe.data.unit,
-        "gold": {name: describe(split.records, recipe.data.unit) for name, split in splits.items() if split},
+        "gold": {name: describe(split.records, recipe.data.unit) for name, split in splits.items()},
         "problems": find_problems(
-            {
-                name: [(f"row {one.id}", one) for one in split.records]
-                for name, split in splits.items()
-                if split
-            }
+            {name: [(f"row {one.id}", one) for one in split.records] for name, split in splits.items()}
         ),
         "dev_selected": plan.gold.dev_selected,
         "pool": pool,

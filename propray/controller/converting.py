@@ -11,7 +11,7 @@ from propray.formats.gold import read_placed
 from propray.formats.notes import Notes
 from propray.formats.writing import format_for, write_records, writers
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import Record
 from propray.store.files import committing
 
@@ -23,10 +23,10 @@ def convert(source: Source, output: Place, to: str | None) -> dict[str, Any]:
     if not records:
         raise DataError(f"{source} holds no rows.")
     scores = [span.score for record in records for span in record.spans or ()]
-    predicted = any(score is not None for score in scores)
+    predicted = any(score is not None for score in scores) or all(record.probs for record in records)
     losses = save(records, output, format, predicted)
     if predicted and format in ("label-studio", "prodigy"):
-        losses.add("spans have scores, so all are written as a model's, to be checked", records[0].id)
+        losses.add("the labels have scores, so all are written as a model's, to be checked", records[0].id)
     return {
         "output": str(output),
         "format": format,

@@ -1,5 +1,6 @@
 """Walks a plan's method without doing anything, to find the work that the store lacks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from propray import paths
@@ -7,7 +8,8 @@ from propray.controller.plan import Plan
 from propray.controller.run import METHODS
 from propray.controller.silver import Silver
 from propray.controller.stage_keys import StageKeys, Trained
-from propray.store.files import digest
+from propray.controller.training import Lesson
+from propray.inference.shards import Blend, Shard
 from propray.store.stages import Stage
 
 
@@ -16,24 +18,28 @@ class Missing(StageKeys):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
+        self.lessons: list[Lesson] = []
+        """Of every model, trained or not."""
         self.trainings: set[str] = set()
         self.passes: set[str] = set()
         METHODS[plan.recipe.method.name](self)
 
     def evaluate(self, trained: Trained) -> dict[str, Any]:
-        return {}
+        return {"name": trained.lesson.name, "role": trained.lesson.role, "dev": {"score": 0}}
 
     def _reach_model(self, trained: Trained, warm_start: Trained | None) -> None:
+        self.lessons.append(trained.lesson)
         if not trained.stage.done:
             self.trainings.add(trained.stage.key)
 
-    def _reach_silver(self, stage: Stage, teacher: Trained, iteration: int) -> Silver:
-        plan = self.plan
-        if plan.pool:
-            key, shards = self._shards(stage, iteration)
-            tagged = {shard.output.name for shard in shards} <= paths.names(stage.folder)
-        else:
-            key, tagged = digest(stage.key, plan.recipe.data.model_dump(), iteration, plan.silver_rows), False
-        if not tagged:
+    def _reach_average(
+        self, trained: Trained, members: Sequence[Trained], routing: dict[str, Any], newest: Trained | None
+    ) -> None:
+        """It trains nothing."""
+
+    def _reach_silver(
+        self, key: str, stage: Stage, shards: list[Shard], model: Trained, iteration: int, blend: Blend | None
+    ) -> Silver:
+        if not shards or not {shard.output.name for shard in shards} <= paths.names(stage.folder):
             self.passes.add(key)
-        return Silver(key, [], {})
+        return Silver(key, shards, {})

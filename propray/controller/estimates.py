@@ -2,24 +2,34 @@
 
 import math
 import random
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from propray.controller.plan import Iteration, Plan, training_steps
+from propray.controller.dry_run import Missing
+from propray.controller.plan import Iteration, Plan
 from propray.controller.pool.prepare import DROPPED, check_not_empty, protected_gold
 from propray.controller.pool.refine import clean_units
+from propray.controller.word_vectors import with_encoder
 from propray.corpus.near_copies import Protected
 from propray.formats import sampling
+from propray.formats.vectors import read_vectors
 from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
 from propray.inference.precision import best_precision, default_device, for_inference
-from propray.nn.encoders import load_encoder, load_tokenizer
-from propray.recipe.schema import gold_share
+from propray.nn.encoders import load_encoder, load_tokenizer, quiet
+from propray.nn.gru import save_gru
+from propray.paths import place
+from propray.recipe.method import gold_share
+from propray.recipe.suitability import is_vectors
 from propray.records import Record
 from propray.tasks import TASKS
 from propray.tasks.contract import Example, Task
+from propray.tasks.tokens import Tokens
 
 _SAMPLE_UNITS = 2000
 _SECONDS_TIMED = 1.5
@@ -42,7 +52,8 @@ def of_pool(plan: Plan) -> tuple[dict[str, Any], list[Record]]:
         counts["duplicate"], units = len(units) - len(distinct), distinct
     check_not_empty(data, len(units), counts)
     some = random.Random(0).sample(units, min(len(units), _SAMPLE_UNITS))
-    tokens = _tokens(_task(plan.iterations[0]).encode(some).examples) / len(some)
+    with _encoder_at_hand(plan.iterations[0]) as entry:
+        tokens = _text_tokens(_task(entry), some)
     sample = {
         "sampled_rows": tally.accepted,
         "rejected": tally.rejected,
@@ -55,38 +66,55 @@ def of_pool(plan: Plan) -> tuple[dict[str, Any], list[Record]]:
 
 
 def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
-    method, start = plan.recipe.method, _START_SECONDS[plan.recipe.backend]
+    """A given teacher or tagger is taken to be as fast as the recipe's encoder."""
+    start = _START_SECONDS[plan.recipe.backend]
     speeds: dict[str, tuple[float, float, int]] = {}
     entries: list[dict[str, Any]] = []
-    disk = peak = teacher_seconds = 0.0
-    for number, entry in enumerate(plan.iterations):
-        train, task = entry.recipe.train, _task(entry)
-        gold = task.training_examples(plan.gold.train.records)
-        if entry.encoder_digest not in speeds:
-            speeds[entry.encoder_digest] = _time_encoder(entry, task, gold)
+    disk = peak = tagging = 0.0
+    for lesson in Missing(plan).lessons:
+        own = plan.variants.get(lesson.variant, plan)
+        train, method = lesson.entry.recipe.train, own.recipe.method
+        taught = lesson.diet.taught(own.gold, lesson.entry.recipe)
+        with _encoder_at_hand(lesson.entry) as entry:
+            task = _task(entry)
+            gold = task.training_examples(taught)
+            if entry.encoder_digest not in speeds:
+                speeds[entry.encoder_digest] = _time_encoder(entry, task, own.gold.taught)
+        rows = own.silver_rows if lesson.silver else 0
+        unit_tokens, per_unit = _text_tokens(task, pool_sample), 1.0
+        tagging_seconds = start + rows * unit_tokens * tagging if rows else 0
+        example_tokens = _tokens(gold) / len(gold) if gold else unit_tokens
+        silver_tokens = unit_tokens
+        if own.recipe.task == "span_classification":
+            # The pool is taken to have spans as often as the gold.
+            per_unit, silver_tokens = (
+                len(gold) / len(taught) * unit_tokens / _text_tokens(task, taught),
+                example_tokens,
+            )
+            tagging_seconds += rows * per_unit * silver_tokens * tagging
         training, tagging, weights = speeds[entry.encoder_digest]
-        unit_tokens = _tokens(task.encode(pool_sample).examples) / max(1, len(pool_sample))
-        rows = plan.silver_rows if number else 0
-        steps = training_steps(entry.recipe, number, len(gold), rows) if number or not method.teacher else 0
-        share = float(gold_share(method.ratio_at(number), len(gold), rows)) if number else 1
-        trained = steps * train.batch_size * (share * _tokens(gold) / len(gold) + (1 - share) * unit_tokens)
+        given, silver = lesson.role == "teacher" and method.teacher, round(rows * per_unit)
+        steps = 0 if given else lesson.steps(len(gold), silver)
+        ratio = method.ratio_at(lesson.iteration) if rows else None
+        share = float(gold_share(ratio, len(gold), max(1, silver * method.upsample))) if ratio else 1
+        trained = steps * train.batch_size * (share * example_tokens + (1 - share) * silver_tokens)
         dev, test = (
-            _tokens(task.encode(s.records).examples) if s else 0 for s in (plan.gold.dev, plan.gold.test)
+            _tokens(task.encode(s.records).examples) if s else 0 for s in (own.gold.dev, own.gold.test)
         )
         scored = dev * (1 + (math.ceil(steps / train.eval_every) if train.eval_every else 5)) + test
         entries.append(
             {
-                "iteration": number,
-                "encoder": entry.recipe.model.encoder if steps else method.teacher,
+                "model": lesson.title.lower(),
+                "iteration": lesson.iteration,
+                "encoder": given or lesson.entry.recipe.model.encoder,
                 "silver_rows": rows,
-                "ratio": method.ratio_at(number) if number else None,
+                "ratio": ratio,
                 "steps": steps,
                 "batch_size": train.batch_size,
-                "tagging_seconds": start + rows * teacher_seconds if number else 0,
+                "tagging_seconds": tagging_seconds,
                 "training_seconds": start + trained * training + scored * tagging,
             }
         )
-        teacher_seconds = unit_tokens * tagging
         disk += weights + rows * unit_tokens * _BYTES_PER_SILVER_TOKEN
         # A checkpoint holds the weights, the best ones and two moments, and is replaced by a second.
         peak = max(peak, 8 * weights)
@@ -99,6 +127,25 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
     }
 
 
+@contextmanager
+def _encoder_at_hand(entry: Iteration) -> Iterator[Iteration]:
+    """Of word vectors, only the first few are read."""
+    model = entry.recipe.model
+    if not is_vectors(model.encoder):
+        yield entry
+        return
+    with tempfile.TemporaryDirectory(prefix="propray-") as folder, quiet():
+        save_gru(*read_vectors(place(model.encoder), _SAMPLE_UNITS, ()), model.gru_size, Path(folder))
+        yield with_encoder(entry, Path(folder))
+
+
+def _text_tokens(task: Task, records: Sequence[Record]) -> float:
+    """The mean per record."""
+    tokens = Tokens(task.tokenizer, 0)
+    found = tokens.encode([record.text for record in records])
+    return sum(len(tokens.window(ids)) for ids, _ in found) / max(1, len(found))
+
+
 def _task(entry: Iteration) -> Task:
     model = entry.recipe.model
     return TASKS[entry.recipe.task](load_tokenizer(model.encoder, model.revision), entry.settings)
@@ -108,10 +155,10 @@ def _tokens(examples: Sequence[Example]) -> int:
     return sum(len(example["input_ids"]) for example in examples)
 
 
-def _time_encoder(entry: Iteration, task: Task, gold: list[Example]) -> tuple[float, float, int]:
+def _time_encoder(entry: Iteration, task: Task, records: list[Record]) -> tuple[float, float, int]:
     """Seconds per token in training and in tagging, and the bytes of the weights."""
     recipe, device = entry.recipe, default_device()
-    train = recipe.train
+    train, gold = recipe.train, task.training_examples(records)
     encoder = load_encoder(
         recipe.model.encoder, recipe.model.revision, (train.dropout, train.attention_dropout)
     )
@@ -133,8 +180,10 @@ def _time_encoder(entry: Iteration, task: Task, gold: list[Example]) -> tuple[fl
     network.zero_grad()
     precision = best_precision(device) if recipe.tag.precision == "auto" else recipe.tag.precision
     network.eval().encoder = for_inference(encoder, precision, device, 0)
-    names = task.encode([Record("", "a")]).examples[0]
-    inputs = [{name: example[name] for name in names} for example in typical[:1024]]
+    unlabelled = task.encode(records).examples
+    inputs = sorted(unlabelled, key=lambda example: len(example["input_ids"]))[len(unlabelled) * 2 // 3 :][
+        :1024
+    ]
     batches = sorted_batches(inputs, recipe.tag.token_budget or default_budget(device))[-1:-3:-1]
     tensors = collated(task, inputs, batches, device)
     tagging = _seconds(lambda: run_batches(network, batches, tensors, device))

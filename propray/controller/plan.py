@@ -1,22 +1,28 @@
 """Checks a recipe against its data and encoders before anything trains, and pins what could drift."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any
 
 from propray import gauges, paths
 from propray.controller.backend import Backend, Needs, Wish
-from propray.controller.gold import Gold, read_gold
+from propray.controller.gold import Gold, Golds
 from propray.controller.pool.prepare import prepare_pool, stored_pool
 from propray.controller.pool.rows import Pool
-from propray.controller.teacher import check_teacher
+from propray.controller.teacher import check_tagger, check_teacher
 from propray.corpus.units import units
-from propray.errors import ConfigError
-from propray.formats import layout
+from propray.errors import ConfigError, DataError
+from propray.formats import layout, synonyms
+from propray.inference.chaining import check_alike
 from propray.paths import place
-from propray.recipe.loading import at_iteration, load_recipe
-from propray.recipe.schema import Recipe, gold_share
+from propray.recipe.learning import Model
+from propray.recipe.loading import load_recipe, stretches, variants_of
+from propray.recipe.method import gold_share
+from propray.recipe.schema import Recipe
+from propray.recipe.suitability import check_suitable, is_vectors
+from propray.recipe.values import language_of
 from propray.store.files import digest
 from propray.training.mixer import steps_to_read_silver
 
@@ -32,12 +38,27 @@ class Plan:
     parts: list[layout.Part]
     """Of the pool."""
     iterations: list["Iteration"]
-    """The teacher, then each student."""
+    """The teacher, then each student; or the phases. An ensemble has those of its first variant."""
     teacher_digest: str | None
     """Of the first teacher, if the recipe names one."""
+    tagger_digest: str | None
+    variants: dict[str, "Plan"]
+    """Of an ensemble."""
     pool: Pool | None = None
     pool_units: int = 0
     """At least as many as the run tags, unless the pool has fewer."""
+
+    @property
+    def leaves(self) -> list["Plan"]:
+        """The plans that train."""
+        return list(self.variants.values()) or [self]
+
+    @property
+    def languages(self) -> list[str]:
+        """Those that are learned from or that the method names. Any other takes the default route."""
+        method = self.recipe.method
+        named = {name for own in (*method.rounds, *method.phases) for name in own.languages}  # type: ignore[attr-defined]
+        return sorted(named | {language_of(record.lang) for record in self.gold.taught} - {""})
 
     @property
     def silver_rows(self) -> int:
@@ -46,12 +67,20 @@ class Plan:
 
     @property
     def inputs_digest(self) -> str:
-        gold = [split and split.digest for split in (self.gold.train, self.gold.dev, self.gold.test)]
-        pool = self.pool and self.pool.digest(0, self.silver_rows * self.recipe.method.iterations)
-        return digest(gold, pool, self.teacher_digest, [entry.encoder_digest for entry in self.iterations])
+        gold = [split.digest for split in self.gold.splits.values()]
+        pool = self.pool and self.pool.digest(0, self.silver_rows * self.recipe.method.fresh_passes)
+        given = self.teacher_digest, self.tagger_digest, [entry.inputs_digest for entry in self.iterations]
+        return digest(gold, pool, given, [own.inputs_digest for own in self.variants.values()])
+
+    def with_variants(self, change: Callable[["Plan"], "Plan"]) -> "Plan":
+        variants = {name: change(own) for name, own in self.variants.items()}
+        pool = next((own.pool for own in variants.values() if own.pool), None)
+        return replace(self, variants=variants, pool=pool)
 
     def with_pool(self, backend: Backend) -> "Plan":
         recipe = self.recipe
+        if self.variants:
+            return self.with_variants(lambda own: own.with_pool(backend))
         if not recipe.method.iterations:
             return self
         pool = prepare_pool(place(recipe.store), recipe.data, self.parts, self.gold, self._wanted, backend)
@@ -62,6 +91,8 @@ class Plan:
     def with_stored_pool(self) -> "Plan":
         """Without reading the corpus. If the store lacks the pool, it is taken to suffice."""
         recipe = self.recipe
+        if self.variants:
+            return self.with_variants(Plan.with_stored_pool)
         if self.pool or not recipe.method.iterations:
             return self
         pool = stored_pool(place(recipe.store), recipe.data, self.parts, self.gold, self._wanted)
@@ -70,7 +101,7 @@ class Plan:
     @property
     def _wanted(self) -> int | None:
         rows = self.recipe.method.silver_rows(self.gold_units)
-        return rows and rows * self.recipe.method.iterations
+        return rows and rows * self.recipe.method.fresh_passes
 
 
 @dataclass(frozen=True)
@@ -79,10 +110,19 @@ class Iteration:
     """With the iteration's overrides applied."""
     settings: dict[str, Any]
     encoder_digest: str
+    inputs_digest: str
+    """Of the encoder, and of the synonyms and tagger that training reads."""
 
 
-def make_plan(recipe: Recipe, gold: Gold | None = None) -> Plan:
+def make_plan(recipe: Recipe, golds: Golds | None = None) -> Plan:
     """Cheap checks come first, so that most mistakes are refused before torch is even imported."""
+    golds = golds or Golds()
+    for own in stretches(recipe):
+        check_suitable(own)
+    if recipe.method.variants:
+        variants = {name: make_plan(own, golds) for name, own in variants_of(recipe).items()}
+        _check_averaged(recipe, {name: own.iterations[-1] for name, own in variants.items()})
+        return replace(next(iter(variants.values())), recipe=recipe, variants=variants)
     if recipe.data.pool is None and recipe.method.without_pool == "teacher":
         recipe = load_recipe(recipe, {"method.iterations": 0})
     method = recipe.method
@@ -91,47 +131,79 @@ def make_plan(recipe: Recipe, gold: Gold | None = None) -> Plan:
             "The recipe names no unlabelled text. Add --set data.pool=PATH, "
             "or train on gold alone with --set method.iterations=0."
         )
-    gold = gold or read_gold(recipe.data)
-    gold_units = sum(len(units(record.text, recipe.data.unit, record.lang)) for record in gold.train.records)
+    gold = golds.of(recipe)
+    gold_units = sum(len(units(record.text, recipe.data.unit, record.lang)) for record in gold.taught)
     parts = layout.parts(recipe.data.pool) if method.iterations and recipe.data.pool else []
 
-    iterations = [_iteration(at_iteration(recipe, number), gold) for number in range(method.iterations + 1)]
-    if (
-        method.warm_start
-        and len({(entry.encoder_digest, entry.recipe.model.head) for entry in iterations}) > 1
-    ):
-        raise ConfigError("method.warm_start needs one encoder and head throughout. Drop it or the override.")
+    _check_phases(recipe, gold)
+    tagger = check_tagger(recipe) if recipe.model.tagger else None
+    iterations = [_iteration(own, gold, tagger) for own in stretches(recipe)]
+    if len({(e.encoder_digest, e.recipe.model.head, e.recipe.model.overlaps) for e in iterations}) > 1:
+        if method.warm_start:
+            raise ConfigError(
+                "method.warm_start needs one encoder and head throughout. Drop it or the override."
+            )
+        if method.phases:
+            raise ConfigError("method.phases continue one model, so none may change its encoder.")
     if len({(entry.settings["metric"], *entry.settings["labels"]) for entry in iterations}) > 1:
         raise ConfigError(
             "method.overrides may not change model.typed: a student learns its teacher's labels."
         )
+    if len({(entry.recipe.model.tagger, *entry.recipe.model.tag_columns) for entry in iterations}) > 1:
+        raise ConfigError("model.tagger and model.tag_columns hold for a whole run. Set them under model.")
+    if method.name != "self_training":
+        _check_averaged(recipe, {str(number): entry for number, entry in enumerate(iterations)})
     pinned = load_recipe(recipe, {"model.revision": iterations[0].recipe.model.revision})
-    teacher = check_teacher(method, iterations[0].settings) if method.teacher else None
-    return Plan(pinned, gold, gold_units, parts, iterations, teacher)
+    teacher = check_teacher(recipe, iterations[0].settings) if method.teacher else None
+    return Plan(pinned, gold, gold_units, parts, iterations, teacher, tagger and tagger[0], {})
+
+
+def _check_averaged(recipe: Recipe, members: Mapping[str, Iteration]) -> None:
+    check_alike({name: {"task": recipe.task, "settings": own.settings} for name, own in members.items()})
+    ranked = recipe.method.nudge or recipe.method.multipliers
+    if ranked and not next(iter(members.values())).settings["positive"]:
+        raise ConfigError("method.nudge and method.multipliers are for two classes. Remove them.")
+
+
+def _check_phases(recipe: Recipe, gold: Gold) -> None:
+    for number, phase in enumerate(recipe.method.phases, 1):
+        if not (split := gold.splits.get(phase.gold)):
+            raise ConfigError(
+                f"Phase {number} learns from in-language gold. Add --set data.in_language=PATH."
+            )
+        present = {language_of(record.lang) for record in split.records}
+        for language in (own for own in phase.languages if phase.each_language and own not in present):
+            raise DataError(
+                f"Phase {number} trains on {language} alone, but no row of data.{phase.gold} has that lang. "
+                "Move it to the languages of an earlier phase."
+            )
 
 
 def needs_of(plans: Sequence[Plan]) -> Needs:
     wishes, reads = [], {}
-    for plan in plans:
+    for plan in (leaf for own in plans for leaf in own.leaves):
         wishes += [Wish.of(plan.recipe.tag), *(Wish.of(entry.recipe.train) for entry in plan.iterations)]
         reads.update({place(part.path): "data.pool" for part in plan.parts[:1] if part.format != "datasets"})
         models = [entry.recipe.model for entry in plan.iterations]
-        reads.update({place(model.encoder): "model.encoder" for model in models if not model.revision})
+        folders = [model.encoder for model in models if not model.revision and not is_vectors(model.encoder)]
+        reads.update(dict.fromkeys(map(place, folders), "model.encoder"))
     return Needs(list(dict.fromkeys(wishes)), {place(plans[0].recipe.store): "The store"}, reads)
 
 
 def warnings_of(plan: Plan) -> list[str]:
+    if plan.variants:
+        return list(dict.fromkeys(warning for own in plan.leaves for warning in warnings_of(own)))
     method, rows = plan.recipe.method, plan.silver_rows
     gold_units, pool_units, iterations = plan.gold_units, plan.pool_units, plan.iterations
     warnings = []
     if method.iterations and (method.silver_rows(gold_units) or 0) > rows:
         warnings.append(f"The pool has only {pool_units:,} units, fewer than method.silver_size asks for.")
-    if rows * method.iterations > pool_units:
+    if rows * method.fresh_passes > pool_units:
         warnings.append(
             f"The pool's {pool_units:,} units are too few for {method.iterations} iterations of {rows:,} "
             "fresh ones, so teachers tag some of them again."
         )
-    for number, entry in enumerate(iterations[1:], 1):
+    for number, entry in enumerate(iterations[1 : method.iterations + 1], 1):
         share = gold_share(method.ratio_at(number), gold_units, rows)
         read = int(
             training_steps(entry.recipe, number, gold_units, rows)
@@ -150,20 +222,19 @@ def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> in
     """For the iteration's own recipe and the numbers of gold and silver examples."""
     train, method = recipe.train, recipe.method
     steps = train.steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * gold / train.batch_size)
-    overridden = any(
-        first <= iteration and {"steps", "epochs"} & set(override.train)
-        for first, override in method.overrides.items()
-    )
+    changes = [override for first, override in method.overrides.items() if first <= iteration]
+    changes += [method.round_at(iteration)] if method.rounds and iteration else []
+    overridden = any({"steps", "epochs"} & set(override.train) for override in changes)
+    silver *= method.upsample
     if iteration == 0 or overridden or method.student_steps == "same":
-        return steps
+        return steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * silver / train.batch_size)
     if isinstance(method.student_steps, int):
         return method.student_steps
-    share = gold_share(method.ratio_at(iteration), gold, silver)
+    share = gold_share(method.ratio_at(iteration), gold, silver) if gold else Fraction(0)
     return max(steps, steps_to_read_silver(silver, share, train.batch_size))
 
 
-def _iteration(recipe: Recipe, gold: Gold) -> Iteration:
-    from propray.nn import encoders
+def _iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | None) -> Iteration:
     from propray.tasks import TASKS
 
     model, train = recipe.model, recipe.train
@@ -171,14 +242,31 @@ def _iteration(recipe: Recipe, gold: Gold) -> Iteration:
         raise ConfigError(
             f"train.batch_size ({train.batch_size}) is shared by all workers. Lower train.workers."
         )
-    settings = TASKS[recipe.task].settings_for(recipe, gold.train.records)
+    settings = TASKS[recipe.task].settings_for(recipe, gold.taught)
+    inputs: list[Any] = []
+    if tagger and recipe.task == "text_classification":
+        inputs, settings["tagger_labels"] = [tagger[0]], tagger[1] or [""]
+    if train.augment.method == "synonyms":
+        inputs += map(paths.entry, synonyms.files(place(str(train.augment.synonyms))))
+    commit, version = _encoder_version(model)
+    pinned = recipe.model_copy(update={"model": model.model_copy(update={"revision": commit})})
+    return Iteration(pinned, settings, version, digest(version, inputs))
+
+
+def _encoder_version(model: Model) -> tuple[str | None, str]:
+    """Its commit on the hub, if it has one, and what stands for it in a key."""
+    from propray.nn import encoders
+
+    own = place(model.encoder)
+    if is_vectors(model.encoder):
+        if not own.is_file():
+            raise ConfigError(f"There is no file of word vectors {own}. Correct model.encoder.")
+        return None, digest(paths.entry(own), model.vocabulary, model.gru_size)
     commit = encoders.hub_commit(model.encoder, model.revision)
     longest = encoders.longest_input(encoders.load_config(model.encoder, commit))
     if longest and model.max_tokens > longest:
         raise ConfigError(
             f"{model.encoder} reads at most {longest} tokens. Set model.max_tokens={longest} or less."
         )
-    folder = place(model.encoder)
-    files = [] if commit else [paths.entry(folder / name) for name in sorted(paths.names(folder))]
-    pinned = recipe.model_copy(update={"model": model.model_copy(update={"revision": commit})})
-    return Iteration(pinned, settings, digest(model.encoder, commit, digest(files)))
+    files = [] if commit else [paths.entry(own / name) for name in sorted(paths.names(own))]
+    return commit, digest(model.encoder, commit, digest(files))

@@ -1,21 +1,24 @@
 """What a run leaves in its output folder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from propray.errors import ConfigError
-from propray.inference.folder import CARD, SETTINGS
-from propray.paths import Place, copy_tree, place
+from propray.inference.folder import SETTINGS
+from propray.paths import Place
 from propray.recipe.loading import to_yaml, without_password
 from propray.recipe.schema import Recipe
-from propray.store.files import committing, write_json
 
 FORMAT = 1
 SWEEP_FORMAT = 1
 RESULT = "result.json"
 SWEEP_RESULT = "sweep.json"
 EVIDENCE = "evidence.json"
+PREDICTIONS = "predictions"
+GOLD = "gold"
+"""The folder among the predictions that holds what they were scored against."""
+CHAIN = "chain"
 REPORTS = ("report.html", "report.csv")
 _HEADER = "# Resolved by `propray run`, which rewrites this file. Copy it before you edit it.\n"
 
@@ -28,11 +31,13 @@ class Result:
     model: str
     """The folder of the model that `method.keep` chose."""
     best_iteration: int
-    """0 is the teacher."""
+    """Its position in `iterations`, where 0 is the teacher."""
     dev: dict[str, Any]
     test: dict[str, Any] | None
     dev_selected: bool
     """Whether test documents also picked the model."""
+    transductive: bool
+    """Whether test text was allowed in the pool."""
     iterations: list[dict[str, Any]]
     pool: dict[str, Any] | None
     """How much of the pool was read, and what cleaning dropped."""
@@ -43,6 +48,18 @@ class Result:
         return {"format": FORMAT, **asdict(self)}
 
 
+def models_in(result: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The entries of `result.json`, each followed by its control's."""
+    return [own for entry in result["iterations"] for own in (entry, entry["control"]) if own]
+
+
+def model_title(entry: Mapping[str, Any]) -> str:
+    if entry["role"] == "member":
+        return entry["name"].replace("-", " ")
+    own = f"{entry['role']} {entry['iteration']}" if entry["iteration"] else entry["role"]
+    return ", ".join(filter(None, [entry["variant"], own]))
+
+
 def check_output(output: Place) -> None:
     """Refuse a folder in which a run would replace something that no run wrote."""
     if output.is_file():
@@ -51,9 +68,13 @@ def check_output(output: Place) -> None:
         raise ConfigError(f"{output} holds a sweep. Name another --output.")
     recipe = output / "recipe.yaml"
     ours = recipe.is_file() and recipe.read_bytes().startswith(_HEADER.encode())
-    for path in (recipe, *(output / name for name in (RESULT, EVIDENCE, *REPORTS, "model"))):
+    for path in (
+        recipe,
+        *(output / name for name in (RESULT, EVIDENCE, *REPORTS, "model", CHAIN, PREDICTIONS)),
+    ):
         # Without a result, a run of ours was cut off while it replaced its model.
-        replaceable = path.is_file() or (path / SETTINGS).is_file() or not (output / RESULT).is_file()
+        marked = (path / SETTINGS).is_file() or (path / GOLD).is_dir()
+        replaceable = path.is_file() or marked or not (output / RESULT).is_file()
         if path.exists() and not (ours and replaceable):
             raise ConfigError(
                 f"{path} was not written by a run and would be replaced. Name another --output."
@@ -76,15 +97,3 @@ def check_sweep_output(output: Place, cells: Sequence[str]) -> None:
 def resolved_yaml(recipe: Recipe) -> str:
     """Without the password that `tracking.uri` may hold."""
     return _HEADER + without_password(to_yaml(recipe.model_dump()))
-
-
-def write_output(output: Place, recipe: Recipe, result: Result, evidence: dict[str, Any], card: str) -> None:
-    """`result.json` goes first and comes back last, so it never describes another model than the one here."""
-    (output / RESULT).unlink(missing_ok=True)
-    with committing(output / "recipe.yaml") as draft:
-        draft.write_text(resolved_yaml(recipe), encoding="utf-8")
-    copy_tree(place(result.iterations[result.best_iteration]["model"]), output / "model")
-    with committing(output / "model" / CARD) as draft:
-        draft.write_text(card, encoding="utf-8")
-    write_json(output / EVIDENCE, {"format": FORMAT, "models": evidence})
-    write_json(output / RESULT, result.to_dict())

@@ -17,13 +17,14 @@ from propray.formats.parsing import parsed
 from propray.formats.tools import label_studio
 from propray.inference.folder import own_model, read_description
 from propray.paths import Place, place
-from propray.recipe.schema import Source
-from propray.records import Record, from_table
+from propray.recipe.data import Source
+from propray.records import RANKING_SCORE, Record, from_table
 from propray.store.files import committing, read_json
 
 _TOOLS = ("label-studio", "doccano")
 _CANDIDATES_PER_TASK = 10
 _MOST_ALIKE = 2
+_MODELS_OWN = ("marginals", RANKING_SCORE)
 
 
 def write_review(silver: Place, output: Place, tool: str, rows: int) -> dict[str, Any]:
@@ -38,19 +39,27 @@ def write_review(silver: Place, output: Place, tool: str, rows: int) -> dict[str
 
     def weighed() -> Iterator[tuple[float, str, Record]]:
         for record in _records(silver):
-            labels.update(span.label or UNTYPED for span in record.spans or ())
+            of_text = _is_of_text(record)
+            labels.update(
+                (record.probs or ()) if of_text else (s.label or UNTYPED for s in record.spans or ())
+            )
             if doubts := _doubts(record):
                 worth = sum(doubt for doubt, _ in doubts) / math.sqrt(max(1, len(record.text)))
-                columns = {name: value for name, value in record.columns.items() if name != "marginals"}
-                yield worth, max(doubts)[1].casefold(), replace(record, columns=columns)
+                columns = {name: v for name, v in record.columns.items() if name not in _MODELS_OWN}
+                # Probabilities that came back beside a confirmed label would be read as soft gold.
+                plain = replace(record, probs=None, spans=None) if of_text else record
+                yield worth, max(doubts)[1].casefold(), replace(plain, columns=columns)
 
     chosen = _varied(heapq.nlargest(rows * _CANDIDATES_PER_TASK, weighed(), key=lambda item: item[0]), rows)
     if not chosen:
-        raise DataError(f"{silver} holds no spans with scores. Name a run's output, or the output of `tag`.")
+        raise DataError(
+            f"{silver} holds no predictions with scores. Name a run's output, or the output of `tag`."
+        )
     losses = save(chosen, output, tool, predicted=True)
     if interface:
         with committing(interface) as draft:
-            draft.write_text(label_studio.interface(sorted(labels)), encoding="utf-8")
+            choice = None if chosen[0].spans is not None else "single" if chosen[0].label else "multiple"
+            draft.write_text(label_studio.interface(sorted(labels), choice), encoding="utf-8")
     return {
         "output": str(output),
         "format": tool,
@@ -80,8 +89,15 @@ def _records(silver: Place) -> Iterator[Record]:
         yield from from_table(parquet.table(file))
 
 
+def _is_of_text(record: Record) -> bool:
+    return bool(record.probs) and "marginals" not in record.columns
+
+
 def _doubts(record: Record) -> list[tuple[float, str]]:
     """The chance that each word is wrong, with the word. Output of `tag` tells only that of its spans."""
+    if record.probs and _is_of_text(record):
+        shares = record.probs.values()
+        return [(1 - max(shares) if record.label else sum(min(p, 1 - p) for p in shares), record.text)]
     if "marginals" not in record.columns:
         return [
             (1 - s.score, record.text[s.start : s.end]) for s in record.spans or () if s.score is not None

@@ -8,21 +8,25 @@ from typing import Any
 
 from propray import progress
 from propray.controller.backend import Backend, Wish
-from propray.controller.card import card
+from propray.controller.co_training import co_training
+from propray.controller.ensemble import ensemble
+from propray.controller.leaving import write_output
 from propray.controller.plan import Plan
-from propray.controller.result import RESULT, Result, resolved_yaml, write_output
+from propray.controller.result import RESULT, Result, resolved_yaml
 from propray.controller.self_training import self_training
 from propray.controller.stage_keys import PLACEMENT
+from propray.controller.staged import staged
 from propray.controller.stages import Stages
 from propray.controller.turns import Turns
 from propray.inference.precision import best_precision
 from propray.paths import Place, place
-from propray.recipe.schema import Recipe, Tag, Train
+from propray.recipe.learning import Tag, Train
+from propray.recipe.schema import Recipe
 from propray.store.files import digest, write_json
 from propray.store.runs import RunLog
 from propray.store.stages import Stage
 
-METHODS = {"self_training": self_training}
+METHODS = {"self_training": self_training, "ensemble": ensemble, "co_training": co_training, "staged": staged}
 
 Follower = Callable[[Place], AbstractContextManager[dict[str, str]]]
 """Follows a run's state file while its block runs, and fills in where it logged the run."""
@@ -49,7 +53,7 @@ def open_log(plan: Plan, output: Place, sweep: str | None = None, **fields: Any)
         output=str(output),
         params=recipe.model_dump(exclude={"tracking", "sweep"}),
         recipe=resolved_yaml(recipe),
-        total=1 + method.iterations * (1 + (method.control is True)),
+        total=sum(map(_models_in, plan.leaves)) + (method.name in ("ensemble", "staged")),
         part_of=sweep,
         log_model=not (sweep or method.trust_remote_code)
         if recipe.tracking.model == "auto"
@@ -59,28 +63,31 @@ def open_log(plan: Plan, output: Place, sweep: str | None = None, **fields: Any)
     )
 
 
+def _models_in(plan: Plan) -> int:
+    method = plan.recipe.method
+    phases = sum(len(phase.languages) if phase.each_language else 1 for phase in method.phases)
+    return method.parts * phases or 1 + method.iterations * (1 + (method.control is True))
+
+
 def carry_out(plan: Plan, backend: Backend, log: RunLog, turns: Turns, output: Place) -> Result:
     recipe = plan.recipe
     with log.running():
         stages = Stages(plan, backend, log, turns)
         entries = METHODS[recipe.method.name](stages)
-        best = (
-            entries[-1]
-            if recipe.method.keep == "last"
-            else max(entries, key=lambda entry: entry["dev"]["f1"])
-        )
+        best = stages.kept(entries)
         result = Result(
             name=recipe.name,
             model=str(output / "model"),
-            best_iteration=best["iteration"],
+            best_iteration=entries.index(best),
             dev=best["dev"],
             test=best["test"],
             dev_selected=plan.gold.dev_selected,
+            transductive=bool(plan.pool) and recipe.data.transductive,
             iterations=entries,
             pool=plan.pool.report if plan.pool else None,
             mlflow=None,
         )
-        write_output(output, recipe, result, stages.evidence, card(plan, result.to_dict()))
+        write_output(output, result, stages)
         log.update(result=result.to_dict())
     return result
 
@@ -100,7 +107,10 @@ def identity(plan: Plan) -> str:
 
 def with_precision(plan: Plan, backend: Backend, *, keep: bool = True) -> Plan:
     """Resolve `auto` once per run and store it, so that resuming on other hardware redoes nothing."""
-    store, run = place(plan.recipe.store), identity(replace(plan, pool=None))
+    store, run = (
+        place(plan.recipe.store),
+        identity(replace(plan.with_variants(lambda own: replace(own, pool=None)), pool=None)),
+    )
 
     @functools.cache
     def best(without_gpu: bool) -> str:
@@ -118,5 +128,9 @@ def with_precision(plan: Plan, backend: Backend, *, keep: bool = True) -> Plan:
                 sections[name] = section.model_copy(update={"precision": precision})
         return recipe.model_copy(update=sections)
 
-    iterations = [replace(entry, recipe=resolved(entry.recipe)) for entry in plan.iterations]
-    return replace(plan, recipe=resolved(plan.recipe), iterations=iterations)
+    def pinned(own: Plan) -> Plan:
+        iterations = [replace(entry, recipe=resolved(entry.recipe)) for entry in own.iterations]
+        variants = {name: pinned(variant) for name, variant in own.variants.items()}
+        return replace(own, recipe=resolved(own.recipe), iterations=iterations, variants=variants)
+
+    return pinned(plan)

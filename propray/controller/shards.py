@@ -1,7 +1,9 @@
 """Has the backend tag the shards that are missing, and totals all of them, whichever run tagged them."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from propray import gauges, paths, progress
 from propray.controller.backend import Backend, Wish
@@ -15,7 +17,7 @@ _SECONDS_BETWEEN_JOURNALS = 30
 
 def tag_shards(
     backend: Backend, job: TagJob, shards: Sequence[Shard], wish: Wish, title: str
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """The shards' outputs lie in one folder, and a name stands for one content.
 
     One listing shows which are committed. Their totals are in their footers, and copied to a journal so that
@@ -54,12 +56,18 @@ def tag_shards(
         progress.note(f"{title}: already tagged.")
     write_json(path, journal)
 
-    sums = Totals(*map(sum, zip(*(journal[shard.output.name] for shard in shards), strict=True)))
+    each = [Totals(*journal[shard.output.name]) for shard in shards]
+    sums = {name: sum(getattr(own, name) for own in each) for name in Totals._fields if name != "labels"}
+    labels: Counter[str] = Counter()
+    for own in each:
+        labels.update(own.labels)
     return {
-        "rows": sums.rows,
-        "spans": sums.spans,
-        "marked": sums.marked / max(1, sums.characters),
-        "rows_per_worker_second": sums.rows / sums.seconds,
+        "rows": sums["rows"],
+        "spans": sums["spans"],
+        "marked": sums["marked"] / max(1, sums["characters"]),
+        "labels": dict(sorted(labels.items())),
+        "unrouted": sums["unrouted"],
+        "rows_per_worker_second": sums["rows"] / sums["seconds"],
     }
 
 

@@ -11,15 +11,17 @@ from typing import Any
 
 from propray import paths, progress
 from propray.errors import ConfigError
-from propray.formats import brat, layout, ptc
+from propray.formats import brat, layout, nlp4if, ptc, synonyms
 from propray.inference.folder import own_model
 from propray.paths import S3Path
-from propray.recipe.loading import at_iteration, load_recipe
-from propray.recipe.schema import Recipe, Source
+from propray.recipe.data import Source
+from propray.recipe.loading import load_recipe, stretches, variants_of
+from propray.recipe.schema import Recipe
+from propray.recipe.suitability import is_vectors
 from propray.store.files import files_digest
 
 MOST_BYTES = 200_000_000
-_BEHIND: dict[str, Any] = {"ptc": ptc.files, "brat": brat.files}
+_BEHIND: dict[str, Any] = {"ptc": ptc.files, "nlp4if": nlp4if.files, "brat": brat.files}
 
 
 class Shipment:
@@ -29,13 +31,16 @@ class Shipment:
         self._checked: set[str] = set()
 
     def add_recipe(self, recipe: Recipe) -> None:
-        data, iterations = recipe.data, recipe.method.iterations
-        for source in filter(None, (data.train, data.dev, data.test, data.pool if iterations else None)):
+        for variant in variants_of(recipe).values():
+            self.add_recipe(variant)
+        data = recipe.data
+        for source in filter(None, (*data.gold_sources, data.pool if recipe.method.iterations else None)):
             self.add_source(source)
-        for iteration in range(iterations + 1):
-            self.add_model(at_iteration(recipe, iteration).model.encoder)
-        if recipe.method.teacher:
-            self.add_model(recipe.method.teacher)
+        for own in stretches(recipe):
+            for name in filter(None, (own.model.encoder, own.model.tagger, own.method.teacher)):
+                self.add_model(name)
+            if (path := own.train.augment.synonyms) and "://" not in path:
+                self._add([path], (Path(str(file)) for file in synonyms.files(Path(path))))
 
     def add_source(self, source: Source) -> None:
         for name in {name for name in source.path if name.startswith("s3://")} - self._checked:
@@ -54,8 +59,11 @@ class Shipment:
         self._add(names, (Path(str(file)) for group in files for file in group))
 
     def add_model(self, name: str) -> None:
-        """An encoder, a token classifier, or a propray model or its run. Only an absolute path is local."""
+        """An encoder, a classifier, or a propray model or its run. Only an absolute path is local."""
         if not Path(name).is_absolute() or (name,) in self._groups:
+            return
+        if is_vectors(name) and Path(name).is_file():
+            self._add([name], [Path(name)])
             return
         if not Path(name).is_dir():
             raise ConfigError(f"There is no model folder {name}.")

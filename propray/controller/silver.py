@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow.compute as pc
-
 from propray import paths
+from propray.controller.diet import Diet
 from propray.controller.pool.rows import Pool
 from propray.formats import parquet
-from propray.inference.shards import Shard
+from propray.inference.shards import Shard, TaggedRows
 from propray.nn.encoders import load_tokenizer
 from propray.paths import Place
 from propray.recipe.schema import Recipe
@@ -25,8 +24,17 @@ _SHARD = re.compile(r"(\d+)-(\d+)-\w+\.parquet")
 @dataclass(frozen=True)
 class Silver:
     key: str
-    files: list[Place]
-    summary: dict[str, float]
+    shards: Sequence[Shard]
+    summary: dict[str, Any]
+
+    @property
+    def files(self) -> list[Place]:
+        return [shard.output for shard in self.shards]
+
+
+def following(shards: Sequence[Shard], folder: Place) -> list[Shard]:
+    """Shards that read what these write."""
+    return [Shard(TaggedRows(shard.output, len(shard.rows)), folder / shard.output.name) for shard in shards]
 
 
 def silver_shards(pool: Pool, first: int, last: int, shard_rows: int, folder: Place) -> list[Shard]:
@@ -54,6 +62,7 @@ class Encode:
 
     recipe: Recipe
     settings: dict[str, Any]
+    diet: Diet
 
     def __call__(self, item: tuple[Sequence[Place], Place]) -> int:
         """Returns the number of examples."""
@@ -62,12 +71,8 @@ class Encode:
         if not count.is_file():
             model, method = self.recipe.model, self.recipe.method
             task = TASKS[self.recipe.task](load_tokenizer(model.encoder, model.revision), self.settings)
-            sure = pc.field("confidence") >= method.min_confidence
-            groups = (
-                task.training_examples(
-                    from_table(parquet.table(file).filter(sure)), soft=method.labels == "soft"
-                )
-                for file in files
-            )
+            own = (self.diet.own(from_table(parquet.table(file))) for file in files)
+            sure = (task.sure(records, method.min_confidence) for records in own)
+            groups = (task.training_examples(records, soft=method.labels == "soft") for records in sure)
             write_json(count, write_examples(groups, path))
         return read_json(count)

@@ -1,19 +1,27 @@
 """What a method can ask for, and the key under which the store holds each answer."""
 
+import copy
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
+from propray.controller.diet import Diet
 from propray.controller.plan import Iteration, Plan, training_steps
-from propray.controller.silver import Silver, silver_shards
+from propray.controller.silver import Silver, following, silver_shards
 from propray.controller.training import Lesson
-from propray.inference.shards import Shard
+from propray.inference.shards import Blend, Shard
 from propray.paths import Place, place
+from propray.recipe.method import Round
 from propray.store.files import digest
 from propray.store.stages import Stage
 
 # Keys that say where and how safely work runs, and not what comes of it.
 PLACEMENT = {"workers", "cpus", "gpus", "checkpoint_every"}
+_ALL = Diet()
+
+Weights = dict[str, list[float]]
+"""By language, a weight for each member."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +39,40 @@ class StageKeys(ABC):
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
+        self.trained: dict[str, Trained] = {}
         self._store = place(plan.recipe.store)
+        self._variant = ""
+
+    def of_variant(self, name: str) -> Self:
+        """The stages of an ensemble's member. What they reach counts here too."""
+        own = copy.copy(self)
+        own.plan, own._variant = self.plan.variants[name], name
+        return own
+
+    def kept(self, entries: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """The entry of the method's result."""
+        if self.plan.recipe.method.keep == "last" or entries[-1]["role"] == "ensemble":
+            return entries[-1]
+        return max(entries, key=lambda entry: entry["dev"]["score"])
 
     def train(
-        self, iteration: int, silver: Silver | None = None, warm_start: Trained | None = None
+        self,
+        iteration: int,
+        silver: Silver | None = None,
+        warm_start: Trained | None = None,
+        diet: Diet = _ALL,
     ) -> Trained:
-        name = f"student-{iteration}" if iteration else "teacher"
-        return self._trained(Lesson(name, iteration, self.plan.iterations[iteration], silver), warm_start)
+        role, entry = "student" if iteration else "teacher", self.plan.iterations[iteration]
+        return self._trained(Lesson(role, iteration, entry, silver, diet, self._variant), warm_start)
+
+    def phase(self, number: int, part: int, diet: Diet, warm_start: Trained | None) -> Trained:
+        """Each part has its own seed, so parts differ even where the gold has no translations."""
+        entry = self.plan.iterations[number]
+        recipe = entry.recipe.model_copy(
+            update={"seed": entry.recipe.seed * entry.recipe.method.parts + part}
+        )
+        name = "-".join([f"part-{part + 1}-phase-{number + 1}", *diet.languages])
+        return self._trained(Lesson("member", 0, replace(entry, recipe=recipe), None, diet, name), warm_start)
 
     def control(self, student: Trained, teacher: Trained, warm_start: Trained | None) -> Trained:
         """The student's training without its silver. It is the first `teacher` if nothing else differs."""
@@ -46,17 +81,57 @@ class StageKeys(ABC):
         first = teacher.lesson.entry.recipe.train
         if (steps, entry.recipe.train.batch_size) == (self._steps(teacher), first.batch_size):
             length = first.model_dump(include=set(length))
-        recipe = entry.recipe.model_copy(update={"train": entry.recipe.train.model_copy(update=length)})
-        iteration = student.lesson.iteration
-        return self._trained(
-            Lesson(f"control-{iteration}", iteration, replace(entry, recipe=recipe)), warm_start
+        lesson = replace(student.lesson, role="control", entry=_lasting(entry, length), silver=None)
+        return self._trained(lesson, warm_start)
+
+    def second_stage(self, student: Trained, teacher: Trained, diet: Diet) -> Trained:
+        """A control that goes on from the teacher for as many steps as the student took."""
+        entry = _lasting(teacher.lesson.entry, {"steps": self._steps(student), "epochs": None})
+        start = None if self._is_given(teacher.lesson) else teacher
+        return self._trained(Lesson("control", student.lesson.iteration, entry, None, diet), start)
+
+    def average(
+        self,
+        members: Sequence[Trained],
+        weights: Weights,
+        trend: Weights | None = None,
+        newest: Trained | None = None,
+    ) -> Trained:
+        """With a `newest` student, the average stands in for it in results."""
+        recipe = self.plan.recipe
+        routing = {"weights": weights, "trend": trend if recipe.method.nudge else None}
+        stage = Stage.at(
+            self._store,
+            "train",
+            1,
+            ("average", [(member.lesson.name, member.stage.key) for member in members], routing),
+            (recipe.method.nudge, recipe.method.multipliers, self.plan.gold.dev.digest),
+            (recipe.tag.precision, recipe.tag.token_budget),
         )
+        lesson = (
+            replace(newest.lesson, diet=_ALL) if newest else Lesson("ensemble", 0, members[0].lesson.entry)
+        )
+        trained = self.trained[lesson.name] = Trained(lesson, stage)
+        self._reach_average(trained, members, routing, newest)
+        return trained
 
     def predict(self, teacher: Trained, iteration: int) -> Silver:
         """Shards are cached one by one, so a larger silver set reuses those of a smaller one."""
-        tag = self.plan.recipe.tag
-        stage = Stage.at(self._store, "predict", 3, teacher.stage.key, tag.precision, tag.token_budget)
-        return self._reach_silver(stage, teacher, iteration)
+        plan, tagger = self.plan, self._tagger_stage
+        stage = self._predict_stage(teacher.stage.key, tagger and tagger.key)
+        first, last = (iteration - 1) * plan.silver_rows, iteration * plan.silver_rows
+        if not plan.pool:
+            key = digest(stage.key, plan.recipe.data.model_dump(), iteration, plan.silver_rows)
+            return self._reach_silver(key, stage, [], teacher, iteration, None)
+        shards = silver_shards(plan.pool, first, last, plan.recipe.tag.shard_rows, stage.folder)
+        key = digest(stage.key, plan.pool.digest(first, last))
+        return self._reach_silver(key, stage, shards, teacher, iteration, None)
+
+    def blend(self, silver: Silver, student: Trained, own: Round) -> Silver:
+        """The same rows, with the student's predictions averaged in."""
+        stage = self._predict_stage(student.stage.key, silver.key, own.weight, own.languages)
+        shards, blend = following(silver.shards, stage.folder), Blend(own.weight, own.languages)
+        return self._reach_silver(stage.key, stage, shards, student, student.lesson.iteration + 1, blend)
 
     @abstractmethod
     def evaluate(self, trained: Trained) -> dict[str, Any]:
@@ -66,33 +141,56 @@ class StageKeys(ABC):
     def _reach_model(self, trained: Trained, warm_start: Trained | None) -> None: ...
 
     @abstractmethod
-    def _reach_silver(self, stage: Stage, teacher: Trained, iteration: int) -> Silver: ...
+    def _reach_average(
+        self, trained: Trained, members: Sequence[Trained], routing: dict[str, Any], newest: Trained | None
+    ) -> None: ...
+
+    @abstractmethod
+    def _reach_silver(
+        self, key: str, stage: Stage, shards: list[Shard], model: Trained, iteration: int, blend: Blend | None
+    ) -> Silver: ...
+
+    @property
+    def _tagger_stage(self) -> Stage | None:
+        """Holds a copy of `model.tagger` that every worker can read."""
+        version = self.plan.tagger_digest
+        return Stage.at(self._store, "train", 1, "tagger", version) if version else None
+
+    def _predict_stage(self, *arguments: Any) -> Stage:
+        tag = self.plan.recipe.tag
+        return Stage.at(self._store, "predict", 4, *arguments, tag.precision, tag.token_budget)
 
     def _trained(self, lesson: Lesson, warm_start: Trained | None) -> Trained:
         entry, gold, silver = lesson.entry, self.plan.gold, lesson.silver
+        learned = [split.digest for role, split in gold.splits.items() if role != "test"]
+        # Parts and samples go by ids.
+        by_id = lesson.diet.part is not None or lesson.diet.sample
         stage = Stage.at(
             self._store,
             "train",
-            2,
-            (entry.recipe.task, entry.settings, entry.encoder_digest, entry.recipe.seed),
-            entry.recipe.train.model_dump(exclude=PLACEMENT),
-            (gold.train.digest, gold.dev.digest, warm_start and warm_start.stage.key),
+            3,
+            (entry.recipe.task, entry.settings, entry.inputs_digest, entry.recipe.seed),
+            entry.recipe.train.model_dump(
+                exclude={**dict.fromkeys(PLACEMENT, True), "augment": {"synonyms"}}
+            ),
+            (learned, asdict(lesson.diet), by_id and (gold.train.documents_digest, entry.recipe.data.seed)),
+            warm_start and warm_start.stage.key,
             silver and (silver.key, self._mix(entry, lesson.iteration)),
         )
         if self._is_given(lesson):
-            stage = Stage.at(self._store, "train", 1, "given", self.plan.teacher_digest)
-        trained = Trained(lesson, stage)
+            stage = Stage.at(self._store, "train", 2, "given", self.plan.teacher_digest)
+        trained = self.trained[lesson.name] = Trained(lesson, stage)
         self._reach_model(trained, warm_start)
         return trained
 
     def _is_given(self, lesson: Lesson) -> bool:
-        return lesson.iteration == 0 and self.plan.teacher_digest is not None
+        return lesson.role == "teacher" and self.plan.teacher_digest is not None
 
     def _mix(self, entry: Iteration, iteration: int) -> dict[str, Any]:
         method = entry.recipe.method
         return {
             "ratio": method.ratio_at(iteration),
-            **method.model_dump(include={"labels", "min_confidence", "student_steps"}),
+            **method.model_dump(include={"labels", "min_confidence", "student_steps", "upsample"}),
             "length": training_steps(entry.recipe, iteration, self.plan.gold_units, self.plan.silver_rows),
         }
 
@@ -102,10 +200,7 @@ class StageKeys(ABC):
             return trained.stage.summary["planned_steps"]
         return trained.lesson.steps(self.plan.gold_units, self.plan.silver_rows)
 
-    def _shards(self, stage: Stage, iteration: int) -> tuple[str, list[Shard]]:
-        """The key of an iteration's silver, and its shards."""
-        plan = self.plan
-        assert plan.pool is not None
-        first, last = (iteration - 1) * plan.silver_rows, iteration * plan.silver_rows
-        shards = silver_shards(plan.pool, first, last, plan.recipe.tag.shard_rows, stage.folder)
-        return digest(stage.key, plan.pool.digest(first, last)), shards
+
+def _lasting(entry: Iteration, length: dict[str, Any]) -> Iteration:
+    train = entry.recipe.train.model_copy(update=length)
+    return replace(entry, recipe=entry.recipe.model_copy(update={"train": train}))

@@ -9,7 +9,7 @@ from typing import Any
 from propray import progress
 from propray.controller.backend import Backend
 from propray.controller.dry_run import Missing
-from propray.controller.gold import Gold, read_gold
+from propray.controller.gold import Golds
 from propray.controller.plan import Plan, make_plan, needs_of, warnings_of
 from propray.controller.result import REPORTS, SWEEP_FORMAT, SWEEP_RESULT
 from propray.controller.run import Follower, carry_out, identity, open_log, with_precision
@@ -37,14 +37,8 @@ class SweepPlan:
 
 def plan_sweep(recipe: Recipe, cells: Sequence[Cell]) -> SweepPlan:
     """Every cell is checked before any trains."""
-    golds: dict[str, Gold] = {}
-    plans = []
-    for cell in cells:
-        data = cell.recipe.data
-        key = data.model_dump_json()
-        golds[key] = golds.get(key) or read_gold(data)
-        plans.append(make_plan(cell.recipe, golds[key]))
-    return SweepPlan(recipe, cells, plans)
+    golds = Golds()
+    return SweepPlan(recipe, cells, [make_plan(cell.recipe, golds) for cell in cells])
 
 
 def dry_run(sweep: SweepPlan, backend: Backend) -> dict[str, Any]:
@@ -170,7 +164,7 @@ class _Cells:
             progress.warn(f"Failed. {reason}")
             return reason
         with self._lock:
-            self._log.update(dev_f1=max(result.dev["f1"], self._log.get("dev_f1", 0)))
+            self._log.update(dev_score=max(result.dev["score"], self._log.get("dev_score", 0)))
         return None
 
 

@@ -1,4 +1,4 @@
-"""A first teacher that the recipe names, in place of one that is trained."""
+"""Models that the recipe names and the run does not train: a first teacher, and a tagger that runs first."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,28 +7,32 @@ from propray import paths, progress
 from propray.errors import ConfigError, suggest
 from propray.inference import folder as layout
 from propray.paths import Place, place
-from propray.recipe.schema import Method
+from propray.recipe.method import Method
+from propray.recipe.schema import Recipe
 from propray.store.files import digest, write_json
 
 
-def check_teacher(method: Method, settings: Mapping[str, Any]) -> str:
+def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
     """Refuse one whose labels are not the gold's. Gives what stands for it in a key."""
+    method = recipe.method
     assert method.teacher is not None
-    from propray.inference.importing import classifier_tags
-    from propray.nn.encoders import hub_commit
 
     name, wanted, renames = method.teacher, settings["labels"], method.teacher_labels
     if method.warm_start:
         raise ConfigError("method.warm_start needs a teacher that the run trains. Drop it or method.teacher.")
-    if own := layout.own_model(name):
-        labels = layout.read_description(own)["settings"]["labels"]
+    task, labels, several = _what_it_is(name, method.trust_remote_code)
+    if task != recipe.task:
+        raise ConfigError(f"method.teacher {name} is for {task}, and the recipe for {recipe.task}.")
+    if several != settings.get("independent", False):
+        kinds = ("one label per text", "several")
+        raise ConfigError(f"{name} gives {kinds[several]}, and the gold has {kinds[not several]}.")
+    if layout.own_model(name):
         if labels != wanted or renames:
             raise ConfigError(
                 f"{name} has the labels {labels}, and the gold {wanted}. Train one with the same labels."
             )
     else:
-        labels = {label for _, label in classifier_tags(name, method.trust_remote_code) if label}
-        for label in set(renames) - labels:
+        for label in set(renames) - set(labels):
             raise ConfigError(f"method.teacher_labels: {name} has no label {label}. {suggest(label, labels)}")
         taught = {label: renames.get(label, label) for label in sorted(labels)}
         if strangers := [label for label, new in taught.items() if wanted and new not in (None, *wanted)]:
@@ -38,9 +42,51 @@ def check_teacher(method: Method, settings: Mapping[str, Any]) -> str:
                 f"--set 'method.teacher_labels={{{strangers[0]}: {wanted[0]}}}'."
             )
         if untaught := [label for label in wanted if label not in taught.values()]:
-            progress.warn(f"{name} never marks {', '.join(untaught)}, so its silver teaches against them.")
-    version = paths.listing(own or place(name)) or hub_commit(name, None)
-    return digest(name, version, renames, [settings[key] for key in ("labels", "unit", "metric")])
+            progress.warn(f"{name} never gives {', '.join(untaught)}, so its silver teaches against them.")
+    kept = ("labels", "unit", "metric", "positive", "long_text", "operating_point")
+    return digest(_version(name), renames, [settings.get(key) for key in kept])
+
+
+def check_tagger(recipe: Recipe) -> tuple[str, list[str]]:
+    """What stands for it in a key, and its labels."""
+    name = str(recipe.model.tagger)
+    task, labels, _ = _what_it_is(name, recipe.method.trust_remote_code)
+    if task != "tagging":
+        raise ConfigError(f"model.tagger {name} is for {task}. Name a model that finds spans.")
+    return _version(name), labels
+
+
+def adopt_tagger(recipe: Recipe, output: Place) -> None:
+    from propray.inference.importing import import_classifier
+
+    name = str(recipe.model.tagger)
+    if own := layout.own_model(name):
+        layout.copy_model(own, output / "model")
+        return
+    with paths.filling(output / "model") as folder:
+        import_classifier(name, folder, recipe.method.trust_remote_code)
+
+
+def _what_it_is(name: str, trusted: bool) -> tuple[str, list[str], bool]:
+    """Its task, its labels, and whether each has its own sigmoid."""
+    from propray.inference.importing import classifier_outputs
+
+    if not layout.is_classifier(name):
+        description = layout.read_description(layout.find_model(name))
+        settings = description["settings"]
+        return description["task"], settings["labels"], settings.get("independent", False)
+    task, outputs, several = classifier_outputs(name, trusted)
+    return task, sorted({label for _, label in outputs if label}), several
+
+
+def _version(name: str) -> str:
+    from propray.nn.encoders import hub_commit
+
+    # A run that is repeated rewrites its model's card.
+    files = [
+        file for file in paths.listing(layout.own_model(name) or place(name)) if file.path.name != layout.CARD
+    ]
+    return digest(name, files or hub_commit(name, None))
 
 
 def adopt_teacher(method: Method, settings: Mapping[str, Any], output: Place) -> dict[str, Any]:
@@ -49,9 +95,9 @@ def adopt_teacher(method: Method, settings: Mapping[str, Any], output: Place) ->
     from propray.inference.importing import import_classifier
 
     if own := layout.own_model(method.teacher):
-        description = layout.read_description(own)
+        layout.copy_model(own, output / "model")
+        description = layout.read_description(output / "model")
         description["settings"]["metric"] = settings["metric"]
-        paths.copy_tree(own, output / "model")
         write_json(output / "model" / layout.SETTINGS, description)
     else:
         with paths.filling(output / "model") as folder:

@@ -8,13 +8,15 @@ from typing import Any
 
 from propray import gauges, progress
 from propray.controller.backend import Backend, spread
+from propray.controller.diet import Diet
 from propray.controller.gold import Gold
 from propray.controller.plan import Iteration, training_steps
 from propray.controller.silver import Encode, Silver
 from propray.errors import DataError
 from propray.nn.encoders import load_tokenizer
 from propray.paths import Place
-from propray.recipe.schema import gold_share
+from propray.recipe.method import gold_share
+from propray.records import chunks
 from propray.store.events import read_events
 from propray.store.files import digest, read_json
 from propray.store.runs import RunLog
@@ -27,7 +29,7 @@ from propray.training.job import SUMMARY, TrainJob
 _SHARDS_PER_FILE = 16
 _GAUGES = {
     "train/loss": "loss",
-    "curve/dev_f1": "dev_f1",
+    "curve/dev_score": "dev_score",
     "drawn/gold": "gold_drawn",
     "drawn/silver": "silver_drawn",
 }
@@ -37,15 +39,23 @@ _GAUGES = {
 class Lesson:
     """What one model of a run learns from."""
 
-    name: str
-    """`teacher`, `student-N` or `control-N`."""
+    role: str
+    """`teacher`, `student`, `control`, a `member` of a staged model, or an `ensemble`."""
     iteration: int
     entry: Iteration
     silver: Silver | None = None
+    diet: Diet = Diet()  # noqa: RUF009  (It is frozen.)
+    variant: str = ""
+    """What sets it apart from the run's other models of that role."""
+
+    @property
+    def name(self) -> str:
+        own = f"{self.role}-{self.iteration}" if self.iteration else self.role
+        return self.variant if self.role == "member" else ".".join(filter(None, [self.variant, own]))
 
     @property
     def title(self) -> str:
-        return self.name.replace("-", " ").capitalize()
+        return self.name.replace("-", " ").replace(".", ", ").capitalize()
 
     def steps(self, gold: int, silver: int) -> int:
         return training_steps(self.entry.recipe, self.iteration if self.silver else 0, gold, silver)
@@ -63,22 +73,36 @@ def train_model(
     recipe, settings = lesson.entry.recipe, lesson.entry.settings
     task = TASKS[recipe.task](load_tokenizer(recipe.model.encoder, recipe.model.revision), settings)
     gold_file = stage.scratch / "gold.arrow"
-    gold_examples = write_examples([task.training_examples(gold.train.records)], gold_file)
+    # Gold spans may carry a model's probabilities, but a gold text's are its soft label.
+    soft = recipe.task == "text_classification"
+    groups = (task.training_examples(own, soft=soft) for own in chunks(lesson.diet.taught(gold, recipe)))
+    gold_examples = write_examples(groups, gold_file)
     silver_files, silver_examples = _encode(lesson, stage.scratch, backend)
     share = Fraction(1)
     if lesson.silver:
-        share = gold_share(recipe.method.ratio_at(lesson.iteration), gold_examples, silver_examples)
+        ratio, counted = recipe.method.ratio_at(lesson.iteration), silver_examples * recipe.method.upsample
+        share = gold_share(ratio, gold_examples, counted) if gold_examples else Fraction(0)
+    steps, train, dev = (
+        lesson.steps(gold_examples, silver_examples),
+        recipe.train,
+        lesson.diet.own(gold.dev.records),
+    )
+    if lesson.diet.languages and len({frozenset(record.classes) for record in dev}) < 2:
+        progress.warn(
+            f"{lesson.title}: dev lacks two classes in its languages, so its last weights are kept."
+        )
+        train, dev = train.model_copy(update={"eval_every": steps}), gold.dev.records
     job = TrainJob(
         task=recipe.task,
         settings=settings,
         model=recipe.model,
-        train=recipe.train,
+        train=train,
         seed=recipe.seed,
-        steps=lesson.steps(gold_examples, silver_examples),
+        steps=steps,
         gold=[gold_file],
         silver=silver_files,
         gold_share=share,
-        dev=gold.dev.records,
+        dev=dev,
         warm_start=warm_start,
         checkpoint=stage.scratch / "checkpoint.pt",
         events=stage.events,
@@ -126,9 +150,16 @@ def _encode(lesson: Lesson, scratch: Place, backend: Backend) -> tuple[list[Plac
     counts = []
     with progress.bar("Encoding silver", len(items), "files") as update:
         update(0)
-        for _, count in spread(backend, Encode(recipe, lesson.entry.settings), items, len(items) <= 4):
+        for _, count in spread(
+            backend, Encode(recipe, lesson.entry.settings, lesson.diet), items, len(items) <= 4
+        ):
             counts.append(count)
             update(len(counts))
+    if not sum(counts) and not recipe.method.min_confidence:
+        cause = "model.tagger found no span in it"
+        if lesson.diet.languages:
+            cause = f"no row has the language {' or '.join(lesson.diet.languages)}; set lang beside the path"
+        raise DataError(f"{recipe.data.pool} gives {lesson.title.lower()} no silver: {cause}.")
     if not sum(counts):
         raise DataError(
             f"No silver row of iteration {lesson.iteration} reaches method.min_confidence "

@@ -5,7 +5,8 @@ import hashlib
 import numpy as np
 import regex
 
-from propray.recipe.schema import Clean, Unit
+from propray.recipe.data import Clean
+from propray.recipe.values import Unit
 
 _LONGEST_SENTENCE = 2000
 _NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}]+")

@@ -10,7 +10,7 @@ import regex
 
 from propray.corpus.cleaning import text_hash
 from propray.corpus.units import UNSPACED, units
-from propray.recipe.schema import Unit
+from propray.recipe.values import Unit
 from propray.records import Record
 
 _RUN = 8

@@ -1,10 +1,11 @@
 """What in gold would hurt training or flatter a score."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from propray.corpus.units import words
-from propray.records import Record, Span
+from propray.records import Record, Span, is_classified, span_labels
 
 Splits = Mapping[str, Sequence[tuple[str, Record]]]
 """By name, each split's records and where they stand."""
@@ -13,7 +14,7 @@ Splits = Mapping[str, Sequence[tuple[str, Record]]]
 def find_problems(splits: Splits) -> list[dict[str, Any]]:
     """One entry for each kind, with its `count` and its first `place` and `example`."""
     found: dict[str, dict[str, Any]] = {}
-    for what, place, example in _across_rows(splits):
+    for what, place, example in chain(_across_rows(splits), _of_classes(splits)):
         found.setdefault(what, {"what": what, "count": 0, "place": place, "example": example})["count"] += 1
     return list(found.values())
 
@@ -25,7 +26,7 @@ def _across_rows(splits: Splits) -> Iterator[tuple[str, str, str]]:
     for split, rows in splits.items():
         for place, record in rows:
             yield from ((what, place, example) for what, example in _in_row(record))
-            for label in filter(None, (span.label for span in record.spans or ())):
+            for label in (*span_labels(record), *record.classes):
                 if (first := labels.setdefault(label.strip().casefold(), label)) != label:
                     yield "labels differ only in case or spacing", place, f"{label!r} and {first!r}"
             if record.doc_id != record.id:
@@ -45,7 +46,25 @@ def _across_rows(splits: Splits) -> Iterator[tuple[str, str, str]]:
                     what = f"a text of {other} is also in {split}"
                 elif None not in (record.spans, twin.spans) and _marked(record) != _marked(twin):
                     what = "a text comes twice, with different spans"
+                elif record.classes and twin.classes and set(record.classes) != set(twin.classes):
+                    what = "a text comes twice, with different labels"
                 yield what, place, f"{record.text[:60]!r}, as at {where}"
+
+
+def _of_classes(splits: Splits) -> Iterator[tuple[str, str, str]]:
+    """Where the labels of whole texts are all that the rows have."""
+    if any(record.spans for rows in splits.values() for _, record in rows):
+        return
+    present = {
+        split: {label.casefold(): (place, label) for place, one in reversed(rows) for label in one.classes}
+        for split, rows in splits.items()
+    }
+    everywhere = {key: first for own in present.values() for key, first in own.items()}
+    for split in filter(present.get, splits):
+        for place, record in (row for row in splits[split] if not is_classified(row[1])):
+            yield "a label cell is empty", place, repr(record.text[:60])
+        for place, label in (everywhere[key] for key in sorted(everywhere.keys() - present[split].keys())):
+            yield f"a class has no example in {split}", place, repr(label)
 
 
 def _in_row(record: Record) -> Iterator[tuple[str, str]]:

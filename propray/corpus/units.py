@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import regex
 import sentencex
 
-from propray.recipe.schema import Unit
+from propray.recipe.values import Unit
 from propray.records import Record
 
 _INVISIBLE = r"\s\p{Cc}\p{Cf}"

@@ -2,16 +2,19 @@
 
 from propray import paths
 from propray.errors import DataError
-from propray.formats import hub, ptc
+from propray.formats import hub, nlp4if, ptc
 from propray.formats.gold import read_placed
 from propray.formats.notes import Notes
 from propray.formats.rows import NOT_UTF8
-from propray.recipe.schema import Source
+from propray.formats.tools import jigsaw
+from propray.recipe.data import Source
 from propray.records import Record
 
 
 def read_labelled(source: Source) -> list[Record]:
     """Gold or predictions, with a warning for each thing that the reader had to decide."""
+    if "://" not in source.path[0] and jigsaw.is_scores(path := paths.place(source.path[0])):
+        return jigsaw.read_scores(path)
     notes = Notes()
     found = read_placed(source, notes)
     notes.warn()
@@ -21,9 +24,11 @@ def read_labelled(source: Source) -> list[Record]:
 def read_predictions(source: Source) -> list[Record]:
     path = None if source.path[0].startswith(hub.SCHEME) else paths.place(source.path[0])
     # A submission file has no articles beside it, which reading it as a split would need.
-    if path and len(source.path) == 1 and path.exists() and ptc.matches(path):
-        try:
-            return ptc.read_predictions(path)
-        except UnicodeDecodeError:
-            raise DataError(f"{source}: {NOT_UTF8}") from None
+    readers = [(nlp4if.matches, nlp4if.read_predictions), (ptc.matches, ptc.read_predictions)]
+    for matches, read in [*readers, (jigsaw.is_scores, jigsaw.read_scores)]:
+        if path and len(source.path) == 1 and path.exists() and matches(path):
+            try:
+                return read(path)
+            except UnicodeDecodeError:
+                raise DataError(f"{source}: {NOT_UTF8}") from None
     return read_labelled(source)

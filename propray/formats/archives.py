@@ -10,7 +10,7 @@ from propray.formats import texts
 from propray.formats.compression import decompressed, opened, plain_name
 from propray.formats.rows import Row
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 
 _SHARD = re.compile(r"urlsf_subset\d+-\d+_data")
 

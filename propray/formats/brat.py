@@ -12,7 +12,7 @@ from propray.formats.notes import Notes
 from propray.formats.offsets import UNTYPED, parse_spans
 from propray.formats.rows import Row
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import Record
 
 _SPAN = re.compile(r"T\w*\s+(\S+) (\d+ \d+(?:;\d+ \d+)*)(?:\s(.*))?")

@@ -12,7 +12,7 @@ from propray.formats.compression import opened
 from propray.formats.rows import Row
 from propray.formats.token_tags import TAG, tagged
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 
 DOCUMENT = re.compile(r"-DOCSTART-|# ?newdoc|#begin document", re.IGNORECASE)
 _HEADERS = {"token", "tokens", "word", "words", "form", "text"}

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import IO
 
 from propray.errors import DataError
+from propray.formats.intake import Intake
 from propray.formats.layout import Part
 from propray.formats.parsing import parsed
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import Record
 
 BUNDLE_BYTES = 2**24
@@ -56,11 +57,17 @@ class Tally:
 
 
 def read_corpus(
-    parts: Iterable[Part], source: Source, max_rejected: float, tally: Tally, rejects: IO[str]
+    parts: Iterable[Part],
+    source: Source,
+    max_rejected: float,
+    tally: Tally,
+    rejects: IO[str],
+    intake: Intake | None = None,
 ) -> Iterator[tuple[Part, Record]]:
     """Counts in `tally`, which the caller checks, and writes bad rows to `rejects` as JSON Lines."""
     for part in parts:
-        for row, record in parsed(part, source, labelled=False):
+        for row, record in parsed(part, source, labelled=bool(intake and intake.reads_spans)):
+            record = intake(record) if intake else record
             if isinstance(record, Record):
                 tally.accepted += 1
                 yield part, record

@@ -10,8 +10,8 @@ from propray.formats.offsets import SPAN_KEYS
 from propray.formats.parsing import readings
 from propray.formats.rows import find_column
 from propray.formats.tools.reading import Reading, listed
-from propray.recipe.schema import Source
-from propray.records import Record, Span
+from propray.recipe.data import Source
+from propray.records import Record, Span, is_classified
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,14 @@ class Placed:
     record: Record
 
 
+_Tasks = dict[object, list[tuple[Placed, Reading]]]
+"""Each text, with every annotator's version of it."""
+
+
 def read_placed(source: Source, notes: Notes) -> list[Placed]:
     """The first bad row stops the read, and so does an id that comes twice."""
-    tasks: dict[object, list[tuple[Placed, Reading]]] = {}
-    owners: dict[str, tuple[str, str]] = {}
+    tasks: _Tasks = {}
+    owners: dict[str, tuple[str, str, str | None]] = {}
     for part in parts(source):
         for row, reading, record in readings(part, source, labelled=True):
             if isinstance(record, str):
@@ -40,14 +44,24 @@ def read_placed(source: Source, notes: Notes) -> list[Placed]:
                     f"{row.place}: --annotator is for a labelling tool's export. Filter this file yourself."
                 )
             if source.annotator and reading.task is not None and who != source.annotator:
-                record = replace(record, spans=None)
+                record = replace(record, spans=None, label=None, labels=None)
             key = len(tasks) if reading.task is None else (str(reading.task), record.text)
             # Each project of a tool numbers its tasks from 1.
-            file, text = owners.setdefault(record.id, (part.name, record.text))
+            file, text, lang = owners.setdefault(record.id, (part.name, record.text, record.lang))
             if reading.by_hand and file != part.name and text != record.text:
                 own = "" if record.doc_id == record.id else record.doc_id
                 record = replace(record, id=f"{part.name}:{record.id}", doc_id=own)
+            elif record.lang != lang:
+                # A translation, which stays in its original's document.
+                record = replace(record, id=f"{record.id}:{record.lang}")
             tasks.setdefault(key, []).append((Placed(row.place, record), reading))
+    if len(asked := {reading.asked for own in tasks.values() for _, reading in own if reading.asked}) > 1:
+        raise DataError(
+            f"{source}: its tasks each ask about one of {', '.join(sorted(asked))}, which leaves the others "
+            "unknown. Merge the answers for each text, or keep those about one label."
+        )
+    if not any(item.record.spans for own in tasks.values() for item, _ in own):
+        tasks = _as_classified(tasks)
     found = [_chosen(versions, notes) for versions in tasks.values()]
     places: dict[str, str] = {}
     for item in found:
@@ -57,11 +71,26 @@ def read_placed(source: Source, notes: Notes) -> list[Placed]:
                 "Give each row its own."
             )
         places[item.record.id] = item.place
-    if source.annotator and all(item.record.spans is None for item in found):
+    if source.annotator and all(item.record.spans is None and not item.record.classes for item in found):
         raise DataError(
             f"{source} holds no work of the annotator {source.annotator!r}. Check the id or name."
         )
     return found
+
+
+def _as_classified(tasks: _Tasks) -> _Tasks:
+    """Where a tool's export has labels and not one span, its empty lists mean no label."""
+    if not any(item.record.classes for own in tasks.values() for item, _ in own):
+        return tasks
+
+    def mended(item: Placed, reading: Reading) -> Placed:
+        record = item.record
+        if not reading.by_hand or record.spans is None:
+            return item
+        labels = record.labels if is_classified(record) else ()
+        return replace(item, record=replace(record, spans=None, labels=labels))
+
+    return {key: [(mended(*both), both[1]) for both in own] for key, own in tasks.items()}
 
 
 def _unread(reading: Reading) -> list[str]:
@@ -71,8 +100,15 @@ def _unread(reading: Reading) -> list[str]:
 
 
 def _chosen(versions: list[tuple[Placed, Reading]], notes: Notes) -> Placed:
-    done = [version for version in versions if version[0].record.spans is not None] or versions
-    if len({frozenset((s.start, s.end, s.label) for s in item.record.spans or ()) for item, _ in done}) > 1:
+    if len(versions) == 1:
+        return versions[0][0]
+    done = [version for version in versions if version[0].record.spans is not None]
+    done = done or [version for version in versions if is_classified(version[0].record)] or versions
+    marks = (
+        [(s.start, s.end, s.label) for s in item.record.spans or ()] or item.record.classes
+        for item, _ in done
+    )
+    if len(set(map(frozenset, marks))) > 1:
         notes.add(
             "annotators disagree, and the latest or else the last is read; see --annotator", done[0][0].place
         )

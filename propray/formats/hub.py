@@ -9,7 +9,7 @@ from typing import Any
 
 from propray.errors import DataError
 from propray.formats.rows import Row
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 
 SCHEME = "hf://"
 # Streaming learns no sizes. It only steers how finely a pool is sliced.

@@ -12,7 +12,7 @@ from propray.errors import DataError
 from propray.formats.compression import opened
 from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, Row
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 
 _NO_OBJECT = 'not a JSON object. Write each row as {"text": "..."}.'
 _MOST_BYTES = 500_000_000

@@ -6,13 +6,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Any
 
 from propray import paths
 from propray.errors import DataError
-from propray.formats import archives, brat, conll, hub, ptc
+from propray.formats import archives, brat, conll, hub, nlp4if, ptc
 from propray.formats.compression import plain_name
 from propray.paths import Entry, Place
-from propray.recipe.schema import Format, Source
+from propray.recipe.data import Source
+from propray.recipe.values import Format
 
 _SUFFIXES: dict[str, Format] = {
     ".jsonl": "jsonl",
@@ -28,6 +30,8 @@ _SUFFIXES: dict[str, Format] = {
     ".txt": "text",
     ".tar": "tar",
 }
+SHARED_TASKS: dict[Format, Any] = {"nlp4if": nlp4if, "ptc": ptc}
+"""Formats whose labels lie beside their articles."""
 _COMPRESSIBLE = ("jsonl", "csv", "conll")
 # These name what the rows look like, which is seen from the rows themselves.
 _DIALECTS = ("json", "label-studio", "doccano", "prodigy")
@@ -103,10 +107,10 @@ def _expand(path: Place, source: Source) -> tuple[Place, list[tuple[Entry, Forma
         path = path / source.split
     if not is_file and not path.is_dir():
         return _match(path, wanted)
-    if wanted == "ptc" or (wanted is None and ptc.matches(path)):
-        files = list(map(paths.entry, ptc.files(path)))
-        version = ptc.version(files)
-        return path.parent, [(Entry(path, sum(file.size for file in files), version), "ptc")]
+    for task, reader in SHARED_TASKS.items():
+        if wanted == task or (wanted is None and reader.matches(path)):
+            files = list(map(paths.entry, reader.files(path)))
+            return path.parent, [(Entry(path, sum(file.size for file in files), ptc.version(files)), task)]
     if not is_file:
         return path, _of_one_format(path, _visible(path), wanted)
     format = wanted or format_of(path.name)

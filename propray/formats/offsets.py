@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import Any
 
 from propray.errors import DataError
-from propray.recipe.schema import Offsets
+from propray.recipe.values import Offsets
 from propray.records import Span
 
 UNTYPED = "_span"

@@ -12,7 +12,7 @@ from propray.formats.jsonl import dumped
 from propray.formats.notes import Notes
 from propray.formats.rows import Row
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import Record, to_table
 
 

@@ -4,18 +4,34 @@ import lzma
 import tarfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
 
 import pyarrow as pa
 
 from propray import paths
 from propray.errors import DataError
-from propray.formats import archives, brat, conll, hub, jsonl, parquet, ptc, tables, texts, tools, workbooks
+from propray.formats import (
+    archives,
+    brat,
+    conll,
+    hub,
+    jsonl,
+    nlp4if,
+    parquet,
+    ptc,
+    tables,
+    texts,
+    tools,
+    workbooks,
+)
 from propray.formats.layout import Part
-from propray.formats.rows import NOT_UTF8, Row, to_record
+from propray.formats.rows import NOT_UTF8, Row, find_column, to_record
 from propray.formats.tools.reading import Reading
 from propray.formats.tools.tokens import with_names
 from propray.paths import Place
-from propray.recipe.schema import Format, Source
+from propray.recipe.data import Source
+from propray.recipe.values import Format
 from propray.records import Record
 
 READERS: dict[Format, Callable[[Place, Source], Iterator[Row]]] = {
@@ -29,6 +45,7 @@ READERS: dict[Format, Callable[[Place, Source], Iterator[Row]]] = {
     "text": texts.read,
     "tar": archives.read,
     "ptc": ptc.read,
+    "nlp4if": nlp4if.read,
 }
 
 
@@ -64,6 +81,11 @@ def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Readin
     values = row.values
     if row.features and (labelled or source.text_column not in values):
         values = with_names(values, row.features)
+        wanted = find_column(values, source.label_column if isinstance(source.label_column, str) else "label")
+        if labelled and wanted and isinstance(number := values[wanted], int) and wanted in row.features:
+            # `datasets` gives -1 to a row without a label.
+            named = with_names(number, row.features[wanted], True)
+            values[wanted] = None if named == -1 and "names" in row.features[wanted] else named
     try:
         try:
             reading = tools.understand(values, source, labelled)
@@ -71,6 +93,23 @@ def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Readin
             raise DataError(
                 "the row looks like a labelling tool's, but is not as that tool writes it."
             ) from None
-        return reading, to_record(reading.values, source, name, labelled=labelled, usual=reading.offsets)
+        record = to_record(
+            reading.values,
+            source,
+            name,
+            labelled=labelled,
+            usual=reading.offsets,
+            label_column=reading.label_column,
+        )
+        if source.lang and not record.lang:
+            record = replace(record, lang=_language(source.lang, part.path.rpartition("/")[2]))
+        return reading, record
     except DataError as error:
         return Reading({}), str(error)
+
+
+def _language(given: str | dict[str, str], file: str) -> str | None:
+    patterns = {"*": given} if isinstance(given, str) else given
+    return next(
+        (own for pattern, own in patterns.items() if fnmatchcase(file.lower(), pattern.lower())), None
+    )

@@ -1,4 +1,4 @@
-"""The Propaganda Techniques Corpus of SemEval-2020 Task 11, in either release.
+"""The Propaganda Techniques Corpus of SemEval-2020 Task 11, in either release, and NLP4IF's fragments.
 
 A split is named by its labels file, its folder of labels files or its folder of articles. A labels line is
 `article [technique] start end`, and the articles of `train-*` lie beside it in `train-articles`.
@@ -15,12 +15,15 @@ from propray.formats import texts
 from propray.formats.offsets import check_span
 from propray.formats.rows import Row
 from propray.paths import Entry, Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import Record, Span
 
 _ARTICLE = re.compile(r"article(\d+)\.txt")
 _LABELS = re.compile(r"article(\d+)\..*labels")
 _LINE = re.compile(r"(\d+)[\t ,;]+(?:(.+?)[\t ,;]+)?(-?\d+)[\t ,;]+(-?\d+)[\t ,;]*")
+_FRAGMENTS = re.compile("flc(?!-tc)", re.IGNORECASE)
+"""In the names of NLP4IF's files, of whose fragments three end past their article."""
+_CLIPPED = "a fragment ends past its article, and is cut off there"
 
 
 def matches(path: Place) -> bool:
@@ -36,7 +39,7 @@ def matches(path: Place) -> bool:
 
 def files(path: Place) -> list[Place]:
     """Every file that reading the split depends on."""
-    return [*_labels_files(path), *_articles(path).values()]
+    return [*_labels_files(path), *articles_of(path).values()]
 
 
 def version(files: list[Entry]) -> str:
@@ -45,7 +48,7 @@ def version(files: list[Entry]) -> str:
 
 def read(path: Place, source: Source) -> Iterator[Row]:
     """One row per article. With labels, an article that they do not mention has no spans."""
-    articles = _articles(path)
+    articles = articles_of(path)
     spans = _spans(path)
     for article, found in spans.items():
         if article not in articles:
@@ -54,13 +57,22 @@ def read(path: Place, source: Source) -> Iterator[Row]:
     annotated = bool(_labels_files(path))
     if (path.is_dir() and annotated) or _LABELS.fullmatch(path.name):
         articles = {article: file for article, file in articles.items() if article in spans}
+    if path.suffix.lower() == ".out":
+        # A submission must keep its template's order.
+        articles = {article: articles[article] for article in spans} | articles
     for article, file in articles.items():
         (row,) = texts.read(file, source)
         if row.values is not None:
             values = {source.id_column: article, **row.values}
             if annotated:
                 text = row.values[source.text_column]
-                values["spans"] = [_checked(*item, text).to_dict() for item in spans.get(article, [])]
+                own = spans.get(article, [])
+                if _FRAGMENTS.search(path.name):
+                    row = replace(row, notes=(_CLIPPED,) * sum(s.start < len(text) < s.end for _, s in own))
+                    own = [
+                        (at, replace(s, end=len(text)) if s.start < len(text) < s.end else s) for at, s in own
+                    ]
+                values["spans"] = [_checked(*item, text).to_dict() for item in own]
             row = replace(row, values=values)
         yield row
 
@@ -116,7 +128,7 @@ def _articles_folder(path: Place) -> Place:
     return path.with_name(re.split(r"[-._]", path.name)[0] + "-articles")
 
 
-def _articles(path: Place) -> dict[str, Place]:
+def articles_of(path: Place) -> dict[str, Place]:
     folder = _articles_folder(path)
     if not folder.is_dir():
         raise DataError(f"{path}: its articles are not in {folder}. Keep that folder beside the labels.")

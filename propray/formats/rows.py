@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from propray.errors import DataError
+from propray.formats import labels
 from propray.formats.offsets import parse_spans
 from propray.paths import Place
-from propray.recipe.schema import Offsets, Source
+from propray.recipe.data import Source
+from propray.recipe.values import Offsets
 from propray.records import FIELDS, Record
 
 MAX_ROW_BYTES = 5_000_000
@@ -54,6 +56,7 @@ def to_record(
     *,
     labelled: bool,
     usual: Offsets = "codepoints",
+    label_column: str | None = None,
 ) -> Record:
     """Raise `DataError`, without a place, for a bad row.
 
@@ -82,9 +85,9 @@ def to_record(
         raise DataError(f"there is no id column {source.id_column!r}, only {', '.join(map(repr, values))}.")
     row_id = rest.pop(id_name) if id_name else None
 
-    fields: dict[str, Any] = {}
+    fields = _take_labels(rest, source, source.label_column or label_column) if labelled else {}
     for field, parse in _PARSERS.items():
-        if (name := find_column(rest, field)) is not None:
+        if field not in fields and (name := find_column(rest, field)) is not None:
             if not labelled and field in ("label", "labels") and not _is_text(rest[name]):
                 continue
             try:
@@ -108,6 +111,33 @@ def find_column(values: Mapping[str, Any], wanted: str) -> str | None:
     if wanted in values:
         return wanted
     return next((name for name in values if name.strip().lower() == wanted.lower()), None)
+
+
+def _take_labels(rest: dict[str, Any], source: Source, wanted: str | list[str] | None) -> dict[str, Any]:
+    """Removes the whole text's labels from the row. Fields that must stay unset are None."""
+    names = [wanted] if isinstance(wanted, str) else wanted or ["label", "labels"]
+    found = [name for name in (find_column(rest, own) for own in names) if name is not None]
+    if wanted and len(found) < len(names):
+        missing = next(name for name in names if find_column(rest, name) is None)
+        raise DataError(f"there is no label column {missing!r}, only {', '.join(map(repr, rest))}.")
+    fields: dict[str, Any] = {"label": None, "labels": None}
+    if isinstance(wanted, list):
+        return fields | labels.from_columns(
+            {own: rest.pop(name) for own, name in zip(names, found, strict=True)}
+        )
+    for name in found:
+        try:
+            own = labels.from_cell(rest[name], source.label_separator)
+        except (TypeError, ValueError):
+            if wanted:
+                raise DataError(
+                    f"cannot read the label {rest[name]!r:.60}. Give a name, or a list."
+                ) from None
+            continue
+        # A Parquet file of propray's has both columns, of which one is null.
+        if rest.pop(name) is not None or len(found) == 1:
+            fields |= own
+    return fields
 
 
 def _is_text(value: Any) -> bool:
@@ -138,5 +168,5 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "lang": _name,
     "label": _name,
     "labels": _names,
-    "probs": lambda value: {str(name): float(p) for name, p in dict(value).items()},
+    "probs": labels.probabilities,
 }

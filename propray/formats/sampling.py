@@ -9,7 +9,7 @@ from propray.formats import hub, parquet
 from propray.formats.corpus import Tally
 from propray.formats.layout import Part
 from propray.formats.parsing import READERS, parsed
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import Record
 
 _CHARACTERS = 6_000_000

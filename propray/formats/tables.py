@@ -12,8 +12,9 @@ from propray.formats.compression import opened
 from propray.formats.jsonl import dumped
 from propray.formats.notes import Notes
 from propray.formats.rows import NOT_UTF8, Row
+from propray.formats.tools import jigsaw
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import Record
 
 _SEPARATORS = ",;\t|"
@@ -87,7 +88,8 @@ def row_values(names: list[str], cells: list[str], source: Source) -> dict[str, 
 
 def is_header(cells: list[str], source: Source) -> bool:
     names = {cell.strip().lower() for cell in cells}
-    return source.text_column.lower() in names or ("tokens" in names and len(names) > 1)
+    known = ("tokens" in names and len(names) > 1) or jigsaw.text_column(names, source) is not None
+    return source.text_column.lower() in names or known
 
 
 def no_header(path: Place, source: Source, start: str) -> DataError:

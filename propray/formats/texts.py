@@ -5,7 +5,7 @@ from typing import IO
 
 from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, Row
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 
 
 def read(path: Place, source: Source) -> Iterator[Row]:

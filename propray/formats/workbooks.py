@@ -19,7 +19,7 @@ from propray.formats.tables import (
     to_cells,
 )
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import Record
 
 _MOST_BYTES = 1_000_000_000

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from propray.errors import ConfigError, suggest
-from propray.formats import brat, conll_writing, jsonl, parquet, tables, workbooks
+from propray.formats import brat, conll_writing, jsonl, parquet, submissions, tables, workbooks
 from propray.formats.notes import Notes
 from propray.formats.tools import doccano, label_studio, prodigy
 from propray.paths import Place
@@ -18,6 +18,7 @@ _SUFFIXES = {
     **dict.fromkeys((".jsonl", ".jsonl.gz", ".ndjson"), "jsonl"),
     **dict.fromkeys((".csv", ".tsv"), "csv"),
     **dict.fromkeys((".conll", ".iob", ".bio"), "conll"),
+    **dict.fromkeys((".labels", ".out"), "ptc"),
     ".json": "json",
     ".parquet": "parquet",
     ".xlsx": "xlsx",
@@ -38,9 +39,8 @@ def _for_tool(to_row: ToRow, dump: Any, reserved: Sequence[str], predicted: bool
     def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
         def rows() -> Iterator[dict[str, Any]]:
             for record in records:
-                extras = {
-                    key: value for key, value in record.to_dict().items() if key not in ("text", "spans")
-                }
+                own = ("text", "spans", *(("label", "labels") if record.spans is None else ()))
+                extras = {key: value for key, value in record.to_dict().items() if key not in own}
                 for key in set(reserved) & set(extras):
                     extras[f"input_{key}"] = extras.pop(key)
                     losses.add(
@@ -73,6 +73,8 @@ def writers(predicted: bool = False) -> dict[str, Writer]:
         "doccano": Writer(tool(doccano.to_row, jsonl.write_lines, ("label", "entities")), holds_scores=False),
         "prodigy": Writer(tool(prodigy.to_row, jsonl.write_lines, ("answer", "tokens"))),
         "brat": Writer(brat.write, holds_columns=False, holds_scores=False, is_folder=True),
+        **dict.fromkeys(("ptc", "nlp4if"), Writer(submissions.write_propaganda)),
+        "jigsaw": Writer(submissions.write_jigsaw),
     }
 
 

@@ -5,18 +5,22 @@ It imports no torch, so that a command can check a folder at once.
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from propray.errors import ConfigError
-from propray.paths import Place, place
-from propray.store.files import files_digest, read_json
+from propray.paths import Place, copy_tree, listing, place, relative
+from propray.store.files import files_digest, read_json, write_json
 
 FORMAT = 1
 SETTINGS = "propray.json"
 ENCODER = "encoder"
 CARD = "README.md"
 HEAD = "head.safetensors"
+MEMBERS = "members"
+ANY_LANGUAGE = "*"
+"""In the weights of an ensemble, the default for rows of any other language, or of none."""
 
 
 def own_model(path: str | os.PathLike[str] | Place) -> Place | None:
@@ -54,3 +58,48 @@ def read_description(folder: Place) -> dict[str, Any]:
             f"{folder} is a model of format {version}, and this propray reads {FORMAT}. Upgrade it."
         )
     return description
+
+
+def members_of(folder: Place) -> dict[str, Place]:
+    """Of an ensemble or a chain. In a store they stay where they were trained, so paths may climb."""
+    found = {}
+    for name, path in read_description(folder).get("members", {}).items():
+        member = folder
+        for step in path.split("/"):
+            member = member.parent if step == ".." else member / step
+        found[name] = member
+    return found
+
+
+def singles_of(folder: Place) -> list[dict[str, Any]]:
+    """The descriptions of the models that run in turn. An ensemble is described like its members."""
+    description = read_description(folder)
+    if description["kind"] != "chain":
+        return [description]
+    return [own for member in members_of(folder).values() for own in singles_of(member)]
+
+
+def describe(folder: Place, description: Mapping[str, Any], members: Mapping[str, Place]) -> None:
+    """Write the description of a composite whose members lie elsewhere in the same store."""
+    paths = {name: os.path.relpath(f"/{member}", f"/{folder}") for name, member in members.items()}
+    write_json(folder / SETTINGS, {**description, "format": FORMAT, "members": paths})
+
+
+def assemble(folder: Place, description: Mapping[str, Any], members: Mapping[str, Place]) -> None:
+    """Write a composite that holds its members."""
+    kept = [folder / MEMBERS / name for name in members]
+    for item in listing(folder):
+        stays = item.path == folder / SETTINGS or item.path.suffix == ".tmp"
+        if not stays and not any(relative(item.path, own) for own in kept):
+            item.path.unlink(missing_ok=True)
+    for member, target in zip(members.values(), kept, strict=True):
+        copy_model(member, target)
+    describe(folder, description, dict(zip(members, kept, strict=True)))
+
+
+def copy_model(source: Place, target: Place) -> None:
+    members = members_of(source)
+    if all(relative(member, source) for member in members.values()):
+        copy_tree(source, target)
+    else:
+        assemble(target, read_description(source), members)

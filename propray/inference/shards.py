@@ -2,17 +2,20 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from propray.formats import parquet
 from propray.metrics.spans import marked
 from propray.paths import Place
-from propray.records import Record, to_table
+from propray.recipe.values import language_of
+from propray.records import Record, from_table, to_table
 from propray.store.files import committing
 
 _TOTALS = "propray.totals"
@@ -22,6 +25,45 @@ class Rows(Protocol):
     def __len__(self) -> int: ...
 
     def read(self) -> list[Record]: ...
+
+
+@dataclass(frozen=True)
+class TaggedRows:
+    """The output of an earlier shard."""
+
+    path: Place
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def read(self) -> list[Record]:
+        return from_table(parquet.table(self.path))
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Predictions are averaged into the `probs` that the rows already have."""
+
+    weight: float
+    languages: Sequence[str]
+    """Other rows stay as they are. None means all."""
+
+    def takes(self, record: Record) -> bool:
+        return not self.languages or language_of(record.lang) in self.languages
+
+    def into(self, rows: list[Record], predicted: list[Record], settings: Mapping[str, Any]) -> list[Record]:
+        from propray.tasks.classification.decisions import with_text_labels
+
+        fresh = iter(predicted)
+
+        def blended(row: Record) -> Record:
+            old, new = (
+                [[(one.probs or {})[name] for name in settings["labels"]]] for one in (row, next(fresh))
+            )
+            return with_text_labels(row, np.average([old, new], 0, [1 - self.weight, self.weight]), settings)
+
+        return [blended(row) if self.takes(row) else row for row in rows]
 
 
 @dataclass(frozen=True)
@@ -38,6 +80,10 @@ class Totals(NamedTuple):
     seconds: float
     tokens: int
     padding: int
+    labels: Mapping[str, int] = {}
+    """How many spans or texts got each."""
+    unrouted: int = 0
+    """Rows whose language an ensemble has no weights for."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +98,7 @@ class TagJob:
     """Whether the model's own code may run."""
     patience: float = 600
     """Seconds that a Ray worker may go without finishing a batch before it counts as hung."""
+    blend: Blend | None = None
 
 
 class ShardTagger:
@@ -66,14 +113,21 @@ class ShardTagger:
         self._model = Model(
             job.model, job.precision, token_budget=job.token_budget, expected_rows=rows, trusted=job.trusted
         )
-        self._columns = [*job.columns, *(self._model._task.silver_columns if job.silver else ())]
+        self._columns = [*job.columns, *self._model._predictor.columns(job.silver)]
 
     def __call__(self, shards: Iterable[Shard], beat: Callable[[], None] = lambda: None) -> Iterator[Totals]:
         """Each shard's totals, once it is committed. `beat` is called after every batch."""
         latest = time.perf_counter()
 
-        def commit(shard: Shard, records: list[Record], tokens: tuple[int, int]) -> Totals:
+        blend, task = self._job.blend, self._model._predictor.task
+
+        def read(shard: Shard) -> list[Record]:
+            return [record for record in shard.rows.read() if not blend or blend.takes(record)]
+
+        def commit(shard: Shard, records: list[Record], work: Counter[str]) -> Totals:
             nonlocal latest
+            if blend:
+                records = blend.into(shard.rows.read(), records, task.settings)
             table = to_table(records, self._columns)
             started, latest = latest, time.perf_counter()
             totals = Totals(
@@ -82,12 +136,15 @@ class ShardTagger:
                 sum(len(record.text) for record in records),
                 sum(marked(record.spans or ()) for record in records),
                 latest - started,
-                *tokens,
+                work["tokens"],
+                work["padding"],
+                Counter(label for record in records for label in task.labels_of(record)),
+                work["unrouted"],
             )
             write_shard(table, totals, shard.output, first_wins=True)
             return totals
 
-        return self._model._stream(shards, lambda shard: shard.rows.read(), commit, self._job.silver, beat)
+        return self._model._stream(shards, read, commit, self._job.silver, beat)
 
 
 def write_shard(table: pa.Table, totals: Totals, path: Place, *, first_wins: bool) -> None:

@@ -3,34 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from propray.errors import DataError
+from propray.metrics.counts import Counts
 from propray.records import Span, merge_spans
 
 Pair = tuple[Sequence[Span], Sequence[Span]]
 """The predicted and the gold spans of one text."""
-
-
-class Score(NamedTuple):
-    precision: float
-    recall: float
-    f1: float
-
-
-class Counts(NamedTuple):
-    """What a score is made of. Those of disjoint sets of texts add up."""
-
-    precise: float
-    found: float
-    recalled: float
-    wanted: float
-
-    @property
-    def score(self) -> Score:
-        precision = self.precise / self.found if self.found else 0.0
-        recall = self.recalled / self.wanted if self.wanted else 0.0
-        return Score(precision, recall, 2 * precision * recall / (precision + recall) if precision else 0.0)
 
 
 def typed_overlap(pairs: Sequence[Pair]) -> Counts:

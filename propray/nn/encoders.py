@@ -3,12 +3,14 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from transformers import (
     AutoConfig,
     AutoModel,
+    AutoModelForSequenceClassification,
     AutoModelForTokenClassification,
     AutoTokenizer,
     PreTrainedConfig,
@@ -17,13 +19,18 @@ from transformers import (
 from transformers.utils import cached_file, logging
 
 from propray.errors import ConfigError
+from propray.nn import gru  # noqa: F401  (It registers its encoder with transformers.)
 from propray.paths import S3Path, mirrored, place
 
 # transformers imports a model's modules on first use, which is not safe from two threads.
 _importing = threading.RLock()
 _REMEDIES = {
     "encoder": "Set model.encoder to",
-    "model": "Name a propray model, or give a token classifier as",
+    "model": "Name a propray model, or give a classifier as",
+}
+_CLASSIFIERS: dict[str, tuple[str, Any]] = {
+    "tagging": ("ForTokenClassification", AutoModelForTokenClassification),
+    "text_classification": ("ForSequenceClassification", AutoModelForSequenceClassification),
 }
 
 
@@ -107,7 +114,8 @@ def load_encoder(
         )
 
 
-def classifier_config(name: str, trusted: bool) -> Any:
+def classifier_config(name: str, trusted: bool) -> tuple[str, Any]:
+    """The task that it does, and its configuration."""
     with _loading(name, "model") as own:
         stated = PreTrainedConfig.get_config_dict(own)[0]
         code, kinds = stated.get("auto_map", {}), stated.get("architectures") or []
@@ -117,15 +125,16 @@ def classifier_config(name: str, trusted: bool) -> Any:
                 f"{name} comes with Python code of its own, which was not run. If you trust it, "
                 "pass --trust-remote-code, or set method.trust_remote_code in a recipe."
             )
-        if not any(kind.endswith("ForTokenClassification") for kind in (*kinds, *code)):
-            raise ValueError(f"it is a {kinds[0] if kinds else 'bare model'}, not a token classifier.")
-        return AutoConfig.from_pretrained(own, trust_remote_code=trusted)
+        for kind, (task, (ending, _)) in product((*kinds, *code), _CLASSIFIERS.items()):
+            if kind.endswith(ending):
+                return task, AutoConfig.from_pretrained(own, trust_remote_code=trusted)
+        raise ValueError(f"it is a {kinds[0] if kinds else 'bare model'}, not a token or text classifier.")
 
 
 def load_classifier(name: str, trusted: bool) -> Any:
-    classifier_config(name, trusted)
+    task, _ = classifier_config(name, trusted)
     with _loading(name, "model") as own:
-        model, report = AutoModelForTokenClassification.from_pretrained(
+        model, report = _CLASSIFIERS[task][1].from_pretrained(
             own, dtype="float32", use_safetensors=True, trust_remote_code=trusted, output_loading_info=True
         )
         if report["missing_keys"]:

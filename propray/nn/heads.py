@@ -47,4 +47,4 @@ class CrfHead(nn.Module):
 
 
 Head = LinearHead | CrfHead
-HEADS: dict[str, type[Head]] = {"linear": LinearHead, "crf": CrfHead}
+HEADS: dict[str, type[Head]] = {"linear": LinearHead, "crf": CrfHead, "lstm_crf": CrfHead}

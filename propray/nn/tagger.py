@@ -7,14 +7,27 @@ from transformers import PreTrainedModel
 from propray.nn import crf
 from propray.nn.heads import HEADS
 
+_RARE = -5.0
+"""Where the scores of a label's own sequence start, since it is nearly all O."""
+
 
 class Tagger(nn.Module):
-    def __init__(self, encoder: PreTrainedModel, labels: int, head: str, dropout: float) -> None:
+    def __init__(
+        self, encoder: PreTrainedModel, labels: int, head: str, dropout: float, layered: bool = False
+    ) -> None:
+        """`layered` gives each label its own sequence of O, B and I. They share the head."""
         super().__init__()
+        width = encoder.config.hidden_size
+        self.layers, tags = (labels, 3) if layered else (1, 1 + 2 * labels)
         self.encoder = encoder
         self.dropout = nn.Dropout(dropout)
-        self.projection = nn.Linear(encoder.config.hidden_size, 1 + 2 * labels)
-        self.head = HEADS[head](1 + 2 * labels)
+        self.lstm = (
+            nn.LSTM(width, width // 2, batch_first=True, bidirectional=True) if head == "lstm_crf" else None
+        )
+        self.projection = nn.Linear(width // 2 * 2 if self.lstm else width, self.layers * tags)
+        self.head = HEADS[head](tags)
+        if layered:
+            self.projection.bias.data.view(labels, 3)[:, 1:] = _RARE
 
     def forward(
         self,
@@ -26,21 +39,34 @@ class Tagger(nn.Module):
         probs: Tensor | None = None,
         soft: Tensor | None = None,
     ) -> Tensor:
-        """Emissions (batch, words, tags), or with targets the loss summed over rows.
+        """Emissions (batch, words, layers * tags), or with targets the loss summed over rows.
 
         `positions` (batch, words) holds each word's first token, so the words lie to the left and the mask
-        has no holes. Rows where `soft` is set learn from `probs` (batch, words, 1 + labels), the others
-        from `tags` (batch, words). The loss is here so that DDP sees the CRF's parameters used.
+        has no holes. Rows where `soft` is set learn from `probs` (batch, words, layers, classes), the others
+        from `tags` (batch, words, layers). The loss is here so that DDP sees the CRF's parameters used.
         """
         hidden = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
         words = hidden.gather(1, positions[:, :, None].expand(-1, -1, hidden.shape[2]))
         with torch.autocast(words.device.type, enabled=False):
-            emissions = self.projection(self.dropout(words.float()))
+            words = self.dropout(words.float())
+            if self.lstm:
+                packed = nn.utils.rnn.pack_padded_sequence(words, lengths.cpu(), True, enforce_sorted=False)
+                words = nn.utils.rnn.pad_packed_sequence(self.lstm(packed)[0], True)[0]
+            emissions = self.projection(words)
             if tags is None:
                 return emissions
-            losses = self.head.nll(emissions, lengths, tags)
+            emissions, lengths = _as_rows(emissions.unflatten(2, (self.layers, -1))), self._repeated(lengths)
+            losses = self.head.nll(emissions, lengths, _as_rows(tags))
             if probs is not None and soft is not None:
                 # `probs` is zero past each length.
                 marginals = crf.by_class(self.head.log_marginals(emissions, lengths))
-                losses = torch.where(soft, -(probs * marginals).sum((1, 2)), losses)
+                losses = torch.where(self._repeated(soft), -(_as_rows(probs) * marginals).sum((1, 2)), losses)
             return losses.sum()
+
+    def _repeated(self, per_row: Tensor) -> Tensor:
+        return per_row[:, None].expand(-1, self.layers).flatten()
+
+
+def _as_rows(layered: Tensor) -> Tensor:
+    """(batch, words, layers, ...) -> (batch * layers, words, ...)"""
+    return layered.transpose(1, 2).flatten(0, 1)

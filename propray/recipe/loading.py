@@ -11,14 +11,18 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from propray.errors import ConfigError, suggest
+from propray.recipe.learning import PLAIN_VITERBI
 from propray.recipe.messages import Origins, explain
-from propray.recipe.schema import PLAIN_VITERBI, Recipe
+from propray.recipe.schema import Recipe
+from propray.recipe.suitability import is_vectors
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # The wheel holds the recipes inside the package; a checkout holds them beside it.
 JOBS = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parent / "jobs"
 
-_SOURCES = ("train", "dev", "test", "pool")
+_SOURCES = ("train", "in_language", "dev", "test", "pool")
+_MODELS = ("encoder", "teacher", "tagger")
+_PER_VARIANT = ("model", "train", "method", "seed")
 # Setting a key on the left drops an inherited value of the one on the right.
 _REPLACES = {"steps": "epochs", "epochs": "steps", "encoder": "revision"}
 
@@ -86,15 +90,41 @@ def load_recipe(
     loaded = _validated(tree, origins)
     if "://" in loaded.store and not loaded.store.startswith("s3://"):
         raise ConfigError(f"store: {loaded.store} is neither a folder nor s3://BUCKET/PREFIX.")
-    for first in sorted(loaded.method.overrides):
-        prefix = ("method", "overrides", str(first))
-        _validated(_tree_at(loaded, first), origins, prefix)
+    method = loaded.method
+    numbered = {
+        "overrides": sorted(method.overrides),
+        "rounds": range(1, len(method.rounds) + 1),
+        "phases": range(len(method.phases)),
+    }
+    for key, numbers in numbered.items():
+        for number in numbers:
+            _validated(_tree_at(loaded, number), origins, ("method", key, str(number + (key == "phases"))))
+    variants_of(loaded)
     return loaded
 
 
 def at_iteration(recipe: Recipe, iteration: int) -> Recipe:
-    """The recipe with the `method.overrides` that hold at this iteration applied."""
+    """The recipe with the changes of this iteration, round or phase applied."""
     return Recipe.model_validate(_tree_at(recipe, iteration))
+
+
+def stretches(recipe: Recipe) -> list[Recipe]:
+    """The recipe of the teacher and of each student, or of each phase."""
+    method = recipe.method
+    return [at_iteration(recipe, number) for number in range(len(method.phases) or method.iterations + 1)]
+
+
+def variants_of(recipe: Recipe) -> dict[str, Recipe]:
+    """An ensemble's members, each a recipe of self-training."""
+    variants = {}
+    for name, changes in recipe.method.variants.items():
+        for key in changes:
+            if key.partition(".")[0] not in _PER_VARIANT or key in ("method.name", "model.tagger"):
+                raise ConfigError(f"method.variants.{name}: {key} is the same for a whole ensemble. Move it.")
+        alone = {"name": "self_training", "variants": {}, "multipliers": {}}
+        base = recipe.model_copy(update={"method": recipe.method.model_copy(update=alone)})
+        variants[name] = load_recipe(base, changes, f"variant {name}:")
+    return variants
 
 
 def to_yaml(tree: Mapping[str, Any]) -> str:
@@ -110,10 +140,13 @@ def without_password(text: str) -> str:
 
 
 def _tree_at(recipe: Recipe, iteration: int) -> dict[str, Any]:
+    method = recipe.method
+    changes = [override for first, override in sorted(method.overrides.items()) if first <= iteration]
+    changes += [method.round_at(iteration)] if method.rounds and iteration else []
+    changes += method.phases[iteration : iteration + 1]
     tree = recipe.model_dump()
-    for first, override in sorted(recipe.method.overrides.items()):
-        if first <= iteration:
-            tree = _merged(tree, override.model_dump())
+    for override in changes:
+        tree = _merged(tree, override.model_dump(include={"model", "train"}))
     return tree
 
 
@@ -160,7 +193,7 @@ def _normalised(node: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
     """Plain containers with text keys, shorthands spelt out so that they merge, and absolute paths."""
     if isinstance(node, os.PathLike):
         node = os.fspath(node)
-    if key in (("sweep", "grid"), ("sweep", "variants", *key[2:3])) and key[-1] != "variants":
+    if key == ("sweep", "grid") or (len(key) == 3 and key[1] == "variants"):
         return _swept(node, folder, listed=key[1] == "grid")
     is_source = len(key) >= 2 and key[0] == "data" and key[1] in _SOURCES
     if is_source and len(key) == 2 and isinstance(node, str | list | tuple):
@@ -173,8 +206,9 @@ def _normalised(node: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
         return [_normalised(item, folder, key) for item in node]
     if isinstance(node, str) and "://" not in node:
         path = folder / Path(node).expanduser()
-        is_folder = key[-1:] in (("encoder",), ("teacher",)) and (os.path.isdir(path) or node.startswith("."))  # noqa: PTH112
-        if key == ("store",) or (is_source and key[2:] == ("path",)) or is_folder:
+        is_local = os.path.isdir(path) or node.startswith(".") or is_vectors(node)  # noqa: PTH112
+        is_model = bool(key) and key[-1] in _MODELS and is_local
+        if key == ("store",) or key[-1:] == ("synonyms",) or (is_source and key[2:] == ("path",)) or is_model:
             return os.path.normpath(path)
     return next((kind(node) for kind in (bool, str, int, float) if isinstance(node, kind)), node)
 
@@ -199,10 +233,12 @@ def _shortest(value: Any) -> Any:
     return value["path"] if isinstance(value, dict) and list(value) == ["path"] else value
 
 
-def _merged(base: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:
+def _merged(base: dict[str, Any], update: dict[str, Any], name: str = "") -> dict[str, Any]:
     dropped = {old for new, old in _REPLACES.items() if update.get(new) is not None}
     merged = {key: value for key, value in base.items() if key not in dropped}
     for key, value in update.items():
         both = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = _merged(merged[key], value) if both else value
+        merged[key] = _merged(merged[key], value, key) if both else value
+        if name == "variants" and value is None and key in base:
+            del merged[key]
     return merged

@@ -54,6 +54,7 @@ def _keys(section: type[BaseModel]) -> Iterator[tuple[str, ...]]:
 def _nearest(key: tuple[str, ...], known: set[tuple[str, ...]]) -> str:
     if key[:2] == ("method", "overrides"):
         return "An override holds keys under model and train."
+    key = tuple(part for part in key if not part.isdigit())
     misplaced = sorted(".".join(other) for other in known if other[-1] == key[-1])
     if misplaced:
         return f"Did you mean {' or '.join(misplaced)}?"

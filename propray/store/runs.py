@@ -88,7 +88,8 @@ def read_runs(store: Place) -> list[dict[str, Any]]:
 def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
     """What `status` says of a run or a sweep."""
     models = list(state["models"].values())
-    scores = [model["result"]["dev"]["f1"] for model in models if "result" in model]
+    results = [model["result"] for model in models if "result" in model]
+    scores = [own["dev"]["score"] for own in results if own["role"] != "member"]
     detail = state["error"] if state["status"] == "failed" else state["doing"]
     latest = models[-1] if models else {}
     if state["status"] != "failed" and "steps" in latest and "result" not in latest:
@@ -99,9 +100,9 @@ def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
     return {
         **{key: state[key] for key in ("id", "name", "status", "updated", "output")},
         "part_of": state.get("part_of"),
-        "done": state.get("done", len(scores)),
+        "done": state.get("done", len(results)),
         "total": state["total"],
         "unit": "cells" if "cells" in state else "models",
-        "dev_f1": max(scores, default=state.get("dev_f1")),
+        "dev_score": max(scores, default=state.get("dev_score")),
         "detail": detail,
     }

@@ -23,12 +23,20 @@ class Encoded(Protocol):
     def examples(self) -> Sequence[Example]: ...
 
 
+class Scores(Protocol):
+    """What a network makes of some records, before any decision."""
+
+    @property
+    def probabilities(self) -> Sequence[np.ndarray]:
+        """A table for each record, whose shape does not depend on the encoder. An ensemble averages them."""
+
+
 class Task(Protocol):
     tokenizer: Any
     settings: dict[str, Any]
     """JSON from which, with the tokenizer, the task is built again."""
     silver_columns: Sequence[pa.Field]
-    """What `decode` adds for a student's sake. `confidence` is among them."""
+    """What `decode` adds for a student's sake."""
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None: ...
 
@@ -43,14 +51,23 @@ class Task(Protocol):
 
     def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]: ...
 
+    def labels_of(self, record: Record) -> Sequence[str]:
+        """Those that this task gives: of the spans, or of the text."""
+
+    def sure(self, records: Sequence[Record], confidence: float) -> list[Record]:
+        """The part of this silver that its teacher was so sure of."""
+
     def encode(self, records: Sequence[Record]) -> Encoded: ...
 
     def collate(self, examples: Sequence[Example]) -> dict[str, Tensor]: ...
 
-    def decode(
-        self, network: Any, encoded: Any, outputs: Sequence[np.ndarray], *, silver: bool = False
-    ) -> list[Record]:
-        """One record for each that was encoded. `outputs` holds the network's row for each example."""
+    def scores(self, network: Any, encoded: Any, outputs: Sequence[np.ndarray]) -> Scores:
+        """`outputs` holds the network's row for each example."""
 
-    def calibrated(self, network: Any, encoded: Any, outputs: Sequence[np.ndarray]) -> Self:
-        """This task with its decoding tuned on the encoded gold."""
+    def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> Scores: ...
+
+    def decode(self, scores: Any, *, silver: bool = False) -> list[Record]:
+        """One record for each that was scored."""
+
+    def calibrated(self, scores: Any) -> Self:
+        """This task with its decoding tuned on the scored gold."""

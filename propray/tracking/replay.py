@@ -89,8 +89,10 @@ class Replay:
         for name, model in state["models"].items():
             self._sync_model(state, name, parent)
             if "result" in model:
-                prefix = "control/" if name.startswith("control") else "iteration/"
-                points += _points(_figures(model["result"]), model["iteration"], prefix)
+                entry = model["result"]
+                kind = entry["role"] if entry["role"] in ("control", "ensemble") else "iteration"
+                prefix = "".join(f"{part}/" for part in (entry["variant"], kind) if part)
+                points += _points(_figures(entry), model["iteration"], prefix)
         if result := state.get("result"):
             best = {key: result[key] for key in ("dev", "test", "best_iteration")}
             points += _points(best, 0)

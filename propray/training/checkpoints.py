@@ -23,7 +23,7 @@ class State:
     """Spent in steps, without evaluation."""
     evaluations_since_best: int = 0
     best_step: int = 0
-    best_f1: float = -1.0
+    best_score: float = -1.0
     best_settings: dict[str, Any] = field(default_factory=dict)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from propray.paths import Place
-from propray.recipe.schema import Model, Train
+from propray.recipe.learning import Model, Train
 from propray.records import Record
 
 SUMMARY = "training.json"

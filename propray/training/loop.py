@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from propray import metrics
 from propray.errors import ProprayError
 from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
-from propray.inference.model import load_network, save_model
+from propray.inference.single import load_network, save_model
 from propray.nn.encoders import load_encoder, load_tokenizer, quiet
 from propray.paths import filling, on_disk
 from propray.store.events import EventLog
@@ -28,6 +28,7 @@ from propray.training.optimizers import make_optimizer, set_learning_rate
 from propray.training.team import Team
 
 _STEPS_PER_EVENT = 10
+_CURVES = ("score", "precision", "recall", "f1", "marked", "macro_f1", "auc")
 
 
 class Trainer:
@@ -90,9 +91,9 @@ class Trainer:
             own = run_batches(self.network, batches, tensors, self.team.device)
         found = {index: row for part in self.team.gather(own) for index, row in part.items()}
         outputs = [found[index] for index in range(len(found))]
-        task = self.task.calibrated(self.network, self.dev, outputs)
-        predicted = task.decode(self.network, self.dev, outputs)
-        return task, metrics.score(predicted, self.job.dev, task.settings["metric"])
+        scores = self.task.scores(self.network, self.dev, outputs)
+        task = self.task.calibrated(scores)
+        return task, metrics.score(task.decode(scores), self.job.dev, *metrics.judged_by(task.settings))
 
     def _step(self) -> torch.Tensor:
         """One optimiser step. Returns this worker's part of the mean loss per example."""
@@ -152,16 +153,17 @@ class Trainer:
         state = self.state
         task, scores = self.evaluate()
         # All follow the first worker, so that rounding on unlike machines cannot stop only some of them.
-        f1 = self.team.gather(scores["f1"])[0]
+        score = self.team.gather(scores["score"])[0]
         state.evaluations_since_best += 1
-        if f1 > state.best_f1:
-            state.best_f1, state.best_step, state.best_settings = f1, state.step, task.settings
+        if score > state.best_score:
+            state.best_score, state.best_step, state.best_settings = score, state.step, task.settings
             state.evaluations_since_best = 0
             if self.team.leads:
                 weights = self.network.state_dict()
                 state.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
-        curves = {name: scores[name] for name in ("precision", "recall", "f1", "marked")}
-        curves["character_f1"] = scores["character"]["f1"]
+        curves = {name: scores[name] for name in _CURVES if scores.get(name) is not None}
+        if "character" in scores:
+            curves["character_f1"] = scores["character"]["f1"]
         self._log({f"curve/dev_{name}": value for name, value in curves.items()})
 
     def _finish(self) -> None:

@@ -14,9 +14,12 @@ def member(name, seed, dev, test):
     splits = {"dev": dev, "test": test}
     drawn = {"gold": 100, "silver": 100 * (role == "student")}
     entry = {"iteration": int(iteration or 0), "model": f"{name} {seed}", "training": {"drawn": drawn}}
-    entry |= {split: {"f1": float(np.mean(scores))} for split, scores in splits.items()}
+    entry |= {"role": role, "variant": ""}
+    entry |= {
+        split: {"metric": "overlap", "score": float(np.mean(scores))} for split, scores in splits.items()
+    }
     documents = {
-        split: {n: [SPANS * score, SPANS] * 2 for n, score in enumerate(scores)}
+        split: {n: {"": [SPANS * score, SPANS] * 2} for n, score in enumerate(scores)}
         for split, scores in splits.items()
     }
     return Member(name, seed, role, entry, {"documents": documents})

@@ -1,6 +1,5 @@
 import csv
 import json
-import os
 import shutil
 
 import pytest
@@ -26,21 +25,6 @@ def swept(toy_recipe, tmp_path_factory):
     overrides["sweep"] = {"variants": {FORMULA: {"method.ratio": "1:1"}, HOSTILE: {"method.silver_size": 50}}}
     propray.sweep(toy_recipe, {"seed": [0, 1, 2]}, overrides, output=folder / "out")
     return folder / "out"
-
-
-@pytest.fixture
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium")
-    flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=flags, chromium_sandbox=os.geteuid() != 0
-        )
-        yield browser.new_context(offline=True)
-        browser.close()
 
 
 def test_in_a_browser_plots_show_nothing_is_fetched_and_text_stays_text(swept, browser):
@@ -82,7 +66,7 @@ def test_the_csv_has_every_model_and_no_formula(swept):
         entry = json.loads((swept / "cells" / row["cell"] / "result.json").read_text())["iterations"][
             int(row["iteration"])
         ]
-        assert float(row["test_f1"]) == entry["test"]["f1"]
+        assert float(row["test_score"]) == entry["test"]["f1"]
         assert float(row["gain_low"]) <= float(row["mean_gain"]) <= float(row["gain_high"])
 
 

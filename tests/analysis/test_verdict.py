@@ -60,7 +60,8 @@ def test_with_one_source_of_noise_the_interval_is_students_t():
     for shape in ((6, 1), (1, 40)):
         gains = rng.normal(0, 0.02, shape)
         ours, theirs = (
-            np.stack([f, f * 0 + 1] * 2, 2) for f in (np.full((6, 40), 0.5) + g for g in (gains, 0))
+            np.stack([f, f * 0 + 1] * 2, 2)[:, :, None]
+            for f in (np.full((6, 40), 0.5) + g for g in (gains, 0))
         )
         expected = stats.ttest_1samp(gains.ravel(), 0).confidence_interval()
         assert 2 * intervals.spread(ours, theirs).margin(1) == pytest.approx(expected.high - expected.low)
@@ -77,7 +78,10 @@ def test_the_variance_from_documents_of_unequal_size_is_the_bootstraps():
         Counts(*ours[rows].sum(0)).score.f1 - Counts(*theirs[rows].sum(0)).score.f1
         for rows in rng.integers(0, 75, (4000, 75))
     ]
-    found = intervals.spread(np.stack([ours] * 3), np.stack([theirs] * 3))
+    found = intervals.spread(np.stack([ours[:, None]] * 3), np.stack([theirs[:, None]] * 3))
+    assert intervals.spread_of_documents(ours[None, :, None], theirs[None, :, None]).total == pytest.approx(
+        found.total
+    )
     assert found.total == pytest.approx(np.var(resampled), rel=0.1)
 
 

@@ -6,7 +6,7 @@ from ray.train import WorkerGroupError
 from propray import ProprayError
 from propray.backends import on_ray
 from propray.backends.sizing import Capacity
-from propray.recipe.schema import Train
+from propray.recipe.learning import Train
 
 
 @pytest.mark.parametrize(("losses", "faults", "attempts"), [(8, 0, 9), (8, 2, 11), (0, 9, 3), (4, 9, 7)])

@@ -23,9 +23,11 @@ def pool(toy_recipe, tmp_path):
     def pool(rows, wanted=None, **keys):
         path = rows if isinstance(rows, Path) else toy.write_jsonl(tmp_path / "pool.jsonl", rows)
         keys = {f"data.{key.replace('__', '.')}": value for key, value in keys.items()}
-        data = load_recipe(toy_recipe, {"data.pool": path, **keys}).data
-        parts = layout.parts(data.pool)
-        return prepare.prepare_pool(tmp_path / "store", data, parts, read_gold(data), wanted, LocalBackend())
+        recipe = load_recipe(toy_recipe, {"data.pool": path, **keys})
+        data, parts = recipe.data, layout.parts(recipe.data.pool)
+        return prepare.prepare_pool(
+            tmp_path / "store", data, parts, read_gold(recipe), wanted, LocalBackend()
+        )
 
     return pool
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from propray.formats import read_labelled
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from tests import toy
 
 

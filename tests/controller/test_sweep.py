@@ -113,13 +113,14 @@ def test_commas_inside_brackets_separate_nothing():
 def test_a_larger_share_of_the_gold_holds_the_smaller_and_moves_no_other_split(toy_recipe):
     from propray.controller.gold import read_gold
 
-    small, large = (read_gold(load_recipe(toy_recipe, {"data.train_share": s}).data) for s in (0.25, 0.5))
+    small, large = (read_gold(load_recipe(toy_recipe, {"data.train_share": s})) for s in (0.25, 0.5))
     ids = [{record.id for record in gold.train.records} for gold in (small, large)]
     assert ids[0] < ids[1] and (len(ids[0]), len(ids[1])) == (10, 20) and small.dev == large.dev
 
 
 def test_every_study_has_valid_cells_and_table_4_changes_what_it_names():
-    studies = {name: cells_of(load_recipe(name), {}, []) for name in built_in() if "studies/" in name}
+    given = {"train.augment.synonyms": "wordnet"}
+    studies = {name: cells_of(load_recipe(name, given), {}, []) for name in built_in() if "studies/" in name}
     assert [len(studies[f"studies/{name}"]) for name in ("crf", "batch_and_dropout", "gold_share")] == [
         20,
         120,

@@ -13,7 +13,7 @@ import pytest
 from propray import DataError
 from propray.formats import layout, sampling
 from propray.formats.corpus import Tally, read_corpus
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from tests.toy import BAD_LINES, GOOD, write_jsonl
 
 COMPRESSORS = {

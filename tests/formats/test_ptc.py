@@ -9,7 +9,7 @@ import pytest
 
 from propray import DataError, Span, formats
 from propray.formats import fetch
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from tests.toy import marked
 
 

@@ -11,7 +11,7 @@ import pytest
 from propray import DataError
 from propray.formats.gold import read_placed
 from propray.formats.notes import Notes
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 
 TEXT, PLAIN = "😀 Ana Ruiz left Lima .", "Nothing here ."
 WANTED = [(TEXT, [("Ana Ruiz", "PER"), ("Lima", "LOC")]), (PLAIN, [])]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from propray import Record, Span
 from propray.controller.converting import save
 from propray.formats import read_labelled
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from tests import toy
 
 NAMES = {

@@ -76,7 +76,7 @@ def test_a_classifiers_own_code_runs_only_when_trusted(encoders, tmp_path, monke
 
 
 def test_a_bare_encoder_is_not_taken_for_a_classifier(encoders):
-    with pytest.raises(propray.ConfigError, match="BertModel, not a token classifier"):
+    with pytest.raises(propray.ConfigError, match="BertModel, not a token or text classifier"):
         propray.load(encoders["bert"])
 
 

@@ -99,7 +99,7 @@ def test_running_out_of_memory_halves_the_batches(toy_result, model):
         if sizes[-1] > limit:
             raise torch.OutOfMemoryError
 
-    small._network.register_forward_pre_hook(allocate, with_kwargs=True)
+    small._predictor.network.register_forward_pre_hook(allocate, with_kwargs=True)
     assert list(map(toy.marked, small.predict(texts))) == list(map(toy.marked, model.predict(texts)))
     assert 0 < sum(size > limit for size in sizes) <= 9
     limit = 1

@@ -110,7 +110,7 @@ def test_loss_over_first_subwords_equals_brute_force_over_those_positions(holes)
         paths, scores = all_paths(emissions, tagger.head.transitions(), legal_only=False)
         expected -= scores.log_softmax(0)[paths.index(gold)]
     assert torch.allclose(
-        tagger(**batch, tags=torch.tensor([[0, 1, 2, 0], [1, 2, 0, 0]])), expected, atol=1e-5
+        tagger(**batch, tags=torch.tensor([[0, 1, 2, 0], [1, 2, 0, 0]])[:, :, None]), expected, atol=1e-5
     )
 
 
@@ -125,6 +125,9 @@ def test_soft_rows_learn_from_cross_entropy_with_the_marginals(holes):
     probs = torch.zeros(2, 4, 2)
     probs[1, :2] = torch.stack([1 - teacher, teacher], 1)
     loss = tagger(
-        **batch, tags=torch.zeros(2, 4, dtype=torch.long), probs=probs, soft=torch.tensor([False, True])
+        **batch,
+        tags=torch.zeros(2, 4, 1, dtype=torch.long),
+        probs=probs[:, :, None],
+        soft=torch.tensor([False, True]),
     )
     assert torch.allclose(loss, expected, atol=1e-5)

@@ -66,7 +66,7 @@ def test_the_papers_second_table_starts_with_the_second_iteration():
             r"r.yaml line 3: unknown key train.stepz. Did you mean train.steps\?",
         ),
         ("lr: 0.1\n", r"line 1: unknown key lr. Did you mean train.lr\?"),
-        ("model:\n  head: lstm\n", "line 2: model.head is 'lstm': expected 'linear' or 'crf'"),
+        ("model:\n  head: lstm\n", "line 2: model.head is 'lstm': expected 'linear', 'crf', "),
         ("method:\n  ratio: 1/4\n", "line 2: method.ratio is '1/4': write gold:silver"),
         ("method: {iterations: 3, ratio: [1:2]}\n", "1 values for 3 iterations"),
         ("method: {silver_size: -5}\n", "method.silver_size is -5"),

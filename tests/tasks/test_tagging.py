@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from propray import Recipe, Record, Span, evaluate, formats
 from propray.corpus.units import words
 from propray.nn.encoders import load_encoder, load_tokenizer
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import from_table, to_table
 from propray.tasks.tagging.task import Tagging
 from tests.toy import KINDS, marked
@@ -30,10 +30,12 @@ def make(encoders):
 def round_trip(task, network, gold):
     """What a network that gives back its training targets would predict."""
     tags = 1 + 2 * max(1, len(task.settings["labels"]))
+    tags = 3 if task.settings["overlaps"] == "keep" else tags
     outputs = [
-        20 * np.eye(tags, dtype=np.float32)[example["tags"]] for example in task.training_examples(gold)
+        20 * np.eye(tags, dtype=np.float32)[example["tags"]].reshape(len(example["positions"]), -1)
+        for example in task.training_examples(gold)
     ]
-    return task.decode(network, task.encode(gold), outputs)
+    return task.decode(task.scores(network, task.encode(gold), outputs))
 
 
 @st.composite
@@ -130,7 +132,8 @@ def test_soft_labels_reach_a_student_with_another_tokenizer(make):
     teacher, network = make([], "bert")
     layout = teacher.encode([record])
     silver = teacher.decode(
-        network, layout, outputs_for(layout, lambda word: chances.get(word, 0.01)), silver=True
+        teacher.scores(network, layout, outputs_for(layout, lambda word: chances.get(word, 0.01))),
+        silver=True,
     )
     silver = from_table(to_table(silver, teacher.silver_columns))
     (example,) = make([], "roberta", max_tokens=64)[0].training_examples(silver, soft=True)
@@ -141,9 +144,9 @@ def test_soft_labels_reach_a_student_with_another_tokenizer(make):
 def tuned(make, record, chance, **model):
     task, network = make([record], max_tokens=64, **model)
     layout = task.encode([record])
-    outputs = outputs_for(layout, chance)
-    task = task.calibrated(network, layout, outputs)
-    return task.settings["operating_point"], task.decode(network, layout, outputs)[0]
+    scores = task.scores(network, layout, outputs_for(layout, chance))
+    task = task.calibrated(scores)
+    return task.settings["operating_point"], task.decode(scores)[0]
 
 
 TIMID = Record("r", 'the town met "vile and crooks" on monday for a new road', spans=[Span(13, 30)])
@@ -175,3 +178,25 @@ def test_the_pick_does_not_buy_a_score_by_marking_far_more_than_gold(make):
     assert evaluate([greedy], [record])["marked"] > 0.5
     scores = evaluate([capped], [record])
     assert scores["marked"] <= 1.5 * scores["gold_marked"]
+
+
+NESTED = Record(
+    "r", "the vile crooks met\non monday", spans=[Span(4, 19, "A"), Span(9, 15, "B"), Span(4, 8, "C")]
+)
+
+
+def test_a_tag_sequence_per_label_keeps_overlapping_spans(make):
+    (found,) = round_trip(*make([NESTED], overlaps="keep"), [NESTED])
+    assert {replace(span, score=None) for span in found.spans} == set(NESTED.spans)
+
+
+def test_the_papers_way_draws_one_label_for_an_overlap_and_skips_unmarked_sentences(make):
+    gold = [
+        Record(str(n), " " * n + "vile\nroad", spans=[Span(n, n + 4, name) for name in "AB"])
+        for n in range(20)
+    ]
+    task, network = make(gold, overlaps="random")
+    found = [[span.label for span in record.spans] for record in round_trip(task, network, gold)]
+    assert set(map(tuple, found)) == {("A",), ("B",)}
+    only = Tagging(task.tokenizer, {**task.settings, "only_marked": True})
+    assert (len(task.training_examples(gold)), len(only.training_examples(gold))) == (40, 20)

@@ -22,7 +22,7 @@ from propray.errors import DataError
 from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
 from propray.formats.layout import Part
 from propray.paths import Place
-from propray.recipe.schema import Data
+from propray.recipe.data import Data
 from propray.records import Record
 from propray.store.files import committing, digest
 from propray.store.stages import Stage
@@ -39,7 +39,8 @@ _BYTES_PER_UNIT = {"sentence": 300, "paragraph": 1000, "row": 10_000}
 
 
 def protected_gold(data: Data, gold: Gold) -> list[Record]:
-    splits = [getattr(gold, role) for role in sorted(set(data.clean.protect))]
+    open_to_pool = {"test", "dev" * gold.dev_selected} if data.transductive else set()
+    splits = [getattr(gold, role) for role in sorted(set(data.clean.protect) - open_to_pool)]
     return [record for split in splits if split for record in split.records]
 
 

@@ -16,7 +16,7 @@ from propray.corpus.near_copies import Protected
 from propray.corpus.splits import stable_hash
 from propray.corpus.units import cut
 from propray.paths import Place
-from propray.recipe.schema import Data
+from propray.recipe.data import Data
 from propray.records import Record, to_table
 from propray.store.files import committing, digest
 

@@ -1,7 +1,7 @@
 """The one pass over a whole corpus, which keeps the documents of the first slices."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import Any
 
@@ -12,7 +12,7 @@ from propray.corpus.splits import stable_hash
 from propray.formats.corpus import Tally, read_corpus
 from propray.formats.layout import Part
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import SCHEMA, Record, from_table, to_table
 from propray.store.files import committing, read_json, write_json
 
@@ -51,7 +51,9 @@ class Scan:
         for record in records:
             home = stable_hash(record.id, self.seed, "pool") * self.slices >> 64
             if home < self.kept_slices:
-                held.setdefault(home, []).append(replace(record, columns={}))
+                held.setdefault(home, []).append(
+                    Record(record.id, record.text, record.doc_id, record.offset, record.lang)
+                )
                 size += len(record.text) + _BYTES_PER_RECORD
                 if size >= _BYTES_HELD:
                     yield held

@@ -18,10 +18,11 @@ from propray.controller.tagging.spool import Bundle, Cut, SpooledRows
 from propray.errors import ConfigError, DataError
 from propray.formats import layout
 from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
+from propray.inference.chaining import intake_of
 from propray.inference.folder import read_description, weights_digest
 from propray.inference.shards import Shard, TagJob
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.store.files import digest, write_json
 
 _SECONDS_BETWEEN_MARKERS = 30
@@ -173,7 +174,7 @@ def _cut(
         try:
             with progress.bar("Reading", len(todo), "bundles") as update:
                 update(0)
-                cut = Cut(request.source, request.max_rejected, folder)
+                cut = Cut(request.source, request.max_rejected, folder, intake_of(request.model))
                 for count, (_, bundle) in enumerate(spread(backend, cut, todo, little), 1):
                     done.append(bundle)
                     waiting.pop(bundle.name, None)

@@ -23,7 +23,12 @@ MARKER = "_propray.json"
 def work_folder(output: Place) -> Place:
     """Where the shards go: `output` itself, or a hidden folder beside it if it names a file."""
     remedy = f"Name a folder, or a file that ends in {', '.join(SUFFIXES)}."
-    looks_like_file = layout.format_of(output.name) or output.suffix.lower() in (".xls", ".labels", ".gz")
+    looks_like_file = layout.format_of(output.name) or output.suffix.lower() in (
+        ".xls",
+        ".labels",
+        ".out",
+        ".gz",
+    )
     if output.is_dir() or not looks_like_file:
         if output.is_file():
             raise ConfigError(f"{output} is a file. {remedy}")

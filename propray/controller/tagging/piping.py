@@ -12,7 +12,7 @@ from propray.formats.corpus import Tally
 from propray.formats.layout import Part
 from propray.formats.parsing import parsed
 from propray.formats.rows import MAX_ROW_BYTES, Row
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import Record, chunks
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def pipe(source: Source, from_stdin: bool, load: Callable[[], "Model"], max_reje
     parts, tally = [] if from_stdin else layout.parts(source), Tally()
 
     def accepted(pairs: Iterable[tuple[Row, Record | str]]) -> Iterator[Record]:
-        for row, record in pairs:
+        for row, record in ((row, model._intake(own)) for row, own in pairs):
             if isinstance(record, str):
                 progress.warn(f"{row.place}: {record}")
                 tally.rejected += 1
@@ -37,9 +37,12 @@ def pipe(source: Source, from_stdin: bool, load: Callable[[], "Model"], max_reje
                 yield record
 
     model = load()
-    groups = (parsed(part, source, labelled=False) for part in parts)
+    groups = (parsed(part, source, labelled=model._intake.reads_spans) for part in parts)
     if from_stdin:
-        groups = (parsed(_STDIN, source, labelled=False, rows=rows) for rows in _arrivals(source))
+        groups = (
+            parsed(_STDIN, source, labelled=model._intake.reads_spans, rows=rows)
+            for rows in _arrivals(source)
+        )
     for group in groups:
         for chunk in chunks(accepted(group)):
             sys.stdout.buffer.writelines(

@@ -10,9 +10,10 @@ import pyarrow as pa
 from propray.controller.rejects import rejecting
 from propray.controller.tagging.columns import Columns
 from propray.formats.corpus import Tally, read_corpus
+from propray.formats.intake import Intake
 from propray.formats.layout import Part
 from propray.paths import Place
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 from propray.records import Record, chunks, from_table, to_table
 from propray.store.files import committing
 
@@ -54,6 +55,7 @@ class Cut:
     source: Source
     max_rejected: float
     folder: Place
+    intake: Intake
 
     def __call__(self, item: tuple[str, Sequence[Part]]) -> Bundle:
         name, parts = item
@@ -61,7 +63,9 @@ class Cut:
         tally, columns = Tally(), Columns()
         options = pa.ipc.IpcWriteOptions(compression="zstd")
         with rejecting(self.folder / "_rejected" / f"{name}.jsonl") as rejects:
-            ahead, behind = tee(read_corpus(parts, self.source, self.max_rejected, tally, rejects))
+            ahead, behind = tee(
+                read_corpus(parts, self.source, self.max_rejected, tally, rejects, self.intake)
+            )
             for index, chunk in enumerate(chunks(record for _, record in ahead)):
                 for part, pairs in groupby([next(behind) for _ in chunk], key=lambda pair: pair[0]):
                     columns.learn([record for _, record in pairs], part)

@@ -4,11 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from propray.formats.rows import find_column
-from propray.formats.tools import doccano, label_studio, prodigy, tokens
+from propray.formats.tools import doccano, jigsaw, label_studio, prodigy, tokens
 from propray.formats.tools.reading import Reading
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 
-_DIALECTS = (label_studio.read_task, label_studio.read_flat, prodigy.read, doccano.read, tokens.read)
+_DIALECTS = (
+    label_studio.read_task,
+    label_studio.read_flat,
+    prodigy.read,
+    doccano.read,
+    tokens.read,
+    jigsaw.read,
+)
 
 
 def understand(values: Mapping[str, Any], source: Source, labelled: bool) -> Reading:

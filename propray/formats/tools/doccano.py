@@ -6,8 +6,8 @@ from propray.errors import DataError
 from propray.formats.offsets import UNTYPED
 from propray.formats.rows import find_column
 from propray.formats.tools.reading import Reading, listed
-from propray.recipe.schema import Source
-from propray.records import Record
+from propray.recipe.data import Source
+from propray.records import Record, is_classified
 
 _KEYS = ("label", "entities", "labels", "annotations")
 
@@ -65,5 +65,7 @@ def to_row(record: Record, extras: dict[str, Any], predicted: bool) -> dict[str,
     def units(position: int) -> int:
         return len(record.text[:position].encode("utf-16-le")) // 2
 
+    if record.spans is None and is_classified(record):
+        return {**extras, "text": record.text, "label": list(record.classes)}
     spans = [[units(span.start), units(span.end), span.label or UNTYPED] for span in record.spans or ()]
     return {**extras, "text": record.text, **({} if record.spans is None else {"label": spans})}

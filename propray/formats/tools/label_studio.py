@@ -9,8 +9,8 @@ from propray.errors import DataError
 from propray.formats.offsets import UNTYPED
 from propray.formats.rows import find_column
 from propray.formats.tools.reading import Reading, listed
-from propray.recipe.schema import Source
-from propray.records import Record
+from propray.recipe.data import Source
+from propray.records import Record, is_classified
 
 _SKIPPED = "the task was skipped or has no annotation, so it is not gold; predictions are not read"
 _LIKE_REGIONS = re.compile(r"""\s*\[\s*\{.*["']start["']""", re.DOTALL)
@@ -21,7 +21,7 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
     if not isinstance(task.get("data"), dict) or find_column(task, source.text_column):
         return None
     values = {source.id_column: task.get("id"), **task["data"]}
-    values = _without_spans(values)
+    values = _set_aside(values, "spans")
     texts = [name for name, value in task["data"].items() if isinstance(value, str)]
     if source.text_column == "text" and len(texts) == 1:
         values["text"] = values.pop(texts[0])
@@ -33,7 +33,7 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
     if source.annotator:
         done = [own for own in done if source.annotator in _names(own.get("completed_by"))]
     if not done:
-        return Reading(values, (_SKIPPED,))
+        return Reading(_set_aside(values, "label", "labels", "probs"), (_SKIPPED,))
     done.sort(
         key=lambda own: (
             bool(own.get("ground_truth")),
@@ -42,11 +42,15 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
     )
     results = [[item.get("value", {}) for item in own.get("result") or ()] for own in done]
     found = [_spans(result) for result in results]
+    choices = [[name for value in result for name in value.get("choices", ())] for result in results]
+    marks = ([(s["start"], s["end"], s["label"]) for s in a] + b for a, b in zip(found, choices, strict=True))
     notes = []
-    if len({frozenset((span["start"], span["end"], span["label"]) for span in spans) for spans in found}) > 1:
+    if len(set(map(frozenset, marks))) > 1:
         notes.append("annotators disagree, and the ground truth or else the latest is read; see --annotator")
-    if task.get("meta") or any("labels" not in value for value in results[-1]):
-        notes.append("meta, relations, choices and other results that are not spans are not read")
+    if task.get("meta") or any(not {"labels", "choices"} & set(value) for value in results[-1]):
+        notes.append("meta, relations and other results that are neither spans nor choices are not read")
+    if choices[-1]:
+        values = {**_set_aside(values, "label", "labels", "probs"), "labels": choices[-1]}
     return Reading({**values, "spans": found[-1]}, tuple(notes), by_hand=True)
 
 
@@ -66,20 +70,24 @@ def read_flat(row: dict[str, Any], source: Source) -> Reading | None:
             and not listed(value)
         ):
             raise DataError(f"the cell {name} is not valid JSON: {value[:60]!r}. Export it again.")
-    values = _without_spans(
-        {name: value for name, value in row.items() if name not in (*columns, *_BOOKKEEPING)}
+    values = _set_aside(
+        {name: value for name, value in row.items() if name not in (*columns, *_BOOKKEEPING)}, "spans"
     )
     if not columns and row["annotation_id"] in (None, ""):
         return Reading(values, (_SKIPPED,), task=row.get("id"))
     spans = _spans(item for items in columns.values() for item in items or ())
-    notes = () if columns else ("an annotation without spans is read as nothing found",)
+    notes = (
+        ()
+        if columns or source.label_column or row.get("label")
+        else ("an annotation without spans is read as nothing found",)
+    )
     who, when = str(row.get("annotator")), str(row.get("updated_at") or "")
     return Reading({**values, "spans": spans}, notes, True, task=row.get("id"), annotator=who, rank=(when,))
 
 
-def _without_spans(data: dict[str, Any]) -> dict[str, Any]:
-    """Spans that came in with the task's data are nobody's work in this project."""
-    return {"input_spans" if name.strip().lower() == "spans" else name: value for name, value in data.items()}
+def _set_aside(data: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Annotations that came in with the task's data are nobody's work in this project."""
+    return {f"input_{own}" if (own := name.strip().lower()) in names else name: v for name, v in data.items()}
 
 
 def _holds_regions(items: list[Any] | None) -> bool:
@@ -106,6 +114,7 @@ def _names(person: Any) -> list[str]:
 def to_row(record: Record, extras: dict[str, Any], predicted: bool) -> dict[str, Any]:
     """A model's spans are predictions, which Label Studio shows but does not count as done."""
     task: dict[str, Any] = {"data": {"text": record.text, **extras}}
+    result: list[dict[str, Any]]
     if record.spans is not None:
         result = [
             {
@@ -123,13 +132,18 @@ def to_row(record: Record, extras: dict[str, Any], predicted: bool) -> dict[str,
             }
             for number, span in enumerate(record.spans)
         ]
-        kind, about = ("predictions", {"model_version": "propray"}) if predicted else ("annotations", {})
-        task[kind] = [{**about, "result": result}]
-    return task
+    elif is_classified(record):
+        choices = {"choices": list(record.classes)}
+        result = [{"type": "choices", "from_name": "label", "to_name": "text", "value": choices}]
+    else:
+        return task
+    kind, about = ("predictions", {"model_version": "propray"}) if predicted else ("annotations", {})
+    return {**task, kind: [{**about, "result": result}]}
 
 
-def interface(labels: Iterable[str]) -> str:
-    """The labelling configuration that the tasks fit."""
-    tags = "".join(f"    <Label value={quoteattr(label)}/>\n" for label in labels)
+def interface(labels: Iterable[str], choice: str | None = None) -> str:
+    """The labelling configuration that the tasks fit. For whole texts, `choice` is `single` or `multiple`."""
+    kind, option = ("Choice", f' choice="{choice}"') if choice else ("Label", "")
+    tags = "".join(f"    <{kind} value={quoteattr(label)}/>\n" for label in labels)
     text = '<Text name="text" value="$text"/>'
-    return f'<View>\n  <Labels name="label" toName="text">\n{tags}  </Labels>\n  {text}\n</View>\n'
+    return f'<View>\n  <{kind}s name="label" toName="text"{option}>\n{tags}  </{kind}s>\n  {text}\n</View>\n'

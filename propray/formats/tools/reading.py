@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from propray.recipe.schema import Offsets
+from propray.recipe.values import Offsets
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ class Reading:
     annotator: str | None = None
     rank: tuple[str, ...] = ()
     """Of such rows, the highest is read."""
+    label_column: str | None = None
+    """Where the whole text's label is, unless the user says."""
+    asked: str | None = None
+    """The one label that the annotator could only accept or reject."""
 
 
 def listed(value: Any) -> list[Any] | None:

@@ -7,7 +7,7 @@ from propray.errors import DataError
 from propray.formats.rows import find_column
 from propray.formats.token_tags import tagged
 from propray.formats.tools.reading import Reading, listed
-from propray.recipe.schema import Source
+from propray.recipe.data import Source
 
 _TAGS = ("ner_tags", "tags", "labels", "ner", "ner_labels")
 

@@ -1,8 +1,9 @@
 """From a network's scores to spans, at a given operating point."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from propray.nn import crf
 from propray.nn.heads import Head
-from propray.recipe.schema import Decoder, Punctuation
+from propray.recipe.values import Decoder, Punctuation
 from propray.records import Span, merge_spans
 from propray.tasks.tagging.targets import Labels, to_runs
 from propray.tasks.tagging.windows import Layout
@@ -32,20 +33,40 @@ class Point:
 
 
 class Lattice:
-    """Scores for every word of some records. Each unit is decoded whole, across its windows."""
+    """Scores for every word of some records. Each unit is decoded whole, across its windows.
 
-    def __init__(self, layout: Layout, outputs: Sequence[np.ndarray], head: Head, labels: Labels) -> None:
-        self.layout = layout
-        self.labels = labels
-        self._emissions = torch.from_numpy(layout.stitch(outputs, 1 + 2 * len(labels)))
+    Where each label has its own tag sequence, the words come once for each of these layers.
+    """
+
+    def __init__(
+        self, layout: Layout, emissions: np.ndarray, head: Head, labels: Labels, layers: int
+    ) -> None:
+        """`emissions` is (words, layers * tags)."""
+        self.layout, self.labels, self._layers = layout, labels, layers
+        words = len(emissions)
+        self._emissions = torch.from_numpy(emissions).unflatten(1, (layers, -1)).transpose(0, 1).flatten(0, 1)
+        starts = layout.unit_bounds[:-1] + words * np.arange(layers)[:, None]
+        self._unit_bounds = np.append(starts, words * layers)
         self._transitions = crf.Transitions(*(scores.detach().cpu() for scores in head.transitions()))
         self._log_tags = self._per_unit(
             head.log_marginals, self._emissions, torch.empty_like(self._emissions)
         )
         self._log_classes = crf.by_class(self._log_tags)
-        self.probs = self._log_classes.exp().clamp(max=1).numpy()
-        """(words, 1 + labels): the marginals of O and of each label, with no bias."""
+        self._classes = self._log_classes.exp().clamp(max=1).numpy()
         self._found: dict[tuple[Decoder, float], list[list[Span]]] = {}
+
+    @property
+    def marginals(self) -> np.ndarray:
+        """(words, layers, classes): of O and of each label in the layer, with no bias."""
+        return self._by_word(self._classes)
+
+    @property
+    def probabilities(self) -> list[np.ndarray]:
+        tags = self._by_word(self._log_tags.exp().numpy())
+        return [tags[first:last] for first, last in pairwise(self.layout.record_bounds)]
+
+    def _by_word(self, rows: np.ndarray) -> np.ndarray:
+        return rows.reshape(self._layers, len(self.layout.ranges), rows.shape[1]).swapaxes(0, 1)
 
     def spans(self, point: Point) -> list[list[Span]]:
         """Each record's spans, in order. Touching spans of one label are joined, unless the gap is -1."""
@@ -83,13 +104,13 @@ class Lattice:
 
     def _legal(self, classes: Tensor, begins: Tensor) -> Tensor:
         begins = begins | (classes != classes.roll(1))
-        begins[self.layout.unit_bounds[:-1]] = True
+        begins[self._unit_bounds[:-1]] = True
         return (2 * classes - begins.long()).clamp(min=0)
 
     @torch.no_grad()
     def _per_unit(self, function: Callable[[Tensor, Tensor], Tensor], rows: Tensor, out: Tensor) -> Tensor:
         """Fill `out` by applying `function` to padded batches of units of similar length."""
-        bounds = torch.from_numpy(self.layout.unit_bounds)
+        bounds = torch.from_numpy(self._unit_bounds)
         lengths, order = bounds.diff().sort(descending=True, stable=True)
         done = 0
         while done < len(order):
@@ -104,8 +125,10 @@ class Lattice:
     def _to_spans(self, tags: np.ndarray) -> list[list[Span]]:
         layout = self.layout
         firsts, lasts, labels = to_runs(tags)
-        totals = np.concatenate([np.zeros_like(self.probs[:1]), self.probs]).cumsum(0, dtype=np.float64)
+        totals = np.concatenate([np.zeros_like(self._classes[:1]), self._classes]).cumsum(0, dtype=np.float64)
         scores = (totals[lasts, labels + 1] - totals[firsts, labels + 1]) / (lasts - firsts)
+        layers, within = np.divmod(firsts, max(1, len(layout.ranges)))
+        firsts, lasts, labels = within, within + lasts - firsts, labels + layers
         owners = np.searchsorted(layout.record_bounds, firsts, side="right") - 1
         found: list[list[Span]] = [[] for _ in layout.records]
         columns = (owners, layout.ranges[firsts, 0], layout.ranges[lasts - 1, 1], labels, scores)
@@ -122,8 +145,11 @@ def _widened(spans: list[Span], text: str, punctuation: Punctuation) -> list[Spa
     widened: list[Span] = []
     for index, span in enumerate(spans):
         start, end = span.start, span.end
-        floor = widened[-1].end if widened else 0
-        ceiling = spans[index + 1].start if index + 1 < len(spans) else len(text)
+        # Spans come layer by layer, and those of two layers may overlap.
+        floor = widened[-1].end if widened and widened[-1].end <= start else 0
+        ceiling = next(
+            (after.start for after in spans[index + 1 : index + 2] if after.start >= end), len(text)
+        )
         while start > floor and takes(text[start - 1]):
             start -= 1
         while end < ceiling and takes(text[end]):

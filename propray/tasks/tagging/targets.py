@@ -5,17 +5,31 @@ from typing import Any
 
 import numpy as np
 
+from propray.corpus.splits import stable_hash
 from propray.records import Span, merge_spans
 
 Labels = Sequence[str | None]
 """The task's labels; `[None]` for untyped spans."""
 
 
-def to_tags(spans: Sequence[Span], ranges: np.ndarray, labels: Labels) -> np.ndarray:
-    """A tag per word. A word that a span touches is inside it, and of nested spans the shorter one wins."""
+def to_tags(spans: Sequence[Span], ranges: np.ndarray, labels: Labels, overlaps: str) -> np.ndarray:
+    """(words, layers). A word that a span touches is inside it."""
     if labels[0] is None:
         spans = [Span(span.start, span.end) for span in spans]
-    merged = sorted(merge_spans(spans), key=lambda span: span.start - span.end)
+    merged = merge_spans(spans)
+    if overlaps == "keep":
+        layers = [_painted([s for s in merged if s.label == label], ranges, [label]) for label in labels]
+        return np.stack(layers, 1)
+    if overlaps == "random":
+        # A hash, so that every worker and every resumption draws the same.
+        return _painted(sorted(merged, key=lambda s: stable_hash(repr(s), 0, "overlap")), ranges, labels)[
+            :, None
+        ]
+    return _painted(sorted(merged, key=lambda span: span.start - span.end), ranges, labels)[:, None]
+
+
+def _painted(merged: Sequence[Span], ranges: np.ndarray, labels: Labels) -> np.ndarray:
+    """A tag per word. Later spans cover earlier ones."""
     owners = np.full(len(ranges), -1)
     for index, span in enumerate(merged):
         owners[_words_in(span.start, span.end, ranges)] = index
@@ -32,8 +46,11 @@ def to_runs(tags: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return firsts, breaks[np.searchsorted(breaks, firsts, side="right")], tags[firsts] // 2
 
 
-def to_marginals(probs: np.ndarray, ranges: np.ndarray, labels: Labels) -> list[dict[str, Any]]:
-    """Soft labels as a span per word: `score` is P(in any span), and `probs` divides it among labels."""
+def to_marginals(marginals: np.ndarray, ranges: np.ndarray, labels: Labels) -> list[dict[str, Any]]:
+    """Soft labels as a span per word: `score` is P(in any span), and `probs` has that of each label."""
+    probs = np.hstack(
+        [marginals[:, :, 0].prod(1, keepdims=True), marginals[:, :, 1:].reshape(-1, len(labels))]
+    )
     return [
         {"start": start, "end": end, "score": 1 - row[0]}
         | ({} if labels[0] is None else {"probs": dict(zip(labels, row[1:], strict=True))})
@@ -41,12 +58,17 @@ def to_marginals(probs: np.ndarray, ranges: np.ndarray, labels: Labels) -> list[
     ]
 
 
-def from_marginals(marginals: Sequence[Mapping[str, Any]], ranges: np.ndarray, labels: Labels) -> np.ndarray:
-    """(words, 1 + labels). Each word takes the soft label of the range in which it starts, if any."""
-    table = np.zeros((len(marginals) + 1, 1 + len(labels)), np.float32)
-    for row, span in zip(table, marginals, strict=False):
-        row[1:] = span["score"] if labels[0] is None else [span["probs"].get(label, 0) for label in labels]
-    table[:, 0] = np.maximum(0, 1 - table[:, 1:].sum(1))
+def from_marginals(
+    marginals: Sequence[Mapping[str, Any]], ranges: np.ndarray, labels: Labels, layers: int
+) -> np.ndarray:
+    """(words, layers, classes). Each word takes the soft label of the range in which it starts, if any."""
+    inside = np.zeros((len(marginals) + 1, len(labels)), np.float32)
+    for row, span in zip(inside, marginals, strict=False):
+        row[:] = span["score"] if labels[0] is None else [span["probs"].get(label, 0) for label in labels]
+    layered = inside.reshape(len(inside), layers, -1)
+    total = layered.sum(2, keepdims=True)
+    # A teacher with a sequence per label can give a word more than 1 in all.
+    table = np.concatenate([np.maximum(0, 1 - total), layered / np.maximum(1, total)], 2)
     starts = np.array([*(span["start"] for span in marginals), 0])
     rows = np.searchsorted([span["end"] for span in marginals], ranges[:, 0], side="right")
     return table[np.where(starts[rows] <= ranges[:, 0], rows, len(marginals))]

@@ -13,13 +13,15 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from propray.errors import ConfigError, DataError
+from propray.nn.heads import LinearHead
 from propray.nn.tagger import Tagger
 from propray.recipe.schema import Recipe
-from propray.records import SPANS, Record
+from propray.records import SPANS, Record, span_labels
 from propray.tasks.contract import Example
 from propray.tasks.tagging import operating_point, targets
 from propray.tasks.tagging.decoding import Lattice, Point
 from propray.tasks.tagging.windows import Layout, Windower
+from propray.tasks.tokens import Tokens, padded
 
 
 class Tagging:
@@ -29,9 +31,13 @@ class Tagging:
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
         self.tokenizer = tokenizer
-        self.settings = settings
+        self.settings = settings = {"overlaps": "shortest", "only_marked": False, **settings}
         self._labels: targets.Labels = settings["labels"] or [None]
-        self._windower = Windower(tokenizer, settings["unit"], settings["max_tokens"])
+        self._layers = len(self._labels) if settings["overlaps"] == "keep" else 1
+        self._classes = 1 + len(self._labels) // self._layers
+        self._width = self._layers * (2 * self._classes - 1)
+        self._tokens = Tokens(tokenizer, settings["max_tokens"])
+        self._windower = Windower(self._tokens, settings["unit"])
 
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
@@ -51,6 +57,8 @@ class Tagging:
         return {
             "labels": labels if typed else [],
             "head": recipe.model.head,
+            "overlaps": recipe.model.overlaps,
+            "only_marked": recipe.train.only_marked,
             "unit": recipe.data.unit,
             "max_tokens": recipe.model.max_tokens,
             "metric": default if recipe.metric == "auto" else recipe.metric,
@@ -59,20 +67,24 @@ class Tagging:
         }
 
     def network(self, encoder: PreTrainedModel, dropout: float) -> Tagger:
-        return Tagger(encoder, len(self._labels), self.settings["head"], dropout)
+        return Tagger(encoder, len(self._labels), self.settings["head"], dropout, self._layers > 1)
 
     def place(self, network: Tagger, device: torch.device) -> None:
-        network.encoder.to(device)
-        network.projection.to(device)
+        for part in filter(None, (network.encoder, network.lstm, network.projection)):
+            part.to(device)
 
     def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]:
         layout = self.encode([record for record in records if record.spans is not None])
         if not layout.examples:
             return []
         per_record = [
-            targets.from_marginals(record.columns["marginals"], layout.ranges[first:last], self._labels)
+            targets.from_marginals(
+                record.columns["marginals"], layout.ranges[first:last], self._labels, self._layers
+            )
             if soft
-            else targets.to_tags(record.spans or (), layout.ranges[first:last], self._labels)
+            else targets.to_tags(
+                record.spans or (), layout.ranges[first:last], self._labels, self.settings["overlaps"]
+            )
             for record, (first, last) in zip(layout.records, pairwise(layout.record_bounds), strict=True)
         ]
         per_word = np.concatenate(per_record)
@@ -83,64 +95,63 @@ class Tagging:
         return [
             {**example, "probs" if soft else "tags": per_word[covered].flatten()}
             for example, covered in zip(layout.examples, layout.covered, strict=True)
+            if soft or not self.settings["only_marked"] or per_word[covered].any()
         ]
+
+    def labels_of(self, record: Record) -> Sequence[str]:
+        return span_labels(record)
+
+    def sure(self, records: Sequence[Record], confidence: float) -> list[Record]:
+        return [record for record in records if record.columns["confidence"] >= confidence]
 
     def encode(self, records: Sequence[Record]) -> Layout:
         return self._windower.lay_out(records)
 
     def collate(self, examples: Sequence[Example]) -> dict[str, Tensor]:
-        tokens = torch.tensor([len(example["input_ids"]) for example in examples])
         lengths = torch.tensor([len(example["positions"]) for example in examples])
-        words = int(lengths.max())
-        batch = {
-            "input_ids": _padded(examples, "input_ids", int(tokens.max()), self.tokenizer.pad_token_id or 0),
-            "attention_mask": (torch.arange(int(tokens.max())) < tokens[:, None]).long(),
-            "positions": _padded(examples, "positions", words, 0),
-            "lengths": lengths,
-        }
+        words, layers, classes = int(lengths.max()), self._layers, self._classes
+        batch = self._tokens.batch(examples)
+        batch.update(positions=padded(examples, "positions", words, 0), lengths=lengths)
         soft = ["probs" in example for example in examples]
         if any(soft) or "tags" in examples[0]:
-            batch["tags"] = _padded(examples, "tags", words, 0)
+            batch["tags"] = padded(examples, "tags", words * layers, 0).view(-1, words, layers)
         if any(soft):
-            classes = 1 + len(self._labels)
-            batch["probs"] = _padded(examples, "probs", words * classes, 0.0).view(-1, words, classes)
-            batch["soft"] = torch.tensor(soft)
+            probs = padded(examples, "probs", words * layers * classes, 0.0)
+            batch.update(probs=probs.view(-1, words, layers, classes), soft=torch.tensor(soft))
         return batch
 
-    def decode(
-        self, network: Tagger, encoded: Layout, outputs: Sequence[np.ndarray], *, silver: bool = False
-    ) -> list[Record]:
-        lattice = Lattice(encoded, outputs, network.head, self._labels)
-        found = lattice.spans(Point(**self.settings["operating_point"]))
+    def scores(self, network: Tagger, encoded: Layout, outputs: Sequence[np.ndarray]) -> Lattice:
+        return Lattice(
+            encoded, encoded.stitch(outputs, self._width), network.head, self._labels, self._layers
+        )
+
+    def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> Lattice:
+        table = np.concatenate(
+            [np.empty((0, self._width)), *(p.reshape(-1, self._width) for p in probabilities)]
+        )
+        emissions, head = np.log(table + 1e-30).astype(np.float32), LinearHead(self._width // self._layers)
+        return Lattice(self.encode(records), emissions, head, self._labels, self._layers)
+
+    def decode(self, scores: Lattice, *, silver: bool = False) -> list[Record]:
+        layout, marginals = scores.layout, scores.marginals
+        found = scores.spans(Point(**self.settings["operating_point"]))
         records = []
         for record, spans, (first, last) in zip(
-            encoded.records, found, pairwise(encoded.record_bounds), strict=True
+            layout.records, found, pairwise(layout.record_bounds), strict=True
         ):
             columns = record.columns
             if silver:
-                probs = lattice.probs[first:last]
+                own = marginals[first:last]
                 columns = {
                     **columns,
-                    "confidence": float(probs.max(1).min(initial=1)),
-                    "marginals": targets.to_marginals(probs, encoded.ranges[first:last], self._labels),
+                    "confidence": float(own.max(2).min(initial=1)),
+                    "marginals": targets.to_marginals(own, layout.ranges[first:last], self._labels),
                 }
             records.append(replace(record, spans=spans, columns=columns))
         return records
 
-    def calibrated(self, network: Tagger, encoded: Layout, outputs: Sequence[np.ndarray]) -> Self:
-        lattice = Lattice(encoded, outputs, network.head, self._labels)
-        point = operating_point.pick(
-            lattice, self.settings["operating_point_search"], self.settings["metric"]
-        )
+    def calibrated(self, scores: Lattice) -> Self:
+        point = operating_point.pick(scores, self.settings["operating_point_search"], self.settings["metric"])
         tuned = copy.copy(self)
         tuned.settings = {**self.settings, "operating_point": asdict(point)}
         return tuned
-
-
-def _padded(examples: Sequence[Example], name: str, width: int, fill: float) -> Tensor:
-    """(examples, width), int64 or float32 like `fill`. An example without `name` is all padding."""
-    table = np.full((len(examples), width), fill, np.float32 if isinstance(fill, float) else np.int64)
-    for row, example in zip(table, examples, strict=True):
-        if name in example:
-            row[: len(example[name])] = example[name]
-    return torch.from_numpy(table)

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from propray.corpus.units import units, words
-from propray.recipe.schema import Unit
+from propray.recipe.values import Unit
 from propray.records import Record
 from propray.tasks.contract import Example
+from propray.tasks.tokens import Tokens
 
 
 @dataclass(frozen=True)
@@ -40,20 +39,8 @@ class Layout:
 
 
 class Windower:
-    def __init__(self, tokenizer: Any, unit: Unit, max_tokens: int) -> None:
-        self.unit = unit
-        self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-        self.backend.no_truncation()
-        self.backend.no_padding()
-        # "<mask>" in a user's text is six characters, not an instruction.
-        self.backend.encode_special_tokens = True
-        self.unknown = tokenizer.unk_token_id or 0
-        self.special = frozenset(tokenizer.all_special_ids) - {self.unknown}
-
-        probe = self.backend.encode("a")
-        inner = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
-        self.prefix, self.suffix = probe.ids[: inner[0]], probe.ids[inner[-1] + 1 :]
-        self.room = max_tokens - len(self.prefix) - len(self.suffix)
+    def __init__(self, tokens: Tokens, unit: Unit) -> None:
+        self.tokens, self.unit, self.room = tokens, unit, tokens.room
 
     def lay_out(self, records: Sequence[Record]) -> Layout:
         pieces = [
@@ -61,27 +48,24 @@ class Windower:
             for index, record in enumerate(records)
             for start, end in units(record.text, self.unit, record.lang)
         ]
-        encodings = self.backend.encode_batch([text for _, _, text in pieces], add_special_tokens=False)
+        encodings = self.tokens.encode([text for _, _, text in pieces])
 
         ranges = [np.empty((0, 2), np.int64)]
         record_sizes = np.zeros(len(records) + 1, np.int64)
         unit_bounds = [0]
         examples, covered = [], []
-        for (index, start, text), encoding in zip(pieces, encodings, strict=True):
+        for (index, start, text), (ids, encoding) in zip(pieces, encodings, strict=True):
             own = np.array(words(text), np.int64)
-            # A vocabulary can hold the special tokens as ordinary pieces too.
-            ids = [self.unknown if token in self.special else token for token in encoding.ids]
             ends = np.array([end for _, end in encoding.offsets] or [0])
             # A word takes the first token that reaches it; one the tokenizer drops borrows a neighbour's.
             firsts = np.searchsorted(np.maximum.accumulate(ends), own[:, 0], side="right")
             firsts = np.minimum(firsts, len(ends) - 1)
             for first, last in self._windows(firsts, len(ends)):
                 begin = firsts[first]
-                window = ids[begin : begin + self.room] or [self.unknown]
                 examples.append(
                     {
-                        "input_ids": np.array([*self.prefix, *window, *self.suffix], np.int32),
-                        "positions": (firsts[first:last] - begin + len(self.prefix)).astype(np.int32),
+                        "input_ids": self.tokens.window(ids[begin : begin + self.room]),
+                        "positions": (firsts[first:last] - begin + len(self.tokens.prefix)).astype(np.int32),
                     }
                 )
                 covered.append(slice(unit_bounds[-1] + first, unit_bounds[-1] + last))

@@ -1,0 +1,19 @@
+# Labels for whole texts from your own table, sized for two CPU cores.
+#
+#   propray run cpu/classification --set data.train=tickets.csv
+extends: classification
+
+model:
+  encoder: sentence-transformers/all-MiniLM-L6-v2
+  max_tokens: 128
+
+train:
+  epochs: 3
+  lr: 1e-4
+  head_lr: 1e-3
+  freeze_embeddings: true
+  attention_dropout: 0
+
+method:
+  silver_size: 2x
+  ratio: 1:1

@@ -1,0 +1,80 @@
+"""Commands that study results and data, and never train."""
+
+from typing import Annotated, Any
+
+import typer
+
+from propray.cli.options import GOLD_OPTIONS, TEXT_OPTIONS, Json, Output, reading, show
+from propray.errors import ConfigError
+
+analyze = typer.Typer(help="Study results and data.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@analyze.command()
+@reading(GOLD_OPTIONS)
+def errors(
+    predicted: Annotated[str, typer.Argument(help="A run's output; or that of `tag`, or a submission file.")],
+    gold: Annotated[
+        str | None, typer.Argument(help="Unless a run is named. Options say how to read it.")
+    ] = None,
+    on: Annotated[
+        str | None, typer.Option(help="Of a run: dev or test. Default: test if it has one.")
+    ] = None,
+    output: Annotated[
+        str | None, typer.Option(help="The page. Default: errors.html, in the run or here.")
+    ] = None,
+    as_json: Json = False,
+    **source: Any,
+) -> None:
+    """Write a page on where a model fails: by label, by feature, by confusion and by example."""
+    from propray import api, display
+    from propray.analysis.errors import analyze_errors, of_run
+    from propray.analysis.pages import check_page
+    from propray.paths import place
+
+    if gold and on:
+        raise ConfigError("--on picks a split of a run. Leave it out, or name only the run.")
+    page = place(output or "errors.html") if output or gold else place(predicted) / "errors.html"
+    check_page(page)
+    both = api.read_scored(predicted, gold, **source) if gold else of_run(place(predicted), on)
+    show(analyze_errors(*both, place(predicted).name, page), display.errors, as_json)
+
+
+@analyze.command()
+def ensembles(folder: Output, as_json: Json = False) -> None:
+    """Score every ensemble of some classifiers' variants, from their stored predictions."""
+    from propray import display
+    from propray.analysis.ensembles import analyze_ensembles
+    from propray.analysis.pages import check_page
+    from propray.paths import place
+
+    check_page(page := place(folder) / "ensembles.html")
+    show(analyze_ensembles(place(folder), page), display.ensembles, as_json)
+
+
+@analyze.command()
+def significance(folder: Output, as_json: Json = False) -> None:
+    """Spearman, Kruskal-Wallis and Bartlett tests of everything that a sweep varied."""
+    from propray import display
+    from propray.analysis.significance import significance_of
+    from propray.paths import place
+
+    show(significance_of(place(folder)), display.significance, as_json)
+
+
+@analyze.command()
+@reading(TEXT_OPTIONS)
+def similarity(
+    sets: Annotated[
+        list[str], typer.Argument(help="Files or folders of text, such as the gold and the pool.")
+    ],
+    as_json: Json = False,
+    **source: Any,
+) -> None:
+    """Compare the word frequencies of sets of text, with each other and each with itself."""
+    from propray import api, display
+    from propray.analysis.similarity import read_text, similarity_of
+    from propray.recipe.data import by_name
+
+    sources = by_name([api.source_of(path, **source) for path in sets])
+    show(similarity_of({name: read_text(own) for name, own in sources.items()}), display.similarity, as_json)

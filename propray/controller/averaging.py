@@ -1,0 +1,69 @@
+"""The work of a stage that makes one model of several."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from propray.controller.backend import Backend, Wish
+from propray.inference import folder as layout
+from propray.inference import ranking
+from propray.inference.model import Model
+from propray.inference.predictor import Work
+from propray.paths import Place
+from propray.recipe.schema import Recipe
+from propray.records import Record
+
+
+def write_average(
+    members: Mapping[str, Place],
+    routing: Mapping[str, Any],
+    recipe: Recipe,
+    dev: list[Record],
+    backend: Backend,
+    folder: Place,
+) -> None:
+    """`routing` holds the `weights` and the `trend`. Whatever is left to pick is then picked on dev."""
+    first = layout.singles_of(next(iter(members.values())))[-1]
+    wishes = recipe.method.model_dump(include={"nudge", "multipliers"})
+    description = {
+        "kind": "ensemble",
+        "task": first["task"],
+        "settings": first["settings"],
+        **routing,
+        "ranking": wishes if any(wishes.values()) else None,
+    }
+    layout.describe(folder, description, members)
+    settings = first["settings"]
+    if (
+        "fit" in wishes.values()
+        or "operating_point_search" in settings
+        or settings.get("threshold_search") == "auto"
+    ):
+        description |= backend.call(functools.partial(_picked, folder, recipe, dev), Wish.of(recipe.tag))
+        layout.describe(folder, description, members)
+
+
+def summed(trainings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The members' training summaries as one, with seconds summed over workers."""
+    seconds = sum(own["seconds"] * own["workers"] for own in trainings)
+    totals = {key: sum(own[key] for own in trainings) for key in ("steps", "best_step", "planned_steps")}
+    parts = {
+        key: {name: sum(own[key][name] for own in trainings) for name in trainings[0][key]}
+        for key in ("drawn", "examples")
+    }
+    rate = (parts["drawn"]["gold"] + parts["drawn"]["silver"]) / seconds if seconds else 0
+    return {**trainings[-1], **totals, **parts, "seconds": seconds, "workers": 1, "examples_per_second": rate}
+
+
+def _picked(folder: Place, recipe: Recipe, dev: list[Record]) -> dict[str, Any]:
+    tag, trusted = recipe.tag, recipe.method.trust_remote_code
+    ensemble: Any = Model(folder, tag.precision, token_budget=tag.token_budget, trusted=trusted)._predictor
+    computed = ensemble.compute(ensemble.prepare(dev), lambda: None, Work())
+    picked = {"settings": ensemble.task.calibrated(ensemble.scores(computed)).settings}
+    if wishes := ensemble.description["ranking"]:
+        truth = np.array([picked["settings"]["positive"] in record.classes for record in dev])
+        scores, trend, languages = ensemble.unranked(computed)
+        picked["ranking"] = ranking.fitted(scores, trend, languages, truth, wishes)
+    return picked

@@ -1,0 +1,29 @@
+"""Makes an untrained GRU encoder of a file of word vectors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from propray import progress
+from propray.controller.plan import Iteration
+from propray.formats.vectors import read_vectors
+from propray.nn import gru
+from propray.nn.encoders import quiet
+from propray.paths import Place, filling, place
+from propray.recipe.learning import Model
+from propray.records import Record
+
+
+def build_encoder(model: Model, gold: Sequence[Record], folder: Place) -> None:
+    wanted = {word for record in gold for word in gru.words_of(record.text)}
+    words, vectors = read_vectors(place(model.encoder), model.vocabulary, wanted)
+    progress.note(
+        f"Word vectors: {len(words):,} are kept, which cover {len(wanted & set(words)):,} of the gold's "
+        f"{len(wanted):,} distinct words."
+    )
+    with filling(folder) as draft, quiet():
+        gru.save_gru(words, vectors, model.gru_size, draft)
+
+
+def with_encoder(entry: Iteration, folder: Place) -> Iteration:
+    model = entry.recipe.model.model_copy(update={"encoder": str(folder)})
+    return replace(entry, recipe=entry.recipe.model_copy(update={"model": model}))

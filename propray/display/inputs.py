@@ -1,0 +1,111 @@
+"""Data, pools and recipes, before and after they are used."""
+
+from collections.abc import Mapping
+
+from propray.display.layout import Figures, duration, short, table
+
+
+def pool(report: Figures) -> str:
+    dropped = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in report["dropped"].items())
+    lines = [
+        f"Pool: {report['sampled_rows']:,} of its {report['rows']:,} rows give {report['units']:,} clean "
+        f"units. Dropped: {dropped}."
+    ]
+    if report["near_copies"]:
+        listed = f", listed in {short(report['near_copies_file'])}" if "near_copies_file" in report else ""
+        lines.append(
+            f"{report['near_copies']:,} rows are near-copies of protected gold and were dropped{listed}."
+        )
+    if report["rejected"]:
+        listed = f" in {short(report['rejected_folder'])}" if "rejected_folder" in report else ""
+        lines.append(f"{report['rejected']:,} bad rows were set aside{listed}.")
+    return "\n".join(lines)
+
+
+def data(figures: Figures) -> str:
+    splits = figures["splits"]
+    kinds = ("text", "span") if figures["spans"] else ("text",)
+    lengths = [[name, *(f"{n:,}" for n in figures[f"{name}_lengths"].values())] for name in kinds]
+    parts = [_splits(splits, "sentence"), table(["characters", *figures["text_lengths"]], lengths)]
+    if figures["labels"]:
+        rows = [
+            [
+                label,
+                *(f"{own['labels'].get(label, 0):,}" for own in splits.values()),
+                f"{n / (figures['spans'] or figures['annotated']):.1%}",
+            ]
+            for label, n in figures["labels"].items()
+        ]
+        parts.append(table(["label", *splits, "share"], rows))
+    return "\n\n".join(
+        [*parts, "\n".join([*_notes(figures), *(_problems(figures) or ["No problems found."])])]
+    )
+
+
+def written(figures: Figures) -> str:
+    spans = f" with {figures['spans']:,} spans" if figures["spans"] else ""
+    lines = [f"{figures['rows']:,} rows{spans} in {short(figures['output'])}."]
+    if figures.get("interface"):
+        lines.append(f"Paste {short(figures['interface'])} into the project's labelling interface.")
+    return "\n".join([*lines, *_notes(figures)])
+
+
+def exported(figures: Figures) -> str:
+    return "\n".join([f"Wrote {short(figures['output'])}.", *figures["notes"]])
+
+
+def recipe(figures: Figures) -> str:
+    parts = [_splits(figures["gold"], figures["unit"])]
+    if whole := figures["pool"]:
+        parts.append(
+            f"The pool has about {whole['rows']:,} rows, {whole['units']:,} clean units and "
+            f"{whole['tokens']:,} tokens, going by a sample.\n"
+            + pool({**whole["sample"], "rows": whole["rows"]})
+        )
+    rows = [
+        [
+            entry["model"],
+            entry["encoder"],
+            f"{entry['silver_rows']:,}",
+            entry["ratio"] or "-",
+            f"{entry['steps']:,}",
+            str(entry["batch_size"]),
+            duration(entry["tagging_seconds"]),
+            duration(entry["training_seconds"]),
+        ]
+        for entry in figures["iterations"]
+    ]
+    parts.append(
+        table(["model", "encoder", "silver", "ratio", "steps", "batch", "tagging", "training"], rows)
+    )
+    parts.append(
+        f"About {duration(figures['seconds'])} with one worker like this machine ({figures['device']}), "
+        f"and {figures['disk_bytes'] / 1e9:,.1f} GB in the store."
+    )
+    verdict = [
+        *_problems(figures),
+        *(f"Warning: {warning}" for warning in figures["warnings"]),
+        f"{figures['name']} is ready to run.",
+    ]
+    return "\n\n".join([*parts, "\n".join(verdict)])
+
+
+def _notes(figures: Figures) -> list[str]:
+    return [
+        f"Note ({note['count']:,}): {note['what']}. First at {short(note['first'])}."
+        for note in figures["notes"]
+    ]
+
+
+def _problems(figures: Figures) -> list[str]:
+    return [
+        f"Problem ({one['count']:,}): {one['what']}.\n  {short(one['place'])}: {one['example']}"
+        for one in figures["problems"]
+    ]
+
+
+def _splits(splits: Mapping[str, Figures], unit: str) -> str:
+    counts = ("rows", "documents", "units", "annotated", "spans")
+    rows = [[name, *(f"{of[key]:,}" for key in counts), f"{of['marked']:.1%}"] for name, of in splits.items()]
+    units = "units" if unit == "row" else f"{unit}s"
+    return table(["", "rows", "documents", units, "annotated", "spans", "marked"], rows)

@@ -1,0 +1,109 @@
+"""The labels of whole texts, as people write them in cells and fields."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from propray import progress
+from propray.errors import DataError
+from propray.records import Record, span_labels
+
+_SHARES = {"true": 1.0, "yes": 1.0, "x": 1.0, "false": 0.0, "no": 0.0, "": 0.0, "none": 0.0}
+
+
+def from_cell(value: Any, separator: str | None) -> dict[str, Any]:
+    """The record's fields for a name, a list, probabilities by name, or the JSON of those."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if isinstance(value, dict):
+        # Label Studio's flat exports wrap several choices so.
+        return from_cell(value["choices"], None) if "choices" in value else {"probs": probabilities(value)}
+    if separator and not isinstance(value, list):
+        value = _name(value).split(separator)
+    if isinstance(value, list):
+        return {"labels": list(dict.fromkeys(filter(None, map(_name, value))))}
+    return {"label": _name(value) or None}
+
+
+def from_columns(cells: Mapping[str, Any]) -> dict[str, Any]:
+    """For a column per label. An empty cell is 0, unless all are."""
+    if all(cell in (None, "") for cell in cells.values()):
+        return {}
+    shares = {name: _SHARES.get(_name(cell).lower(), _number(_name(cell))) for name, cell in cells.items()}
+    for name in (name for name, share in shares.items() if share is None or not 0 <= share <= 1):
+        raise DataError(f"the column {name} holds {cells[name]!r:.40}. Write a number from 0 to 1.")
+    labels = [name for name, share in shares.items() if share and share >= 0.5]
+    return {"labels": labels, "probs": shares if set(shares.values()) - {0, 1} else None}
+
+
+def probabilities(value: Any) -> dict[str, float]:
+    pairs = json.loads(value) if isinstance(value, str) else value
+    return {str(name): float(p) for name, p in dict(pairs).items()}
+
+
+def settled(records: Sequence[Record], source: object) -> list[Record]:
+    """With labels from bare probabilities and from numbers. A share from 0 to 1 is a soft label of `1`."""
+    numbers = {label: _number(label) for label in {record.label for record in records} if label is not None}
+    shares = all(number is not None and 0 <= number <= 1 for number in numbers.values())
+    bare = [record.probs for record in records if record.probs and not record.classes]
+    exclusive = all(abs(sum(probs.values()) - 1) < 0.02 for probs in bare)
+
+    def settle(record: Record) -> Record:
+        probs = record.probs
+        if probs and not all(0 <= p <= 1 for p in probs.values()):
+            raise DataError(f"{source}: the probs of the row {record.id!r} are not all from 0 to 1.")
+        if probs and record.label is None and record.labels is None:
+            if exclusive:
+                return replace(record, label=max(probs, key=probs.__getitem__))
+            return replace(record, labels=[name for name, p in probs.items() if p >= 0.5])
+        number = numbers.get(record.label or "")
+        if number is not None and number.is_integer() and "." in (record.label or ""):
+            return replace(record, label=str(int(number)))
+        if number is not None and shares and not number.is_integer():
+            return replace(record, label=str(int(number >= 0.5)), probs={"0": 1 - number, "1": number})
+        return record
+
+    return list(map(settle, records))
+
+
+def respelt(groups: Sequence[Sequence[Record]], source: object) -> list[list[Record]]:
+    """Labels that differ only in letter case take their commonest spelling, with a warning."""
+    counts = Counter(name for own in groups for one in own for name in (*one.classes, *span_labels(one)))
+    usual: dict[str, str] = {}
+    for label, count in counts.most_common():
+        if (first := usual.setdefault(label.casefold(), label)) != label:
+            progress.warn(f"{source}: the label {label!r} ({count:,} times) is read as {first!r}.")
+
+    def spelt(labels: Iterable[str]) -> list[str]:
+        return [usual.get(label.casefold(), label) for label in labels]
+
+    def mended(one: Record) -> Record:
+        return replace(
+            one,
+            label=one.label and spelt([one.label])[0],
+            labels=one.labels and list(dict.fromkeys(spelt(one.labels))),
+            probs=one.probs and dict(zip(spelt(one.probs), one.probs.values(), strict=True)),
+            spans=one.spans and [replace(s, label=s.label and spelt([s.label])[0]) for s in one.spans],
+        )
+
+    return [list(own if len(usual) == len(counts) else map(mended, own)) for own in groups]
+
+
+def _name(value: Any) -> str:
+    if isinstance(value, list | dict):
+        raise TypeError
+    # pandas writes NaN for an empty cell.
+    if value is None or value != value:
+        return ""
+    return str(value).lower() if isinstance(value, bool) else str(value).strip()
+
+
+def _number(text: str) -> float | None:
+    with suppress(ValueError):
+        # A spreadsheet may write a decimal comma.
+        return float(text.replace(",", ".", 1) if text.startswith("0,") else text)
+    return None

@@ -1,0 +1,85 @@
+"""The sentence task of NLP4IF 2019. Its fragment task has the files that `ptc` reads.
+
+A line is `article line label`. Lines count from 1, blank ones included, and a template has `?` as label.
+"""
+
+import re
+from collections.abc import Iterator
+
+from propray import paths
+from propray.errors import DataError
+from propray.formats import ptc, texts
+from propray.formats.rows import Row
+from propray.paths import Place
+from propray.recipe.data import Source
+from propray.records import Record
+
+_LINE = re.compile(r"(\d+)[\t ,;]+(\d+)[\t ,;]+([^\d\s,;].*?)[\t ,;]*")
+_ENDINGS = (".labels", ".out")
+
+
+def matches(path: Place) -> bool:
+    """By the first line that has anything."""
+    for file in (
+        _labels_files(path)[:1] if path.is_dir() or path.suffix.lower() in (*_ENDINGS, ".txt") else ()
+    ):
+        with file.open("rb") as raw:
+            first = raw.read(1000).decode("utf-8-sig", "replace").lstrip(" \t\r\n,;").partition("\n")[0]
+        match = _LINE.fullmatch(first.replace('"', "").strip())
+        return bool(match) and (file.suffix.lower() != ".txt" or first.count("\t") == 2)
+    return False
+
+
+def files(path: Place) -> list[Place]:
+    return [*_labels_files(path), *ptc.articles_of(path).values()]
+
+
+def read(path: Place, source: Source) -> Iterator[Row]:
+    """A row for each line that the labels list, in their order."""
+    articles, latest = ptc.articles_of(path), ""
+    lines: list[re.Match[str]] = []
+    for file, number, article, line, label in _rows(path):
+        if article not in articles:
+            raise DataError(f"{file} line {number}: there is no article{article}.txt beside the labels.")
+        if article != latest:
+            (row,) = texts.read(articles[article], source)
+            if row.values is None:
+                raise DataError(f"{row.place}: {row.problem}")
+            lines, latest = list(re.finditer(r"(?m)^[^\n]*", row.values[source.text_column])), article
+        if not 0 < line <= len(lines):
+            raise DataError(f"{file} line {number}: article{article}.txt has no line {line}.")
+        values = {source.id_column: f"{article}:{line}", source.text_column: lines[line - 1][0].rstrip("\r")}
+        yield Row(
+            file, number, {**values, "doc_id": article, "offset": lines[line - 1].start(), "label": label}
+        )
+
+
+def read_predictions(path: Place) -> list[Record]:
+    return [Record(f"{one}:{line}", "", one, label=label) for _, _, one, line, label in _rows(path)]
+
+
+def to_line(record: Record) -> str:
+    if not re.fullmatch(r"\d+:\d+", record.id) or record.label is None:
+        raise DataError(
+            f"The row {record.id!r} is not a line of an article with one label. Tag the task's template file."
+        )
+    return "\t".join([*record.id.split(":"), " ".join(record.label.split())]) + "\n"
+
+
+def _labels_files(path: Place) -> list[Place]:
+    if path.is_dir():
+        return [path / name for name in sorted(paths.names(path)) if name.endswith(_ENDINGS)]
+    return [path]
+
+
+def _rows(path: Place) -> Iterator[tuple[Place, int, str, int, str | None]]:
+    for file in _labels_files(path):
+        for number, line in enumerate(file.read_text(encoding="utf-8-sig").splitlines(), 1):
+            if not line.strip(" \t,;"):
+                continue
+            if not (match := _LINE.fullmatch(line.replace('"', "").strip())):
+                raise DataError(
+                    f"{file} line {number}: cannot read {line[:80]!r}. Each line holds an article's number, "
+                    "a line's number and a label, separated by tabs, with no header."
+                )
+            yield file, number, match[1], int(match[2]), None if match[3] == "?" else match[3]

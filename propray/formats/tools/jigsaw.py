@@ -1,0 +1,50 @@
+"""Jigsaw's toxic comments. The text is `comment_text`, or `content` for test, and the label `toxic`."""
+
+import csv
+from collections.abc import Collection
+from typing import Any
+
+from propray.errors import DataError
+from propray.formats.rows import find_column
+from propray.formats.tools.reading import Reading
+from propray.paths import Place
+from propray.recipe.data import Source
+from propray.records import Record
+
+
+def text_column(names: Collection[str], source: Source) -> str | None:
+    plain = {name.strip().lower(): name for name in names}
+    if source.text_column != "text" or "text" in plain:
+        return None
+    return plain.get("comment_text") or (plain.get("content") if {"id", "lang"} <= set(plain) else None)
+
+
+def read(row: dict[str, Any], source: Source) -> Reading | None:
+    if not (name := text_column(row, source)):
+        return None
+    row["text"] = row.pop(name) or ""
+    return Reading(row, label_column=None if find_column(row, "label") else find_column(row, "toxic"))
+
+
+def is_scores(path: Place) -> bool:
+    """A submission, or the test labels: `id,toxic` and no text."""
+    if path.suffix.lower() != ".csv" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return (
+            file.readline(100).decode("utf-8-sig", "replace").replace('"', "").strip().lower() == "id,toxic"
+        )
+
+
+def read_scores(path: Place) -> list[Record]:
+    records = []
+    for number, cells in enumerate(csv.reader(path.read_text(encoding="utf-8-sig").splitlines()[1:]), 2):
+        try:
+            if any(cells):
+                name, score = cells[0], float(cells[1])
+                records.append(
+                    Record(name, "", label=str(int(score >= 0.5)), probs={"0": 1 - score, "1": score})
+                )
+        except (IndexError, ValueError):
+            raise DataError(f"{path} line {number}: write an id and a number.") from None
+    return records

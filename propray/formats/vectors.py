@@ -1,0 +1,41 @@
+"""fastText's text vectors, compressed or not: a line of sizes, then a word and its numbers per line."""
+
+import zlib
+from collections.abc import Collection
+
+import numpy as np
+
+from propray.errors import DataError
+from propray.formats.compression import opened
+from propray.paths import Place
+
+
+def read_vectors(path: Place, first: int, wanted: Collection[str]) -> tuple[list[str], np.ndarray]:
+    """The file's `first` words, which are its commonest, and any later ones that are `wanted`."""
+    missing = {word.encode() for word in wanted}
+    found: dict[str, np.ndarray] = {}
+    number = 1
+    try:
+        with opened(path) as file:
+            rows, width = map(int, file.readline(100).decode("utf-8-sig").split())
+            for number, line in enumerate(file, 2):
+                word, _, numbers = line.partition(b" ")
+                if line.strip() and (number - 2 < first or word in missing):
+                    vector = np.array(numbers.split(), np.float32).reshape(width)
+                    found.setdefault(word.decode(errors="replace"), vector)
+                    missing.discard(word)
+                if not missing and number - 1 >= first:
+                    break
+            else:
+                if number - 1 < rows:
+                    raise EOFError(f"{number - 1:,} of {rows:,} words")
+    except ValueError:
+        raise DataError(
+            f"{path} line {number}: these are not fastText's text vectors. The first line gives the numbers "
+            "of words and of dimensions, and each other line a word and that many numbers."
+        ) from None
+    except (EOFError, OSError, zlib.error) as error:
+        raise DataError(f"{path} is cut off or damaged ({error}). Copy or download it again.") from None
+    if not found:
+        raise DataError(f"{path} holds none of the gold's words. Name vectors of the gold's language.")
+    return list(found), np.stack(list(found.values()))

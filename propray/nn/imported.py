@@ -1,0 +1,54 @@
+"""A transformers classifier as the encoder and projection of one of propray's networks."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from propray.nn import fused
+from propray.nn.classifier import Classifier
+
+_NEVER = -1e4
+
+
+class Fold(nn.Module):
+    """Pools a classifier's scores into propray's tags or labels: output `i` counts towards `tags[i]`."""
+
+    def __init__(self, tags: Sequence[int], count: int) -> None:
+        super().__init__()
+        belongs = torch.tensor(tags)[None, :] == torch.arange(count)[:, None]
+        self.mask = nn.Buffer(torch.where(belongs, 0.0, _NEVER), persistent=False)
+
+    def forward(self, scores: Tensor) -> Tensor:
+        return (scores[..., None, :] + self.mask).logsumexp(-1)
+
+
+class Whole(nn.Module):
+    """Any classifier, with its scores in place of hidden states."""
+
+    def __init__(self, classifier: Any) -> None:
+        super().__init__()
+        self.classifier = classifier
+        config = classifier.config
+        self.config = SimpleNamespace(
+            model_type="", hidden_size=config.num_labels, vocab_size=config.vocab_size
+        )
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Any:
+        scores = self.classifier(input_ids=input_ids, attention_mask=attention_mask).logits
+        return SimpleNamespace(last_hidden_state=scores if scores.ndim == 3 else scores[:, None])
+
+
+def adopt(task: Any, classifier: Any, tags: Sequence[int]) -> nn.Module:
+    """The task's network around the classifier. An output whose tag is -1 is dropped."""
+    ours = type(classifier).__module__.startswith("transformers.")
+    # A tagger of BERT's family is split at its last layer, so that its encoder can be fused.
+    split = ours and type(classifier).__name__.endswith("TokenClassification") and fused.fusable(classifier)
+    network = task.network(classifier.base_model if split else Whole(classifier), 0.0)
+    fold = Fold(tags, network.projection.out_features)
+    network.projection = nn.Sequential(classifier.classifier, fold) if split else fold
+    if isinstance(network, Classifier):
+        network.dense, network.activation = nn.Identity(), nn.Identity()  # type: ignore[assignment]
+    return network

@@ -1,0 +1,87 @@
+"""The kinds of value that recipe keys take."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+)
+
+Auto = Literal["auto"]
+Unit = Literal["row", "paragraph", "sentence"]
+Format = Literal[
+    "jsonl",
+    "json",
+    "parquet",
+    "arrow",
+    "csv",
+    "xlsx",
+    "conll",
+    "label-studio",
+    "doccano",
+    "prodigy",
+    "brat",
+    "text",
+    "tar",
+    "ptc",
+    "nlp4if",
+    "datasets",
+]
+Offsets = Literal["codepoints", "utf16", "lf"]
+Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
+Decoder = Literal["viterbi", "marginals", "argmax"]
+Punctuation = Literal["none", "quotes", "all"]
+TaskName = Literal["tagging", "span_classification", "text_classification"]
+Metric = Literal[
+    "overlap", "typed-overlap", "character", "exact", "technique", "f1", "macro-f1", "accuracy", "auc"
+]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Gpus = Annotated[float, Field(ge=0, le=1)]
+
+_NUMBER = r"\d+(?:\.\d+)?"
+
+
+def _check_ratio(ratio: str) -> str:
+    match = re.fullmatch(rf"({_NUMBER}):({_NUMBER})", ratio.replace(" ", ""))
+    if ratio != "natural" and not (match and float(match[2]) > 0):
+        raise ValueError("write gold:silver with some silver, such as 1:4, or natural")
+    return ratio.replace(" ", "")
+
+
+def _check_size(size: Any) -> Any:
+    if isinstance(size, float) and size.is_integer():
+        size = int(size)
+    multiple = isinstance(size, str) and re.fullmatch(rf"{_NUMBER}x", size) and float(size[:-1]) > 0
+    if not (size == "all" or multiple or (type(size) is int and size > 0)):
+        raise ValueError("write a number of pool units, a multiple of the gold such as 4x, or all")
+    return size
+
+
+def language_of(code: str | None) -> str:
+    """`pt-BR` and `PT` are both `pt`. No language is the empty string."""
+    return re.split("[-_]", (code or "").strip().lower())[0]
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _text(value: Any) -> Any:
+    """YAML reads a label such as 1 or true as something else."""
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+Ratio = Annotated[str, BeforeValidator(str), AfterValidator(_check_ratio)]
+Size = Annotated[int | str, BeforeValidator(_check_size)]
+Text = Annotated[str, BeforeValidator(_text)]
+Language = Annotated[str, AfterValidator(language_of)]
+Name = Annotated[str, BeforeValidator(str), Field(pattern=r"^\w[\w+-]*$", max_length=60)]
+Listed = BeforeValidator(_as_list)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)

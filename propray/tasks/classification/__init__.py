@@ -1,0 +1,1 @@
+"""Labels for given spans and for whole texts."""

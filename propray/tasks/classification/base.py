@@ -1,0 +1,119 @@
+"""What the two classification tasks share."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor, nn
+
+from propray.errors import ConfigError, DataError, suggest
+from propray.nn.losses import Loss
+from propray.recipe.schema import Recipe
+from propray.records import Record
+from propray.tasks.contract import Example
+from propray.tasks.tokens import Tokens, padded
+
+
+@dataclass(frozen=True)
+class Items:
+    """Records as examples. An item is what gets a label: a distinct span, or a text with all its windows."""
+
+    records: Sequence[Record]
+    examples: list[Example]
+    item_bounds: np.ndarray
+    """(items + 1,): each item's first example, then the number of examples."""
+    record_bounds: np.ndarray
+    """(records + 1,): the same for each record's items."""
+
+
+@dataclass(frozen=True)
+class Table:
+    records: Sequence[Record]
+    probabilities: Sequence[np.ndarray]
+    """For each record, (items, labels)."""
+
+
+class Classification(ABC):
+    """See `tasks.contract.Task` for what each method promises."""
+
+    silver_columns: Sequence[pa.Field] = ()
+
+    def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
+        self.tokenizer = tokenizer
+        self.settings = settings
+        self._labels: list[str] = settings["labels"]
+        self._tokens = Tokens(tokenizer, settings["max_tokens"])
+
+    @abstractmethod
+    def encode(self, records: Sequence[Record]) -> Items: ...
+
+    @abstractmethod
+    def _targets(self, record: Record, soft: bool) -> list[Mapping[str, float]]:
+        """For each of the record's items, the probability of each label that has any."""
+
+    def place(self, network: nn.Module, device: torch.device) -> None:
+        network.to(device)
+
+    def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]:
+        items = self.encode(records)
+        targets = (own for record in records for own in self._targets(record, soft))
+        return [
+            {**example, "targets": np.array([own.get(label, 0) for label in self._labels], np.float32)}
+            for own, (first, last) in zip(targets, pairwise(items.item_bounds), strict=True)
+            for example in items.examples[first:last]
+        ]
+
+    def collate(self, examples: Sequence[Example]) -> dict[str, Tensor]:
+        return self._tokens.batch(examples) | {
+            name: padded(examples, name, max(len(example[name]) for example in examples), fill)
+            for name, fill in (("positions", -1), ("features", 0.0), ("targets", 0.0))
+            if name in examples[0]
+        }
+
+    def scores(self, network: Any, encoded: Items, outputs: Sequence[np.ndarray]) -> Table:
+        raw = torch.from_numpy(np.array(outputs, np.float64).reshape(-1, len(self._labels)))
+        windows = (raw.sigmoid() if self.settings["independent"] else raw.softmax(1)).numpy()
+        bounds = encoded.item_bounds
+        items = np.add.reduceat(windows, bounds[:-1]) / np.diff(bounds)[:, None] if len(windows) else windows
+        return Table(encoded.records, [items[first:last] for first, last in pairwise(encoded.record_bounds)])
+
+    def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> Table:
+        return Table(records, probabilities)
+
+    def _loss(self) -> Loss:
+        return Loss(*(self.settings[key] for key in ("class_weights", "shares", "independent")))
+
+
+def shared_settings(recipe: Recipe, items: Sequence[Sequence[str]], independent: bool) -> dict[str, Any]:
+    """For the labels of each item of the gold. With `independent`, each label has its own sigmoid."""
+    counts = dict(sorted(Counter(label for labels in items for label in set(labels)).items()))
+    if len(counts) < (1 if recipe.data.multi_label is True else 2):
+        raise DataError(
+            f"{recipe.data.train}: the training gold has only the label {', '.join(counts)}. "
+            "A classifier needs examples of two."
+        )
+    return {
+        "labels": list(counts),
+        "independent": independent,
+        "shares": [count / len(items) for count in counts.values()],
+        "class_weights": class_weights(recipe.train.class_weights, counts, recipe.train.effective_beta),
+        "head": recipe.model.head,
+        "unit": recipe.data.unit,
+        "max_tokens": recipe.model.max_tokens,
+    }
+
+
+def class_weights(scheme: str | Mapping[str, float], counts: Mapping[str, int], beta: float) -> list[float]:
+    """Derived ones give the commonest label 1. The effective number is that of Cui and others (2019)."""
+    if not isinstance(scheme, str):
+        for label in set(scheme) - set(counts):
+            raise ConfigError(f"train.class_weights: the gold has no label {label}. {suggest(label, counts)}")
+        return [float(scheme.get(label, 1)) for label in counts]
+    sizes = [{"none": 1, "inverse": n, "effective": 1 - beta**n}[scheme] for n in counts.values()]
+    return [max(sizes) / size for size in sizes]

@@ -1,0 +1,120 @@
+"""The task of labelling given spans."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from propray.errors import DataError
+from propray.nn.classifier import Classifier, SpanCls, add_markers
+from propray.recipe.schema import Recipe
+from propray.records import Record, span_labels
+from propray.tasks.classification.base import Classification, Items, Table, shared_settings
+from propray.tasks.classification.decisions import distinct_spans, with_span_labels
+from propray.tasks.classification.span_features import WIDTHS, span_features
+from propray.tasks.contract import Example
+from propray.tasks.tokens import both_ends
+
+
+class SpanClassification(Classification):
+    """The markers are two ids past the tokenizer's own, so no text can spell them."""
+
+    @classmethod
+    def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
+        items = [list(own) for record in gold for own in _by_offsets(record, soft=False)]
+        return {
+            **shared_settings(recipe, items, independent=True),
+            **recipe.model.model_dump(include={"context", "span_layers", "inputs"}),
+            "metric": "technique" if recipe.metric == "auto" else recipe.metric,
+            "operating_point": {},
+        }
+
+    def network(self, encoder: Any, dropout: float) -> Classifier:
+        settings, span_cls = self.settings, None
+        if settings["head"] == "span_cls":
+            span_cls = SpanCls(encoder.config.hidden_size, settings["span_layers"], dropout)
+        else:
+            brackets = [ids[-1] for ids, _ in self._tokens.encode([" [", " ]"])]
+            add_markers(encoder, len(self.tokenizer), brackets)
+        features = sum(WIDTHS[name] for name in set(settings["inputs"]))
+        return Classifier(encoder, self._loss(), dropout, features, span_cls)
+
+    def encode(self, records: Sequence[Record]) -> Items:
+        for record in records:
+            _check(record)
+        examples: list[Example] = []
+        marked = [record for record in records if record.spans]
+        for record, (ids, encoding) in zip(
+            marked, self._tokens.encode([r.text for r in marked]), strict=True
+        ):
+            starts, ends = np.maximum.accumulate(np.array(encoding.offsets).reshape(-1, 2)).T
+            spans = distinct_spans(record)
+            own = [
+                self._example(ids, int(ends.searchsorted(start, "right")), int(starts.searchsorted(end)))
+                for start, end in spans
+            ]
+            if inputs := self.settings["inputs"]:
+                for example, features in zip(own, span_features(record.text, spans, inputs), strict=True):
+                    example["features"] = features
+            examples += own
+        bounds = np.cumsum([0, *(len(distinct_spans(record)) for record in records)])
+        return Items(records, examples, np.arange(len(examples) + 1), bounds)
+
+    def labels_of(self, record: Record) -> Sequence[str]:
+        return span_labels(record)
+
+    def sure(self, records: Sequence[Record], confidence: float) -> list[Record]:
+        return [
+            replace(record, spans=[span for span in record.spans or () if (span.score or 0) >= confidence])
+            for record in records
+        ]
+
+    def decode(self, scores: Table, *, silver: bool = False) -> list[Record]:
+        both = zip(scores.records, scores.probabilities, strict=True)
+        return [with_span_labels(record, own, self.settings) for record, own in both]
+
+    def calibrated(self, scores: Table) -> Self:
+        return self
+
+    def _targets(self, record: Record, soft: bool) -> list[Mapping[str, float]]:
+        return _by_offsets(record, soft)
+
+    def _example(self, ids: list[int], first: int, last: int) -> Example:
+        """Context grows equally on both sides. When one runs out, the other takes the rest."""
+        tokens, last = self._tokens, max(first, last)
+        markers = self.settings["head"] == "markers"
+        room = tokens.room - 2 * markers
+        span = both_ends(ids[first:last], room) or [tokens.unknown]
+        spare, context = room - len(span), self.settings["context"]
+        before, after = (side if context is None else min(side, context) for side in (first, len(ids) - last))
+        each = spare // 2
+        left = min(before, spare - after if after < each else each)
+        right = min(after, spare - before if before < each else each)
+        if markers:
+            span = [len(self.tokenizer), *span, len(self.tokenizer) + 1]
+        example = {"input_ids": tokens.window([*ids[first - left : first], *span, *ids[last : last + right]])}
+        if not markers:
+            example["positions"] = len(tokens.prefix) + left + np.arange(len(span), dtype=np.int32)
+        return example
+
+
+def _check(record: Record) -> None:
+    if record.spans is None:
+        raise DataError(
+            f"This model labels given spans, and the text {record.id!r} has none. "
+            "Give Records with spans, or load its chain, which finds them first."
+        )
+    for span in record.spans:
+        if not 0 <= span.start < span.end <= len(record.text):
+            raise DataError(
+                f"The span {span.start}-{span.end} of {record.id!r} is empty or outside its text."
+            )
+
+
+def _by_offsets(record: Record, soft: bool) -> list[Mapping[str, float]]:
+    found: dict[tuple[int, int], dict[str, float]] = {}
+    for span in record.spans or ():
+        own = span.probs if soft and span.probs else {str(span.label): 1.0}
+        found.setdefault((span.start, span.end), {}).update(own)
+    return list(found.values())

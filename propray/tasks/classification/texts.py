@@ -1,0 +1,115 @@
+"""The task of labelling whole texts."""
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from propray.errors import ConfigError, DataError
+from propray.formats.rows import find_column
+from propray.formats.tools.reading import listed
+from propray.metrics.labels import positive_of
+from propray.nn.classifier import Classifier
+from propray.recipe.schema import Recipe
+from propray.records import Record
+from propray.tasks.classification.base import Classification, Items, Table, shared_settings
+from propray.tasks.classification.decisions import with_text_labels, with_threshold
+from propray.tasks.contract import Example
+from propray.tasks.tokens import both_ends
+
+_MOST_TAGS = 500
+
+
+class TextClassification(Classification):
+    @classmethod
+    def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
+        model, several = recipe.model, any(record.labels is not None for record in gold)
+        settings = shared_settings(recipe, [record.classes for record in gold], several)
+        shares = dict(zip(settings["labels"], settings["shares"], strict=True))
+        positive = None if several else positive_of(shares, model.positive)
+        if several and model.positive:
+            raise ConfigError("model.positive is one of two classes, and the gold is multi-label. Remove it.")
+        if not (several or positive) and model.threshold != "auto":
+            raise ConfigError("model.threshold is for two classes or for multi-label gold. Remove it.")
+        tags = sorted({tag for record in gold for tag in _column_tags(record, model.tag_columns)})
+        if len(tags) > _MOST_TAGS:
+            raise DataError(
+                f"model.tag_columns hold {len(tags):,} distinct tags, and the limit is {_MOST_TAGS}. "
+                "Name columns of tags, not of words."
+            )
+        point = {"threshold": 0.5 if model.threshold == "auto" else model.threshold}
+        return {
+            **settings,
+            "metric": ("f1" if positive else "macro-f1") if recipe.metric == "auto" else recipe.metric,
+            "positive": positive,
+            "long_text": model.long_text,
+            "tag_columns": model.tag_columns,
+            "tags": tags,
+            "threshold_search": model.threshold if several or positive else None,
+            "operating_point": point if several or positive else {},
+        }
+
+    def network(self, encoder: Any, dropout: float) -> Classifier:
+        return Classifier(encoder, self._loss(), dropout, len(self._inputs))
+
+    def encode(self, records: Sequence[Record]) -> Items:
+        examples: list[Example] = []
+        bounds, inputs = [0], self._inputs
+        for record, (ids, _) in zip(records, self._tokens.encode([r.text for r in records]), strict=True):
+            extra = {}
+            if inputs:
+                tags = _column_tags(record, self.settings["tag_columns"])
+                tags |= {span.label or "" for span in record.spans or ()}
+                extra["features"] = np.array([tag in tags for tag in inputs], np.float32)
+            examples += [{"input_ids": self._tokens.window(own), **extra} for own in self._windows(ids)]
+            bounds.append(len(examples))
+        return Items(records, examples, np.array(bounds), np.arange(len(records) + 1))
+
+    def labels_of(self, record: Record) -> Sequence[str]:
+        return record.classes
+
+    def sure(self, records: Sequence[Record], confidence: float) -> list[Record]:
+        def is_sure(probs: Mapping[str, float]) -> bool:
+            if self.settings["independent"]:
+                return all(max(p, 1 - p) >= confidence for p in probs.values())
+            return max(probs.values()) >= confidence
+
+        return [record for record in records if is_sure(record.probs or {})]
+
+    def decode(self, scores: Table, *, silver: bool = False) -> list[Record]:
+        both = zip(scores.records, scores.probabilities, strict=True)
+        return [with_text_labels(record, own, self.settings) for record, own in both]
+
+    def calibrated(self, scores: Table) -> Self:
+        tuned = copy.copy(self)
+        tuned.settings = dict(with_threshold(scores.records, scores.probabilities, self.settings))
+        return tuned
+
+    @property
+    def _inputs(self) -> list[str]:
+        """The tags of the columns, then the labels of the tagger that runs first."""
+        return [*self.settings["tags"], *self.settings.get("tagger_labels", ())]
+
+    def _targets(self, record: Record, soft: bool) -> list[Mapping[str, float]]:
+        return [record.probs if soft and record.probs else dict.fromkeys(record.classes, 1.0)]
+
+    def _windows(self, ids: list[int]) -> list[list[int]]:
+        room, policy = self._tokens.room, self.settings["long_text"]
+        if len(ids) <= room or policy != "windows":
+            return [ids[:room] if policy == "start" else both_ends(ids, room)]
+        starts = np.linspace(0, len(ids) - room, math.ceil(len(ids) / room)).astype(int)
+        return [ids[start : start + room] for start in starts]
+
+
+def _column_tags(record: Record, columns: Sequence[str]) -> set[str]:
+    """A cell holds a list of tags, or tags between spaces."""
+    tags = set()
+    for column in columns:
+        if (name := find_column(record.columns, column)) is None:
+            raise DataError(f"The row {record.id!r} has no column {column!r}, which model.tag_columns names.")
+        cell = record.columns[name]
+        items = listed(cell)
+        tags |= {f"{column}={tag}" for tag in (str(cell or "").split() if items is None else items)}
+    return tags
