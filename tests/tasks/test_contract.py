@@ -1,0 +1,62 @@
+"""What holds for every task and head."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import propray
+from propray import formats
+from propray.api import source_of
+from tests import toy
+
+KINDS = {
+    "lstm_crf": ("span_recipe", {"task": "tagging", "model.head": "lstm_crf", "model.overlaps": "keep"}),
+    "markers": (
+        "span_recipe",
+        {"model.inputs": ["repetition", "length"], "train.class_weights": "effective"},
+    ),
+    "span_cls": ("span_recipe", {"model.head": "span_cls", "model.span_layers": 1, "train.steps": 20}),
+    "binary": ("text_recipe", {}),
+    "multi-class": ("text_recipe", {}),
+    "multi-label": ("text_recipe", {}),
+    "gru": ("text_recipe", {"model.gru_size": 8}),
+}
+
+
+def gold_for(kind, seed):
+    records = toy.documents(120, seed, sentences=1, typed=True)
+    if kind == "multi-class":
+        return [
+            replace(one, spans=None, label=one.spans[0].label if one.spans else "none") for one in records
+        ]
+    found = [[word for word in ("crooks", "disaster", "vile") if word in one.text] for one in records]
+    return [replace(one, spans=None, labels=own) for one, own in zip(records, found, strict=True)]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_model_learns_and_once_moved_predicts_what_the_run_scored(request, command, tmp_path, kind):
+    recipe, keys = request.getfixturevalue(KINDS[kind][0]), {**KINDS[kind][1], "store": tmp_path / "store"}
+    for seed, role in enumerate(("train", "dev", "test") if kind.startswith("multi") else ()):
+        keys[f"data.{role}"] = toy.write_jsonl(tmp_path / f"{role}.jsonl", gold_for(kind, seed))
+    if kind == "gru":
+        words = [*toy.PLAIN, "vile", "crooks", "disaster"]
+        lines = [" ".join([word, *(str(int(word == own)) for own in words)]) for word in words]
+        (tmp_path / "toy.vec").write_text("\n".join([f"{len(words)} {len(words)}", *lines]))
+        keys["model.encoder"] = tmp_path / "toy.vec"
+    result = propray.run(recipe, keys, output=tmp_path / "out")
+    assert result.test["score"] > 0.9
+
+    shutil.move(tmp_path / "out/model", tmp_path / "moved")
+    shutil.rmtree(tmp_path / "store")
+    test = keys.get("data.test", recipe.parent / "test.jsonl")
+    stored = formats.read_labelled(source_of(tmp_path / "out/predictions/teacher.test.parquet"))
+    fresh = propray.load("moved", precision="fp32").predict(formats.read_labelled(source_of(test)))
+    assert [(one.classes, one.probs) for one in fresh] == [(one.classes, one.probs) for one in stored]
+    for output in ("tagged", "tagged.csv"):
+        assert command("tag", test, output, "--model=moved", "--backend=local", "--precision=fp32")[0] == 0
+        code, out, _ = command("evaluate", output, test, "--metric", result.test["metric"], "--json")
+        assert code == 0 and json.loads(out)["score"] == result.test["score"]
+    assert command("evaluate", "tagged", test, "--metric", result.test["metric"])[0] == 0
+    assert json.loads(command("analyze", "errors", "tagged", test, "--json")[1])["overall"]["fully"] > 10
