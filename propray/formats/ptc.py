@@ -23,7 +23,7 @@ _LABELS = re.compile(r"article(\d+)\..*labels")
 _LINE = re.compile(r"(\d+)[\t ,;]+(?:(.+?)[\t ,;]+)?(-?\d+)[\t ,;]+(-?\d+)[\t ,;]*")
 _FRAGMENTS = re.compile("flc(?!-tc)", re.IGNORECASE)
 """In the names of NLP4IF's files, of whose fragments three end past their article."""
-_CLIPPED = "a fragment ends past its article, and is cut off there"
+_CLIPPED = "a fragment ends past its article, and only what lies inside is kept"
 
 
 def matches(path: Place) -> bool:
@@ -68,9 +68,9 @@ def read(path: Place, source: Source) -> Iterator[Row]:
                 text = row.values[source.text_column]
                 own = spans.get(article, [])
                 if _FRAGMENTS.search(path.name):
-                    row = replace(row, notes=(_CLIPPED,) * sum(s.start < len(text) < s.end for _, s in own))
+                    row = replace(row, notes=(_CLIPPED,) * sum(s.end > len(text) for _, s in own))
                     own = [
-                        (at, replace(s, end=len(text)) if s.start < len(text) < s.end else s) for at, s in own
+                        (at, replace(s, end=min(s.end, len(text)))) for at, s in own if s.start < len(text)
                     ]
                 values["spans"] = [_checked(*item, text).to_dict() for item in own]
             row = replace(row, values=values)

@@ -69,6 +69,9 @@ class _Served:
         self._model, self._outputs = Model(folder), _outputs(Path(folder))
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
+        if len(model_input) == 1 and not isinstance(model_input["text"].iloc[0], str | None):
+            # MLflow makes one row of a dict whose values are all lists of strings.
+            model_input = model_input.explode(list(model_input.columns), ignore_index=True)
         records = [_record(str(number), row) for number, row in enumerate(model_input.to_dict("records"))]
         rows = [record.to_dict() for record in self._model.predict(records)]
         for row in rows:

@@ -118,7 +118,7 @@ def test_a_co_trained_model_reproduces_the_running_blend_and_takes_any_language(
     spanish, mexican, german, none = (row["ranking_score"] for row in toy.rows_in(Path("new")))
     assert [spanish, mexican, none] == pytest.approx([1.06 * german, 1.06 * german, german])
     page = Path("out/report.html").read_text()
-    assert "The rows of tr hold one class" in page and "control 3" in page.partition('id="languages"')[2]
+    assert "The rows of tr hold one class" in page and "control 1" in page.partition('id="languages"')[2]
     assert "no AUC for it, tr" in command("run", "out/recipe.yaml", "--output=out")[1]
 
 

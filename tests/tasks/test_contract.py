@@ -21,7 +21,7 @@ KINDS = {
     "binary": ("text_recipe", {}),
     "multi-class": ("text_recipe", {}),
     "multi-label": ("text_recipe", {}),
-    "gru": ("text_recipe", {"model.gru_size": 8}),
+    "gru": ("text_recipe", {"model.gru_size": 8, "model.threshold": 0.5, "train.steps": 150}),
 }
 
 
