@@ -1,4 +1,4 @@
-"""Self-training for span taggers on Ray. The names in `__all__` are public; everything else is private."""
+"""Self-training for taggers and classifiers on Ray. Only the names in `__all__` are public."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
