@@ -10,7 +10,7 @@ seed: 0
 data:
   train:
     # The 2018 comments and their translations, whose files are named for their language.
-    lang: {"*-es*": es, "*-fr*": fr, "*-it*": it, "*-pt*": pt, "*-ru*": ru, "*-tr*": tr, "*": en}
+    lang: {"*-es[.-]*": es, "*-fr[.-]*": fr, "*-it[.-]*": it, "*-pt[.-]*": pt, "*-ru[.-]*": ru, "*-tr[.-]*": tr, "*": en}
 
 model:
   encoder: FacebookAI/xlm-roberta-large

@@ -13,8 +13,9 @@ from pydantic import ValidationError
 
 from propray import display, formats, metrics, progress, tracking
 from propray.controller.backend import Wish
+from propray.controller.cautions import warnings_of
 from propray.controller.converting import check_new
-from propray.controller.plan import make_plan, needs_of, warnings_of
+from propray.controller.plan import make_plan, needs_of
 from propray.controller.result import Result, check_output, check_sweep_output
 from propray.controller.tagging.output import work_folder
 from propray.errors import ConfigError, DataError, suggest
@@ -27,7 +28,7 @@ from propray.recipe.data import Data, Source
 from propray.recipe.learning import Tag
 from propray.recipe.loading import load_recipe
 from propray.recipe.schema import Recipe
-from propray.records import Record
+from propray.records import Record, span_labels
 from propray.store.drivers import driving
 from propray.tracking.pyfunc import save_pyfunc
 
@@ -219,6 +220,8 @@ def evaluate(
     """
     options = {"format": format, "text_column": text_column, "id_column": id_column, "offsets": offsets}
     found, wanted = read_scored(predicted, gold, **options, **reading)
+    if not metric and all(any(span_labels(one) for one in side) for side in (found, wanted)):
+        progress.note("`overlap` ignores the spans' labels. typed-overlap, exact and technique score them.")
     metric = metric or ("overlap" if any(record.spans is not None for record in wanted) else "f1")
     if not metrics.is_of_texts(metric, wanted):
         if all(record.spans is None for record in wanted):
@@ -243,7 +246,7 @@ def read_scored(
 ) -> tuple[list[Record], list[Record]]:
     name = gold if isinstance(gold, str | os.PathLike) else "The gold"
     if isinstance(gold, str | os.PathLike):
-        gold = formats.read_labelled(source_of(gold, **reading))
+        gold = formats.read_answers(source_of(gold, **reading))
     if isinstance(predicted, str | os.PathLike):
         predicted = formats.read_predictions(source_of(predicted))
     found, wanted = list(predicted), settled(list(gold), name)

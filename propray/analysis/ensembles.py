@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.patches import Patch
 from scipy import stats
 
-from propray import metrics
+from propray import metrics, progress
 from propray.analysis.figures import COLOURS, GREY, Plot, as_image, drawing, fitted
 from propray.analysis.pages import write_page
 from propray.analysis.study import Cell, Member, Study, described, read_study
@@ -72,6 +72,10 @@ def _variants(study: Study) -> tuple[list[str], list[list[tuple[Cell, Member]]]]
         raise DataError(
             "A tagger's stored spans cannot be averaged. Try its variants in the method `ensemble`."
         )
+    if any(
+        "nudge" in member.entry["operating_point"] for own in found.values() for _, member in own.values()
+    ):
+        progress.warn("Probabilities are averaged without the nudge and the multipliers, so scores differ.")
     first, *others = found.values()
     repeats = [[own[key] for own in found.values()] for key in first if all(key in own for own in others)]
     if not repeats:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from propray.controller.plan import Plan, make_plan, warnings_of
+from propray.controller.cautions import warnings_of
+from propray.controller.plan import Plan, make_plan
 from propray.corpus.problems import find_problems
 from propray.corpus.units import units
 from propray.errors import DataError
@@ -16,7 +17,7 @@ from propray.formats.rows import find_column
 from propray.metrics.spans import marked
 from propray.recipe.data import Source, by_name
 from propray.recipe.schema import Recipe
-from propray.recipe.values import Unit
+from propray.recipe.values import Unit, language_of
 from propray.records import Record, is_classified
 
 
@@ -34,6 +35,7 @@ def describe(records: Sequence[Record], unit: Unit = "sentence") -> dict[str, An
         "marked": sum(marked(record.spans or ()) for record in annotated) / max(1, characters),
         "text_lengths": _lengths([len(record.text) for record in records]),
         "span_lengths": _lengths([span.end - span.start for span in spans]),
+        "languages": dict(Counter(language_of(record.lang) or "none" for record in records).most_common()),
         "labels": {label: count for label, count in labels.most_common() if label is not None},
     }
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from propray import formats, progress
 from propray.errors import DataError
@@ -15,6 +16,7 @@ Roles = dict[str, list[Record]]
 _MOST_LABELS = 2000
 # Shorter texts, such as "Read more", come in any two sets by chance.
 _FEWEST_WORDS_OF_A_COPY = 5
+_AGREEMENT_OF_TRANSLATIONS = 0.98
 
 
 def read(recipe: Recipe, sources: Mapping[str, Source]) -> Roles:
@@ -36,7 +38,7 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
     """Refuses a split with nothing to learn or to score. A text that is scored is not also learned."""
     data, of_texts = recipe.data, recipe.task == "text_classification"
     if of_texts:
-        roles = _without_scored_texts(roles)
+        roles = _without_scored_translations(_without_scored_texts(roles))
     counts = {
         role: Counter(label for one in own for label in (one.classes if of_texts else span_labels(one)))
         for role, own in roles.items()
@@ -52,6 +54,11 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
             )
     if recipe.task == "tagging":
         return roles
+    if "in_language" in counts and not counts["train"].keys() & counts["in_language"].keys():
+        raise DataError(
+            f"data.train has the labels {_some(list(counts['train']))}, and data.in_language has "
+            f"{_some(list(counts['in_language']))}. Give both the same names."
+        )
     taught = counts["train"] + counts.get("in_language", Counter())
     if len(taught) > _MOST_LABELS:
         raise DataError(
@@ -153,6 +160,25 @@ def _without_scored_texts(roles: Roles) -> Roles:
         if dropped := len(roles[role]) - len(kept[role]):
             progress.warn(
                 f"{dropped:,} rows of {role} have the text of a dev or test row, and are not learned."
+            )
+    return kept
+
+
+def _without_scored_translations(roles: Roles) -> Roles:
+    """Two files may both number their rows from 0, so shared ids count only if their labels agree too."""
+    scored = {record.doc_id: record for role in ("dev", "test") for record in roles.get(role, ())}
+    kept = dict(roles)
+    for role in (role for role in ("train", "in_language") if role in roles):
+        agree = {
+            one.id: set(one.classes) == set(twin.classes)
+            for one in roles[role]
+            if (twin := scored.get(one.doc_id)) and twin.lang != one.lang
+        }
+        if agree and fmean(agree.values()) >= _AGREEMENT_OF_TRANSLATIONS:
+            kept[role] = [record for record in roles[role] if record.id not in agree]
+            progress.warn(
+                f"{len(agree):,} rows of {role} have the id of a dev or test row in another language. They "
+                "are taken for its translations, and are not learned."
             )
     return kept
 

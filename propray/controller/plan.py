@@ -23,10 +23,12 @@ from propray.recipe.method import gold_share
 from propray.recipe.schema import Recipe
 from propray.recipe.suitability import check_suitable, is_vectors
 from propray.recipe.values import language_of
+from propray.records import Record
 from propray.store.files import digest
 from propray.training.mixer import steps_to_read_silver
 
 _DEFAULT_EPOCHS = 3
+_MOST_ROWS_CHECKED = 100_000
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,10 @@ class Plan:
         pool = prepare_pool(place(recipe.store), recipe.data, self.parts, self.gold, self._wanted, backend)
         rejected = pool.report["rejected"]
         gauges.Panel("Pool").set(rows_read=pool.report["rows"] + rejected, rows_rejected=rejected)
-        return replace(self, pool=pool, pool_units=len(pool))
+        plan = replace(self, pool=pool, pool_units=len(pool))
+        if any(own.languages for own in recipe.method.rounds) and plan.silver_rows <= _MOST_ROWS_CHECKED:
+            _check_rounds(recipe, pool.rows(0, plan.silver_rows).read())
+        return plan
 
     def with_stored_pool(self) -> "Plan":
         """Without reading the corpus. If the store lacks the pool, it is taken to suffice."""
@@ -179,6 +184,16 @@ def _check_phases(recipe: Recipe, gold: Gold) -> None:
             )
 
 
+def _check_rounds(recipe: Recipe, silver: Sequence[Record]) -> None:
+    present = {language_of(record.lang) for record in silver}
+    for number, own in enumerate(recipe.method.rounds[: recipe.method.iterations], 1):
+        if own.languages and not present & set(own.languages):
+            raise DataError(
+                f"{recipe.data.pool} gives round {number} no silver: no row has the language "
+                f"{' or '.join(own.languages)}. Set lang beside the path, or raise method.silver_size."
+            )
+
+
 def needs_of(plans: Sequence[Plan]) -> Needs:
     wishes, reads = [], {}
     for plan in (leaf for own in plans for leaf in own.leaves):
@@ -188,34 +203,6 @@ def needs_of(plans: Sequence[Plan]) -> Needs:
         folders = [model.encoder for model in models if not model.revision and not is_vectors(model.encoder)]
         reads.update(dict.fromkeys(map(place, folders), "model.encoder"))
     return Needs(list(dict.fromkeys(wishes)), {place(plans[0].recipe.store): "The store"}, reads)
-
-
-def warnings_of(plan: Plan) -> list[str]:
-    if plan.variants:
-        return list(dict.fromkeys(warning for own in plan.leaves for warning in warnings_of(own)))
-    method, rows = plan.recipe.method, plan.silver_rows
-    gold_units, pool_units, iterations = plan.gold_units, plan.pool_units, plan.iterations
-    warnings = []
-    if method.iterations and (method.silver_rows(gold_units) or 0) > rows:
-        warnings.append(f"The pool has only {pool_units:,} units, fewer than method.silver_size asks for.")
-    if rows * method.fresh_passes > pool_units:
-        warnings.append(
-            f"The pool's {pool_units:,} units are too few for {method.iterations} iterations of {rows:,} "
-            "fresh ones, so teachers tag some of them again."
-        )
-    for number, entry in enumerate(iterations[1 : method.iterations + 1], 1):
-        share = gold_share(method.ratio_at(number), gold_units, rows)
-        read = int(
-            training_steps(entry.recipe, number, gold_units, rows)
-            * entry.recipe.train.batch_size
-            * (1 - share)
-        )
-        if read < rows:
-            warnings.append(
-                f"Iteration {number} tags {rows:,} units but trains on only about {read:,}. "
-                "Lower method.silver_size, or set method.student_steps=auto."
-            )
-    return warnings
 
 
 def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> int:

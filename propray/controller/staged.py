@@ -21,7 +21,7 @@ def staged(stages: StageKeys) -> list[dict[str, Any]]:
         shared = None
         for number, phase in enumerate(method.phases):
             for language in phase.languages if phase.each_language else [""]:
-                cut = part if phase.gold == "train" and not language else None
+                cut = part if method.parts > 1 and phase.gold == "train" and not language else None
                 model = stages.phase(
                     number, part, Diet((phase.gold,), (language,) * bool(language), cut), shared
                 )

@@ -8,9 +8,10 @@ from typing import Any
 
 from propray import progress
 from propray.controller.backend import Backend
+from propray.controller.cautions import warnings_of
 from propray.controller.dry_run import Missing
 from propray.controller.gold import Golds
-from propray.controller.plan import Plan, make_plan, needs_of, warnings_of
+from propray.controller.plan import Plan, make_plan, needs_of
 from propray.controller.result import REPORTS, SWEEP_FORMAT, SWEEP_RESULT
 from propray.controller.run import Follower, carry_out, identity, open_log, with_precision
 from propray.controller.turns import Turns

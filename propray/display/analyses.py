@@ -19,14 +19,18 @@ def significance(result: Figures) -> str:
 
 
 def errors(result: Figures) -> str:
-    keys = ("fully", "partly", "missed")
+    keys = {"fully": "right", "missed": "wrong"}
+    if result["task"] == "tagging":
+        keys = {"fully": "fully found", "partly": "partly", "missed": "not at all"}
     rows = [
         [label, f"{own['count']:,}", *(f"{own[key] / own['count']:.0%}" for key in keys)]
         for label, own in [*result["labels"].items(), ("all", result["overall"])]
     ]
     real = [f"{own['feature']!r} {own['where']}" for own in result["features"] if own["corrected_p"] < 0.05]
     found = f"Of {result['features_tried']:,} features, these go with errors: {', '.join(real) or 'none'}."
-    labels = table(["gold label", "count", "fully found", "partly", "not at all"], rows)
+    labels = table(["gold label", "count", *keys.values()], rows)
+    if own := result["predicted"]:
+        labels += f"\nOf {own['count']:,} predictions, {own['missed'] / own['count']:.0%} match no gold."
     return f"{labels}\n\n{wrapped(found)}\n\nPage: {short(result['output'])}"
 
 

@@ -108,4 +108,11 @@ def _splits(splits: Mapping[str, Figures], unit: str) -> str:
     counts = ("rows", "documents", "units", "annotated", "spans")
     rows = [[name, *(f"{of[key]:,}" for key in counts), f"{of['marked']:.1%}"] for name, of in splits.items()]
     units = "units" if unit == "row" else f"{unit}s"
-    return table(["", "rows", "documents", units, "annotated", "spans", "marked"], rows)
+    languages = [
+        f"Languages of {name}: {', '.join(f'{own} {n:,}' for own, n in of['languages'].items())}."
+        for name, of in splits.items()
+        if list(of["languages"]) != ["none"]
+    ]
+    return "\n".join(
+        [table(["", "rows", "documents", units, "annotated", "spans", "marked"], rows), *languages]
+    )

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from propray import metrics
-from propray.controller.result import model_title, models_in
+from propray.controller.result import CHAIN, model_title, models_in
 from propray.display.layout import Figures, points, short, table, wrapped
+from propray.paths import place
 from propray.tracking import how_to_open
 
 
@@ -33,6 +34,8 @@ def run(result: Figures) -> str:
     if result["transductive"]:
         lines.append("The scores are transductive: test text, without its labels, was allowed in the pool.")
     lines.append(f"Model:  {short(result['model'])}")
+    if (chain := place(result["model"]).parent / CHAIN).is_dir():
+        lines.append(f"Chain:  {short(str(chain))}")
     lines.append(f"Report: {short(result['model']).removesuffix('model')}report.html")
     return "\n".join([*lines, *_mlflow(result)])
 
@@ -110,7 +113,8 @@ def scores(figures: Figures) -> str:
     main |= {"character": figures["character"]} if "character" in figures else {}
     main |= {f"  {label}": own for label, own in figures["labels"].items()}
     rows = [[name, *(_fraction(own[key], 6) for key in names)] for name, own in main.items()]
-    parts = [table(["metric", "precision", "recall", "F1"], rows)]
+    parts = [f"{metric} {_fraction(figures['score'], 6)}"] * (metrics.title(metric) != "F1")
+    parts.append(table(["metric", "precision", "recall", "F1"], rows))
     if "marked" in figures:
         parts.append(
             f"Predicted: {figures['spans']:,} spans, {figures['marked']:.1%} of the text. "

@@ -13,12 +13,18 @@ from propray.records import Record
 
 def read_labelled(source: Source) -> list[Record]:
     """Gold or predictions, with a warning for each thing that the reader had to decide."""
-    if "://" not in source.path[0] and jigsaw.is_scores(path := paths.place(source.path[0])):
-        return jigsaw.read_scores(path)
     notes = Notes()
     found = read_placed(source, notes)
     notes.warn()
     return [item.record for item in found]
+
+
+def read_answers(source: Source) -> list[Record]:
+    """Gold that is only scored against, and so may come without its texts."""
+    (name, *others) = source.path
+    if not others and "://" not in name and jigsaw.is_scores(path := paths.place(name)):
+        return jigsaw.read_scores(path)
+    return read_labelled(source)
 
 
 def read_predictions(source: Source) -> list[Record]:

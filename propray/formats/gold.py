@@ -68,7 +68,7 @@ def read_placed(source: Source, notes: Notes) -> list[Placed]:
         if item.record.id in places:
             raise DataError(
                 f"{item.place}: the id {item.record.id!r} is also at {places[item.record.id]}. "
-                "Give each row its own."
+                "Give each row its own, or each translation its `lang`."
             )
         places[item.record.id] = item.place
     if source.annotator and all(item.record.spans is None and not item.record.classes for item in found):

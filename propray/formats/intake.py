@@ -18,7 +18,7 @@ class Intake:
         if isinstance(record, str):
             return record
         if self.reads_spans and record.spans is None:
-            return "the row has no `spans` to label. To find them first, give a tagger as the first --model."
+            return "the row has no `spans` to label. Name a run's chain/, or a tagger as the first --model."
         columns = dict(record.columns)
         given: dict[str, Any] = {name: columns.pop(name) for name in self.writes if name in columns}
         given |= {name: getattr(record, name) for name in self.writes if name in FIELDS and name != "spans"}

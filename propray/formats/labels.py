@@ -1,6 +1,9 @@
 """The labels of whole texts, as people write them in cells and fields."""
 
+import ast
 import json
+import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -11,20 +14,26 @@ from propray import progress
 from propray.errors import DataError
 from propray.records import Record, span_labels
 
+_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null")
+"""Beside numbers, these stand for an empty cell."""
 _SHARES = {"true": 1.0, "yes": 1.0, "x": 1.0, "false": 0.0, "no": 0.0, "": 0.0, "none": 0.0}
 
 
 def from_cell(value: Any, separator: str | None) -> dict[str, Any]:
-    """The record's fields for a name, a list, probabilities by name, or the JSON of those."""
+    """The record's fields for a name, a list or probabilities by name, also as JSON or Python text."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
+        value = _literal(value)
     if isinstance(value, dict):
         # Label Studio's flat exports wrap several choices so.
         return from_cell(value["choices"], None) if "choices" in value else {"probs": probabilities(value)}
     if separator and not isinstance(value, list):
         value = _name(value).split(separator)
     if isinstance(value, list):
+        if len(value) > 2 and all(isinstance(own, int | float) and own in (0, 1) for own in value):
+            raise DataError(
+                f"the labels {value!r:.40} are positions without names. List the names, or give each label a "
+                "column and name those with label_column."
+            )
         return {"labels": list(dict.fromkeys(filter(None, map(_name, value))))}
     return {"label": _name(value) or None}
 
@@ -48,7 +57,15 @@ def probabilities(value: Any) -> dict[str, float]:
 def settled(records: Sequence[Record], source: object) -> list[Record]:
     """With labels from bare probabilities and from numbers. A share from 0 to 1 is a soft label of `1`."""
     numbers = {label: _number(label) for label in {record.label for record in records} if label is not None}
-    shares = all(number is not None and 0 <= number <= 1 for number in numbers.values())
+    words = {label for label, number in numbers.items() if number is None}
+    missing = words if words != set(numbers) and all(word.lower() in _MISSING for word in words) else set()
+    shares = all(0 <= number <= 1 for number in numbers.values() if number is not None)
+    if shares and words - missing and any(number % 1 for number in numbers.values() if number):
+        odd = next(record for record in records if record.label in words - missing)
+        raise DataError(
+            f"{source}: the labels are shares from 0 to 1, but the row {odd.id!r} has {odd.label!r}. "
+            "Write a number, or leave the cell empty."
+        )
     bare = [record.probs for record in records if record.probs and not record.classes]
     exclusive = all(abs(sum(probs.values()) - 1) < 0.02 for probs in bare)
 
@@ -60,8 +77,10 @@ def settled(records: Sequence[Record], source: object) -> list[Record]:
             if exclusive:
                 return replace(record, label=max(probs, key=probs.__getitem__))
             return replace(record, labels=[name for name, p in probs.items() if p >= 0.5])
+        if record.label in missing:
+            return replace(record, label=None)
         number = numbers.get(record.label or "")
-        if number is not None and number.is_integer() and "." in (record.label or ""):
+        if number is not None and number.is_integer() and {".", ","} & set(record.label or ""):
             return replace(record, label=str(int(number)))
         if number is not None and shares and not number.is_integer():
             return replace(record, label=str(int(number >= 0.5)), probs={"0": 1 - number, "1": number})
@@ -93,6 +112,14 @@ def respelt(groups: Sequence[Sequence[Record]], source: object) -> list[list[Rec
     return [list(own if len(usual) == len(counts) else map(mended, own)) for own in groups]
 
 
+def _literal(text: str) -> Any:
+    """pandas saves a list as Python writes it."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(text.strip())
+    return text
+
+
 def _name(value: Any) -> str:
     if isinstance(value, list | dict):
         raise TypeError
@@ -105,5 +132,6 @@ def _name(value: Any) -> str:
 def _number(text: str) -> float | None:
     with suppress(ValueError):
         # A spreadsheet may write a decimal comma.
-        return float(text.replace(",", ".", 1) if text.startswith("0,") else text)
+        number = float(text.replace(",", ".") if re.fullmatch(r"0,\d+|1,0+", text) else text)
+        return number if math.isfinite(number) else None
     return None

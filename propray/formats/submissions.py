@@ -8,8 +8,8 @@ from propray.errors import DataError
 from propray.formats import nlp4if
 from propray.formats.notes import Notes
 from propray.formats.tables import is_formula
-from propray.metrics.labels import positive_of
-from propray.records import RANKING_SCORE, Record, is_classified
+from propray.metrics.labels import named_positive, rank_of
+from propray.records import Record, is_classified
 
 
 def write_propaganda(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
@@ -39,10 +39,10 @@ def write_jigsaw(records: Iterable[Record], draft: Path, name: str, losses: Note
         writer.writerow(["id", "toxic"])
         for record in records:
             probs = record.probs or {}
-            positive = "toxic" if "toxic" in probs else probs and positive_of(dict.fromkeys(probs, 1))
-            if not positive or is_formula(record.id):
+            if ("toxic" not in probs and len(probs) != 2) or is_formula(record.id):
                 raise DataError(
                     f"The row {record.id!r} needs a plain id and the probabilities of two classes. "
                     "Name the output of `propray tag` on the task's test file."
                 )
-            writer.writerow([record.id, float(record.columns.get(RANKING_SCORE) or probs[positive])])
+            positive = "toxic" if "toxic" in probs else named_positive(probs) or list(probs)[-1]
+            writer.writerow([record.id, rank_of(record, positive)])

@@ -60,14 +60,14 @@ def _around(kind: Any, encoder: Path, names: Sequence[str], **options: Any) -> t
 
 
 def _tagger(encoder: Path, head: dict[str, Any], settings: dict[str, Any]) -> tuple[Any, list[str]]:
+    if settings.get("overlaps") == "keep" and len(settings["labels"]) > 1:
+        raise ConfigError(f"A transformers model has one tag per word, and this one several. {_OTHER_WAYS}.")
     if settings["head"] != "linear":
         raise ConfigError(
             "This model has a CRF, whose transition scores a transformers model has no place for. "
             f"{_OTHER_WAYS}; or train with --set model.head=linear."
         )
     tags = ["O", *(f"{role}-{label}" for label in settings["labels"] or ["SPAN"] for role in "BI")]
-    if len(tags) != len(head["projection.bias"]):
-        raise ConfigError(f"A transformers model has one tag per word, and this one several. {_OTHER_WAYS}.")
     model, missing = _around(AutoModelForTokenClassification, encoder, tags)
     if missing != {"classifier.weight", "classifier.bias"}:
         raise ConfigError(f"{type(model).__name__} has layers that this model's head lacks. {_OTHER_WAYS}.")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -31,9 +31,12 @@ def positive_of(counts: Mapping[str, float], wanted: str | None = None) -> str |
         raise ConfigError(f"A positive class is one of two, and the gold has {len(counts)}. Leave it unset.")
     if len(counts) > 2:
         return None
-    denied = [match[2] for label in counts if (match := _DENIAL.fullmatch(label.casefold()))]
-    named = [label for label in sorted(counts) if label.casefold() in (*_YES, *denied)]
-    return wanted or next(iter(named), None) or min(sorted(counts, reverse=True), key=counts.__getitem__)
+    return wanted or named_positive(counts) or min(sorted(counts, reverse=True), key=counts.__getitem__)
+
+
+def named_positive(labels: Collection[str]) -> str | None:
+    denied = [match[2] for label in labels if (match := _DENIAL.fullmatch(label.casefold()))]
+    return next((label for label in sorted(labels) if label.casefold() in (*_YES, *denied)), None)
 
 
 def score(pairs: Sequence[Pair], metric: str, positive: str | None) -> dict[str, Any]:
@@ -86,6 +89,14 @@ def by_row(pairs: Sequence[Pair], metric: str, positive: str | None) -> list[dic
     return [{label: own[label] for label in own if label in known} for own in rows]
 
 
+def rank_of(record: Record, label: str) -> float:
+    """What orders predictions for a label. A ranking score is that of the last class in `probs`."""
+    probs, ranking = record.probs or {}, record.columns.get(RANKING_SCORE)
+    if not ranking or label not in probs:
+        return probs.get(label, 0)
+    return float(ranking) if label == list(probs)[-1] else 1 - float(ranking)
+
+
 def check_ranked(pairs: Sequence[Pair], positive: str | None) -> None:
     """Says why there is no AUC."""
     if any(ours.probs is None for ours, _ in pairs):
@@ -111,7 +122,7 @@ def _ranked_labels(pairs: Sequence[Pair], positive: str | None) -> list[str]:
 
 
 def _ranked(pairs: Sequence[Pair], label: str) -> tuple[np.ndarray, np.ndarray]:
-    scores = [ours.columns.get(RANKING_SCORE) or (ours.probs or {}).get(label, 0) for ours, _ in pairs]
+    scores = [rank_of(ours, label) for ours, _ in pairs]
     return np.array(scores, float), np.array([label in gold.classes for _, gold in pairs])
 
 

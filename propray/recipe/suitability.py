@@ -41,6 +41,8 @@ def check_suitable(recipe: Recipe) -> None:
             raise ConfigError(f"{key} is {value}, which {task} lacks. Choose from: {', '.join(choices)}.")
     if recipe.data.split_by == "span" and task != _SPANS:
         raise ConfigError(f"data.split_by=span is for {_SPANS}. Split by document or row.")
+    if model.encoder.lower().endswith((".bin", ".bin.gz")):
+        raise ConfigError(f"{model.encoder} is binary. Name fastText's text vectors, which end in .vec.gz.")
     if is_vectors(model.encoder) and task != _TEXTS:
         raise ConfigError(f"Word vectors encode for {_TEXTS} only. Set model.encoder to a Transformer.")
     if model.tag_columns and recipe.method.iterations and recipe.data.pool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from propray.errors import ConfigError
 from propray.inference.chaining import intake_of
-from propray.inference.folder import singles_of
+from propray.inference.folder import SETTINGS, read_description, singles_of
 from propray.paths import Place, on_disk
 from propray.records import RANKING_SCORE, Record, Span
 
@@ -51,7 +51,9 @@ def _signature(folder: Path) -> Any:
     }
     inputs: list[Any] = [ColSpec("string", "text"), ColSpec("string", "lang", required=False)]
     inputs += [ColSpec(Array(Object(offsets)), "spans")] * intake_of(folder).reads_spans
-    inputs += [ColSpec("string", name) for name in singles_of(folder)[-1]["settings"].get("tag_columns", ())]
+    members = [read_description(path.parent)["settings"] for path in folder.rglob(SETTINGS)]
+    columns = {name for own in members for name in own.get("tag_columns", ())}
+    inputs += [ColSpec("string", name) for name in sorted(columns)]
     return ModelSignature(Schema(inputs), Schema([ColSpec(kinds[name], name) for name in _outputs(folder)]))
 
 

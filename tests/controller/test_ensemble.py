@@ -120,3 +120,9 @@ def test_cross_validation_scores_each_span_once_and_every_subset_without_trainin
     assert "<i>1" in page.locator("#variants").inner_text() and page.locator("img").evaluate(
         "i => i.naturalWidth"
     )
+
+
+def test_variants_that_are_one_model_and_an_unread_pool_are_named(command, span_recipe):
+    method = "--set=method={name: ensemble, variants: {one: {}, other: {seed: 0}}}"
+    out = command("check", span_recipe, method)[1]
+    assert "one and other are the same model" in out and "data.pool is not read" in out

@@ -10,6 +10,7 @@ import propray
 from propray import Record, formats
 from propray.api import source_of
 from propray.controller.co_training import moving_average
+from propray.controller.gold import read_gold
 from propray.controller.staged import routes
 from propray.corpus.splits import one_version_each
 from propray.inference.ranking import fitted, nudged, ranked
@@ -145,8 +146,6 @@ def test_a_staged_model_routes_each_language_to_its_phase_and_averages_the_parts
 
 
 def test_no_row_whose_label_is_scored_is_learned_even_in_translation(text_recipe, tmp_path):
-    from propray.controller.gold import read_gold
-
     rows = [
         replace(one, lang=lang, text=f"{lang} {one.text}")
         for lang in ("en", "es")
@@ -159,3 +158,51 @@ def test_no_row_whose_label_is_scored_is_learned_even_in_translation(text_recipe
     }
     with pytest.raises(propray.DataError, match="trained labels"):
         read_gold(load_recipe(text_recipe, {"data.in_language": text_recipe.parent / "test.jsonl"}))
+
+
+def test_translations_in_another_source_are_not_learned_and_mere_equal_ids_are(text_recipe, tmp_path):
+    def taught(others):
+        sources = {"train": (toy.comments(80, 8), "en"), "in_language": (others, "es")}
+        keys = {"data.dev": None, "data.test": None}
+        for role, (rows, lang) in sources.items():
+            own = [
+                {"id": n, "text": f"{lang} {r.text}", "label": r.label, "lang": lang}
+                for n, r in enumerate(rows)
+            ]
+            keys[f"data.{role}"] = toy.write_jsonl(tmp_path / f"{role}.jsonl", own)
+        gold = read_gold(load_recipe(text_recipe, keys))
+        return len(gold.train.records), len(gold.in_language.records)
+
+    english, spanish = taught(toy.comments(80, 8))
+    assert english == spanish < 80
+    assert (
+        taught(
+            [replace(r, label="toxic" if n % 2 else "not toxic") for n, r in enumerate(toy.comments(80, 9))]
+        )[0]
+        == 80
+    )
+    with pytest.raises(propray.DataError, match="the same names"):
+        taught([replace(one, label=str(int(one.label == "toxic"))) for one in toy.comments(80, 9)])
+
+
+@pytest.mark.parametrize("recipe", ["toxicity_staged", "toxicity_co_training"])
+def test_the_write_ups_recipes_know_each_files_language(tmp_path, recipe):
+    for ending in ("", "-google-tr", "-google-es-cleaned"):
+        (tmp_path / f"jigsaw-toxic-comment-train{ending}.csv").write_text("id,comment_text,toxic\na,text,1\n")
+    source = load_recipe(recipe, {"data.train": f"{tmp_path}/*.csv"}).data.train
+    assert sorted(one.lang for one in formats.read_labelled(source)) == ["en", "es", "tr"]
+
+
+def test_two_stages_learn_every_row_of_a_document(text_recipe, tmp_path):
+    rows = [replace(one, doc_id=str(n % 3)) for n, one in enumerate(toy.comments(30, 8))]
+    keys = {"method": {"name": "staged", "phases": [{"gold": "train"}]}, "train.steps": 1}
+    keys["data.train"] = toy.write_jsonl(tmp_path / "t.jsonl", rows)
+    result = propray.run(text_recipe, keys, output=tmp_path / "out")
+    assert result.iterations[0]["training"]["examples"]["gold"] == 30
+
+
+def test_a_round_without_pool_text_in_its_language_is_refused_before_training(text_recipe, tmp_path, work):
+    method = {"name": "co_training", "iterations": 1, "rounds": [{"languages": "ru"}]}
+    with pytest.raises(propray.DataError, match="no row has the language ru"):
+        propray.run(text_recipe, {"method": method, "store": tmp_path}, output=tmp_path / "out")
+    assert not work["trainings"]

@@ -1,13 +1,16 @@
 import json
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import propray
 from propray import formats
 from propray.api import source_of
 from propray.formats.labels import settled
+from propray.tasks.classification.decisions import with_text_labels
 from tests import toy
 
 
@@ -130,3 +133,60 @@ def test_the_real_sentences_fragments_and_comments(real_data, command):
         "es": 2500,
         "it": 2500,
     }
+
+
+@pytest.mark.parametrize(
+    ("cells", "wanted"),
+    [
+        (["['x', 'y']", "['y']"], [("x", "y"), ("y",)]),
+        (["1,0", "0,8", "0,0"], [("1",), ("1",), ("0",)]),
+        (["0.2", "NA", "1"], [("0",), (), ("1",)]),
+        (["0", "nan", "1"], [("0",), (), ("1",)]),
+        (["NA", "EU"], [("NA",), ("EU",)]),
+        (["0.2", "unsure"], "has 'unsure'"),
+        (["[0, 1, 0]"], "positions without names"),
+    ],
+)
+def test_labels_as_pandas_r_and_spreadsheets_write_them(tmp_path, cells, wanted):
+    (tmp_path / "a.csv").write_text(
+        "text;label\n" + "".join(f"t{n};{cell}\n" for n, cell in enumerate(cells))
+    )
+    if isinstance(wanted, str):
+        with pytest.raises(propray.DataError, match=wanted):
+            read(tmp_path / "a.csv")
+    else:
+        assert [one.classes for one in read(tmp_path / "a.csv")] == wanted
+
+
+def test_one_of_label_studios_fields_is_picked_by_name(tmp_path, capsys):
+    result = [
+        {"from_name": name, "value": {"choices": [own]}} for name, own in (("mood", "x"), ("urgent", "y"))
+    ]
+    tasks = [
+        {"id": 1, "data": {"text": "a"}, "annotations": [{"result": result}]},
+        {"id": 2, "data": {"text": "b"}},
+    ]
+    path = toy.write_jsonl(tmp_path / "a.jsonl", tasks)
+    assert [one.classes for one in read(path, label_column="urgent")] == [("y",), ()]
+    assert read(path)[0].classes == ("x", "y") and "mood and urgent" in capsys.readouterr().err
+
+
+def test_jigsaws_test_labels_can_be_scored_against_but_not_run_on(command, text_recipe):
+    Path("labels.csv").write_text("id,toxic\n0,0\n1,1\n")
+    Path("answer.csv").write_text("id,toxic\n0,0.1\n1,0.4\n")
+    assert propray.evaluate("answer.csv", "labels.csv", metric="auc")["score"] == 1
+    code, _, err = command("run", text_recipe, "--set=data.test=labels.csv")
+    assert code == 2 and "text" in err
+
+
+def test_a_submission_and_auc_follow_the_models_positive_class(command):
+    settings = {"labels": ["abusive", "clean"], "independent": False, "positive": "abusive"}
+    settings["operating_point"] = {"threshold": 0.5}
+    rows = [
+        with_text_labels(propray.Record(str(p), "t"), np.array([[p, 1 - p]]), settings) for p in (0.75, 0.25)
+    ]
+    assert command("convert", toy.write_jsonl(Path("t.jsonl"), rows), "out.csv", "--to=jigsaw")[0] == 0
+    assert Path("out.csv").read_text() == "id,toxic\n0.75,0.75\n0.25,0.25\n"
+    ranked = [replace(one, columns={"ranking_score": float(one.id)}) for one in rows]
+    for positive in settings["labels"]:
+        assert propray.evaluate(ranked, rows, metric="auc", positive=positive)["score"] == 1

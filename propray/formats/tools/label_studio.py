@@ -32,8 +32,11 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
     ]
     if source.annotator:
         done = [own for own in done if source.annotator in _names(own.get("completed_by"))]
+    field = source.label_column if isinstance(source.label_column, str) else None
+    field = None if field and find_column(values, field) else field
     if not done:
-        return Reading(_set_aside(values, "label", "labels", "probs"), (_SKIPPED,))
+        unlabelled = _set_aside(values, "label", "labels", "probs")
+        return Reading(unlabelled | ({field: None} if field else {}), (_SKIPPED,))
     done.sort(
         key=lambda own: (
             bool(own.get("ground_truth")),
@@ -42,15 +45,20 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
     )
     results = [[item.get("value", {}) for item in own.get("result") or ()] for own in done]
     found = [_spans(result) for result in results]
-    choices = [[name for value in result for name in value.get("choices", ())] for result in results]
+    fields = [_choices(own, field) for own in done]
+    choices = [[name for names in own.values() for name in names] for own in fields]
     marks = ([(s["start"], s["end"], s["label"]) for s in a] + b for a, b in zip(found, choices, strict=True))
     notes = []
     if len(set(map(frozenset, marks))) > 1:
         notes.append("annotators disagree, and the ground truth or else the latest is read; see --annotator")
     if task.get("meta") or any(not {"labels", "choices"} & set(value) for value in results[-1]):
         notes.append("meta, relations and other results that are neither spans nor choices are not read")
-    if choices[-1]:
-        values = {**_set_aside(values, "label", "labels", "probs"), "labels": choices[-1]}
+    if len(fields[-1]) > 1:
+        notes.append(
+            f"the choices of {' and '.join(sorted(fields[-1]))} are read as one set; see --label-column"
+        )
+    if choices[-1] or field:
+        values = {**_set_aside(values, "label", "labels", "probs"), field or "labels": choices[-1]}
     return Reading({**values, "spans": found[-1]}, tuple(notes), by_hand=True)
 
 
@@ -79,10 +87,20 @@ def read_flat(row: dict[str, Any], source: Source) -> Reading | None:
     notes = (
         ()
         if columns or source.label_column or row.get("label")
-        else ("an annotation without spans is read as nothing found",)
+        else ("an annotation without spans is read as nothing found; for choices, see --label-column",)
     )
     who, when = str(row.get("annotator")), str(row.get("updated_at") or "")
     return Reading({**values, "spans": spans}, notes, True, task=row.get("id"), annotator=who, rank=(when,))
+
+
+def _choices(annotation: Mapping[str, Any], wanted: str | None) -> dict[str, list[str]]:
+    """By the name of their field."""
+    return {
+        name: item["value"]["choices"]
+        for item in annotation.get("result") or ()
+        if "choices" in item.get("value", {})
+        and (name := str(item.get("from_name"))).casefold() == (wanted or name).casefold()
+    }
 
 
 def _set_aside(data: dict[str, Any], *names: str) -> dict[str, Any]:

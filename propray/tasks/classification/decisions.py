@@ -35,7 +35,9 @@ def with_text_labels(record: Record, probabilities: np.ndarray, settings: Settin
     chosen = [names[index] for index in np.flatnonzero(chosen_labels(probabilities, settings)[0])]
     if settings["independent"]:
         return replace(record, label=None, labels=chosen, probs=_named(row, names))
-    return replace(record, label=chosen[0], labels=None, probs=_named(row, names))
+    # The positive class comes last, which is how a reader of the output knows it.
+    probs = dict(sorted(_named(row, names).items(), key=lambda item: item[0] == settings["positive"]))
+    return replace(record, label=chosen[0], labels=None, probs=probs)
 
 
 def with_threshold(
