@@ -59,12 +59,14 @@ def settled(records: Sequence[Record], source: object) -> list[Record]:
     numbers = {label: _number(label) for label in {record.label for record in records} if label is not None}
     words = {label for label, number in numbers.items() if number is None}
     missing = words if words != set(numbers) and all(word.lower() in _MISSING for word in words) else set()
-    shares = all(0 <= number <= 1 for number in numbers.values() if number is not None)
-    if shares and words - missing and any(number % 1 for number in numbers.values() if number):
-        odd = next(record for record in records if record.label in words - missing)
+    others = {label for label, number in numbers.items() if number is None or not 0 <= number <= 1} - missing
+    strays = [record for record in records if record.label in others]
+    # Ratings such as 0.5, 1 and 1.5 are classes. One row that passes 1 is rather a total.
+    if (len(strays) == 1 or words - missing) and any(0 < number < 1 for number in numbers.values() if number):
+        odd = strays[0]
         raise DataError(
             f"{source}: the labels are shares from 0 to 1, but the row {odd.id!r} has {odd.label!r}. "
-            "Write a number, or leave the cell empty."
+            "Write such a number, or leave the cell empty."
         )
     bare = [record.probs for record in records if record.probs and not record.classes]
     exclusive = all(abs(sum(probs.values()) - 1) < 0.02 for probs in bare)
@@ -80,9 +82,9 @@ def settled(records: Sequence[Record], source: object) -> list[Record]:
         if record.label in missing:
             return replace(record, label=None)
         number = numbers.get(record.label or "")
-        if number is not None and number.is_integer() and {".", ","} & set(record.label or ""):
+        if number is not None and number.is_integer() and re.search("[.,]|e[-+]", record.label or "", re.I):
             return replace(record, label=str(int(number)))
-        if number is not None and shares and not number.is_integer():
+        if number is not None and not others and not number.is_integer():
             return replace(record, label=str(int(number >= 0.5)), probs={"0": 1 - number, "1": number})
         return record
 

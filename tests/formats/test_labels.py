@@ -144,6 +144,8 @@ def test_the_real_sentences_fragments_and_comments(real_data, command):
         (["0", "nan", "1"], [("0",), (), ("1",)]),
         (["NA", "EU"], [("NA",), ("EU",)]),
         (["0.2", "unsure"], "has 'unsure'"),
+        (["0.2", "0.9", "1.1"], "has '1.1'"),
+        (["0E-01", "2E-01"], [("0",), ("0",)]),
         (["[0, 1, 0]"], "positions without names"),
     ],
 )
