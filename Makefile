@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install demo test soak seaweedfs lint keys
+.PHONY: install demo test soak seaweedfs lint keys surface
 
 install: .venv/installed
 
@@ -34,3 +34,6 @@ lint: install
 
 keys: install
 	$(BIN)/python docs/make_keys.py > docs/keys.md
+
+surface: install
+	$(BIN)/python -m tests.promises.surface
