@@ -26,7 +26,7 @@ BAD_LINES = {
 }
 
 
-def save_encoder(kind, folder):
+def save_encoder(kind, folder, width=32):
     words = [*PLAIN, *" ".join(INSULTS).split()]
     specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
     if kind == "bert":
@@ -45,8 +45,8 @@ def save_encoder(kind, folder):
     config = AutoConfig.for_model(
         kind,
         vocab_size=len(tokenizer),
-        hidden_size=32,
-        intermediate_size=64,
+        hidden_size=width,
+        intermediate_size=2 * width,
         num_hidden_layers=1,
         num_attention_heads=2,
         max_position_embeddings=64 if kind == "bert" else 66,
@@ -55,6 +55,13 @@ def save_encoder(kind, folder):
     AutoModel.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def write_vectors(path):
+    words = [*PLAIN, *" ".join(INSULTS).split()]
+    lines = [" ".join([word, *(str(int(word == own)) for own in words)]) for word in words]
+    path.write_text("\n".join([f"{len(words)} {len(words)}", *lines]))
+    return path
 
 
 def documents(count, seed, sentences=3, typed=False):

@@ -41,10 +41,7 @@ def test_a_model_learns_and_once_moved_predicts_what_the_run_scored(request, com
     for seed, role in enumerate(("train", "dev", "test") if kind.startswith("multi") else ()):
         keys[f"data.{role}"] = toy.write_jsonl(tmp_path / f"{role}.jsonl", gold_for(kind, seed))
     if kind == "gru":
-        words = [*toy.PLAIN, "vile", "crooks", "disaster"]
-        lines = [" ".join([word, *(str(int(word == own)) for own in words)]) for word in words]
-        (tmp_path / "toy.vec").write_text("\n".join([f"{len(words)} {len(words)}", *lines]))
-        keys["model.encoder"] = tmp_path / "toy.vec"
+        keys["model.encoder"] = toy.write_vectors(tmp_path / "toy.vec")
     result = propray.run(recipe, keys, output=tmp_path / "out")
     assert result.test["score"] > 0.9
 

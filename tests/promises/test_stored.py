@@ -1,0 +1,90 @@
+"""What each release stored must open whole. `storing.py` made the archives."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from ruamel.yaml import YAML
+
+import propray
+from propray import formats, records
+from propray.api import source_of
+from propray.controller import result
+from propray.inference import folder
+from propray.recipe.loading import load_recipe
+from tests.promises.storing import models_in
+
+ARCHIVES = sorted(Path(__file__).with_name("stored").glob("*.zip"))
+
+
+@pytest.fixture(scope="module", params=ARCHIVES, ids=lambda archive: archive.stem)
+def stored(request, tmp_path_factory):
+    root = tmp_path_factory.mktemp("stored")
+    shutil.unpack_archive(request.param, root)
+    return root
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def leaves(tree, path=()):
+    """Every value that is set, by where it lies."""
+    if isinstance(tree, dict | list):
+        pairs = tree.items() if isinstance(tree, dict) else enumerate(tree)
+        return {at: value for key, own in pairs for at, value in leaves(own, (*path, key)).items()}
+    return {} if tree is None else {path: tree}
+
+
+def test_there_is_an_archive_of_todays_formats(tmp_path):
+    shutil.unpack_archive(ARCHIVES[-1], tmp_path)
+    run = tmp_path / "runs/spans"
+    assert read(run / "model/propray.json")["format"] == folder.FORMAT
+    assert read(run / "result.json")["format"] == result.FORMAT
+    assert read(tmp_path / "sweep/sweep.json")["format"] == result.SWEEP_FORMAT
+    assert read(tmp_path / "tagged/spans/model/_propray.json")["format"] == records.FORMAT
+    assert YAML().load(run / "recipe.yaml")["format"] == propray.Recipe().format
+
+
+def test_models_predict_what_they_did_and_their_tagged_rows_open(stored):
+    rows, models = formats.read_labelled(source_of(stored / "rows.jsonl")), models_in(stored / "runs")
+    assert len(models) >= 5
+    for model in models:
+        tagged = stored / "tagged" / model.relative_to(stored / "runs")
+        then = formats.read_predictions(source_of(tagged))
+        assert [(one.text, one.columns["page"]) for one in then] == [
+            (row["text"], 7) for row in pq.read_table(tagged).to_pylist()
+        ]
+        assert any(one.spans or one.probs for one in then)
+        now = propray.load(model, precision="fp32").predict(rows)
+        wanted, found = (leaves([one.to_dict() for one in own]) for own in (then, now))
+        wanted = {at: value for at, value in wanted.items() if not at[1].startswith("input_")}
+        assert {at: found.get(at) for at in wanted} == pytest.approx(wanted, abs=1e-4), model
+        assert all(
+            len(a.spans) == len(b.spans) for a, b in zip(now, then, strict=True) if b.spans is not None
+        )
+
+
+def test_results_give_their_scores_again_without_the_store(stored, command):
+    for run in (stored / "runs").iterdir():
+        was = read(run / "result.json")
+        name, metric = was["iterations"][was["best_iteration"]]["name"], was["test"]["metric"]
+        files = [run / "predictions" / own for own in (f"{name}.test.parquet", "gold/test.parquet")]
+        assert propray.evaluate(*files, metric=metric)["score"] == pytest.approx(was["test"]["score"])
+        settings = json.loads(command("report", run, "--json")[1])["settings"]
+        assert was["test"]["score"] in [pytest.approx(row["test"]) for row in settings]
+        assert command("analyze", "errors", run)[0] == 0
+
+
+def test_a_sweep_gives_its_figures_again(stored, command):
+    was = read(stored / "sweep/sweep.json")["settings"]
+    now = json.loads(command("report", stored / "sweep", "--json")[1])["settings"]
+    figures = {at: value for at, value in leaves(was).items() if isinstance(value, float)}
+    assert figures and {at: leaves(now).get(at) for at in figures} == pytest.approx(figures)
+
+
+def test_resolved_recipes_keep_every_value(stored):
+    for file in stored.rglob("recipe.yaml"):
+        assert leaves(YAML().load(file)).items() <= leaves(load_recipe(str(file)).model_dump()).items()
