@@ -62,9 +62,8 @@ def test_models_predict_what_they_did_and_their_tagged_rows_open(stored):
         wanted, found = (leaves([one.to_dict() for one in own]) for own in (then, now))
         wanted = {at: value for at, value in wanted.items() if not at[1].startswith("input_")}
         assert {at: found.get(at) for at in wanted} == pytest.approx(wanted, abs=1e-4), model
-        assert all(
-            len(a.spans) == len(b.spans) for a, b in zip(now, then, strict=True) if b.spans is not None
-        )
+        if then[0].spans is not None:
+            assert [len(one.spans) for one in now] == [len(one.spans) for one in then]
 
 
 def test_results_give_their_scores_again_without_the_store(stored, command):
