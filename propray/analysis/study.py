@@ -22,7 +22,7 @@ from propray.errors import DataError
 from propray.formats import parquet
 from propray.paths import Place
 from propray.recipe.cells import show
-from propray.records import Record, from_table
+from propray.records import Record
 from propray.store.files import read_json
 
 _FOLD = "data.fold"
@@ -258,4 +258,4 @@ def stored_predictions(cell: Cell, model: str | None, split: str) -> list[Record
     path = cell.folder / PREDICTIONS / (f"{model}.{split}.parquet" if model else f"{GOLD}/{split}.parquet")
     if not path.is_file():
         raise DataError(f"{path} is missing. Running the same command again rewrites it.")
-    return from_table(parquet.table(path))
+    return parquet.records(path)

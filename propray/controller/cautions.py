@@ -4,7 +4,6 @@ from collections import Counter
 from itertools import chain, combinations
 
 from propray.controller.plan import Plan, training_steps
-from propray.recipe.method import gold_share
 
 
 def warnings_of(plan: Plan) -> list[str]:
@@ -21,7 +20,7 @@ def warnings_of(plan: Plan) -> list[str]:
             "fresh ones, so teachers tag some of them again."
         )
     for number, entry in enumerate(iterations[1 : method.iterations + 1], 1):
-        share = gold_share(method.ratio_at(number), gold_units, rows)
+        share = method.gold_share(number, gold_units, rows)
         read = int(
             training_steps(entry.recipe, number, gold_units, rows)
             * entry.recipe.train.batch_size

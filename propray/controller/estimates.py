@@ -24,12 +24,12 @@ from propray.inference.precision import best_precision, default_device, for_infe
 from propray.nn.encoders import load_encoder, load_tokenizer, quiet
 from propray.nn.gru import save_gru
 from propray.paths import place
-from propray.recipe.method import gold_share
 from propray.recipe.suitability import is_vectors
 from propray.records import Record
 from propray.tasks import TASKS
 from propray.tasks.contract import Example, Task
 from propray.tasks.tokens import Tokens
+from propray.training.network import initial_network
 
 _SAMPLE_UNITS = 2000
 _SECONDS_TIMED = 1.5
@@ -96,12 +96,12 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         given, silver = lesson.role == "teacher" and method.teacher, round(rows * per_unit)
         steps = 0 if given else lesson.steps(len(gold), silver)
         ratio = method.ratio_at(lesson.iteration) if rows else None
-        share = float(gold_share(ratio, len(gold), max(1, silver * method.upsample))) if ratio else 1
+        share = float(method.gold_share(lesson.iteration, len(gold), silver)) if ratio else 1
         trained = steps * train.batch_size * (share * example_tokens + (1 - share) * silver_tokens)
         dev, test = (
             _tokens(task.encode(s.records).examples) if s else 0 for s in (own.gold.dev, own.gold.test)
         )
-        scored = dev * (1 + (math.ceil(steps / train.eval_every) if train.eval_every else 5)) + test
+        scored = dev * (1 + math.ceil(steps / train.steps_between_evaluations(steps))) + test
         entries.append(
             {
                 "model": lesson.title.lower(),
@@ -159,16 +159,15 @@ def _time_encoder(entry: Iteration, task: Task, records: list[Record]) -> tuple[
     """Seconds per token in training and in tagging, and the bytes of the weights."""
     recipe, device = entry.recipe, default_device()
     train, gold = recipe.train, task.training_examples(records)
-    encoder = load_encoder(
-        recipe.model.encoder, recipe.model.revision, (train.dropout, train.attention_dropout)
+    precision = best_precision(device) if train.precision == "auto" else train.precision
+    network: Any = initial_network(
+        task, recipe.model, train.model_copy(update={"precision": precision}), device
     )
-    encoder.get_input_embeddings().requires_grad_(not train.freeze_embeddings)
-    network: Any = task.network(encoder, train.dropout).to(device).train()
+    network.train()
     weights = 4 * sum(parameter.numel() for parameter in network.parameters())
     # Batches are of similar lengths, and a typical token lies in a longer example than the median.
     typical = sorted(gold, key=lambda example: len(example["input_ids"]))[len(gold) * 2 // 3 :]
     batch = typical[: math.ceil(train.batch_size / train.accumulation)]
-    precision = best_precision(device) if train.precision == "auto" else train.precision
 
     def step() -> None:
         with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16"):
@@ -177,9 +176,10 @@ def _time_encoder(entry: Iteration, task: Task, records: list[Record]) -> tuple[
         loss.item()
 
     training = _seconds(step) / _tokens(batch)
-    network.zero_grad()
+    # Tagging loads the encoder anew, with the attention that is best for it.
+    network = task.network(load_encoder(recipe.model.encoder, recipe.model.revision, (0, 0)), 0).to(device)
     precision = best_precision(device) if recipe.tag.precision == "auto" else recipe.tag.precision
-    network.eval().encoder = for_inference(encoder, precision, device, 0)
+    network.eval().encoder = for_inference(network.encoder, precision, device, 0)
     unlabelled = task.encode(records).examples
     inputs = sorted(unlabelled, key=lambda example: len(example["input_ids"]))[len(unlabelled) * 2 // 3 :][
         :1024

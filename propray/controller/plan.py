@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import Any
 
 from propray import gauges, paths
@@ -19,7 +18,6 @@ from propray.inference.chaining import check_alike
 from propray.paths import place
 from propray.recipe.learning import Model
 from propray.recipe.loading import load_recipe, stretches, variants_of
-from propray.recipe.method import gold_share
 from propray.recipe.schema import Recipe
 from propray.recipe.suitability import check_suitable, is_vectors
 from propray.recipe.values import language_of
@@ -209,16 +207,14 @@ def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> in
     """For the iteration's own recipe and the numbers of gold and silver examples."""
     train, method = recipe.train, recipe.method
     steps = train.steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * gold / train.batch_size)
-    changes = [override for first, override in method.overrides.items() if first <= iteration]
-    changes += [method.round_at(iteration)] if method.rounds and iteration else []
-    overridden = any({"steps", "epochs"} & set(override.train) for override in changes)
-    silver *= method.upsample
+    overridden = any({"steps", "epochs"} & set(override.train) for override in method.changes_at(iteration))
+    counted = silver * method.upsample
     if iteration == 0 or overridden or method.student_steps == "same":
-        return steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * silver / train.batch_size)
+        return steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * counted / train.batch_size)
     if isinstance(method.student_steps, int):
         return method.student_steps
-    share = gold_share(method.ratio_at(iteration), gold, silver) if gold else Fraction(0)
-    return max(steps, steps_to_read_silver(silver, share, train.batch_size))
+    share = method.gold_share(iteration, gold, silver)
+    return max(steps, steps_to_read_silver(counted, share, train.batch_size))
 
 
 def _iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | None) -> Iteration:

@@ -18,7 +18,7 @@ from propray.formats.tools import label_studio
 from propray.inference.folder import own_model, read_description
 from propray.paths import Place, place
 from propray.recipe.data import Source
-from propray.records import RANKING_SCORE, Record, from_table
+from propray.records import RANKING_SCORE, Record
 from propray.store.files import committing, read_json
 
 _TOOLS = ("label-studio", "doccano")
@@ -77,16 +77,17 @@ def _records(silver: Place) -> Iterator[Record]:
         for part in layout.parts(source):
             yield from (one for _, one in parsed(part, source, labelled=True) if isinstance(one, Record))
         return
-    folders = [
-        place(own["silver_folder"])
-        for own in read_json(silver / EVIDENCE)["models"].values()
-        if own["silver_folder"]
-    ]
-    files = [folders[-1] / name for name in sorted(paths.names(folders[-1]))] if folders else []
+    taught = [own for own in read_json(silver / EVIDENCE)["models"].values() if own["silver_folder"]]
+    files = []
+    if taught:
+        # Runs that share a teacher share this folder, whatever their pools.
+        folder = place(taught[-1]["silver_folder"])
+        present = {name for name in paths.names(folder) if name.endswith(".parquet")}
+        files = [folder / name for name in sorted(present & set(taught[-1].get("silver_shards", present)))]
     if not files:
         raise DataError(f"{silver} has no silver in its store. Tag some text with it, and name that output.")
-    for file in (file for file in files if file.suffix == ".parquet"):
-        yield from from_table(parquet.table(file))
+    for file in files:
+        yield from parquet.records(file)
 
 
 def _is_of_text(record: Record) -> bool:

@@ -13,7 +13,6 @@ from propray.inference.shards import Shard, TaggedRows
 from propray.nn.encoders import load_tokenizer
 from propray.paths import Place
 from propray.recipe.schema import Recipe
-from propray.records import from_table
 from propray.store.files import read_json, write_json
 from propray.tasks import TASKS
 from propray.training.examples import write_examples
@@ -71,7 +70,7 @@ class Encode:
         if not count.is_file():
             model, method = self.recipe.model, self.recipe.method
             task = TASKS[self.recipe.task](load_tokenizer(model.encoder, model.revision), self.settings)
-            own = (self.diet.own(from_table(parquet.table(file))) for file in files)
+            own = (self.diet.own(parquet.records(file)) for file in files)
             sure = (task.sure(records, method.min_confidence) for records in own)
             groups = (task.training_examples(records, soft=method.labels == "soft") for records in sure)
             write_json(count, write_examples(groups, path))

@@ -74,6 +74,7 @@ class Stages(StageKeys):
             "members": list(description.get("members", ())),
             "silver": evidence.sample(silver.files[0]) if silver else [],
             "silver_folder": silver and str(silver.files[0].parent),
+            "silver_shards": silver and [file.name for file in silver.files],
         }
         entry = {
             **{key: getattr(lesson, key) for key in ("name", "role", "variant", "iteration")},

@@ -15,7 +15,6 @@ from propray.controller.silver import Encode, Silver
 from propray.errors import DataError
 from propray.nn.encoders import load_tokenizer
 from propray.paths import Place
-from propray.recipe.method import gold_share
 from propray.records import chunks
 from propray.store.events import read_events
 from propray.store.files import digest, read_json
@@ -80,8 +79,7 @@ def train_model(
     silver_files, silver_examples = _encode(lesson, stage.scratch, backend)
     share = Fraction(1)
     if lesson.silver:
-        ratio, counted = recipe.method.ratio_at(lesson.iteration), silver_examples * recipe.method.upsample
-        share = gold_share(ratio, gold_examples, counted) if gold_examples else Fraction(0)
+        share = recipe.method.gold_share(lesson.iteration, gold_examples, silver_examples)
     steps, train, dev = (
         lesson.steps(gold_examples, silver_examples),
         recipe.train,

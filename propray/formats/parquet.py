@@ -13,7 +13,7 @@ from propray.formats.notes import Notes
 from propray.formats.rows import Row
 from propray.paths import Place
 from propray.recipe.data import Source
-from propray.records import Record, to_table
+from propray.records import Record, from_table, to_table
 
 
 def read(path: Place, source: Source) -> Iterator[Row]:
@@ -63,3 +63,8 @@ def schema(path: Place) -> pa.Schema:
 def table(path: Place) -> pa.Table:
     """The whole of a file that is known to be small."""
     return pq.read_table(pa.BufferReader(path.read_bytes()))
+
+
+def records(path: Place) -> list[Record]:
+    """Of a shard that propray wrote."""
+    return from_table(table(path))

@@ -15,7 +15,7 @@ from propray.formats import parquet
 from propray.metrics.spans import marked
 from propray.paths import Place
 from propray.recipe.values import language_of
-from propray.records import Record, from_table, to_table
+from propray.records import Record, to_table
 from propray.store.files import committing
 
 _TOTALS = "propray.totals"
@@ -38,7 +38,7 @@ class TaggedRows:
         return self.rows
 
     def read(self) -> list[Record]:
-        return from_table(parquet.table(self.path))
+        return parquet.records(self.path)
 
 
 @dataclass(frozen=True)

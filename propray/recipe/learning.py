@@ -1,5 +1,6 @@
 """The keys under `model`, `train` and `tag`."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -148,6 +149,9 @@ class Train(Section):
     gpus: Auto | Gpus = "auto"
     """Per worker, on Ray: 1, a fraction such as 0.5, or 0. `auto` is 1 if the cluster has or can add GPUs."""
     augment: Augment = Augment()
+
+    def steps_between_evaluations(self, steps: int) -> int:
+        return self.eval_every or max(1, math.ceil(steps / 5))
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:

@@ -140,12 +140,8 @@ def without_password(text: str) -> str:
 
 
 def _tree_at(recipe: Recipe, iteration: int) -> dict[str, Any]:
-    method = recipe.method
-    changes = [override for first, override in sorted(method.overrides.items()) if first <= iteration]
-    changes += [method.round_at(iteration)] if method.rounds and iteration else []
-    changes += method.phases[iteration : iteration + 1]
     tree = recipe.model_dump()
-    for override in changes:
+    for override in recipe.method.changes_at(iteration):
         tree = _merged(tree, override.model_dump(include={"model", "train"}))
     return tree
 

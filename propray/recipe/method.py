@@ -28,7 +28,7 @@ class Round(Override):
     """One student of `co_training`."""
 
     languages: Annotated[list[Language], Listed] = []
-    """What it learns from and predicts. None means all."""
+    """What it learns from and predicts. Empty means all."""
     weight: Annotated[float, Field(gt=0, le=1)] = 0.5
     """Its share of the new running prediction."""
 
@@ -147,17 +147,23 @@ class Method(Section):
     def ratio_at(self, iteration: int) -> str:
         return self.ratio[iteration - 1] if isinstance(self.ratio, list) else self.ratio
 
+    def gold_share(self, iteration: int, gold: int, silver: int) -> Fraction:
+        """The share of gold among the examples drawn, given the sizes of the two sources."""
+        ratio = self.ratio_at(iteration)
+        if not gold or ratio == "natural":
+            return Fraction(gold, max(1, gold + silver * self.upsample))
+        left, right = map(Fraction, ratio.split(":"))
+        return left / (left + right)
+
+    def changes_at(self, iteration: int) -> list[Override]:
+        """Those that hold in this iteration, round or phase, in the order in which they apply."""
+        changes = [override for first, override in sorted(self.overrides.items()) if first <= iteration]
+        changes += [self.round_at(iteration)] if self.rounds and iteration else []
+        return [*changes, *self.phases[iteration : iteration + 1]]
+
     def silver_rows(self, gold_units: int) -> int | None:
         """What an iteration asks of the pool. None is all of it."""
         size = self.silver_size
         if isinstance(size, str):
             return None if size == "all" else max(1, round(float(size[:-1]) * gold_units))
         return size
-
-
-def gold_share(ratio: str, gold: int, silver: int) -> Fraction:
-    """The share of gold among the examples drawn, given the sizes of the two sources."""
-    if ratio == "natural":
-        return Fraction(gold, gold + silver)
-    left, right = map(Fraction, ratio.split(":"))
-    return left / (left + right)

@@ -13,9 +13,9 @@ from torch.nn.parallel import DistributedDataParallel
 from propray import metrics
 from propray.errors import ProprayError
 from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
-from propray.inference.single import load_network, save_model
-from propray.nn.encoders import load_encoder, load_tokenizer, quiet
-from propray.paths import filling, on_disk
+from propray.inference.single import save_model
+from propray.nn.encoders import load_tokenizer
+from propray.paths import filling
 from propray.store.events import EventLog
 from propray.store.files import write_json
 from propray.tasks import TASKS
@@ -24,6 +24,7 @@ from propray.training.checkpoints import restore, save_checkpoint
 from propray.training.examples import ExampleFiles
 from propray.training.job import SUMMARY, TrainJob
 from propray.training.mixer import Mixer
+from propray.training.network import initial_network
 from propray.training.optimizers import make_optimizer, set_learning_rate
 from propray.training.team import Team
 
@@ -48,7 +49,8 @@ class Trainer:
             job.seed,
             length=lambda draw: len(self.sources[draw.source][draw.row]["input_ids"]),
         )
-        self.network = _initial_network(job, self.task, team.device)
+        torch.manual_seed(job.seed)
+        self.network = initial_network(self.task, job.model, job.train, team.device, job.warm_start)
         self.optimizer = make_optimizer(self.network, job.train)
         self.state = restore(job.checkpoint, self.network, self.optimizer)
         self.events = EventLog(job.events)
@@ -63,7 +65,7 @@ class Trainer:
 
     def run(self) -> None:
         job, state = self.job, self.state
-        eval_every = job.train.eval_every or math.ceil(job.steps / 5)
+        eval_every = job.train.steps_between_evaluations(job.steps)
         checkpoint_every = job.train.checkpoint_every or eval_every
         losses = []
         self._log({})
@@ -194,22 +196,3 @@ class Trainer:
     def _log(self, values: dict[str, float]) -> None:
         if self.team.leads:
             self.events.append(self.state.step, values)
-
-
-def _initial_network(job: TrainJob, task: Task, device: torch.device) -> nn.Module:
-    torch.manual_seed(job.seed)
-    dropouts = (job.train.dropout, job.train.attention_dropout)
-    network: Any
-    if job.warm_start:
-        with on_disk(job.warm_start) as folder:
-            network = load_network(task, folder, dropouts)
-    else:
-        network = task.network(
-            load_encoder(job.model.encoder, job.model.revision, dropouts), job.train.dropout
-        )
-    network.encoder.get_input_embeddings().requires_grad_(not job.train.freeze_embeddings)
-    if device.type == "cpu" and job.train.precision == "bf16":
-        # The fused kernel's backward pass is slow here: it makes a call to oneDNN per head and row.
-        with quiet():
-            network.encoder.set_attn_implementation("eager")
-    return network.to(device)

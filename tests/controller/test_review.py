@@ -53,6 +53,14 @@ def test_a_runs_silver_goes_out_as_tasks_and_comes_back_as_gold(command, toy_res
     assert result.iterations[0]["training"]["examples"]["gold"] == 140
 
 
+def test_a_run_exports_only_its_own_silver_though_another_shares_its_teacher(command, run, tmp_path):
+    for seed in (5, 6):
+        pool = toy.write_jsonl(tmp_path / f"{seed}.jsonl", toy.documents(9, seed))
+        run(str(seed), data__pool=pool, method__iterations=1, train__steps=2)
+    assert command("export", "review", "6", "tasks.jsonl", "--to=doccano", "--rows=100")[0] == 0
+    assert {record.doc_id[0] for record in read_labelled(Source(path="tasks.jsonl"))} == {"6"}
+
+
 def test_tag_pipes_lines_to_json_lines(command, toy_result, monkeypatch):
     data = b"\xef\xbb\xbfthe vile crooks met\r\n\ncaf\xe9\na disaster on monday"
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(data))))

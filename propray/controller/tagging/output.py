@@ -14,7 +14,7 @@ from propray.formats import layout, parquet
 from propray.formats.writing import SUFFIXES, format_for
 from propray.inference.shards import read_totals, write_shard
 from propray.paths import Place
-from propray.records import FORMAT, Record, from_table, to_table
+from propray.records import FORMAT, Record, to_table
 from propray.store.files import committing, read_json
 
 MARKER = "_propray.json"
@@ -62,7 +62,7 @@ def claim(output: Place, present: set[str], model: str) -> dict[str, Any]:
 def recast(files: Sequence[Place], columns: Sequence[pa.Field]) -> None:
     """Give tagged shards the columns that later input has added or widened."""
     for file in files:
-        table = to_table(from_table(parquet.table(file)), columns)
+        table = to_table(parquet.records(file), columns)
         write_shard(table, read_totals(file), file, first_wins=False)
 
 
@@ -85,7 +85,7 @@ class _Stored:
     files: Sequence[Place]
 
     def __iter__(self) -> Iterator[Record]:
-        return (record for file in self.files for record in from_table(parquet.table(file)))
+        return (record for file in self.files for record in parquet.records(file))
 
 
 def sweep_up(folder: Place) -> None:

@@ -1,0 +1,30 @@
+"""The network that a training starts from."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from propray.inference.single import load_network
+from propray.nn.encoders import load_encoder, quiet
+from propray.paths import Place, on_disk
+from propray.recipe.learning import Model, Train
+from propray.tasks.contract import Task
+
+
+def initial_network(
+    task: Task, model: Model, train: Train, device: torch.device, warm_start: Place | None = None
+) -> nn.Module:
+    dropouts = (train.dropout, train.attention_dropout)
+    network: Any
+    if warm_start:
+        with on_disk(warm_start) as folder:
+            network = load_network(task, folder, dropouts)
+    else:
+        network = task.network(load_encoder(model.encoder, model.revision, dropouts), train.dropout)
+    network.encoder.get_input_embeddings().requires_grad_(not train.freeze_embeddings)
+    if device.type == "cpu" and train.precision == "bf16":
+        # The fused kernel's backward pass is slow here: it makes a call to oneDNN per head and row.
+        with quiet():
+            network.encoder.set_attn_implementation("eager")
+    return network.to(device)
