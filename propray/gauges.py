@@ -44,15 +44,26 @@ class Panel:
 
 
 @contextmanager
-def working(panel: Panel, left: str) -> Iterator[None]:
-    """This thread's retries count on `panel`. Afterwards it has nothing `left`, so it never looks stalled."""
-    panel.add(retries_total=0)
-    token = _current.set(panel)
+def counting_down(stage: str, left: str, count: int) -> Iterator[Panel]:
+    """Afterwards nothing is `left`, so the stage never looks stalled."""
+    panel = Panel(stage)
+    panel.set(**{left: count})
     try:
-        yield
+        yield panel
     finally:
-        _current.reset(token)
         panel.set(**{left: 0})
+
+
+@contextmanager
+def working(stage: str, left: str, count: int) -> Iterator[Panel]:
+    """As `counting_down`, and this thread's retries count on the panel."""
+    with counting_down(stage, left, count) as panel:
+        panel.add(retries_total=0)
+        token = _current.set(panel)
+        try:
+            yield panel
+        finally:
+            _current.reset(token)
 
 
 def count_retries(count: int) -> None:

@@ -3,12 +3,12 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from propray import gauges, progress
-from propray.backends.ray_cluster import Cluster
+from propray.backends.ray_cluster import Cluster, nodes
 from propray.backends.ray_data import map_on_tasks
 from propray.backends.ray_session import RaySession
 from propray.backends.ray_tagging import tag_on_actors
@@ -45,7 +45,7 @@ class RayBackend:
         failures: list[set[str]] = []
         """For each, the nodes that were dead before it."""
         while True:
-            capacity, dead = self._cluster.capacity(), self._cluster.dead()
+            capacity, dead = self._cluster.capacity(), set(nodes(alive=False))
             crew = capacity.for_training(wish, job.train.batch_size, self._lanes)
             self._announce("Training", crew, wish, capacity)
             try:
@@ -57,7 +57,7 @@ class RayBackend:
                 failure = self._failure("Training", error, *getattr(error, "worker_failures", {}).values())
             failures.append(dead)
             # Ray notices a lost node later than the training does, so earlier failures are judged again.
-            dead = self._cluster.dead()
+            dead = set(nodes(alive=False))
             if sum(dead <= before for before in failures) >= _ATTEMPTS:
                 raise failure
             gauges.count_retries(1)
@@ -89,10 +89,9 @@ class RayBackend:
         import ray
 
         self._announce("A task", crew, Wish(), capacity)
-        has_gpus = any(node.get("GPU") for node in (*capacity.live, *capacity.spare))
         # A process that has used CUDA holds its memory, and the devices that it saw, until it ends.
         task: Any = ray.remote(
-            num_cpus=crew.cpus, num_gpus=crew.gpus, max_calls=int(has_gpus), max_retries=10
+            num_cpus=crew.cpus, num_gpus=crew.gpus, max_calls=int(capacity.has_gpus), max_retries=10
         )
         with self._explaining("A task"), _tasks(1):
             result, has_cuda = ray.get(task(_call).remote(function, crew))
@@ -138,14 +137,8 @@ class RayBackend:
         )
 
 
-@contextmanager
-def _tasks(count: int) -> Iterator[gauges.Panel]:
-    panel = gauges.Panel(progress.titled("Tasks"))
-    panel.set(tasks_left=count)
-    try:
-        yield panel
-    finally:
-        panel.set(tasks_left=0)
+def _tasks(count: int) -> AbstractContextManager[gauges.Panel]:
+    return gauges.counting_down(progress.titled("Tasks"), "tasks_left", count)
 
 
 def _call(function: Callable[[], T], crew: Crew) -> tuple[T, bool]:

@@ -16,6 +16,13 @@ from propray.errors import ConfigError
 _HEAD = "node:__internal_head__"
 
 
+def nodes(*, alive: bool) -> dict[str, Node]:
+    """By id."""
+    import ray
+
+    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"] == alive}
+
+
 class Cluster:
     def __init__(self, session: RaySession, needs: Needs) -> None:
         self._session, self._needs = session, needs
@@ -23,22 +30,11 @@ class Cluster:
         self._seen: dict[str, Node] = {}
         self._lock = threading.Lock()
 
-    def _live(self) -> dict[str, Node]:
-        """By id."""
-        self._session.connect()
-        import ray
-
-        return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-
-    def dead(self) -> set[str]:
-        import ray
-
-        return {node["NodeID"] for node in ray.nodes() if not node["Alive"]}
-
     def capacity(self) -> Capacity:
         """The first call checks the job's needs, and later ones that new nodes see its files."""
         with self._lock:
-            live = self._live()
+            self._session.connect()
+            live = nodes(alive=True)
             spare = spare_workers(self._promised, [node for node in live.values() if _HEAD not in node])
             lost = [node for name, node in self._seen.items() if name not in live]
             capacity = Capacity(list(live.values()), spare, lost)
@@ -50,14 +46,14 @@ class Cluster:
             self._seen.update(live)
         return capacity
 
-    def _check_disk(self, nodes: Sequence[str]) -> None:
+    def _check_disk(self, new: Sequence[str]) -> None:
         import ray
 
         needs = self._needs
         local = {
             path: role for path, role in {**needs.writes, **needs.reads}.items() if isinstance(path, Path)
         }
-        others = [name for name in nodes if name != ray.get_runtime_context().get_node_id()]
+        others = [name for name in new if name != ray.get_runtime_context().get_node_id()]
         if local and others:
             unseen = _unseen({path: path in needs.writes for path in local}, others)
         else:
@@ -71,7 +67,7 @@ class Cluster:
             )
 
 
-def _unseen(written: Mapping[Path, bool], nodes: Sequence[str]) -> list[Path]:
+def _unseen(written: Mapping[Path, bool], others: Sequence[str]) -> list[Path]:
     """A copy will do for reading. A folder that is written to gets a new file for the nodes to find."""
     import ray
     from ray.exceptions import RayError
@@ -87,7 +83,7 @@ def _unseen(written: Mapping[Path, bool], nodes: Sequence[str]) -> list[Path]:
             look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)).remote(
                 [*signs.values()]
             )
-            for node in nodes
+            for node in others
         ]
         missing = set()
         for answer in asked:

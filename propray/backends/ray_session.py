@@ -1,7 +1,5 @@
 """Joins the Ray cluster at hand, or starts a private one that contacts no outside host."""
 
-import functools
-import logging
 import os
 import secrets
 import shutil
@@ -9,11 +7,12 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from propray import progress
+from propray.backends import ray_log
 from propray.backends.ray_metrics import publishing
 from propray.errors import ConfigError, ProprayError
 from propray.paths import Place
@@ -22,7 +21,6 @@ TOKEN_REMEDY = (
     "Put the cluster's token in RAY_AUTH_TOKEN or ~/.ray/auth_token, "
     "or set RAY_AUTH_MODE=disabled if it has none."
 )
-_LOGGERS = ("ray", "ray.data", "ray.train")
 
 
 class RaySession:
@@ -54,17 +52,16 @@ class RaySession:
         import ray.data
         import ray.train
 
-        self._file = self._cleanup.enter_context(_kept_as(self.log))
-        self._cleanup.enter_context(_logging_to(self._file))
+        self._file = self._cleanup.enter_context(ray_log.kept_as(self.log))
+        attach_log = self._cleanup.enter_context(ray_log.logging_to(self._file))
         if not ray.is_initialized():
             if self.private:
                 self._start()
             else:
                 _join(os.environ["RAY_ADDRESS"])
             self._cleanup.callback(ray.shutdown)
-            # Ray has just removed its logger's handlers.
-            self._cleanup.enter_context(_logging_to(self._file))
-        _spend_restart_notice()
+            attach_log()
+        ray_log.spend_restart_notice()
         self._cleanup.enter_context(publishing(str(self.log.parent)))
         self.connected = True
 
@@ -117,27 +114,6 @@ def _join(address: str) -> None:
         ) from None
 
 
-@functools.cache
-def _spend_restart_notice() -> None:
-    """Ray's core prints an error, once per process, about arguments that Ray Data's own pools pass safely.
-
-    No setting sends it to a log, so it is drawn out here by an actor that never starts.
-    """
-    import ray
-
-    class Idle:
-        def __init__(self, argument: None) -> None: ...
-
-    idle: Any = ray.remote(num_cpus=0, max_restarts=1)(Idle)
-    argument = ray.put(None)
-    with os.fdopen(os.dup(2), "wb") as stderr, Path(os.devnull).open("wb") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            ray.kill(idle.remote(argument))
-        finally:
-            os.dup2(stderr.fileno(), 2)
-
-
 def _private_settings() -> dict[str, str]:
     """Ray reads these when it is imported. The user's own values win."""
     defaults = {
@@ -169,34 +145,3 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
-
-
-@contextmanager
-def _kept_as(log: Place) -> Iterator[Path]:
-    """A file to append to. S3 cannot append, so it gets the file when the job ends."""
-    if isinstance(log, Path):
-        log.parent.mkdir(parents=True, exist_ok=True)
-        yield log
-        return
-    with tempfile.NamedTemporaryFile(prefix="propray-") as file:
-        try:
-            yield Path(file.name)
-        finally:
-            with suppress(ProprayError):
-                log.upload(Path(file.name))
-
-
-@contextmanager
-def _logging_to(path: Path) -> Iterator[None]:
-    handler = logging.FileHandler(path, encoding="utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    handler.setLevel(logging.INFO)
-    before = {logger: logger.handlers for logger in map(logging.getLogger, _LOGGERS)}
-    for logger in before:
-        logger.handlers = [] if logger.propagate else [handler]
-    try:
-        yield
-    finally:
-        for logger, handlers in before.items():
-            logger.handlers = handlers
-        handler.close()

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from propray import gauges
+from propray.backends import ray_cluster
 from propray.backends.ray_data import results, work_items
 from propray.backends.sizing import Crew
 from propray.backends.worker import prepare_worker
@@ -71,9 +72,7 @@ class Ledger:
         return max(len(self._nodes[number]) for number in numbers)
 
     def _alive(self) -> set[str]:
-        import ray
-
-        return {node["NodeID"] for node in ray.nodes() if node["Alive"]}
+        return set(ray_cluster.nodes(alive=True))
 
 
 class _TagActor:

@@ -43,6 +43,10 @@ class Capacity:
     lost: Sequence[Node] = ()
     """Gone during this job. They count only when no other node would do, and are then waited for."""
 
+    @property
+    def has_gpus(self) -> bool:
+        return any(node.get("GPU") for node in (*self.live, *self.spare, *self.lost))
+
     def check(self, wish: Wish) -> None:
         least, key = self._least(wish), wish.prefix
         room = least.room([*self.live, *self.spare])
@@ -93,9 +97,10 @@ class Capacity:
 
     def _least(self, wish: Wish) -> Crew:
         """The smallest worker that will do."""
-        has_gpus = any(node.get("GPU") for node in (*self.live, *self.spare, *self.lost))
         return Crew(
-            1, 1 if wish.cpus == "auto" else wish.cpus, float(has_gpus) if wish.gpus == "auto" else wish.gpus
+            1,
+            1 if wish.cpus == "auto" else wish.cpus,
+            float(self.has_gpus) if wish.gpus == "auto" else wish.gpus,
         )
 
     def _nodes(self, least: Crew, workers: float) -> list[Node]:

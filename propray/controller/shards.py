@@ -31,11 +31,14 @@ def tag_shards(
     if missing:
         resumed = f", of {total:,}" if left < total else ""
         progress.note(f"{title}: tagging {left:,} rows in {job.precision}{resumed}.")
-        panel, written = gauges.Panel(progress.titled(title)), time.monotonic()
-        panel.set(shards_done=len(shards) - len(missing), shards_left=len(missing))
-        panel.add(rows_total=0, tokens_total=0, padding_total=0)
+        written = time.monotonic()
         try:
-            with gauges.working(panel, "shards_left"), progress.bar(title, total, "rows") as update:
+            with (
+                gauges.working(progress.titled(title), "shards_left", len(missing)) as panel,
+                progress.bar(title, total, "rows") as update,
+            ):
+                panel.set(shards_done=len(shards) - len(missing))
+                panel.add(rows_total=0, tokens_total=0, padding_total=0)
                 for index, totals in backend.tag(job, missing, wish):
                     journal[missing[index].output.name] = totals
                     left -= totals.rows

@@ -120,8 +120,7 @@ def train_model(
 @contextmanager
 def _following(job: TrainJob, title: str) -> Iterator[None]:
     """Show the job's events on a progress bar and in the gauges."""
-    position, panel = read_events(job.events)[1], gauges.Panel(progress.titled(title))
-    panel.set(steps_left=job.steps)
+    position = read_events(job.events)[1]
 
     def follow() -> None:
         nonlocal position
@@ -132,7 +131,10 @@ def _following(job: TrainJob, title: str) -> Iterator[None]:
         if events:
             update(events[-1]["step"])
 
-    with gauges.working(panel, "steps_left"), progress.bar(title, job.steps, "steps") as update:
+    with (
+        gauges.working(progress.titled(title), "steps_left", job.steps) as panel,
+        progress.bar(title, job.steps, "steps") as update,
+    ):
         with progress.repeating(follow, 1):
             yield
         follow()
