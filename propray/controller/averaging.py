@@ -14,6 +14,7 @@ from propray.inference.predictor import Work
 from propray.paths import Place
 from propray.recipe.schema import Recipe
 from propray.records import Record
+from propray.tasks import TASKS
 
 
 def write_average(
@@ -26,21 +27,16 @@ def write_average(
 ) -> None:
     """`routing` holds the `weights` and the `trend`. Whatever is left to pick is then picked on dev."""
     first = layout.singles_of(next(iter(members.values())))[-1]
-    wishes = recipe.method.model_dump(include={"nudge", "multipliers"})
+    ranking_keys = recipe.method.model_dump(include={"nudge", "multipliers"})
     description = {
         "kind": "ensemble",
         "task": first["task"],
         "settings": first["settings"],
         **routing,
-        "ranking": wishes if any(wishes.values()) else None,
+        "ranking": ranking_keys if any(ranking_keys.values()) else None,
     }
     layout.describe(folder, description, members)
-    settings = first["settings"]
-    if (
-        "fit" in wishes.values()
-        or "operating_point_search" in settings
-        or settings.get("threshold_search") == "auto"
-    ):
+    if "fit" in ranking_keys.values() or TASKS[first["task"]].calibrates(first["settings"]):
         description |= backend.call(functools.partial(_picked, folder, recipe, dev), Wish.of(recipe.tag))
         layout.describe(folder, description, members)
 
@@ -62,8 +58,8 @@ def _picked(folder: Place, recipe: Recipe, dev: list[Record]) -> dict[str, Any]:
     ensemble: Any = Model(folder, tag.precision, token_budget=tag.token_budget, trusted=trusted)._predictor
     computed = ensemble.compute(ensemble.prepare(dev), lambda: None, Work())
     picked = {"settings": ensemble.task.calibrated(ensemble.scores(computed)).settings}
-    if wishes := ensemble.description["ranking"]:
+    if ranking_keys := ensemble.description["ranking"]:
         truth = np.array([picked["settings"]["positive"] in record.classes for record in dev])
         scores, trend, languages = ensemble.unranked(computed)
-        picked["ranking"] = ranking.fitted(scores, trend, languages, truth, wishes)
+        picked["ranking"] = ranking.fitted(scores, trend, languages, truth, ranking_keys)
     return picked

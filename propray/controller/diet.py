@@ -9,7 +9,7 @@ from propray.corpus.splits import one_version_each, stable_hash
 from propray.formats.synonyms import read_synonyms
 from propray.paths import place
 from propray.recipe.schema import Recipe
-from propray.recipe.values import language_of
+from propray.recipe.values import is_in
 from propray.records import Record
 
 
@@ -17,14 +17,14 @@ from propray.records import Record
 class Diet:
     sources: tuple[str, ...] = ("train", "in_language")
     languages: tuple[str, ...] = ()
-    """None means all."""
+    """Empty means all."""
     part: int | None = None
     """Of `train`, with one version of each document."""
     sample: tuple[int, int] | None = None
     """This many rows of `train`, and the number of the draw."""
 
     def own(self, records: Sequence[Record]) -> list[Record]:
-        return [one for one in records if not self.languages or language_of(one.lang) in self.languages]
+        return [one for one in records if is_in(one.lang, self.languages)]
 
     def taught(self, gold: Gold, recipe: Recipe) -> list[Record]:
         rows = self.own(gold.train.records) if "train" in self.sources else []

@@ -21,12 +21,12 @@ from propray.formats import sampling
 from propray.formats.vectors import read_vectors
 from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
 from propray.inference.precision import best_precision, default_device, for_inference
-from propray.nn.encoders import load_encoder, load_tokenizer, quiet
+from propray.nn.encoders import load_encoder, quiet
 from propray.nn.gru import save_gru
 from propray.paths import place
 from propray.recipe.suitability import is_vectors
 from propray.records import Record
-from propray.tasks import TASKS
+from propray.tasks import build_task
 from propray.tasks.contract import Example, Task
 from propray.tasks.tokens import Tokens
 from propray.training.network import initial_network
@@ -85,7 +85,7 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         tagging_seconds = start + rows * unit_tokens * tagging if rows else 0
         example_tokens = _tokens(gold) / len(gold) if gold else unit_tokens
         silver_tokens = unit_tokens
-        if own.recipe.task == "span_classification":
+        if task.tagger_gives == "spans":
             # The pool is taken to have spans as often as the gold.
             per_unit, silver_tokens = (
                 len(gold) / len(taught) * unit_tokens / _text_tokens(task, taught),
@@ -147,8 +147,7 @@ def _text_tokens(task: Task, records: Sequence[Record]) -> float:
 
 
 def _task(entry: Iteration) -> Task:
-    model = entry.recipe.model
-    return TASKS[entry.recipe.task](load_tokenizer(model.encoder, model.revision), entry.settings)
+    return build_task(entry.recipe.task, entry.recipe.model, entry.settings)
 
 
 def _tokens(examples: Sequence[Example]) -> int:

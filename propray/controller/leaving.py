@@ -18,6 +18,7 @@ from propray.inference.chaining import write_chain
 from propray.inference.folder import CARD, copy_model
 from propray.paths import Place, place
 from propray.store.files import committing, write_json
+from propray.tasks import TASKS
 
 
 def write_output(output: Place, result: Result, stages: Stages) -> None:
@@ -45,7 +46,7 @@ def write_output(output: Place, result: Result, stages: Stages) -> None:
 
 def _write_models(output: Place, best: Place, stages: Stages) -> None:
     """A text classifier cannot run without its tagger. A span classifier can, so it leaves two models."""
-    tagger, of_spans = stages.tagger, stages.plan.recipe.task == "span_classification"
+    tagger, of_spans = stages.tagger, TASKS[stages.plan.recipe.task].tagger_gives == "spans"
     if tagger:
         write_chain(output / (CHAIN if of_spans else "model"), [tagger, best])
     if of_spans or not tagger:

@@ -227,7 +227,7 @@ def _iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | None)
         )
     settings = TASKS[recipe.task].settings_for(recipe, gold.taught)
     inputs: list[Any] = []
-    if tagger and recipe.task == "text_classification":
+    if tagger and TASKS[recipe.task].tagger_gives == "tags":
         inputs, settings["tagger_labels"] = [tagger[0]], tagger[1] or [""]
     if train.augment.method == "synonyms":
         inputs += map(paths.entry, synonyms.files(place(str(train.augment.synonyms))))

@@ -10,11 +10,10 @@ from propray.controller.diet import Diet
 from propray.controller.pool.rows import Pool
 from propray.formats import parquet
 from propray.inference.shards import Shard, TaggedRows
-from propray.nn.encoders import load_tokenizer
 from propray.paths import Place
 from propray.recipe.schema import Recipe
 from propray.store.files import read_json, write_json
-from propray.tasks import TASKS
+from propray.tasks import build_task
 from propray.training.examples import write_examples
 
 _SHARD = re.compile(r"(\d+)-(\d+)-\w+\.parquet")
@@ -69,7 +68,7 @@ class Encode:
         count = path.with_suffix(".json")
         if not count.is_file():
             model, method = self.recipe.model, self.recipe.method
-            task = TASKS[self.recipe.task](load_tokenizer(model.encoder, model.revision), self.settings)
+            task = build_task(self.recipe.task, model, self.settings)
             own = (self.diet.own(parquet.records(file)) for file in files)
             sure = (task.sure(records, method.min_confidence) for records in own)
             groups = (task.training_examples(records, soft=method.labels == "soft") for records in sure)

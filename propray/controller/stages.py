@@ -26,6 +26,7 @@ from propray.records import Span
 from propray.store.files import read_json, write_json
 from propray.store.runs import RunLog
 from propray.store.stages import Stage
+from propray.tasks import TASKS
 
 
 class Stages(StageKeys):
@@ -164,7 +165,8 @@ class Stages(StageKeys):
     def _gold(self) -> Gold:
         """For a text classifier that reads a tagger's tags, with that tagger's spans."""
         gold, recipe = self.plan.gold, self.plan.recipe
-        if recipe.task != "text_classification" or not self._tagger_stage or not (tagger := self.tagger):
+        reads_tags = TASKS[recipe.task].tagger_gives == "tags"
+        if not reads_tags or not self._tagger_stage or not (tagger := self.tagger):
             return gold
         digests = {role: split.digest for role, split in gold.splits.items()}
         stage = Stage.at(

@@ -13,14 +13,13 @@ from propray.controller.gold import Gold
 from propray.controller.plan import Iteration, training_steps
 from propray.controller.silver import Encode, Silver
 from propray.errors import DataError
-from propray.nn.encoders import load_tokenizer
 from propray.paths import Place
 from propray.records import chunks
 from propray.store.events import read_events
 from propray.store.files import digest, read_json
 from propray.store.runs import RunLog
 from propray.store.stages import Stage
-from propray.tasks import TASKS
+from propray.tasks import build_task
 from propray.training.examples import write_examples
 from propray.training.job import SUMMARY, TrainJob
 
@@ -70,11 +69,11 @@ def train_model(
     output: Place,
 ) -> dict[str, Any]:
     recipe, settings = lesson.entry.recipe, lesson.entry.settings
-    task = TASKS[recipe.task](load_tokenizer(recipe.model.encoder, recipe.model.revision), settings)
+    task = build_task(recipe.task, recipe.model, settings)
     gold_file = stage.scratch / "gold.arrow"
-    # Gold spans may carry a model's probabilities, but a gold text's are its soft label.
-    soft = recipe.task == "text_classification"
-    groups = (task.training_examples(own, soft=soft) for own in chunks(lesson.diet.taught(gold, recipe)))
+    groups = (
+        task.training_examples(own, soft=task.soft_gold) for own in chunks(lesson.diet.taught(gold, recipe))
+    )
     gold_examples = write_examples(groups, gold_file)
     silver_files, silver_examples = _encode(lesson, stage.scratch, backend)
     share = Fraction(1)

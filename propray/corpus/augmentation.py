@@ -25,20 +25,20 @@ def downsampled(records: Sequence[Record], ratio: float, seed: int) -> list[Reco
 
 
 def augmented(
-    records: Sequence[Record], wishes: Augment, synonyms: Mapping[str, Sequence[str]], seed: int
+    records: Sequence[Record], augment: Augment, synonyms: Mapping[str, Sequence[str]], seed: int
 ) -> list[Record]:
     """The records, then the copies. No row is copied twice before all of its class have been once."""
     rng, groups = random.Random(seed), _by_class(records)
     copies: list[Record] = []
     for group in groups:
         rounds, rest = (
-            divmod(len(groups[0]) - len(group), len(group)) if wishes.rows == "minority" else (1, 0)
+            divmod(len(groups[0]) - len(group), len(group)) if augment.rows == "minority" else (1, 0)
         )
         copies += [records[index] for index in [*group * rounds, *rng.sample(group, rest)]]
-    if wishes.method == "drop":
-        copies = [replace(one, text=_with_words_dropped(one.text, wishes.rate, rng)) for one in copies]
-    elif wishes.method == "synonyms":
-        copies = [replace(one, text=_with_synonyms(one.text, wishes.rate, synonyms, rng)) for one in copies]
+    if augment.method == "drop":
+        copies = [replace(one, text=_with_words_dropped(one.text, augment.rate, rng)) for one in copies]
+    elif augment.method == "synonyms":
+        copies = [replace(one, text=_with_synonyms(one.text, augment.rate, synonyms, rng)) for one in copies]
     return [*records, *copies]
 
 

@@ -32,20 +32,20 @@ def fitted(
     trend: np.ndarray,
     languages: Sequence[str],
     truth: np.ndarray,
-    wishes: Mapping[str, Any],
+    ranking_keys: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """`wishes` with each `fit` replaced by what gives the best AUC, one value at a time."""
+    """`ranking_keys` with each `fit` replaced by what gives the best AUC, one value at a time."""
 
     def merit(own: dict[str, Any]) -> float:
         return auc(ranked(scores, trend, languages, **own), truth)
 
     best: dict[str, Any] = {
-        key: plain if wishes[key] == "fit" else wishes[key]
+        key: plain if ranking_keys[key] == "fit" else ranking_keys[key]
         for key, plain in (("nudge", 0), ("multipliers", {}))
     }
-    if wishes["nudge"] == "fit":
+    if ranking_keys["nudge"] == "fit":
         best = max(({**best, "nudge": nudge} for nudge in _NUDGES), key=merit)
-    for language in 2 * sorted(set(languages) - {""}) if wishes["multipliers"] == "fit" else ():
+    for language in 2 * sorted(set(languages) - {""}) if ranking_keys["multipliers"] == "fit" else ():
         tried = [{**best["multipliers"], language: float(factor)} for factor in _FACTORS]
         best = max(({**best, "multipliers": own} for own in tried), key=merit)
     return best

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +14,12 @@ import pyarrow.parquet as pq
 from propray.formats import parquet
 from propray.metrics.spans import marked
 from propray.paths import Place
-from propray.recipe.values import language_of
+from propray.recipe.values import is_in
 from propray.records import Record, to_table
 from propray.store.files import committing
+
+if TYPE_CHECKING:
+    from propray.tasks.contract import Task
 
 _TOTALS = "propray.totals"
 
@@ -47,23 +50,20 @@ class Blend:
 
     weight: float
     languages: Sequence[str]
-    """Other rows stay as they are. None means all."""
+    """Other rows stay as they are. Empty means all."""
 
     def takes(self, record: Record) -> bool:
-        return not self.languages or language_of(record.lang) in self.languages
+        return is_in(record.lang, self.languages)
 
-    def into(self, rows: list[Record], predicted: list[Record], settings: Mapping[str, Any]) -> list[Record]:
-        from propray.tasks.classification.decisions import with_text_labels
+    def into(self, rows: list[Record], predicted: list[Record], task: "Task") -> list[Record]:
+        def table(record: Record) -> np.ndarray:
+            return np.array([[(record.probs or {})[name] for name in task.settings["labels"]]])
 
-        fresh = iter(predicted)
-
-        def blended(row: Record) -> Record:
-            old, new = (
-                [[(one.probs or {})[name] for name in settings["labels"]]] for one in (row, next(fresh))
-            )
-            return with_text_labels(row, np.average([old, new], 0, [1 - self.weight, self.weight]), settings)
-
-        return [blended(row) if self.takes(row) else row for row in rows]
+        taken = list(filter(self.takes, rows))
+        both = zip(taken, predicted, strict=True)
+        tables = [(1 - self.weight) * table(old) + self.weight * table(new) for old, new in both]
+        blended = iter(task.decode(task.scores_from(taken, tables)))
+        return [next(blended) if self.takes(row) else row for row in rows]
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class ShardTagger:
         def commit(shard: Shard, records: list[Record], work: Counter[str]) -> Totals:
             nonlocal latest
             if blend:
-                records = blend.into(shard.rows.read(), records, task.settings)
+                records = blend.into(shard.rows.read(), records, task)
             table = to_table(records, self._columns)
             started, latest = latest, time.perf_counter()
             totals = Totals(

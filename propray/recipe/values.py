@@ -1,6 +1,7 @@
 """The kinds of value that recipe keys take."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -64,6 +65,11 @@ def _check_size(size: Any) -> Any:
 def language_of(code: str | None) -> str:
     """`pt-BR` and `PT` are both `pt`. No language is the empty string."""
     return re.split("[-_]", (code or "").strip().lower())[0]
+
+
+def is_in(code: str | None, languages: Collection[str]) -> bool:
+    """An empty list holds every language."""
+    return not languages or language_of(code) in languages
 
 
 def _as_list(value: Any) -> Any:

@@ -1,5 +1,9 @@
 """Tasks: what turns records into tensors and a network's outputs back into records."""
 
+from typing import Any
+
+from propray.nn.encoders import load_tokenizer
+from propray.recipe.learning import Model
 from propray.tasks.classification.spans import SpanClassification
 from propray.tasks.classification.texts import TextClassification
 from propray.tasks.contract import Task
@@ -10,3 +14,8 @@ TASKS: dict[str, type[Task]] = {
     "span_classification": SpanClassification,
     "text_classification": TextClassification,
 }
+
+
+def build_task(name: str, model: Model, settings: dict[str, Any]) -> Task:
+    """With the tokenizer of the recipe's encoder."""
+    return TASKS[name](load_tokenizer(model.encoder, model.revision), settings)

@@ -1,7 +1,7 @@
 """What the training loop and the tagger need of a task. They never ask which one they hold."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +37,10 @@ class Task(Protocol):
     """JSON from which, with the tokenizer, the task is built again."""
     silver_columns: Sequence[pa.Field]
     """What `decode` adds for a student's sake."""
+    soft_gold: ClassVar[bool]
+    """Whether probabilities in the gold are its soft labels. If not, they are a model's, and ignored."""
+    tagger_gives: ClassVar[Literal["spans", "tags"] | None]
+    """What `model.tagger` is for: finding the spans to label in the pool, or inputs for every text."""
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None: ...
 
@@ -68,6 +72,10 @@ class Task(Protocol):
 
     def decode(self, scores: Any, *, silver: bool = False) -> list[Record]:
         """One record for each that was scored."""
+
+    @staticmethod
+    def calibrates(settings: dict[str, Any]) -> bool:
+        """Whether `calibrated` has anything to tune."""
 
     def calibrated(self, scores: Any) -> Self:
         """This task with its decoding tuned on the scored gold."""

@@ -14,11 +14,10 @@ from propray import metrics
 from propray.errors import ProprayError
 from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
 from propray.inference.single import save_model
-from propray.nn.encoders import load_tokenizer
 from propray.paths import filling
 from propray.store.events import EventLog
 from propray.store.files import write_json
-from propray.tasks import TASKS
+from propray.tasks import build_task
 from propray.tasks.contract import Task
 from propray.training.checkpoints import restore, save_checkpoint
 from propray.training.examples import ExampleFiles
@@ -38,7 +37,7 @@ class Trainer:
     def __init__(self, job: TrainJob, team: Team) -> None:
         self.job = job
         self.team = team
-        self.task = TASKS[job.task](load_tokenizer(job.model.encoder, job.model.revision), job.settings)
+        self.task = build_task(job.task, job.model, job.settings)
         self.dev = self.task.encode(job.dev)
         self.sources = (ExampleFiles(job.gold), ExampleFiles(job.silver))
         self.mixer = Mixer(

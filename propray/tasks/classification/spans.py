@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from propray.tasks.tokens import both_ends
 
 class SpanClassification(Classification):
     """The markers are two ids past the tokenizer's own, so no text can spell them."""
+
+    soft_gold: ClassVar[bool] = False
+    tagger_gives: ClassVar[Literal["spans", "tags"] | None] = "spans"
 
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
@@ -73,6 +76,10 @@ class SpanClassification(Classification):
     def decode(self, scores: Table, *, silver: bool = False) -> list[Record]:
         both = zip(scores.records, scores.probabilities, strict=True)
         return [with_span_labels(record, own, self.settings) for record, own in both]
+
+    @staticmethod
+    def calibrates(settings: dict[str, Any]) -> bool:
+        return False
 
     def calibrated(self, scores: Table) -> Self:
         return self

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -23,6 +23,9 @@ _MOST_TAGS = 500
 
 
 class TextClassification(Classification):
+    soft_gold: ClassVar[bool] = True
+    tagger_gives: ClassVar[Literal["spans", "tags"] | None] = "tags"
+
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
         model, several = recipe.model, any(record.labels is not None for record in gold)
@@ -81,6 +84,10 @@ class TextClassification(Classification):
     def decode(self, scores: Table, *, silver: bool = False) -> list[Record]:
         both = zip(scores.records, scores.probabilities, strict=True)
         return [with_text_labels(record, own, self.settings) for record, own in both]
+
+    @staticmethod
+    def calibrates(settings: dict[str, Any]) -> bool:
+        return settings.get("threshold_search") == "auto"
 
     def calibrated(self, scores: Table) -> Self:
         tuned = copy.copy(self)

@@ -37,15 +37,15 @@ _GRID: dict[str, tuple[Any, ...]] = {
 }
 
 
-def pick(lattice: Lattice, wishes: Mapping[str, Any], metric: str) -> Point:
-    """The best point for the lattice's own gold, among the values that `wishes` leaves as `auto`.
+def pick(lattice: Lattice, search: Mapping[str, Any], metric: str) -> Point:
+    """The best point for the lattice's own gold, among the values that `search` leaves as `auto`.
 
     `overlap` alone rewards marking far too much and chopping it up. So a point is judged by the mean of
     `metric` and `character` F1, and one that marks more than `max_marked` times the gold loses to any other.
     """
     gold = [record.spans or () for record in lattice.layout.records]
-    allowed = wishes["max_marked"] * sum(map(marked, gold))
-    grid = {name: values if wishes[name] == "auto" else (wishes[name],) for name, values in _GRID.items()}
+    allowed = search["max_marked"] * sum(map(marked, gold))
+    grid = {name: values if search[name] == "auto" else (search[name],) for name, values in _GRID.items()}
 
     @functools.cache
     def merit(point: Point) -> tuple[float, float]:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,8 @@ class Tagging:
     """Finds spans by tagging words. See `tasks.contract.Task` for what each method promises."""
 
     silver_columns: Sequence[pa.Field] = (pa.field("confidence", pa.float32()), pa.field("marginals", SPANS))
+    soft_gold: ClassVar[bool] = False
+    tagger_gives: ClassVar[Literal["spans", "tags"] | None] = None
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
         self.tokenizer = tokenizer
@@ -149,6 +151,10 @@ class Tagging:
                 }
             records.append(replace(record, spans=spans, columns=columns))
         return records
+
+    @staticmethod
+    def calibrates(settings: dict[str, Any]) -> bool:
+        return "operating_point_search" in settings
 
     def calibrated(self, scores: Lattice) -> Self:
         point = operating_point.pick(scores, self.settings["operating_point_search"], self.settings["metric"])
