@@ -14,9 +14,9 @@ from pydantic import ValidationError
 from propray import display, formats, metrics, progress, tracking
 from propray.controller.backend import Wish
 from propray.controller.cautions import warnings_of
-from propray.controller.converting import check_new
+from propray.controller.outputs import check_new, check_output, check_sweep_output
 from propray.controller.plan import make_plan, needs_of
-from propray.controller.result import Result, check_output, check_sweep_output
+from propray.controller.result import Result
 from propray.controller.tagging.output import work_folder
 from propray.errors import ConfigError, DataError, suggest
 from propray.formats.labels import respelt, settled

@@ -10,7 +10,7 @@ from typing import Any
 from propray import progress
 from propray.backends.ray_jobs import Jobs
 from propray.controller.gold import read_gold
-from propray.controller.result import check_output, check_sweep_output
+from propray.controller.outputs import check_output, check_sweep_output
 from propray.controller.shipping import Shipment, with_moved
 from propray.controller.tagging.output import work_folder
 from propray.errors import ConfigError

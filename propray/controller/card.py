@@ -79,11 +79,7 @@ def card(plan: Plan, result: Mapping[str, Any]) -> str:
 def _scores(result: Mapping[str, Any]) -> Iterator[str]:
     for split in filter(result.get, ("dev", "test")):
         scores = result[split]
-        for name, own in [
-            (scores["metric"] if metrics.title(scores["metric"]) == "F1" else "f1", scores),
-            *([("character", scores["character"])] if "character" in scores else []),
-            *scores["labels"].items(),
-        ]:
+        for name, own in [*metrics.main_rows(scores).items(), *scores["labels"].items()]:
             figures = " | ".join(f"{own[key]:.3f}" for key in ("precision", "recall", "f1"))
             yield f"| {split} | {_plain(name)} | {figures} |"
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from propray import paths
-from propray.errors import ConfigError, DataError
+from propray.controller.outputs import check_new
+from propray.errors import DataError
 from propray.formats.gold import read_placed
 from propray.formats.notes import Notes
 from propray.formats.writing import format_for, write_records, writers
@@ -34,11 +35,6 @@ def convert(source: Source, output: Place, to: str | None) -> dict[str, Any]:
         "spans": len(scores),
         "notes": notes.to_list() + losses.to_list(),
     }
-
-
-def check_new(output: Place) -> None:
-    if output.is_file() or paths.listing(output):
-        raise ConfigError(f"{output} exists. Name another output, or remove this one.")
 
 
 def save(records: Iterable[Record], output: Place, format: str, predicted: bool) -> Notes:

@@ -3,6 +3,7 @@
 from propray import paths
 from propray.controller import evidence
 from propray.controller.card import card
+from propray.controller.outputs import resolved_yaml
 from propray.controller.result import (
     CHAIN,
     EVIDENCE,
@@ -11,7 +12,6 @@ from propray.controller.result import (
     PREDICTIONS,
     RESULT,
     Result,
-    resolved_yaml,
 )
 from propray.controller.stages import Stages
 from propray.inference.chaining import write_chain

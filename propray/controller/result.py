@@ -1,14 +1,8 @@
 """What a run leaves in its output folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
-
-from propray.errors import ConfigError
-from propray.inference.folder import SETTINGS
-from propray.paths import Place
-from propray.recipe.loading import to_yaml, without_password
-from propray.recipe.schema import Recipe
 
 FORMAT = 1
 SWEEP_FORMAT = 1
@@ -20,7 +14,6 @@ GOLD = "gold"
 """The folder among the predictions that holds what they were scored against."""
 CHAIN = "chain"
 REPORTS = ("report.html", "report.csv")
-_HEADER = "# Resolved by `propray run`, which rewrites this file. Copy it before you edit it.\n"
 
 
 @dataclass(frozen=True)
@@ -58,42 +51,3 @@ def model_title(entry: Mapping[str, Any]) -> str:
         return entry["name"].replace("-", " ")
     own = f"{entry['role']} {entry['iteration']}" if entry["iteration"] else entry["role"]
     return ", ".join(filter(None, [entry["variant"], own]))
-
-
-def check_output(output: Place) -> None:
-    """Refuse a folder in which a run would replace something that no run wrote."""
-    if output.is_file():
-        raise ConfigError(f"{output} is a file. Name a folder with --output.")
-    if (output / SWEEP_RESULT).exists():
-        raise ConfigError(f"{output} holds a sweep. Name another --output.")
-    recipe = output / "recipe.yaml"
-    ours = recipe.is_file() and recipe.read_bytes().startswith(_HEADER.encode())
-    for path in (
-        recipe,
-        *(output / name for name in (RESULT, EVIDENCE, *REPORTS, "model", CHAIN, PREDICTIONS)),
-    ):
-        # Without a result, a run of ours was cut off while it replaced its model.
-        marked = (path / SETTINGS).is_file() or (path / GOLD).is_dir()
-        replaceable = path.is_file() or marked or not (output / RESULT).is_file()
-        if path.exists() and not (ours and replaceable):
-            raise ConfigError(
-                f"{path} was not written by a run and would be replaced. Name another --output."
-            )
-
-
-def check_sweep_output(output: Place, cells: Sequence[str]) -> None:
-    """The same for a sweep, which may also be run again with other cells."""
-    if output.is_file():
-        raise ConfigError(f"{output} is a file. Name a folder with --output.")
-    marker = output / SWEEP_RESULT
-    ours = marker.is_file() and marker.read_bytes().startswith(b'{\n  "format": ')
-    for path in (output / name for name in (RESULT, SWEEP_RESULT, *REPORTS)):
-        if path.exists() and not ours:
-            raise ConfigError(f"{path} was not written by a sweep. Name another --output.")
-    for name in cells:
-        check_output(output / "cells" / name)
-
-
-def resolved_yaml(recipe: Recipe) -> str:
-    """Without the password that `tracking.uri` may hold."""
-    return _HEADER + without_password(to_yaml(recipe.model_dump()))

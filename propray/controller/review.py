@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from propray import paths
-from propray.controller.converting import check_new, save
+from propray.controller.converting import save
+from propray.controller.outputs import check_new
 from propray.controller.result import EVIDENCE
 from propray.errors import ConfigError, DataError, suggest
 from propray.formats import layout, parquet

@@ -11,8 +11,9 @@ from propray.controller.backend import Backend, Wish
 from propray.controller.co_training import co_training
 from propray.controller.ensemble import ensemble
 from propray.controller.leaving import write_output
+from propray.controller.outputs import resolved_yaml
 from propray.controller.plan import Plan
-from propray.controller.result import RESULT, Result, resolved_yaml
+from propray.controller.result import RESULT, Result
 from propray.controller.self_training import self_training
 from propray.controller.stage_keys import PLACEMENT
 from propray.controller.staged import staged

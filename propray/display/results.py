@@ -109,8 +109,7 @@ def dry_run(result: Figures) -> str:
 
 def scores(figures: Figures) -> str:
     names, metric = ("precision", "recall", "f1"), figures["metric"]
-    main = {metric if metrics.title(metric) == "F1" else "f1": figures}
-    main |= {"character": figures["character"]} if "character" in figures else {}
+    main = metrics.main_rows(figures)
     main |= {f"  {label}": own for label, own in figures["labels"].items()}
     rows = [[name, *(_fraction(own[key], 6) for key in names)] for name, own in main.items()]
     parts = [f"{metric} {_fraction(figures['score'], 6)}"] * (metrics.title(metric) != "F1")

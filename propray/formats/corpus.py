@@ -46,6 +46,10 @@ class Tally:
             next((tally.first_problem for tally in tallies if tally.rejected), ""),
         )
 
+    def reject(self, place: str, reason: str) -> None:
+        self.rejected += 1
+        self.first_problem = self.first_problem or f"{place}: {reason}"
+
     def check(self, max_rejected: float) -> None:
         rows = self.accepted + self.rejected
         tolerated = max(max_rejected * rows, _ALWAYS_TOLERATED if max_rejected else 0)
@@ -72,8 +76,7 @@ def read_corpus(
                 tally.accepted += 1
                 yield part, record
                 continue
-            tally.rejected += 1
-            tally.first_problem = tally.first_problem or f"{row.place}: {record}"
+            tally.reject(row.place, record)
             rejects.write(json.dumps({"file": str(row.file), "line": row.line, "reason": record}) + "\n")
             # A wrong column name must not cost a pass over a huge file.
             if not tally.accepted and tally.rejected >= _HOPELESS_AFTER and max_rejected < 1:

@@ -33,8 +33,7 @@ def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, 
         share = 1.0
         for count, (row, record) in enumerate(parsed(part, source, labelled=False, rows=rows), 1):
             if isinstance(record, str):
-                tally.rejected += 1
-                tally.first_problem = tally.first_problem or f"{row.place}: {record}"
+                tally.reject(row.place, record)
             else:
                 records.append(record)
                 characters += len(record.text)

@@ -3,7 +3,7 @@
 import platform
 import shutil
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch import nn
@@ -12,8 +12,9 @@ from propray.errors import ConfigError, suggest
 from propray.nn import fused
 from propray.nn.int8 import Int8Linear, shrinks
 from propray.nn.packed import PackedLinear, packable
+from propray.recipe.values import Precision
 
-PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int8")
+PRECISIONS = get_args(Precision)
 COMPILE_FROM_ROWS = 5_000_000
 """Per GPU. Below this, the time that compiling takes is not won back."""
 _TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}

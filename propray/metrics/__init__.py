@@ -116,3 +116,9 @@ def _by_label(pairs: Sequence[spans.Pair], metric: str) -> dict[str, Counts]:
 
 def _shown(by_label: dict[str, Counts]) -> dict[str, dict[str, float]]:
     return {label: {**counts.score._asdict(), "support": counts.wanted} for label, counts in by_label.items()}
+
+
+def main_rows(scores: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """By name, what holds a precision, recall and F1 over all labels."""
+    main = {scores["metric"] if title(scores["metric"]) == "F1" else "f1": scores}
+    return main | ({"character": scores["character"]} if "character" in scores else {})

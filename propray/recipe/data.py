@@ -58,6 +58,11 @@ class Source(Section):
         options = {key: value for key, value in self if key != "path" and value != fields[key].default}
         return {"path": path, **options} if options else path
 
+    @property
+    def reading(self) -> Any:
+        """How it is read, wherever it lies."""
+        return self.model_copy(update={"path": [""]}).model_dump()
+
     def __str__(self) -> str:
         return self.path[0] if len(self.path) == 1 else f"{self.path[0]} and {len(self.path) - 1} more"
 

@@ -84,7 +84,7 @@ class _Preparation:
         self._protected_records, self._wanted = protected, wanted
         self._bytes = sum(part.size for part in parts)
         self._slices = max(1, math.ceil(self._bytes / SLICE_BYTES))
-        reading = self._source.model_copy(update={"path": [""]}).model_dump()
+        reading = self._source.reading
         self._corpus_key = digest(reading, [part.signature for part in parts], data.seed, data.max_rejected)
         texts = [(record.doc_id, record.text, record.lang) for record in protected]
         key = digest(self._corpus_key, data.unit, data.clean.model_dump(exclude={"deduplicate"}), texts)

@@ -66,7 +66,7 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
     if precision == "auto":
         precision = marker.get("precision") or backend.call(_best_precision, request.wish)
 
-    settings = digest(marker["model"], precision, source.model_copy(update={"path": [""]}).model_dump())
+    settings = digest(marker["model"], precision, source.reading)
     whole = digest(settings, [part.signature for part in parts])
     if folder != output and marker.get("whole") == whole and "summary" in marker and output.is_file():
         progress.note("Already tagged.")

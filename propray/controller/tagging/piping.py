@@ -30,8 +30,7 @@ def pipe(source: Source, from_stdin: bool, load: Callable[[], "Model"], max_reje
         for row, record in ((row, model._intake(own)) for row, own in pairs):
             if isinstance(record, str):
                 progress.warn(f"{row.place}: {record}")
-                tally.rejected += 1
-                tally.first_problem = tally.first_problem or f"{row.place}: {record}"
+                tally.reject(row.place, record)
             else:
                 tally.accepted += 1
                 yield record
