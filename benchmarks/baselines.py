@@ -27,7 +27,7 @@ from propray.analysis.errors import of_run
 from propray.api import source_of
 from propray.controller.gold import read_gold
 from propray.corpus.units import words
-from propray.inference.folder import find_model, read_description
+from propray.inference.model_folder import find_model, read_description
 from propray.recipe.loading import load_recipe
 
 Splits = Mapping[str, Sequence[Record]]

@@ -17,7 +17,7 @@ from propray import Record, formats
 from propray.api import source_of
 from propray.controller.result import EVIDENCE, RESULT
 from propray.formats.labels import settled
-from propray.inference.folder import find_model, members_of, read_description
+from propray.inference.model_folder import find_model, members_of, read_description
 from propray.recipe.loading import load_recipe
 from propray.store.files import read_json
 

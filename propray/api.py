@@ -21,7 +21,7 @@ from propray.controller.tagging.output import work_folder
 from propray.errors import ConfigError, DataError, suggest
 from propray.formats.labels import respelt, settled
 from propray.inference.chaining import write_chain
-from propray.inference.folder import copy_model, find_model, is_classifier
+from propray.inference.model_folder import copy_model, find_model, is_classifier
 from propray.paths import Place, check_bucket, copy_tree, place
 from propray.recipe.cells import cells_of
 from propray.recipe.data import Data, Source

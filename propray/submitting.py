@@ -14,7 +14,7 @@ from propray.controller.outputs import check_output, check_sweep_output
 from propray.controller.shipping import Shipment, with_moved
 from propray.controller.tagging.output import work_folder
 from propray.errors import ConfigError
-from propray.inference.folder import find_model, is_classifier
+from propray.inference.model_folder import find_model, is_classifier
 from propray.paths import Place, S3Path, check_bucket, place
 from propray.recipe.cells import cells_of, with_grid
 from propray.recipe.data import Source

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from propray.controller.backend import Backend, Wish
-from propray.inference import folder as layout
-from propray.inference import ranking
-from propray.inference.model import Model
-from propray.inference.predictor import Work
+from propray.inference import model_folder, ranking
+from propray.inference.composite import open_predictor
+from propray.inference.predictor import Runtime, Work
 from propray.paths import Place
 from propray.recipe.schema import Recipe
 from propray.records import Record
@@ -26,7 +25,7 @@ def write_average(
     folder: Place,
 ) -> None:
     """`routing` holds the `weights` and the `trend`. Whatever is left to pick is then picked on dev."""
-    first = layout.singles_of(next(iter(members.values())))[-1]
+    first = model_folder.singles_of(next(iter(members.values())))[-1]
     ranking_keys = recipe.method.model_dump(include={"nudge", "multipliers"})
     description = {
         "kind": "ensemble",
@@ -35,10 +34,10 @@ def write_average(
         **routing,
         "ranking": ranking_keys if any(ranking_keys.values()) else None,
     }
-    layout.describe(folder, description, members)
+    model_folder.describe(folder, description, members)
     if "fit" in ranking_keys.values() or TASKS[first["task"]].calibrates(first["settings"]):
         description |= backend.call(functools.partial(_picked, folder, recipe, dev), Wish.of(recipe.tag))
-        layout.describe(folder, description, members)
+        model_folder.describe(folder, description, members)
 
 
 def summed(trainings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -55,7 +54,7 @@ def summed(trainings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 def _picked(folder: Place, recipe: Recipe, dev: list[Record]) -> dict[str, Any]:
     tag, trusted = recipe.tag, recipe.method.trust_remote_code
-    ensemble: Any = Model(folder, tag.precision, token_budget=tag.token_budget, trusted=trusted)._predictor
+    ensemble: Any = open_predictor(folder, Runtime.of(tag.precision, None, tag.token_budget, trusted=trusted))
     computed = ensemble.compute(ensemble.prepare(dev), lambda: None, Work())
     picked = {"settings": ensemble.task.calibrated(ensemble.scores(computed)).settings}
     if ranking_keys := ensemble.description["ranking"]:

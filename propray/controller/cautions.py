@@ -19,11 +19,11 @@ def warnings_of(plan: Plan) -> list[str]:
             f"The pool's {pool_units:,} units are too few for {method.iterations} iterations of {rows:,} "
             "fresh ones, so teachers tag some of them again."
         )
-    for number, entry in enumerate(iterations[1 : method.iterations + 1], 1):
+    for number, planned in enumerate(iterations[1 : method.iterations + 1], 1):
         share = method.gold_share(number, gold_units, rows)
         read = int(
-            training_steps(entry.recipe, number, gold_units, rows)
-            * entry.recipe.train.batch_size
+            training_steps(planned.recipe, number, gold_units, rows)
+            * planned.recipe.train.batch_size
             * (1 - share)
         )
         if read < rows:

@@ -7,7 +7,7 @@ import numpy as np
 
 from propray.controller.diet import Diet
 from propray.controller.stage_keys import StageKeys, Weights
-from propray.inference.folder import ANY_LANGUAGE
+from propray.inference.model_folder import ANY_LANGUAGE
 from propray.recipe.method import Round
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from propray.controller.self_training import self_training
 from propray.controller.stage_keys import StageKeys
-from propray.inference.folder import ANY_LANGUAGE
+from propray.inference.model_folder import ANY_LANGUAGE
 
 
 def ensemble(stages: StageKeys) -> list[dict[str, Any]]:

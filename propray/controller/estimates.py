@@ -52,8 +52,8 @@ def of_pool(plan: Plan) -> tuple[dict[str, Any], list[Record]]:
         counts["duplicate"], units = len(units) - len(distinct), distinct
     check_not_empty(data, len(units), counts)
     some = random.Random(0).sample(units, min(len(units), _SAMPLE_UNITS))
-    with _encoder_at_hand(plan.iterations[0]) as entry:
-        tokens = _text_tokens(_task(entry), some)
+    with _encoder_at_hand(plan.iterations[0]) as planned:
+        tokens = _text_tokens(_task(planned), some)
     sample = {
         "sampled_rows": tally.accepted,
         "rejected": tally.rejected,
@@ -73,13 +73,13 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
     disk = peak = tagging = 0.0
     for lesson in Missing(plan).lessons:
         own = plan.variants.get(lesson.variant, plan)
-        train, method = lesson.entry.recipe.train, own.recipe.method
-        taught = lesson.diet.taught(own.gold, lesson.entry.recipe)
-        with _encoder_at_hand(lesson.entry) as entry:
-            task = _task(entry)
+        train, method = lesson.planned.recipe.train, own.recipe.method
+        taught = lesson.diet.taught(own.gold, lesson.planned.recipe)
+        with _encoder_at_hand(lesson.planned) as planned:
+            task = _task(planned)
             gold = task.training_examples(taught)
-            if entry.encoder_digest not in speeds:
-                speeds[entry.encoder_digest] = _time_encoder(entry, task, own.gold.taught)
+            if planned.encoder_digest not in speeds:
+                speeds[planned.encoder_digest] = _time_encoder(planned, task, own.gold.taught)
         rows = own.silver_rows if lesson.silver else 0
         unit_tokens, per_unit = _text_tokens(task, pool_sample), 1.0
         tagging_seconds = start + rows * unit_tokens * tagging if rows else 0
@@ -92,7 +92,7 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
                 example_tokens,
             )
             tagging_seconds += rows * per_unit * silver_tokens * tagging
-        training, tagging, weights = speeds[entry.encoder_digest]
+        training, tagging, weights = speeds[planned.encoder_digest]
         given, silver = lesson.role == "teacher" and method.teacher, round(rows * per_unit)
         steps = 0 if given else lesson.steps(len(gold), silver)
         ratio = method.ratio_at(lesson.iteration) if rows else None
@@ -106,7 +106,7 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
             {
                 "model": lesson.title.lower(),
                 "iteration": lesson.iteration,
-                "encoder": given or lesson.entry.recipe.model.encoder,
+                "encoder": given or lesson.planned.recipe.model.encoder,
                 "silver_rows": rows,
                 "ratio": ratio,
                 "steps": steps,
@@ -128,15 +128,15 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
 
 
 @contextmanager
-def _encoder_at_hand(entry: Iteration) -> Iterator[Iteration]:
+def _encoder_at_hand(planned: Iteration) -> Iterator[Iteration]:
     """Of word vectors, only the first few are read."""
-    model = entry.recipe.model
+    model = planned.recipe.model
     if not is_vectors(model.encoder):
-        yield entry
+        yield planned
         return
     with tempfile.TemporaryDirectory(prefix="propray-") as folder, quiet():
         save_gru(*read_vectors(place(model.encoder), _SAMPLE_UNITS, ()), model.gru_size, Path(folder))
-        yield with_encoder(entry, Path(folder))
+        yield with_encoder(planned, Path(folder))
 
 
 def _text_tokens(task: Task, records: Sequence[Record]) -> float:
@@ -146,17 +146,17 @@ def _text_tokens(task: Task, records: Sequence[Record]) -> float:
     return sum(len(tokens.window(ids)) for ids, _ in found) / max(1, len(found))
 
 
-def _task(entry: Iteration) -> Task:
-    return build_task(entry.recipe.task, entry.recipe.model, entry.settings)
+def _task(planned: Iteration) -> Task:
+    return build_task(planned.recipe.task, planned.recipe.model, planned.settings)
 
 
 def _tokens(examples: Sequence[Example]) -> int:
     return sum(len(example["input_ids"]) for example in examples)
 
 
-def _time_encoder(entry: Iteration, task: Task, records: list[Record]) -> tuple[float, float, int]:
+def _time_encoder(planned: Iteration, task: Task, records: list[Record]) -> tuple[float, float, int]:
     """Seconds per token in training and in tagging, and the bytes of the weights."""
-    recipe, device = entry.recipe, default_device()
+    recipe, device = planned.recipe, default_device()
     train, gold = recipe.train, task.training_examples(records)
     precision = best_precision(device) if train.precision == "auto" else train.precision
     network: Any = initial_network(

@@ -15,7 +15,7 @@ from propray.controller.result import (
 )
 from propray.controller.stages import Stages
 from propray.inference.chaining import write_chain
-from propray.inference.folder import CARD, copy_model
+from propray.inference.model_folder import CARD, copy_model
 from propray.paths import Place, place
 from propray.store.files import committing, write_json
 from propray.tasks import TASKS

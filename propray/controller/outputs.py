@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from propray import paths
 from propray.controller.result import CHAIN, EVIDENCE, GOLD, PREDICTIONS, REPORTS, RESULT, SWEEP_RESULT
 from propray.errors import ConfigError
-from propray.inference.folder import SETTINGS
+from propray.inference.model_folder import SETTINGS
 from propray.paths import Place
 from propray.recipe.loading import to_yaml, without_password
 from propray.recipe.schema import Recipe

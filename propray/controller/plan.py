@@ -7,17 +7,17 @@ from typing import Any
 
 from propray import gauges, paths
 from propray.controller.backend import Backend, Needs, Wish
+from propray.controller.given import check_tagger, check_teacher
 from propray.controller.gold import Gold, Golds
 from propray.controller.pool.prepare import prepare_pool, stored_pool
 from propray.controller.pool.rows import Pool
-from propray.controller.teacher import check_tagger, check_teacher
 from propray.corpus.units import units
 from propray.errors import ConfigError, DataError
 from propray.formats import layout, synonyms
 from propray.inference.chaining import check_alike
 from propray.paths import place
 from propray.recipe.learning import Model
-from propray.recipe.loading import load_recipe, stretches, variants_of
+from propray.recipe.loading import iteration_recipes, load_recipe, variants_of
 from propray.recipe.schema import Recipe
 from propray.recipe.suitability import check_suitable, is_vectors
 from propray.recipe.values import language_of
@@ -69,7 +69,11 @@ class Plan:
     def inputs_digest(self) -> str:
         gold = [split.digest for split in self.gold.splits.values()]
         pool = self.pool and self.pool.digest(0, self.silver_rows * self.recipe.method.fresh_passes)
-        given = self.teacher_digest, self.tagger_digest, [entry.inputs_digest for entry in self.iterations]
+        given = (
+            self.teacher_digest,
+            self.tagger_digest,
+            [planned.inputs_digest for planned in self.iterations],
+        )
         return digest(gold, pool, given, [own.inputs_digest for own in self.variants.values()])
 
     def with_variants(self, change: Callable[["Plan"], "Plan"]) -> "Plan":
@@ -120,7 +124,7 @@ class Iteration:
 def make_plan(recipe: Recipe, golds: Golds | None = None) -> Plan:
     """Cheap checks come first, so that most mistakes are refused before torch is even imported."""
     golds = golds or Golds()
-    for own in stretches(recipe):
+    for own in iteration_recipes(recipe):
         check_suitable(own)
     if recipe.method.variants:
         variants = {name: make_plan(own, golds) for name, own in variants_of(recipe).items()}
@@ -140,7 +144,7 @@ def make_plan(recipe: Recipe, golds: Golds | None = None) -> Plan:
 
     _check_phases(recipe, gold)
     tagger = check_tagger(recipe) if recipe.model.tagger else None
-    iterations = [_iteration(own, gold, tagger) for own in stretches(recipe)]
+    iterations = [_iteration(own, gold, tagger) for own in iteration_recipes(recipe)]
     if len({(e.encoder_digest, e.recipe.model.head, e.recipe.model.overlaps) for e in iterations}) > 1:
         if method.warm_start:
             raise ConfigError(
@@ -148,14 +152,14 @@ def make_plan(recipe: Recipe, golds: Golds | None = None) -> Plan:
             )
         if method.phases:
             raise ConfigError("method.phases continue one model, so none may change its encoder.")
-    if len({(entry.settings["metric"], *entry.settings["labels"]) for entry in iterations}) > 1:
+    if len({(planned.settings["metric"], *planned.settings["labels"]) for planned in iterations}) > 1:
         raise ConfigError(
             "method.overrides may not change model.typed: a student learns its teacher's labels."
         )
-    if len({(entry.recipe.model.tagger, *entry.recipe.model.tag_columns) for entry in iterations}) > 1:
+    if len({(planned.recipe.model.tagger, *planned.recipe.model.tag_columns) for planned in iterations}) > 1:
         raise ConfigError("model.tagger and model.tag_columns hold for a whole run. Set them under model.")
     if method.name != "self_training":
-        _check_averaged(recipe, {str(number): entry for number, entry in enumerate(iterations)})
+        _check_averaged(recipe, {str(number): planned for number, planned in enumerate(iterations)})
     pinned = load_recipe(recipe, {"model.revision": iterations[0].recipe.model.revision})
     teacher = check_teacher(recipe, iterations[0].settings) if method.teacher else None
     return Plan(pinned, gold, gold_units, parts, iterations, teacher, tagger and tagger[0], {})
@@ -195,9 +199,9 @@ def _check_rounds(recipe: Recipe, silver: Sequence[Record]) -> None:
 def needs_of(plans: Sequence[Plan]) -> Needs:
     wishes, reads = [], {}
     for plan in (leaf for own in plans for leaf in own.leaves):
-        wishes += [Wish.of(plan.recipe.tag), *(Wish.of(entry.recipe.train) for entry in plan.iterations)]
+        wishes += [Wish.of(plan.recipe.tag), *(Wish.of(planned.recipe.train) for planned in plan.iterations)]
         reads.update({place(part.path): "data.pool" for part in plan.parts[:1] if part.format != "datasets"})
-        models = [entry.recipe.model for entry in plan.iterations]
+        models = [planned.recipe.model for planned in plan.iterations]
         folders = [model.encoder for model in models if not model.revision and not is_vectors(model.encoder)]
         reads.update(dict.fromkeys(map(place, folders), "model.encoder"))
     return Needs(list(dict.fromkeys(wishes)), {place(plans[0].recipe.store): "The store"}, reads)

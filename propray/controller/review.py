@@ -16,7 +16,7 @@ from propray.formats import layout, parquet
 from propray.formats.offsets import UNTYPED
 from propray.formats.parsing import parsed
 from propray.formats.tools import label_studio
-from propray.inference.folder import own_model, read_description
+from propray.inference.model_folder import own_model, read_description
 from propray.paths import Place, place
 from propray.recipe.data import Source
 from propray.records import RANKING_SCORE, Record

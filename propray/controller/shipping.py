@@ -12,10 +12,10 @@ from typing import Any
 from propray import paths, progress
 from propray.errors import ConfigError
 from propray.formats import brat, layout, nlp4if, ptc, synonyms
-from propray.inference.folder import own_model
+from propray.inference.model_folder import own_model
 from propray.paths import S3Path
 from propray.recipe.data import Source
-from propray.recipe.loading import load_recipe, stretches, variants_of
+from propray.recipe.loading import iteration_recipes, load_recipe, variants_of
 from propray.recipe.schema import Recipe
 from propray.recipe.suitability import is_vectors
 from propray.store.files import files_digest
@@ -36,7 +36,7 @@ class Shipment:
         data = recipe.data
         for source in filter(None, (*data.gold_sources, data.pool if recipe.method.iterations else None)):
             self.add_source(source)
-        for own in stretches(recipe):
+        for own in iteration_recipes(recipe):
             for name in filter(None, (own.model.encoder, own.model.tagger, own.method.teacher)):
                 self.add_model(name)
             if (path := own.train.augment.synonyms) and "://" not in path:

@@ -62,33 +62,35 @@ class StageKeys(ABC):
         warm_start: Trained | None = None,
         diet: Diet = _ALL,
     ) -> Trained:
-        role, entry = "student" if iteration else "teacher", self.plan.iterations[iteration]
-        return self._trained(Lesson(role, iteration, entry, silver, diet, self._variant), warm_start)
+        role, planned = "student" if iteration else "teacher", self.plan.iterations[iteration]
+        return self._trained(Lesson(role, iteration, planned, silver, diet, self._variant), warm_start)
 
     def phase(self, number: int, part: int, diet: Diet, warm_start: Trained | None) -> Trained:
         """Each part has its own seed, so parts differ even where the gold has no translations."""
-        entry = self.plan.iterations[number]
-        recipe = entry.recipe.model_copy(
-            update={"seed": entry.recipe.seed * entry.recipe.method.parts + part}
+        planned = self.plan.iterations[number]
+        recipe = planned.recipe.model_copy(
+            update={"seed": planned.recipe.seed * planned.recipe.method.parts + part}
         )
         name = "-".join([f"part-{part + 1}-phase-{number + 1}", *diet.languages])
-        return self._trained(Lesson("member", 0, replace(entry, recipe=recipe), None, diet, name), warm_start)
+        return self._trained(
+            Lesson("member", 0, replace(planned, recipe=recipe), None, diet, name), warm_start
+        )
 
     def control(self, student: Trained, teacher: Trained, warm_start: Trained | None) -> Trained:
         """The student's training without its silver. It is the first `teacher` if nothing else differs."""
-        steps, entry = self._steps(student), student.lesson.entry
+        steps, planned = self._steps(student), student.lesson.planned
         length = {"steps": steps, "epochs": None}
-        first = teacher.lesson.entry.recipe.train
-        if (steps, entry.recipe.train.batch_size) == (self._steps(teacher), first.batch_size):
+        first = teacher.lesson.planned.recipe.train
+        if (steps, planned.recipe.train.batch_size) == (self._steps(teacher), first.batch_size):
             length = first.model_dump(include=set(length))
-        lesson = replace(student.lesson, role="control", entry=_lasting(entry, length), silver=None)
+        lesson = replace(student.lesson, role="control", planned=_lasting(planned, length), silver=None)
         return self._trained(lesson, warm_start)
 
     def second_stage(self, student: Trained, teacher: Trained, diet: Diet) -> Trained:
         """A control that goes on from the teacher for as many steps as the student took."""
-        entry = _lasting(teacher.lesson.entry, {"steps": self._steps(student), "epochs": None})
+        planned = _lasting(teacher.lesson.planned, {"steps": self._steps(student), "epochs": None})
         start = None if self._is_given(teacher.lesson) else teacher
-        return self._trained(Lesson("control", student.lesson.iteration, entry, None, diet), start)
+        return self._trained(Lesson("control", student.lesson.iteration, planned, None, diet), start)
 
     def average(
         self,
@@ -109,7 +111,7 @@ class StageKeys(ABC):
             (recipe.tag.precision, recipe.tag.token_budget),
         )
         lesson = (
-            replace(newest.lesson, diet=_ALL) if newest else Lesson("ensemble", 0, members[0].lesson.entry)
+            replace(newest.lesson, diet=_ALL) if newest else Lesson("ensemble", 0, members[0].lesson.planned)
         )
         trained = self.trained[lesson.name] = Trained(lesson, stage)
         self._reach_average(trained, members, routing, newest)
@@ -161,7 +163,7 @@ class StageKeys(ABC):
         return Stage.at(self._store, "predict", 4, *arguments, tag.precision, tag.token_budget)
 
     def _trained(self, lesson: Lesson, warm_start: Trained | None) -> Trained:
-        entry, gold, silver = lesson.entry, self.plan.gold, lesson.silver
+        planned, gold, silver = lesson.planned, self.plan.gold, lesson.silver
         learned = [split.digest for role, split in gold.splits.items() if role != "test"]
         # Parts and samples go by ids.
         by_id = lesson.diet.part is not None or lesson.diet.sample
@@ -169,13 +171,13 @@ class StageKeys(ABC):
             self._store,
             "train",
             3,
-            (entry.recipe.task, entry.settings, entry.inputs_digest, entry.recipe.seed),
-            entry.recipe.train.model_dump(
+            (planned.recipe.task, planned.settings, planned.inputs_digest, planned.recipe.seed),
+            planned.recipe.train.model_dump(
                 exclude={**dict.fromkeys(PLACEMENT, True), "augment": {"synonyms"}}
             ),
-            (learned, asdict(lesson.diet), by_id and (gold.train.documents_digest, entry.recipe.data.seed)),
+            (learned, asdict(lesson.diet), by_id and (gold.train.documents_digest, planned.recipe.data.seed)),
             warm_start and warm_start.stage.key,
-            silver and (silver.key, self._mix(entry, lesson.iteration)),
+            silver and (silver.key, self._mix(planned, lesson.iteration)),
         )
         if self._is_given(lesson):
             stage = Stage.at(self._store, "train", 2, "given", self.plan.teacher_digest)
@@ -186,12 +188,12 @@ class StageKeys(ABC):
     def _is_given(self, lesson: Lesson) -> bool:
         return lesson.role == "teacher" and self.plan.teacher_digest is not None
 
-    def _mix(self, entry: Iteration, iteration: int) -> dict[str, Any]:
-        method = entry.recipe.method
+    def _mix(self, planned: Iteration, iteration: int) -> dict[str, Any]:
+        method = planned.recipe.method
         return {
             "ratio": method.ratio_at(iteration),
             **method.model_dump(include={"labels", "min_confidence", "student_steps", "upsample"}),
-            "length": training_steps(entry.recipe, iteration, self.plan.gold_units, self.plan.silver_rows),
+            "length": training_steps(planned.recipe, iteration, self.plan.gold_units, self.plan.silver_rows),
         }
 
     def _steps(self, trained: Trained) -> int:
@@ -201,6 +203,6 @@ class StageKeys(ABC):
         return trained.lesson.steps(self.plan.gold_units, self.plan.silver_rows)
 
 
-def _lasting(entry: Iteration, length: dict[str, Any]) -> Iteration:
-    train = entry.recipe.train.model_copy(update=length)
-    return replace(entry, recipe=entry.recipe.model_copy(update={"train": train}))
+def _lasting(planned: Iteration, length: dict[str, Any]) -> Iteration:
+    train = planned.recipe.train.model_copy(update=length)
+    return replace(planned, recipe=planned.recipe.model_copy(update={"train": train}))

@@ -5,7 +5,7 @@ from typing import Any
 
 from propray.controller.diet import Diet
 from propray.controller.stage_keys import StageKeys, Trained
-from propray.inference.folder import ANY_LANGUAGE
+from propray.inference.model_folder import ANY_LANGUAGE
 from propray.recipe.method import Phase
 
 Stop = tuple[int, str]

@@ -9,16 +9,16 @@ from propray import progress
 from propray.controller import evidence
 from propray.controller.averaging import summed, write_average
 from propray.controller.backend import Backend, Wish
+from propray.controller.given import adopt_tagger, adopt_teacher
 from propray.controller.gold import Gold, Split
 from propray.controller.plan import Plan
 from propray.controller.shards import tag_shards
 from propray.controller.silver import Silver, following
 from propray.controller.stage_keys import StageKeys, Trained
-from propray.controller.teacher import adopt_tagger, adopt_teacher
 from propray.controller.training import Lesson, train_model
 from propray.controller.turns import Turns
 from propray.controller.word_vectors import build_encoder, with_encoder
-from propray.inference.folder import read_description
+from propray.inference.model_folder import read_description
 from propray.inference.shards import Blend, Shard, TagJob
 from propray.paths import Place
 from propray.recipe.suitability import is_vectors
@@ -103,7 +103,7 @@ class Stages(StageKeys):
         self._log.update(doing=f"training {lesson.title.lower()}")
         if self._is_given(lesson):
             self._ensure(
-                stage, functools.partial(adopt_teacher, self.plan.recipe.method, lesson.entry.settings)
+                stage, functools.partial(adopt_teacher, self.plan.recipe.method, lesson.planned.settings)
             )
             return
         gold, start = self._gold(), warm_start.folder if warm_start else None
@@ -155,8 +155,8 @@ class Stages(StageKeys):
 
     def _announce(self, trained: Trained) -> None:
         lesson = trained.lesson
-        params = lesson.entry.recipe.model_dump(include={"model", "train", "seed"})
-        params["mix"] = self._mix(lesson.entry, lesson.iteration) if lesson.silver else {}
+        params = lesson.planned.recipe.model_dump(include={"model", "train", "seed"})
+        params["mix"] = self._mix(lesson.planned, lesson.iteration) if lesson.silver else {}
         self._log.uses(trained.stage.folder)
         self._log.update_model(
             lesson.name, iteration=lesson.iteration, events=str(trained.stage.events), params=params
@@ -194,10 +194,10 @@ class Stages(StageKeys):
 
     def _with_built_encoder(self, lesson: Lesson, gold: Gold) -> Lesson:
         """Word vectors become an encoder's folder, which workers then load like any other."""
-        entry = lesson.entry
-        if not is_vectors(entry.recipe.model.encoder):
+        planned = lesson.planned
+        if not is_vectors(planned.recipe.model.encoder):
             return lesson
         learned = [split.digest for role, split in gold.splits.items() if role not in ("dev", "test")]
-        stage = Stage.at(self._store, "train", 1, "vectors", entry.inputs_digest, learned)
-        self._ensure(stage, functools.partial(build_encoder, entry.recipe.model, gold.taught))
-        return replace(lesson, entry=with_encoder(entry, stage.output))
+        stage = Stage.at(self._store, "train", 1, "vectors", planned.inputs_digest, learned)
+        self._ensure(stage, functools.partial(build_encoder, planned.recipe.model, gold.taught))
+        return replace(lesson, planned=with_encoder(planned, stage.output))

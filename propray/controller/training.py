@@ -40,7 +40,7 @@ class Lesson:
     role: str
     """`teacher`, `student`, `control`, a `member` of a staged model, or an `ensemble`."""
     iteration: int
-    entry: Iteration
+    planned: Iteration
     silver: Silver | None = None
     diet: Diet = Diet()  # noqa: RUF009  (It is frozen.)
     variant: str = ""
@@ -56,7 +56,7 @@ class Lesson:
         return self.name.replace("-", " ").replace(".", ", ").capitalize()
 
     def steps(self, gold: int, silver: int) -> int:
-        return training_steps(self.entry.recipe, self.iteration if self.silver else 0, gold, silver)
+        return training_steps(self.planned.recipe, self.iteration if self.silver else 0, gold, silver)
 
 
 def train_model(
@@ -68,7 +68,7 @@ def train_model(
     log: RunLog,
     output: Place,
 ) -> dict[str, Any]:
-    recipe, settings = lesson.entry.recipe, lesson.entry.settings
+    recipe, settings = lesson.planned.recipe, lesson.planned.settings
     task = build_task(recipe.task, recipe.model, settings)
     gold_file = stage.scratch / "gold.arrow"
     groups = (
@@ -143,14 +143,14 @@ def _encode(lesson: Lesson, scratch: Place, backend: Backend) -> tuple[list[Plac
     """Encode the selected silver for this lesson's tokenizer. Gives the files and their examples."""
     if not lesson.silver:
         return [], 0
-    shards, recipe = lesson.silver.files, lesson.entry.recipe
+    shards, recipe = lesson.silver.files, lesson.planned.recipe
     groups = [shards[first : first + _SHARDS_PER_FILE] for first in range(0, len(shards), _SHARDS_PER_FILE)]
     items = [(group, scratch / f"{digest([shard.name for shard in group])}.arrow") for group in groups]
     counts = []
     with progress.bar("Encoding silver", len(items), "files") as update:
         update(0)
         for _, count in spread(
-            backend, Encode(recipe, lesson.entry.settings, lesson.diet), items, len(items) <= 4
+            backend, Encode(recipe, lesson.planned.settings, lesson.diet), items, len(items) <= 4
         ):
             counts.append(count)
             update(len(counts))

@@ -24,6 +24,6 @@ def build_encoder(model: Model, gold: Sequence[Record], folder: Place) -> None:
         gru.save_gru(words, vectors, model.gru_size, draft)
 
 
-def with_encoder(entry: Iteration, folder: Place) -> Iteration:
-    model = entry.recipe.model.model_copy(update={"encoder": str(folder)})
-    return replace(entry, recipe=entry.recipe.model_copy(update={"model": model}))
+def with_encoder(planned: Iteration, folder: Place) -> Iteration:
+    model = planned.recipe.model.model_copy(update={"encoder": str(folder)})
+    return replace(planned, recipe=planned.recipe.model_copy(update={"model": model}))

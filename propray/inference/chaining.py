@@ -5,7 +5,7 @@ from typing import Any
 
 from propray.errors import ConfigError
 from propray.formats.intake import Intake
-from propray.inference import folder as layout
+from propray.inference import model_folder
 from propray.paths import Place
 from propray.records import RANKING_SCORE
 
@@ -38,19 +38,19 @@ def check_alike(members: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def write_chain(folder: Place, models: Sequence[Place]) -> None:
-    tasks = [own["task"] for model in models for own in layout.singles_of(model)]
+    tasks = [own["task"] for model in models for own in model_folder.singles_of(model)]
     for position, task in enumerate(tasks):
         if task != "span_classification" and any(_WRITES[task] == _WRITES[own] for own in tasks[:position]):
             raise ConfigError(
                 f"A model for {task} would replace what the one before it predicts. "
                 "Put a tagger first and a classifier after it, or give one model."
             )
-    last = layout.singles_of(models[-1])[-1]
+    last = model_folder.singles_of(models[-1])[-1]
     description = {"kind": "chain", "task": last["task"], "settings": last["settings"]}
-    layout.assemble(folder, description, {str(number): model for number, model in enumerate(models, 1)})
+    model_folder.assemble(folder, description, {str(number): model for number, model in enumerate(models, 1)})
 
 
 def intake_of(folder: Place) -> Intake:
-    tasks = [own["task"] for own in layout.singles_of(folder)]
+    tasks = [own["task"] for own in model_folder.singles_of(folder)]
     first = next((task for task in tasks if task != "text_classification"), None)
     return Intake(first == "span_classification", frozenset(name for own in tasks for name in _WRITES[own]))

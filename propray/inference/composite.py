@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from propray.errors import ConfigError
-from propray.inference import folder as layout
-from propray.inference import ranking
+from propray.inference import model_folder, ranking
 from propray.inference.chaining import check_alike
 from propray.inference.predictor import Predictor, Runtime, Work
 from propray.inference.single import Single
@@ -23,15 +22,17 @@ _Parts = tuple[list[Record], list[tuple[np.ndarray, Any]]]
 
 
 def open_predictor(folder: Place, runtime: Runtime) -> Predictor:
-    description = layout.read_description(folder)
+    description = model_folder.read_description(folder)
     if description["kind"] == "single":
         return Single(folder, runtime)
-    folders = layout.members_of(folder)
+    folders = model_folder.members_of(folder)
     if description["kind"] == "ensemble":
-        check_alike({name: layout.singles_of(layout.find_model(own))[-1] for name, own in folders.items()})
+        check_alike(
+            {name: model_folder.singles_of(model_folder.find_model(own))[-1] for name, own in folders.items()}
+        )
     elif description["kind"] != "chain":
         raise ConfigError(f"{folder} is a model of the kind {description['kind']}. Upgrade propray.")
-    members = [open_predictor(layout.find_model(own), runtime) for own in folders.values()]
+    members = [open_predictor(model_folder.find_model(own), runtime) for own in folders.values()]
     return Chain(members) if description["kind"] == "chain" else Ensemble(members, description)
 
 
@@ -106,8 +107,8 @@ class Ensemble:
 
     def _weights(self, records: Sequence[Record], key: str) -> np.ndarray:
         """(records, members)"""
-        routes = self.description.get(key) or {layout.ANY_LANGUAGE: [0] * len(self._members)}
-        rows = [routes.get(language_of(record.lang), routes[layout.ANY_LANGUAGE]) for record in records]
+        routes = self.description.get(key) or {model_folder.ANY_LANGUAGE: [0] * len(self._members)}
+        rows = [routes.get(language_of(record.lang), routes[model_folder.ANY_LANGUAGE]) for record in records]
         return np.array(rows, float).reshape(len(records), len(self._members))
 
     def _summed(self, computed: _Parts, key: str) -> list[np.ndarray]:

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification
 
 from propray.errors import ConfigError
-from propray.inference import folder as layout
+from propray.inference import model_folder
 from propray.nn.encoders import load_config, load_tokenizer, quiet
 
 _OTHER_WAYS = "Export it with --to mlflow, or use propray.load"
@@ -25,19 +25,19 @@ _TEXT_HEADS = {
 
 def to_transformers(folder: Path, target: Path) -> list[str]:
     """Gives the ways in which the pipeline's predictions will differ."""
-    description = layout.read_description(folder)
-    settings, encoder = description["settings"], folder / layout.ENCODER
+    description = model_folder.read_description(folder)
+    settings, encoder = description["settings"], folder / model_folder.ENCODER
     if description["kind"] != "single" or description["task"] == "span_classification":
         raise ConfigError(f"transformers has no ensembles, chains or span classifiers. {_OTHER_WAYS}.")
     target.mkdir()
-    if (folder / layout.CARD).is_file():
-        shutil.copy(folder / layout.CARD, target)
+    if (folder / model_folder.CARD).is_file():
+        shutil.copy(folder / model_folder.CARD, target)
     if "classifier_tags" in description:
         shutil.copytree(encoder, target, dirs_exist_ok=True)
         return ["This is the given teacher, with its own names for the labels."]
     with quiet():
         convert = _tagger if description["task"] == "tagging" else _text_classifier
-        model, notes = convert(encoder, load_file(folder / layout.HEAD), settings)
+        model, notes = convert(encoder, load_file(folder / model_folder.HEAD), settings)
         model.save_pretrained(target)
         tokenizer = load_tokenizer(str(encoder))
         tokenizer.model_max_length = settings["max_tokens"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from propray.errors import ConfigError
 from propray.formats.token_tags import role_and_label
-from propray.inference import folder as layout
+from propray.inference import model_folder
 from propray.metrics.labels import positive_of
 from propray.nn import encoders
 from propray.store.files import write_json
@@ -46,8 +46,8 @@ def import_classifier(
     classifier = encoders.load_classifier(name, trusted)
     tokenizer = encoders.load_tokenizer(name, None, trusted)
     with encoders.quiet():
-        classifier.save_pretrained(folder / layout.ENCODER)
-        tokenizer.save_pretrained(folder / layout.ENCODER)
+        classifier.save_pretrained(folder / model_folder.ENCODER)
+        tokenizer.save_pretrained(folder / model_folder.ENCODER)
     labels = sorted({label for _, label in outputs if label})
     renamed = [(role, (renames or {}).get(label, label) if label else None) for role, label in outputs]
     if task == "tagging":
@@ -61,9 +61,10 @@ def import_classifier(
         own = {**(settings or _text_settings(labels, several)), "tags": [], "tagger_labels": []}
         folded = [own["labels"].index(label) if label else -1 for _, label in renamed]
     window = min(encoders.longest_input(classifier.config) or _LONGEST_WINDOW, _LONGEST_WINDOW)
-    description = {"format": layout.FORMAT, "kind": "single", "task": task, "classifier_tags": folded}
+    description = {"format": model_folder.FORMAT, "kind": "single", "task": task, "classifier_tags": folded}
     write_json(
-        folder / layout.SETTINGS, {**description, "settings": {**own, "head": "linear", "max_tokens": window}}
+        folder / model_folder.SETTINGS,
+        {**description, "settings": {**own, "head": "linear", "max_tokens": window}},
     )
 
 

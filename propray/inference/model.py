@@ -1,22 +1,15 @@
 """A trained model, which maps records to records."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
-
-import torch
+from collections.abc import Iterable, Iterator
 
 from propray.errors import DataError
-from propray.inference import folder as layout
 from propray.inference.chaining import intake_of
 from propray.inference.composite import open_predictor
-from propray.inference.overlap import overlapped
-from propray.inference.precision import best_precision, check_precision, default_device
-from propray.inference.predictor import Runtime, Work
+from propray.inference.model_folder import find_model
+from propray.inference.predictor import Runtime
+from propray.inference.streaming import stream
 from propray.paths import Place
 from propray.records import Record, chunks
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 
 class Model:
@@ -31,11 +24,9 @@ class Model:
         expected_rows: int = 0,
         trusted: bool = False,
     ) -> None:
-        check_precision(precision)
-        found = layout.find_model(folder)
-        own = torch.device(device) if device else default_device()
-        self.precision = best_precision(own) if precision == "auto" else precision
-        runtime = Runtime(own, self.precision, token_budget, expected_rows, trusted)
+        runtime = Runtime.of(precision, device, token_budget, expected_rows, trusted)
+        found = find_model(folder)
+        self.precision = runtime.precision
         self._predictor = open_predictor(found, runtime)
         self._intake = intake_of(found)
 
@@ -43,28 +34,8 @@ class Model:
         """One record per text, in order. A plain string gets its position as its id."""
         if isinstance(texts, str):
             raise DataError("predict takes a list of texts. For one text, write predict([text]).")
-        predicted = self._stream(chunks(_as_records(texts)), list, lambda _, records, __: records)
+        predicted = stream(self._predictor, chunks(_as_records(texts)), list, lambda _, records, __: records)
         return [record for records in predicted for record in records]
-
-    def _stream(
-        self,
-        items: Iterable[S],
-        read: Callable[[S], list[Record]],
-        write: Callable[[S, list[Record], Work], T],
-        silver: bool = False,
-        beat: Callable[[], None] = lambda: None,
-    ) -> Iterator[T]:
-        """Predicts each item's records together. Reading and writing run beside the forward pass."""
-
-        def compute(ready: tuple[S, Any]) -> tuple[S, Any, Work]:
-            work = Work()
-            return ready[0], self._predictor.compute(ready[1], beat, work), work
-
-        def finish(done: tuple[S, Any, Work]) -> T:
-            item, computed, work = done
-            return write(item, self._predictor.finish(computed, silver), work)
-
-        return overlapped(items, lambda item: (item, self._predictor.prepare(read(item))), compute, finish)
 
 
 def _as_records(texts: Iterable[str | Record]) -> Iterator[Record]:

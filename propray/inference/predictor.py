@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import pyarrow as pa
 import torch
 
+from propray.inference.precision import best_precision, check_precision, default_device
 from propray.records import Record
 from propray.tasks.contract import Scores, Task
 
@@ -23,6 +24,21 @@ class Runtime:
     expected_rows: int
     trusted: bool
     """Whether a model's own code may run."""
+
+    @classmethod
+    def of(
+        cls,
+        precision: str,
+        device: str | None = None,
+        token_budget: int | None = None,
+        expected_rows: int = 0,
+        trusted: bool = False,
+    ) -> Self:
+        """With the default device and the `auto` precision resolved."""
+        check_precision(precision)
+        own = torch.device(device) if device else default_device()
+        resolved = best_precision(own) if precision == "auto" else precision
+        return cls(own, resolved, token_budget, expected_rows, trusted)
 
 
 class Predictor(Protocol):

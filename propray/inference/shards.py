@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from propray.formats import parquet
+from propray.inference.model_folder import find_model
 from propray.metrics.spans import marked
 from propray.paths import Place
 from propray.recipe.values import is_in
@@ -107,19 +108,20 @@ class ShardTagger:
     def __init__(self, job: TagJob, rows: int = 0) -> None:
         """`rows` is about how many this worker will tag."""
         # Imported here, so that a driver which only hands out shards never loads transformers.
-        from propray.inference.model import Model
+        from propray.inference.composite import open_predictor
+        from propray.inference.predictor import Runtime
 
         self._job = job
-        self._model = Model(
-            job.model, job.precision, token_budget=job.token_budget, expected_rows=rows, trusted=job.trusted
-        )
-        self._columns = [*job.columns, *self._model._predictor.columns(job.silver)]
+        runtime = Runtime.of(job.precision, None, job.token_budget, rows, job.trusted)
+        self._predictor = open_predictor(find_model(job.model), runtime)
+        self._columns = [*job.columns, *self._predictor.columns(job.silver)]
 
     def __call__(self, shards: Iterable[Shard], beat: Callable[[], None] = lambda: None) -> Iterator[Totals]:
         """Each shard's totals, once it is committed. `beat` is called after every batch."""
-        latest = time.perf_counter()
+        from propray.inference.streaming import stream
 
-        blend, task = self._job.blend, self._model._predictor.task
+        latest = time.perf_counter()
+        blend, task = self._job.blend, self._predictor.task
 
         def read(shard: Shard) -> list[Record]:
             return [record for record in shard.rows.read() if not blend or blend.takes(record)]
@@ -144,7 +146,7 @@ class ShardTagger:
             write_shard(table, totals, shard.output, first_wins=True)
             return totals
 
-        return self._model._stream(shards, read, commit, self._job.silver, beat)
+        return stream(self._predictor, shards, read, commit, self._job.silver, beat)
 
 
 def write_shard(table: pa.Table, totals: Totals, path: Place, *, first_wins: bool) -> None:

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from propray.errors import ConfigError, ProprayError
-from propray.inference import folder as layout
+from propray.inference import model_folder
 from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
 from propray.inference.precision import for_inference
 from propray.inference.predictor import Runtime, Work
@@ -33,11 +33,11 @@ _Computed = tuple[Encoded, list[np.ndarray]]
 
 class Single:
     def __init__(self, folder: Place, runtime: Runtime) -> None:
-        description = layout.read_description(folder)
+        description = model_folder.read_description(folder)
         self._device = runtime.device
         self._budget = runtime.token_budget or default_budget(self._device)
         with on_disk(folder) as copy:
-            encoder, tags = str(copy / layout.ENCODER), description.get("classifier_tags", [])
+            encoder, tags = str(copy / model_folder.ENCODER), description.get("classifier_tags", [])
             classifier = tags and load_classifier(encoder, runtime.trusted)
             tokenizer = load_tokenizer(encoder, None, runtime.trusted)
             self.task = TASKS[description["task"]](tokenizer, description["settings"])
@@ -93,22 +93,22 @@ def save_model(
 ) -> None:
     """`base` names the pretrained encoder, for the record only."""
     with quiet():
-        network.encoder.save_pretrained(folder / layout.ENCODER)  # type: ignore[operator, union-attr]
-        task.tokenizer.save_pretrained(folder / layout.ENCODER)
+        network.encoder.save_pretrained(folder / model_folder.ENCODER)  # type: ignore[operator, union-attr]
+        task.tokenizer.save_pretrained(folder / model_folder.ENCODER)
     head = {
         name: value.cpu() for name, value in network.state_dict().items() if not name.startswith("encoder.")
     }
-    save_file(head, folder / layout.HEAD)
-    description = {"format": layout.FORMAT, "kind": "single", "task": task_name, "base": base}
-    write_json(folder / layout.SETTINGS, {**description, "settings": task.settings})
+    save_file(head, folder / model_folder.HEAD)
+    description = {"format": model_folder.FORMAT, "kind": "single", "task": task_name, "base": base}
+    write_json(folder / model_folder.SETTINGS, {**description, "settings": task.settings})
 
 
 def load_network(task: Task, folder: Path, dropouts: tuple[float, float] = (0.0, 0.0)) -> nn.Module:
     try:
-        encoder = load_encoder(str(folder / layout.ENCODER), None, dropouts)
+        encoder = load_encoder(str(folder / model_folder.ENCODER), None, dropouts)
         network = task.network(encoder, dropouts[0])
         weights = {f"encoder.{name}": value for name, value in encoder.state_dict().items()}
-        network.load_state_dict(weights | load_file(folder / layout.HEAD))
+        network.load_state_dict(weights | load_file(folder / model_folder.HEAD))
     except (OSError, RuntimeError, SafetensorError) as error:
         raise ConfigError(
             f"The weights in {folder} are missing or damaged ({error}). Copy the model again."

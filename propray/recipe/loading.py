@@ -108,7 +108,7 @@ def at_iteration(recipe: Recipe, iteration: int) -> Recipe:
     return Recipe.model_validate(_tree_at(recipe, iteration))
 
 
-def stretches(recipe: Recipe) -> list[Recipe]:
+def iteration_recipes(recipe: Recipe) -> list[Recipe]:
     """The recipe of the teacher and of each student, or of each phase."""
     method = recipe.method
     return [at_iteration(recipe, number) for number in range(len(method.phases) or method.iterations + 1)]

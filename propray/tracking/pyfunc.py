@@ -7,7 +7,7 @@ from typing import Any
 
 from propray.errors import ConfigError
 from propray.inference.chaining import intake_of
-from propray.inference.folder import SETTINGS, read_description, singles_of
+from propray.inference.model_folder import SETTINGS, read_description, singles_of
 from propray.paths import Place, on_disk
 from propray.records import RANKING_SCORE, Record, Span
 

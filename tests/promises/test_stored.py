@@ -12,7 +12,7 @@ import propray
 from propray import formats, records
 from propray.api import source_of
 from propray.controller import result
-from propray.inference import folder
+from propray.inference import model_folder
 from propray.recipe.loading import load_recipe
 from tests.promises.storing import models_in
 
@@ -41,7 +41,7 @@ def leaves(tree, path=()):
 def test_there_is_an_archive_of_todays_formats(tmp_path):
     shutil.unpack_archive(ARCHIVES[-1], tmp_path)
     run = tmp_path / "runs/spans"
-    assert read(run / "model/propray.json")["format"] == folder.FORMAT
+    assert read(run / "model/propray.json")["format"] == model_folder.FORMAT
     assert read(run / "result.json")["format"] == result.FORMAT
     assert read(tmp_path / "sweep/sweep.json")["format"] == result.SWEEP_FORMAT
     assert read(tmp_path / "tagged/spans/model/_propray.json")["format"] == records.FORMAT

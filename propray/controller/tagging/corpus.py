@@ -19,7 +19,7 @@ from propray.errors import ConfigError, DataError
 from propray.formats import layout
 from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
 from propray.inference.chaining import intake_of
-from propray.inference.folder import read_description, weights_digest
+from propray.inference.model_folder import read_description, weights_digest
 from propray.inference.shards import Shard, TagJob
 from propray.paths import Place
 from propray.recipe.data import Source

@@ -5,7 +5,7 @@ from typing import Any
 
 from propray import paths, progress
 from propray.errors import ConfigError, suggest
-from propray.inference import folder as layout
+from propray.inference import model_folder
 from propray.paths import Place, place
 from propray.recipe.method import Method
 from propray.recipe.schema import Recipe
@@ -26,7 +26,7 @@ def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
     if several != settings.get("independent", False):
         kinds = ("one label per text", "several")
         raise ConfigError(f"{name} gives {kinds[several]}, and the gold has {kinds[not several]}.")
-    if layout.own_model(name):
+    if model_folder.own_model(name):
         if labels != wanted or renames:
             raise ConfigError(
                 f"{name} has the labels {labels}, and the gold {wanted}. Train one with the same labels."
@@ -60,8 +60,8 @@ def adopt_tagger(recipe: Recipe, output: Place) -> None:
     from propray.inference.importing import import_classifier
 
     name = str(recipe.model.tagger)
-    if own := layout.own_model(name):
-        layout.copy_model(own, output / "model")
+    if own := model_folder.own_model(name):
+        model_folder.copy_model(own, output / "model")
         return
     with paths.filling(output / "model") as folder:
         import_classifier(name, folder, recipe.method.trust_remote_code)
@@ -71,8 +71,8 @@ def _what_it_is(name: str, trusted: bool) -> tuple[str, list[str], bool]:
     """Its task, its labels, and whether each has its own sigmoid."""
     from propray.inference.importing import classifier_outputs
 
-    if not layout.is_classifier(name):
-        description = layout.read_description(layout.find_model(name))
+    if not model_folder.is_classifier(name):
+        description = model_folder.read_description(model_folder.find_model(name))
         settings = description["settings"]
         return description["task"], settings["labels"], settings.get("independent", False)
     task, outputs, several = classifier_outputs(name, trusted)
@@ -84,7 +84,9 @@ def _version(name: str) -> str:
 
     # A run that is repeated rewrites its model's card.
     files = [
-        file for file in paths.listing(layout.own_model(name) or place(name)) if file.path.name != layout.CARD
+        file
+        for file in paths.listing(model_folder.own_model(name) or place(name))
+        if file.path.name != model_folder.CARD
     ]
     return digest(name, files or hub_commit(name, None))
 
@@ -94,11 +96,11 @@ def adopt_teacher(method: Method, settings: Mapping[str, Any], output: Place) ->
     assert method.teacher is not None
     from propray.inference.importing import import_classifier
 
-    if own := layout.own_model(method.teacher):
-        layout.copy_model(own, output / "model")
-        description = layout.read_description(output / "model")
+    if own := model_folder.own_model(method.teacher):
+        model_folder.copy_model(own, output / "model")
+        description = model_folder.read_description(output / "model")
         description["settings"]["metric"] = settings["metric"]
-        write_json(output / "model" / layout.SETTINGS, description)
+        write_json(output / "model" / model_folder.SETTINGS, description)
     else:
         with paths.filling(output / "model") as folder:
             import_classifier(
