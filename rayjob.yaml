@@ -1,5 +1,6 @@
 # One sweep on a cluster of its own, for KubeRay 1.6 or later. See docs/cluster.md.
 # Replace BUCKET, the MLflow address and the image, which the Dockerfile builds.
+# Start that MLflow server with --allowed-hosts mlflow:5000.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

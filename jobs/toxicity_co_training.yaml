@@ -1,6 +1,7 @@
 # The first-place system of Jigsaw Multilingual Toxic Comment Classification. The write-up names the
 # models of four languages and the sizes of a round. The other two models, the rates and the blend's
-# weights are this recipe's own. It needs a GPU.
+# weights are this recipe's own. It needs a GPU. An encoder that has only pickled weights is refused
+# before anything trains, with the way to convert it.
 #
 #   propray run toxicity_co_training --set 'data.train=translated/*.csv' \
 #     --set data.in_language=validation.csv --set data.pool=test.csv

@@ -81,6 +81,7 @@ def test_check_counts_data_and_prints_labels_as_text(command, tmp_path):
         ("model.max_tokens=100", "at most 64 tokens"),
         ("train.workers=9", "Lower train.workers"),
         ("store=gs://bucket/x", "neither a folder nor s3://"),
+        ("tracking.register_as=team/model", "MLflow allows no /"),
         ("steps", "KEY=VALUE"),
     ],
 )

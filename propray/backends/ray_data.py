@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -45,6 +46,8 @@ def map_on_tasks(function: Callable[[S], T], items: Sequence[S]) -> Iterator[tup
             result = error
         return {"index": [index], "result": [pickle.dumps(result)]}
 
-    with work_items(len(items)) as numbers:
-        mapped = numbers.map_batches(call, batch_size=1, num_cpus=1)
+    with work_items(len(items)) as numbers, warnings.catch_warnings():
+        # Ray Data would retry for ever an item that kills its worker. This limit has no successor yet.
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+        mapped = numbers.map_batches(call, batch_size=1, num_cpus=1, max_retries=10)
     return results(mapped)

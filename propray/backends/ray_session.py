@@ -123,7 +123,7 @@ def _private_settings() -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,
-        # Importing torch in several workers on busy cores can take longer than Ray's 60 s.
+        # Other stages can hold this machine's cores for longer than the 60 s that Ray waits for them.
         "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "300",
     }
     return {name: os.environ.get(name, value) for name, value in defaults.items()}

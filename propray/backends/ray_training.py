@@ -1,6 +1,10 @@
 """One attempt at a training on Ray Train."""
 
+import signal
+import threading
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from propray.backends.sizing import Crew
@@ -20,7 +24,7 @@ def train_on_workers(job: TrainJob, crew: Crew) -> None:
     if isinstance(scratch, s3.S3Path):
         storage["storage_filesystem"] = s3.arrow_file_system(scratch)
     never: Any = {"max_failures": 0, "controller_failure_limit": 0, "max_preemption_failures": 0}
-    TorchTrainer(
+    trainer = TorchTrainer(
         _train,
         train_loop_config={"job": job, "crew": crew},
         torch_config=TorchConfig(backend="gloo"),
@@ -31,7 +35,24 @@ def train_on_workers(job: TrainJob, crew: Crew) -> None:
         run_config=RunConfig(
             name=f"propray-{uuid.uuid4().hex[:8]}", failure_config=FailureConfig(**never), **storage
         ),
-    ).fit()
+    )
+    with _interruptible():
+        trainer.fit()
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ray Train answers Ctrl-C by exiting with 0, and keeps its handler after the training has ended."""
+    before = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SystemExit as stop:
+        if stop.code:
+            raise
+        raise KeyboardInterrupt from None
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, before)
 
 
 def _train(config: dict[str, Any]) -> None:

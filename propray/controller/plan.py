@@ -250,6 +250,7 @@ def _encoder_version(model: Model) -> tuple[str | None, str]:
             raise ConfigError(f"There is no file of word vectors {own}. Correct model.encoder.")
         return None, digest(paths.entry(own), model.vocabulary, model.gru_size)
     commit = encoders.hub_commit(model.encoder, model.revision)
+    encoders.check_weights(model.encoder, commit)
     longest = encoders.longest_input(encoders.load_config(model.encoder, commit))
     if longest and model.max_tokens > longest:
         raise ConfigError(

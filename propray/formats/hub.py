@@ -52,6 +52,11 @@ def _load(name: str, config: str | None, split: str) -> tuple[Any, Any]:
         repository, _, revision = name.removeprefix(SCHEME).removeprefix("datasets/").partition("@")
     with _explained(name):
         builder = datasets.load_dataset_builder(repository, config, revision=revision or None)
+        # `datasets` also takes sums such as train+test, which have no files of their own.
+        if split not in builder.config.data_files:
+            raise ValueError(
+                f"it has no split {split}, only {', '.join(map(str, builder.config.data_files))}."
+            )
         return builder, builder.as_streaming_dataset(split)
 
 

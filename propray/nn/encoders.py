@@ -58,7 +58,7 @@ def _loading(name: str, role: str = "encoder") -> Iterator[str]:
             )
     except (OSError, ValueError) as error:
         raise ConfigError(
-            f"Cannot load the {role} {name}: {str(error).strip().splitlines()[0]}\n"
+            f"Cannot load the {role} {name}: {' '.join(str(error).strip().splitlines()[:2])}\n"
             f"{_REMEDIES[role]} a Hugging Face name or a folder, with safetensors weights and a tokenizer."
         ) from None
 
@@ -68,6 +68,19 @@ def hub_commit(name: str, revision: str | None) -> str | None:
     with _loading(name) as own:
         config = cached_file(own, "config.json", revision=revision)
     return None if Path(own).is_dir() else Path(str(config)).parent.name
+
+
+def check_weights(name: str, revision: str | None) -> None:
+    files = ("model.safetensors", "model.safetensors.index.json")
+    with _loading(name) as own:
+        if not any(
+            cached_file(own, file, revision=revision, _raise_exceptions_for_missing_entries=False)
+            for file in files
+        ):
+            raise ValueError(
+                "it has no safetensors weights. If you trust its pickled ones, load it and its tokenizer "
+                "with transformers, and write both to a folder with save_pretrained."
+            )
 
 
 def load_config(name: str, revision: str | None) -> Any:
@@ -88,7 +101,9 @@ def load_tokenizer(name: str, revision: str | None = None, trusted: bool = False
 def longest_input(config: Any) -> int | None:
     """Tokens that the position embeddings allow. RoBERTa's family spends two on padding."""
     positions = getattr(config, "max_position_embeddings", None)
-    return positions - 2 if positions and positions % 8 == 2 else positions
+    if not positions or positions < 0:
+        return None
+    return positions - 2 if positions % 8 == 2 else positions
 
 
 def load_encoder(
@@ -104,14 +119,19 @@ def load_encoder(
         ):
             setattr(config, key, dropouts["attention" in key or "attn" in key])
     with _loading(name) as own:
-        return AutoModel.from_pretrained(
+        encoder, report = AutoModel.from_pretrained(
             own,
             revision=revision,
             config=config,
             dtype="float32",
             use_safetensors=True,
             trust_remote_code=False,
+            output_loading_info=True,
         )
+        # transformers would fill them at random, as for a model whose own code it has not run.
+        if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
+            raise ValueError(f"it has no weights for {min(missing)}.")
+        return encoder
 
 
 def classifier_config(name: str, trusted: bool) -> tuple[str, Any]:
@@ -133,9 +153,16 @@ def classifier_config(name: str, trusted: bool) -> tuple[str, Any]:
 
 def load_classifier(name: str, trusted: bool) -> Any:
     task, _ = classifier_config(name, trusted)
+    # For `main`, transformers would ask an outside service to convert pickled weights.
+    commit = hub_commit(name, None)
     with _loading(name, "model") as own:
         model, report = _CLASSIFIERS[task][1].from_pretrained(
-            own, dtype="float32", use_safetensors=True, trust_remote_code=trusted, output_loading_info=True
+            own,
+            revision=commit,
+            dtype="float32",
+            use_safetensors=True,
+            trust_remote_code=trusted,
+            output_loading_info=True,
         )
         if report["missing_keys"]:
             raise ValueError(f"it has no weights for {min(report['missing_keys'])}.")

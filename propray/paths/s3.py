@@ -31,7 +31,10 @@ def client() -> Any:
     from botocore.config import Config
 
     config = Config(retries={"mode": "standard", "max_attempts": 6}, connect_timeout=10)
-    return boto3.Session().client("s3", config=config)
+    try:
+        return boto3.Session().client("s3", config=config)
+    except ValueError as error:
+        raise ConfigError(f"{error}. Give AWS_ENDPOINT_URL with its http:// or https://.") from None
 
 
 @dataclass(frozen=True, order=True)
@@ -99,10 +102,11 @@ class S3Path:
     def read_bytes(self) -> bytes:
         """In one request, so that an object which is being replaced comes whole."""
         from botocore.exceptions import BotoCoreError
+        from urllib3.exceptions import HTTPError
 
         def fetch(s3: Any) -> bytes | None:
             body = s3.get_object(Bucket=self.bucket, Key=self.key)["Body"]
-            with suppress(BotoCoreError), closing(body):
+            with suppress(BotoCoreError, HTTPError, OSError), closing(body):
                 return body.read()
             return None
 
@@ -135,7 +139,10 @@ class S3Path:
         keys = [{"Key": item["Key"]} for item in self.objects(deep=True)]
         for first in range(0, len(keys), 1000):
             doomed = {"Objects": keys[first : first + 1000], "Quiet": True}
-            self.ask(lambda s3, doomed=doomed: s3.delete_objects(Bucket=self.bucket, Delete=doomed))  # type: ignore[misc]
+            reply = self.ask(lambda s3, own=doomed: s3.delete_objects(Bucket=self.bucket, Delete=own))  # type: ignore[misc]
+            # The request succeeds even if no key is deleted.
+            for failure in reply.get("Errors", ()):
+                raise ProprayError(f"{self}: S3 did not delete {failure['Key']} ({failure['Code']}).")
 
     def ask(self, request: Callable[[Any], Any], harmless: tuple[str, ...] = ()) -> Any:
         """Make a request about this path. An error whose code is `harmless` gives None."""

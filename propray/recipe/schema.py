@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeInt,
@@ -22,6 +23,12 @@ HEADS = {
 """Each task's heads, with its default first."""
 
 
+def _check_registered_name(name: str) -> str:
+    if "/" in name or ":" in name:
+        raise ValueError("MLflow allows no / or : in a model's name")
+    return name
+
+
 class Tracking(Section):
     enabled: bool = True
     """Whether to log to MLflow."""
@@ -31,7 +38,7 @@ class Tracking(Section):
     """MLflow's name for the experiment."""
     model: Auto | bool = "auto"
     """Log the result as a model to serve. `auto` is on, except in a sweep or with remote code."""
-    register_as: str | None = None
+    register_as: Annotated[str, AfterValidator(_check_registered_name)] | None = None
     """Also register it under this name."""
 
 

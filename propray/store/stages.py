@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from propray import progress
+from propray.errors import ProprayError
 from propray.paths import Place, remove_tree
 from propray.store.drivers import DRIVER
 from propray.store.files import digest, read_json, write_json
@@ -64,12 +65,19 @@ class Stage:
                     raise
             finally:
                 if not self.done or self.output != attempt:
-                    remove_tree(attempt)
+                    _tidy(attempt)
             if self.output != attempt:
                 progress.note("Another driver finished this stage first, and its result is used.")
-            remove_tree(self.scratch)
+            _tidy(self.scratch)
         return self
 
     @property
     def _manifest(self) -> Place:
         return self.folder / MANIFEST
+
+
+def _tidy(folder: Place) -> None:
+    try:
+        remove_tree(folder)
+    except ProprayError as error:
+        progress.warn(str(error))

@@ -14,6 +14,7 @@ from mlflow import MlflowClient, pyfunc  # noqa: F401  (Imported here and not fi
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
+from propray.errors import ConfigError
 from propray.paths import Place, place
 from propray.recipe.loading import without_password
 from propray.store.events import read_events
@@ -99,10 +100,11 @@ class Replay:
             self._client.log_dict(parent.id, result, "result.json")
             self._client.set_tag(parent.id, "propray.model", result["model"])
             self._client.set_tag(parent.id, "propray.dev_selected", result["dev_selected"])
-            if state.get("log_model"):
-                self._log_model(parent.id, place(result["model"]), state["register_as"])
         params = {**state["params"], "setting": state.get("setting", {})}
         self._log(parent, params, points, _STATUS[state["status"]])
+        # Last, so that an upload which fails costs no score.
+        if result and state.get("log_model"):
+            self._log_model(parent.id, place(result["model"]), state["register_as"])
         return parent
 
     def _log_model(self, run_id: str, model: Place, name: str | None) -> None:
@@ -138,6 +140,8 @@ class Replay:
 
     def _find_experiment(self, name: str, artifacts: str | None) -> str:
         if found := self._client.get_experiment_by_name(name):
+            if found.lifecycle_stage != "active":
+                raise ConfigError(f"the experiment {name} is deleted. Restore it, or set tracking.experiment")
             return found.experiment_id
         try:
             return self._client.create_experiment(name, artifacts, _OPENS_ON_TRAINING_RUNS)

@@ -60,7 +60,9 @@ def test_two_workers_draw_and_learn_what_one_would(run, tmp_path):
 def test_two_workers_give_a_fixed_model_the_dev_score_of_one(run, tmp_path):
     # At this rate a step changes no weight, and an untrained model's score shows any row lost or doubled.
     settings = {"method__iterations": 0, "train__steps": 1, "train__lr": 1e-30}
+    on_interrupt = signal.getsignal(signal.SIGINT)
     run(backend="ray", train__workers=2, **settings)
+    assert signal.getsignal(signal.SIGINT) is on_interrupt
     run("one", store=tmp_path / "one-store", **settings)
     assert curve(tmp_path / "store") == curve(tmp_path / "one-store")
     assert 0 < curve(tmp_path / "store")[0]["curve/dev_f1"] < 1

@@ -137,8 +137,9 @@ def test_a_datasets_set_is_streamed_by_split(tmp_path):
         "set/train-1:1": "train-00001-of-00002",
     }
     assert list(texts(tmp_path / "set", split="test", **options).values()) == ["test-00000-of-00001"]
-    with pytest.raises(DataError, match=r"Bad split: dev.*train"):
-        read(tmp_path / "set", split="dev", **options)
+    for split in ("dev", "train+test"):
+        with pytest.raises(DataError, match=r"has no split .*, only train, test"):
+            read(tmp_path / "set", split=split, **options)
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "a.parquet"])

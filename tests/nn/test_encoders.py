@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from propray import ConfigError
 from propray.inference.precision import for_inference
@@ -18,11 +18,24 @@ def test_both_dropouts_reach_the_encoder(encoders):
     assert (layer.output.dropout.p, layer.attention.self.dropout.p) == (0.25, 0.0)
 
 
-def test_pickled_weights_are_refused(encoders, tmp_path):
+def test_pickled_weights_are_refused_before_anything_trains(encoders, tmp_path, run, work):
     folder = shutil.copytree(encoders["bert"], tmp_path / "pickled")
     torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
     (folder / "model.safetensors").unlink()
     with pytest.raises(ConfigError, match="safetensors"):
+        load_encoder(str(folder))
+    with pytest.raises(ConfigError, match="save_pretrained"):
+        run(method__overrides={2: {"model": {"encoder": folder}}})
+    assert not work["trainings"]
+
+
+def test_missing_weights_are_refused_and_not_filled_at_random(encoders, tmp_path):
+    folder = shutil.copytree(encoders["bert"], tmp_path / "partial")
+    weights = load_file(encoders["bert"] / "model.safetensors")
+    save_file({key: own for key, own in weights.items() if "pooler" not in key}, folder / "model.safetensors")
+    load_encoder(str(folder))
+    save_file({key: own for key, own in weights.items() if "query" not in key}, folder / "model.safetensors")
+    with pytest.raises(ConfigError, match=r"no weights for .*query"):
         load_encoder(str(folder))
 
 

@@ -88,6 +88,14 @@ def test_a_listing_goes_past_its_first_page(s3):
     assert not s3.exists()
 
 
+def test_a_key_that_s3_did_not_delete_is_named(s3, monkeypatch):
+    write_json(s3 / "a.json", 1)
+    reply = {"Errors": [{"Key": "a.json", "Code": "AccessDenied"}]}
+    monkeypatch.setattr(client(), "delete_objects", lambda **_: reply)
+    with pytest.raises(propray.ProprayError, match=r"did not delete a\.json \(AccessDenied\)"):
+        paths.remove_tree(s3)
+
+
 def test_the_first_commit_wins(s3):
     for value in ("first", "second"):
         write_json(s3 / "manifest.json", value, first_wins=True)

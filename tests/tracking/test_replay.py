@@ -138,3 +138,16 @@ def test_a_label_in_a_metrics_name_and_500_input_paths_are_logged(tmp_path):
     assert (
         inputs[-1] in Path(client.download_artifacts(logged["run_id"], "recipe.yaml", tmp_path)).read_text()
     )
+
+
+def test_a_model_that_cannot_be_logged_costs_no_score(run, monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(Replay, "_log_model", lambda *_: 1 / 0)
+    result = run(tracking__enabled=True, method__iterations=0, train__steps=2)
+    client = MlflowClient(f"sqlite:///{tmp_path}/store/mlflow.db")
+    experiment = client.get_experiment_by_name("propray").experiment_id
+    (parent,) = client.search_runs([experiment], "attributes.run_name = 'toy'")
+    assert (parent.info.status, parent.data.metrics["test/score"]) == ("FINISHED", result.test["score"])
+
+    client.delete_experiment(experiment)
+    run(tracking__enabled=True, method__iterations=0, train__steps=2)
+    assert "is deleted. Restore it" in capsys.readouterr().err
