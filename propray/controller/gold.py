@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from propray.controller import gold_labels
+from propray.controller.gold_reading import read_roles
 from propray.corpus.splits import fold, part_of, split
 from propray.errors import ConfigError, DataError
 from propray.formats.rows import find_column
@@ -73,7 +74,7 @@ def read_gold(recipe: Recipe) -> Gold:
         raise ConfigError(
             "This recipe picks on the test set. Add --set data.test=PATH or data.pick_on_test=false."
         )
-    roles = gold_labels.read(recipe, {role: source for role in ROLES if (source := getattr(data, role))})
+    roles = read_roles(recipe, {role: source for role in ROLES if (source := getattr(data, role))})
     named, home = set(roles), "in_language" if data.in_language else "train"
     if data.folds:
         if shared := _shared(roles[home], roles.get("test", [])):
