@@ -22,7 +22,8 @@ def test_lost_nodes_use_up_none_of_a_trainings_three_attempts(monkeypatch, capsy
 
     monkeypatch.setattr(on_ray, "train_on_workers", train)
     from_zero = Capacity([{"CPU": 6}], [{"CPU": 4, "GPU": 1}])
-    cluster = SimpleNamespace(capacity=lambda: from_zero, dead=lambda: set(dead))
+    monkeypatch.setattr(on_ray, "nodes", lambda alive: {} if alive else dict.fromkeys(dead))
+    cluster = SimpleNamespace(capacity=lambda: from_zero)
     backend = on_ray.RayBackend(SimpleNamespace(connect=lambda: None, log="ray.log"), cluster)
     if faults < 3:
         backend.train(SimpleNamespace(train=Train()))

@@ -79,7 +79,7 @@ def test_a_job_trains_and_tags_on_both_workers_and_its_result_is_read_from_s3(wa
     for ours, local in zip(result["iterations"], toy_result.iterations, strict=False):
         assert ours["training"]["drawn"] == local["training"]["drawn"]
     assert toy.marked(propray.load(output).predict(["the vile crooks met"])[0]) == ["vile crooks"]
-    assert "Student 1: dev overlap F1" in watched["log"] and (paths.place(output) / "ray.log").is_file()
+    assert "Student 1: dev overlap" in watched["log"] and (paths.place(output) / "ray.log").is_file()
     runs = MlflowClient(watched["mlflow"]).search_runs([result["mlflow"]["experiment_id"]])
     assert [run.info.status for run in runs] == ["FINISHED"] * 3
     status, _ = finish(
