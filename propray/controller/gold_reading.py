@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from propray import formats, progress
+from propray.corpus.problems import joined
 from propray.errors import DataError, some
 from propray.formats.labels import respelt, settled
 from propray.recipe.data import Source
@@ -86,13 +87,9 @@ def _with_labels(records: Sequence[Record], source: Source, several: bool) -> li
         progress.warn(
             f"{source}: {len(empty):,} rows have an empty label and are left out: {some(empty)}. {remedy}."
         )
-    names = {label for record in kept for label in record.classes}
-    for mark in "" if source.label_separator or several else "|;#,":
-        if joined := [
-            name for name in names if mark in name and names & set(map(str.strip, name.split(mark)))
-        ]:
-            raise DataError(
-                f"{source}: {joined[0]!r} looks like several labels. If it is, set label_separator: '{mark}' "
-                "beside the path; if not, set label_separator to a character that no label has."
-            )
+    for label, mark in () if source.label_separator or several else joined(kept):
+        raise DataError(
+            f"{source}: {label!r} looks like several labels. If it is, set label_separator: '{mark}' "
+            "beside the path; if not, set label_separator to a character that no label has."
+        )
     return kept

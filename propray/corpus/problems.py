@@ -19,6 +19,15 @@ def find_problems(splits: Splits) -> list[dict[str, Any]]:
     return list(found.values())
 
 
+def joined(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
+    """The single labels that hold another label beside a separator, each with that separator."""
+    names = dict.fromkeys(record.label for record in records if record.label)
+    for mark in "|;#,":
+        for name in names:
+            if mark in name and any(part.strip() in names for part in name.split(mark)):
+                yield name, mark
+
+
 def _across_rows(splits: Splits) -> Iterator[tuple[str, str, str]]:
     texts: dict[str, tuple[str, str, Record]] = {}
     documents: dict[str, tuple[str, str]] = {}
@@ -60,6 +69,9 @@ def _of_classes(splits: Splits) -> Iterator[tuple[str, str, str]]:
         for split, rows in splits.items()
     }
     everywhere = {key: first for own in present.values() for key, first in own.items()}
+    for label, mark in joined([record for rows in splits.values() for _, record in rows]):
+        place = everywhere[label.casefold()][0]
+        yield "a label looks like several", place, f"{label!r}; if it is, the label separator is {mark!r}"
     for split in filter(present.get, splits):
         for place, record in (row for row in splits[split] if not is_classified(row[1])):
             yield "a label cell is empty", place, repr(record.text[:60])

@@ -109,9 +109,9 @@ def dry_run(result: Figures) -> str:
 
 def scores(figures: Figures) -> str:
     names, metric = ("precision", "recall", "f1"), figures["metric"]
-    main = metrics.main_rows(figures)
-    main |= {f"  {label}": own for label, own in figures["labels"].items()}
-    rows = [[name, *(_fraction(own[key], 6) for key in names)] for name, own in main.items()]
+    main, *others = metrics.main_rows(figures).items()
+    by_label = [(f"  {label}", own) for label, own in figures["labels"].items()]
+    rows = [[name, *(_fraction(own[key], 6) for key in names)] for name, own in (main, *by_label, *others)]
     parts = [f"{metric} {_fraction(figures['score'], 6)}"] * (metrics.title(metric) != "F1")
     parts.append(table(["metric", "precision", "recall", "F1"], rows))
     if "marked" in figures:

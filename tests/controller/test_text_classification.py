@@ -100,6 +100,19 @@ def test_odd_labels_are_named_by_check_and_by_run(text_recipe, command):
 
 
 @pytest.mark.parametrize(
+    ("cell", "named"), [("toxic|spam", True), ("spam; toxic", True), ("this|that", False)]
+)
+def test_several_labels_in_one_cell_are_named(text_recipe, command, cell, named):
+    rows = [f"{one.text},{one.label}" for one in toy.comments(20, 9)]
+    Path("train.csv").write_text("\n".join(["text,label", *rows, "a b,spam", f"c d,{cell}"]))
+    assert ("looks like several.\n  train.csv line 23" in command("check", "train.csv")[1]) == named
+    code, _, error = command(
+        "check", text_recipe, "--set", "data.train=train.csv", "--set", "method.iterations=1"
+    )
+    assert (code, "label_separator" in error) == (2 * named, named)
+
+
+@pytest.mark.parametrize(
     ("key", "message"),
     [
         ("model.head=crf", "which text_classification lacks"),
