@@ -13,6 +13,9 @@ from propray.analysis.figures import COLOURS, GREY, Plot, as_image, drawing, fit
 from propray.analysis.study import Arm, Study, described
 from propray.analysis.verdict import Gain
 
+# An axis fitted to nearly equal scores would draw noise as a steep line.
+_LEAST_POINTS_SHOWN = 2
+
 
 @dataclass(frozen=True)
 class _Axis:
@@ -116,6 +119,9 @@ def _score_plot(study: Study, gains: Mapping[Arm, Gain], axis: _Axis) -> Plot:
                 plot.plot(x, 100 * gain.against.mean(study.split), **_gold_mark(colour))
         plot.set(xlabel=axis.title + " (gold:silver)" * (axis.key == "method.ratio"))
         plot.set(ylabel=f"{study.split} {metrics.title(study.metric)}, points")
+        low, high = plot.get_ylim()
+        margin = max(0, _LEAST_POINTS_SHOWN - (high - low)) / 2
+        plot.set_ylim(low - margin, high + margin)
         extra = {"gold alone": Line2D([], [], **_gold_mark(GREY))} if gains else {}
         return Plot(title, _finish(figure, [tick for _, tick in ticks], shown, extra), note)
 
