@@ -16,10 +16,10 @@ demo: install
 
 test: install
 	@command -v weed >/dev/null || echo 'The S3 tests skip without SeaweedFS. `make seaweedfs` installs it.'
-	tests/offline $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	tests/offline $(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not soak' $(ARGS)
 
 soak: install
-	tests/offline $(BIN)/pytest tests/soak -v $(ARGS)
+	tests/offline $(BIN)/pytest tests/soak tests/cluster tests/multinode -m soak -v $(ARGS)
 
 seaweedfs: .tools/bin/weed
 

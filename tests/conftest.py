@@ -51,6 +51,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         on_ray = item.path.parent.name in ("cluster", "multinode")
         item.add_marker(pytest.mark.xdist_group("ray" if on_ray else "rest"))
+        if item.path.parent.name == "soak":
+            item.add_marker(pytest.mark.soak)
 
 
 @pytest.fixture(scope="session")

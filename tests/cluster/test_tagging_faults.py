@@ -37,6 +37,7 @@ def tag(job, shards, tmp_path):
         return sorted(index for index, _ in ray.tag(job, shards, backend.Wish(1)))
 
 
+@pytest.mark.soak
 def test_a_shard_that_kills_every_worker_is_named_after_a_few(toy_result, tmp_path):
     poisoned = shards(tmp_path, lambda _: os._exit(1))
     with pytest.raises(propray.ProprayError, match=r"^4 workers died or hung on the shard .*2\.parquet"):

@@ -156,6 +156,7 @@ def test_a_node_lost_during_tagging_costs_no_row(nodes, toy_result, s3, tmp_path
     assert on_ray == clean
 
 
+@pytest.mark.soak
 def test_a_node_lost_during_training_leaves_the_examples_of_a_clean_run(nodes, recipe, s3, run):
     keys = {
         "method__iterations": 0,
