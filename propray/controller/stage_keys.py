@@ -65,6 +65,13 @@ class StageKeys(ABC):
         role, planned = "student" if iteration else "teacher", self.plan.iterations[iteration]
         return self._trained(Lesson(role, iteration, planned, silver, diet, self._variant), warm_start)
 
+    def reseeded(self, teacher: Trained, number: int) -> Trained:
+        """The same training with another seed."""
+        planned = teacher.lesson.planned
+        recipe = planned.recipe.model_copy(update={"seed": planned.recipe.seed + 1000 * number})
+        lesson = replace(teacher.lesson, planned=replace(planned, recipe=recipe), variant=f"seed-{number}")
+        return self._trained(lesson, None)
+
     def phase(self, number: int, part: int, diet: Diet, warm_start: Trained | None) -> Trained:
         """Each part has its own seed, so parts differ even where the gold has no translations."""
         planned = self.plan.iterations[number]
@@ -165,6 +172,7 @@ class StageKeys(ABC):
     def _trained(self, lesson: Lesson, warm_start: Trained | None) -> Trained:
         planned, gold, silver = lesson.planned, self.plan.gold, lesson.silver
         learned = [split.digest for role, split in gold.splits.items() if role != "test"]
+        unused = {key for key in ("masking", "averaging") if not getattr(planned.recipe.train, key)}
         # Parts and samples go by ids.
         by_id = lesson.diet.part is not None or lesson.diet.sample
         stage = Stage.at(
@@ -173,7 +181,7 @@ class StageKeys(ABC):
             3,
             (planned.recipe.task, planned.settings, planned.inputs_digest, planned.recipe.seed),
             planned.recipe.train.model_dump(
-                exclude={**dict.fromkeys(PLACEMENT, True), "augment": {"synonyms"}}
+                exclude={**dict.fromkeys(PLACEMENT | unused, True), "augment": {"synonyms"}}
             ),
             (learned, asdict(lesson.diet), by_id and (gold.train.documents_digest, planned.recipe.data.seed)),
             warm_start and warm_start.stage.key,
@@ -193,6 +201,7 @@ class StageKeys(ABC):
         return {
             "ratio": method.ratio_at(iteration),
             **method.model_dump(include={"labels", "min_confidence", "student_steps", "upsample"}),
+            **method.model_dump(include={"marked_share", "nearest", "gold_last"}, exclude_defaults=True),
             "length": training_steps(planned.recipe, iteration, self.plan.gold_units, self.plan.silver_rows),
         }
 

@@ -1,5 +1,6 @@
 """The one training loop, for a process by itself and for each worker under Ray Train."""
 
+import copy
 import math
 import time
 from contextlib import nullcontext
@@ -12,7 +13,13 @@ from torch.nn.parallel import DistributedDataParallel
 
 from propray import metrics
 from propray.errors import ProprayError
-from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
+from propray.inference.batching import (
+    attention_for_any_shape,
+    collated,
+    default_budget,
+    run_batches,
+    sorted_batches,
+)
 from propray.inference.single import save_model
 from propray.paths import filling
 from propray.store.events import EventLog
@@ -22,6 +29,7 @@ from propray.tasks.contract import Task
 from propray.training.checkpoints import restore, save_checkpoint
 from propray.training.examples import ExampleFiles
 from propray.training.job import SUMMARY, TrainJob
+from propray.training.masking import Masker
 from propray.training.mixer import Mixer
 from propray.training.network import initial_network
 from propray.training.optimizers import make_optimizer, set_learning_rate
@@ -38,6 +46,7 @@ class Trainer:
         self.job = job
         self.team = team
         self.task = build_task(job.task, job.model, job.settings)
+        self._masked = Masker(self.task.tokenizer)
         self.dev = self.task.encode(job.dev)
         self.sources = (ExampleFiles(job.gold), ExampleFiles(job.silver))
         self.mixer = Mixer(
@@ -47,11 +56,19 @@ class Trainer:
             job.steps,
             job.seed,
             length=lambda draw: len(self.sources[draw.source][draw.row]["input_ids"]),
+            gold_last=job.gold_last,
         )
         torch.manual_seed(job.seed)
         self.network = initial_network(self.task, job.model, job.train, team.device, job.warm_start)
         self.optimizer = make_optimizer(self.network, job.train)
         self.state = restore(job.checkpoint, self.network, self.optimizer)
+        self.kept = self.network
+        """What is evaluated and saved."""
+        if job.train.averaging:
+            self.kept = copy.deepcopy(self.network)
+            self.kept.load_state_dict(self.state.average or self.network.state_dict())
+            self.state.average = self.kept.state_dict()
+        self._weights = list(self.kept.parameters()), list(self.network.parameters())
         self.events = EventLog(job.events)
         self._unlogged = [0, 0, 0]
         """Gold, silver and the checksum of what this worker has trained on since the last event."""
@@ -85,14 +102,14 @@ class Trainer:
 
     def evaluate(self) -> tuple[Task, dict[str, Any]]:
         """The task tuned on dev, and its score. Workers share out the batches that one worker would run."""
-        self.network.eval()
+        self.kept.eval()
         batches = self.team.share(sorted_batches(self.dev.examples, default_budget(self.team.device)))
         with self._autocast():
             tensors = collated(self.task, self.dev.examples, batches, self.team.device)
-            own = run_batches(self.network, batches, tensors, self.team.device)
+            own = run_batches(self.kept, batches, tensors, self.team.device)
         found = {index: row for part in self.team.gather(own) for index, row in part.items()}
         outputs = [found[index] for index in range(len(found))]
-        scores = self.task.scores(self.network, self.dev, outputs)
+        scores = self.task.scores(self.kept, self.dev, outputs)
         task = self.task.calibrated(scores)
         return task, metrics.score(task.decode(scores), self.job.dev, *metrics.judged_by(task.settings))
 
@@ -108,9 +125,11 @@ class Trainer:
         total = torch.zeros((), device=team.device)
         for first in range(0, len(examples), size):
             batch = self.task.collate(examples[first : first + size])
+            if job.train.masking:
+                batch["input_ids"] = self._masked(batch["input_ids"], job.train.masking)
             waits = self.parallel.no_sync if self.parallel and first + size < len(examples) else nullcontext
             with waits():
-                with self._autocast():
+                with self._autocast(), attention_for_any_shape():
                     module = self.parallel or self.network
                     loss = module(**{name: tensor.to(team.device) for name, tensor in batch.items()})
                 # DDP averages over workers, whose shares may differ in size; the sum is what is wanted.
@@ -121,6 +140,9 @@ class Trainer:
         set_learning_rate(self.optimizer, job.train, state.step, job.steps)
         self.optimizer.step()
         self.optimizer.zero_grad()
+        if job.train.averaging:
+            with torch.no_grad():
+                torch._foreach_lerp_(*self._weights, max(1 - job.train.averaging, 9 / (10 + state.step)))
 
         for source, row in draws:
             self._unlogged[source] += 1
@@ -160,7 +182,7 @@ class Trainer:
             state.best_score, state.best_step, state.best_settings = score, state.step, task.settings
             state.evaluations_since_best = 0
             if self.team.leads:
-                weights = self.network.state_dict()
+                weights = self.kept.state_dict()
                 state.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
         curves = {name: scores[name] for name in _CURVES if scores.get(name) is not None}
         if "character" in scores:

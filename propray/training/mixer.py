@@ -31,7 +31,9 @@ class Mixer:
         steps: int,
         seed: int,
         length: Callable[[Draw], int],
+        gold_last: float = 0.0,
     ) -> None:
+        self._mixed_steps = steps - round(gold_last * steps)
         self._sizes = sizes
         self._gold_share = gold_share
         self._batch_size = batch_size
@@ -62,8 +64,9 @@ class Mixer:
         return [draws[index * size : (index + 1) * size] for index in random.permutation(len(draws) // size)]
 
     def _counts(self, drawn: int) -> tuple[int, int]:
-        gold = math.floor(drawn * self._gold_share)
-        return gold, drawn - gold
+        mixed = min(drawn, self._mixed_steps * self._batch_size)
+        silver = mixed - math.floor(mixed * self._gold_share)
+        return drawn - silver, silver
 
     def _rows(self, source: int, counters: np.ndarray) -> list[int]:
         passes, positions = np.divmod(counters, max(1, self._sizes[source]))

@@ -1,0 +1,31 @@
+"""Picks the silver rows that a student learns from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from propray.corpus.units import cut
+from propray.recipe.values import Unit
+from propray.records import Record
+
+
+def with_marked_share(records: Sequence[Record], share: float) -> list[Record]:
+    """As many rows as can be kept while `share` of them have spans."""
+    marked, blank = ([one for one in records if bool(one.spans) == side] for side in (True, False))
+    total = min(len(marked) / share, len(blank) / (1 - share))
+    return marked[: round(total * share)] + blank[: round(total * (1 - share))]
+
+
+class Nearest:
+    """Keeps the share of rows whose TF-IDF vectors are closest to those of any five units of the gold."""
+
+    def __init__(self, gold: Sequence[Record], unit: Unit, share: float) -> None:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        self._share, self._vectorizer = share, TfidfVectorizer(sublinear_tf=True, stop_words="english")
+        self._gold = self._vectorizer.fit_transform([own.text for one in gold for own in cut(one, unit)])
+
+    def __call__(self, records: Sequence[Record]) -> list[Record]:
+        cosines = (self._vectorizer.transform([one.text for one in records]) @ self._gold.T).toarray()
+        nearness = np.partition(cosines, -5, axis=1)[:, -5:].mean(1)
+        return [records[index] for index in np.argsort(-nearness)[: round(self._share * len(records))]]
