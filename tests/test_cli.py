@@ -57,6 +57,17 @@ def test_check_estimates_what_the_run_then_does(command, toy_recipe, toy_result)
     assert "GB in the store" in command("check", toy_recipe)[1]
 
 
+def test_a_table_with_its_own_column_names_is_told_the_options_that_read_it(command, text_recipe, tmp_path):
+    rows = "".join(f"{one.text};{one.label}\n" for one in toy.comments(40, 11))
+    (tmp_path / "own.csv").write_text(f"Quote;Topic\n{rows}")
+    check = ["check", text_recipe, "--set=data.train=own.csv"]
+    assert "--set data.train.text_column=NAME" in command(*check)[2]
+    error = command(*check, "--set=data.train.text_column=Quote")[2]
+    assert "--set data.train.label_column=NAME" in error and "Topic" in error
+    assert "if Topic holds labels" in command("check", "own.csv", "--text-column=Quote")[1]
+    assert "Note" not in command("check", "own.csv", "--text-column=Quote", "--label-column=Topic")[1]
+
+
 def test_check_counts_data_and_prints_labels_as_text(command, tmp_path):
     toy.write_jsonl(
         tmp_path / "a.jsonl", [{"text": "One. Two.", "spans": [[0, 3, "[bold]x[/red]"]]}, {"text": "Three."}]

@@ -9,7 +9,7 @@ from propray.controller.cautions import warnings_of
 from propray.controller.plan import Plan, make_plan
 from propray.corpus.problems import find_problems
 from propray.corpus.units import units
-from propray.errors import DataError
+from propray.errors import DataError, some
 from propray.formats.gold import read_placed
 from propray.formats.labels import settled
 from propray.formats.notes import Notes
@@ -54,7 +54,11 @@ def check_data(sources: Sequence[Source]) -> dict[str, Any]:
         found = read_placed(source, notes)
         if not found:
             raise DataError(f"{source} holds no rows.")
-        for item, record in zip(found, settled([item.record for item in found], source), strict=True):
+        records = settled([item.record for item in found], source)
+        if records[0].columns and not any(one.spans is not None or is_classified(one) for one in records):
+            columns = some(list(records[0].columns))
+            notes.add(f"no row is labelled; if {columns} holds labels, pass --label-column", found[0].place)
+        for item, record in zip(found, records, strict=True):
             column = find_column(item.record.columns, "split")
             own = f"{name} ({item.record.columns[column]})" if column else name
             splits.setdefault(own, []).append((item.place, record))

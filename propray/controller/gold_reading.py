@@ -25,7 +25,9 @@ def read_roles(recipe: Recipe, sources: Mapping[str, Source]) -> Roles:
         if several == "auto":
             several = any(len(record.classes) > 1 for group in groups for record in group)
             several |= any(isinstance(source.label_column, list) for source in sources.values())
-        groups = [_with_labels(*both, several) for both in zip(groups, sources.values(), strict=True)]
+        groups = [
+            _with_labels(own, *named, several) for own, named in zip(groups, sources.items(), strict=True)
+        ]
     return dict(zip(sources, respelt(groups, recipe.data.train), strict=True))
 
 
@@ -54,13 +56,13 @@ def _with_spans(source: Source, labelled: bool) -> list[Record]:
     return annotated
 
 
-def _with_labels(records: Sequence[Record], source: Source, several: bool) -> list[Record]:
+def _with_labels(records: Sequence[Record], role: str, source: Source, several: bool) -> list[Record]:
     """Each with `labels` if there may be `several`, and otherwise with `label`."""
     if not any(record.classes for record in records):
         columns = ", ".join(dict.fromkeys(name for record in records[:100] for name in record.columns))
         raise DataError(
             f"{source} holds no labels ({len(records)} rows). Call their column `label`, or name it with "
-            f"label_column beside the path{f'; there are {columns}' if columns else ''}."
+            f"--set data.{role}.label_column=NAME.{f' Its other columns: {columns}.' * bool(columns)}"
         )
     kept, empty = [], []
     for record in records:

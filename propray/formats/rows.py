@@ -14,6 +14,10 @@ from propray.recipe.values import Offsets
 from propray.records import FIELDS, Record
 
 MAX_ROW_BYTES = 5_000_000
+NAME_THE_TEXT = (
+    "Name the text's column with --text-column, or for a recipe with --set data.train.text_column=NAME, "
+    "and likewise for data.pool."
+)
 TOO_LARGE = f"the row is larger than the limit of {MAX_ROW_BYTES // 10**6} MB. Cut it into several rows."
 NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
 
@@ -75,7 +79,7 @@ def to_record(
     if text_name is None:
         raise DataError(
             f"there is no column {source.text_column!r}, only {', '.join(map(repr, rest)) or '{}'}. "
-            "Name the text's column with --text-column, or text_column in a recipe."
+            + NAME_THE_TEXT
         )
     text = rest.pop(text_name)
     if not isinstance(text, str):

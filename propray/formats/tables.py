@@ -11,7 +11,7 @@ from propray.errors import DataError
 from propray.formats.compression import opened
 from propray.formats.jsonl import dumped
 from propray.formats.notes import Notes
-from propray.formats.rows import NOT_UTF8, Row
+from propray.formats.rows import NAME_THE_TEXT, NOT_UTF8, Row
 from propray.formats.tools import jigsaw
 from propray.paths import Place
 from propray.recipe.data import Source
@@ -95,8 +95,7 @@ def is_header(cells: list[str], source: Source) -> bool:
 def no_header(path: Place, source: Source, start: str) -> DataError:
     return DataError(
         f"{path} line 1: no header names a column {source.text_column!r}; the file starts {start[:80]!r}. "
-        "Name the text's column with --text-column, or text_column in a recipe. For a token per line, "
-        "give the format conll."
+        f"{NAME_THE_TEXT} For a token per line, give the format conll."
     )
 
 
