@@ -69,7 +69,8 @@ class StageKeys(ABC):
         """The same training with another seed."""
         planned = teacher.lesson.planned
         recipe = planned.recipe.model_copy(update={"seed": planned.recipe.seed + 1000 * number})
-        lesson = replace(teacher.lesson, planned=replace(planned, recipe=recipe), variant=f"seed-{number}")
+        name = ".".join(filter(None, [self._variant, f"seed-{number}"]))
+        lesson = replace(teacher.lesson, planned=replace(planned, recipe=recipe), variant=name)
         return self._trained(lesson, None)
 
     def phase(self, number: int, part: int, diet: Diet, warm_start: Trained | None) -> Trained:
@@ -106,7 +107,7 @@ class StageKeys(ABC):
         trend: Weights | None = None,
         newest: Trained | None = None,
     ) -> Trained:
-        """With a `newest` student, the average stands in for it in results."""
+        """With a `newest` member, the average stands in for it in results."""
         recipe = self.plan.recipe
         routing = {"weights": weights, "trend": trend if recipe.method.nudge else None}
         stage = Stage.at(

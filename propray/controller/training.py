@@ -99,7 +99,7 @@ def train_model(
         gold=[gold_file],
         silver=silver_files,
         gold_share=share,
-        gold_last=recipe.method.gold_last,
+        gold_last=recipe.method.gold_last if gold_examples else 0,
         dev=dev,
         warm_start=warm_start,
         checkpoint=stage.scratch / "checkpoint.pt",
@@ -158,6 +158,8 @@ def _encode(lesson: Lesson, gold: Gold, scratch: Place, backend: Backend) -> tup
             update(len(counts))
     if not sum(counts) and not recipe.method.min_confidence:
         cause = "model.tagger found no span in it"
+        if recipe.method.marked_share:
+            cause = "the teacher marks every row or none, so method.marked_share cannot be met"
         if lesson.diet.languages:
             cause = f"no row has the language {' or '.join(lesson.diet.languages)}; set lang beside the path"
         raise DataError(f"{recipe.data.pool} gives {lesson.title.lower()} no silver: {cause}.")

@@ -1,5 +1,6 @@
 """Picks the silver rows that a student learns from."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,15 +18,20 @@ def with_marked_share(records: Sequence[Record], share: float) -> list[Record]:
 
 
 class Nearest:
-    """Keeps the share of rows whose TF-IDF vectors are closest to those of any five units of the gold."""
+    """Keeps the share of rows whose TF-IDF vectors are closest to their five nearest units of the gold."""
 
     def __init__(self, gold: Sequence[Record], unit: Unit, share: float) -> None:
         from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.neighbors import NearestNeighbors
 
         self._share, self._vectorizer = share, TfidfVectorizer(sublinear_tf=True, stop_words="english")
-        self._gold = self._vectorizer.fit_transform([own.text for one in gold for own in cut(one, unit)])
+        texts = [own.text for one in gold for own in cut(one, unit)]
+        self._gold = NearestNeighbors(n_neighbors=min(5, len(texts)), metric="cosine")
+        self._gold.fit(self._vectorizer.fit_transform(texts))
 
     def __call__(self, records: Sequence[Record]) -> list[Record]:
-        cosines = (self._vectorizer.transform([one.text for one in records]) @ self._gold.T).toarray()
-        nearness = np.partition(cosines, -5, axis=1)[:, -5:].mean(1)
-        return [records[index] for index in np.argsort(-nearness)[: round(self._share * len(records))]]
+        if not records:
+            return []
+        distances, _ = self._gold.kneighbors(self._vectorizer.transform([one.text for one in records]))
+        order = np.argsort(distances.mean(1), kind="stable")
+        return [records[index] for index in order[: math.ceil(self._share * len(records))]]

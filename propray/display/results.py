@@ -53,9 +53,8 @@ def _model(entry: Figures, split: str) -> dict[str, str]:
     if scores.get("languages"):
         return row | {name: _fraction(own["score"]) for name, own in scores["languages"].items()}
     others = {"precision": "precision", "recall": "recall"} if "rows" in scores else {}
-    return row | {
-        name: _fraction(scores[key]) for name, key in (others | {"macro F1": "macro_f1"}).items() if scores
-    }
+    others |= {} if scores.get("metric") == "macro-f1" else {"macro F1": "macro_f1"}
+    return row | {name: _fraction(scores[key]) for name, key in others.items() if scores}
 
 
 def _fraction(score: float | None, digits: int = 4) -> str:

@@ -127,6 +127,12 @@ class Method(Section):
         return self
 
     @model_validator(mode="after")
+    def _trains_its_teachers(self) -> Self:
+        if self.teachers > 1 and (self.teacher or self.warm_start or self.name in ("co_training", "staged")):
+            raise ValueError("teachers is for self-training without teacher and warm_start, so remove one")
+        return self
+
+    @model_validator(mode="after")
     def _routes_once(self) -> Self:
         routed = [language for phase in self.phases for language in phase.languages]
         if twice := [language for language in routed if routed.count(language) > 1]:

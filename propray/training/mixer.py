@@ -17,7 +17,7 @@ class Draw(NamedTuple):
 
 
 class Mixer:
-    """Gold makes up `gold_share` of the draws, to within one example over any run.
+    """Gold makes up `gold_share` of the draws, to within one example, until the `gold_last` of the steps.
 
     Each source is read in shuffled passes, so no example comes twice before all have come once. The draws
     of 32 steps are mixed first, then sorted by length into batches, and the batches are shuffled.
@@ -33,7 +33,7 @@ class Mixer:
         length: Callable[[Draw], int],
         gold_last: float = 0.0,
     ) -> None:
-        self._mixed_steps = steps - round(gold_last * steps)
+        self._mixed_steps = steps - math.floor(gold_last * steps)
         self._sizes = sizes
         self._gold_share = gold_share
         self._batch_size = batch_size

@@ -1,16 +1,21 @@
+import json
 import signal
 import subprocess
 import sys
 
 import pytest
+import torch
 
 import propray
+from propray.nn.encoders import load_tokenizer
 from propray.store.events import read_events
 from propray.store.runs import read_runs, summarise_run
+from propray.training.loop import Trainer
+from propray.training.masking import Masker
 from tests import toy
 
 KILL_AT_STEP_35 = """
-import os, signal, sys
+import json, os, signal, sys
 import propray
 from propray.training.loop import Trainer
 
@@ -20,22 +25,22 @@ def fatal(self):
         os.kill(os.getpid(), signal.SIGKILL)
     return step(self)
 Trainer._step = fatal
-overrides = {"store": sys.argv[2], "train.optimizer": sys.argv[3], "train.eval_every": 60}
+overrides = {"store": sys.argv[2], "train": json.loads(sys.argv[3])}
 propray.run(sys.argv[1], {**overrides, "train.checkpoint_every": 30}, output=sys.argv[2] + "-out")
 """
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
-def test_a_killed_run_resumes_to_the_weights_of_a_clean_one(toy_recipe, run, tmp_path, optimizer):
+@pytest.mark.parametrize("train", [{"masking": 0.1, "averaging": 0.9}, {"optimizer": "sgd"}])
+def test_a_killed_run_resumes_to_the_weights_of_a_clean_one(toy_recipe, run, tmp_path, train):
+    train = {**train, "eval_every": 60}
     killed = subprocess.run(
-        [sys.executable, "-c", KILL_AT_STEP_35, toy_recipe, tmp_path / "store", optimizer]
+        [sys.executable, "-c", KILL_AT_STEP_35, toy_recipe, tmp_path / "store", json.dumps(train)]
     )
     assert killed.returncode == -signal.SIGKILL
     (state,) = read_runs(tmp_path / "store")
     assert "stopped while training student 1, step 30 of 60" in summarise_run(state)["detail"]
 
-    settings = {"train__optimizer": optimizer, "train__eval_every": 60}
-    resumed, clean = run(**settings), run("clean", store=tmp_path / "clean-store", **settings)
+    resumed, clean = run(train=train), run("clean", store=tmp_path / "clean-store", train=train)
     for ours, theirs in zip(resumed.iterations, clean.iterations, strict=True):
         assert toy.same_weights(ours["model"], theirs["model"])
         assert ours["training"]["drawn"] == theirs["training"]["drawn"]
@@ -71,6 +76,33 @@ def test_bf16_training_learns_and_keeps_fp32_weights(run):
     result = run(method__iterations=0, train__precision="bf16", tag__precision="bf16")
     assert result.test["f1"] > 0.95
     assert {str(tensor.dtype) for tensor in toy.weights(result.model).values()} == {"torch.float32"}
+
+
+def test_the_kept_weights_are_the_moving_average_of_those_after_each_step(run, monkeypatch):
+    seen, step = [], Trainer._step
+
+    def watched(self):
+        seen.extend([self.network.projection.weight.detach().clone()] * (not seen))
+        loss = step(self)
+        seen.append(self.network.projection.weight.detach().clone())
+        return loss
+
+    monkeypatch.setattr(Trainer, "_step", watched)
+    kept = toy.weights(run(method__iterations=0, train__steps=30, train__averaging=0.6).model)
+    average = seen[0]
+    for number, weight in enumerate(seen[1:]):
+        decay = min(0.6, (1 + number) / (10 + number))
+        average = decay * average + (1 - decay) * weight
+    assert kept["projection.weight"].allclose(average, atol=1e-6) and not average.allclose(seen[-1])
+
+
+def test_masking_hides_its_share_of_the_text_and_nothing_else(encoders):
+    tokenizer = load_tokenizer(str(encoders["roberta"]))
+    row = [*tokenizer("the town met on monday")["input_ids"], len(tokenizer), tokenizer.pad_token_id]
+    torch.manual_seed(0)
+    hidden = Masker(tokenizer)(torch.tensor([row] * 2000), 0.25) == tokenizer.mask_token_id
+    shares = hidden.float().mean(0).tolist()
+    assert shares == pytest.approx([0, *[0.25] * (len(row) - 4), 0, 0, 0], abs=0.04)
 
 
 def test_frozen_embeddings_do_not_move(run, encoders):
