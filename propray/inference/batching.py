@@ -1,12 +1,10 @@
 """Runs a network over examples in batches that are sorted by length and held under a token budget."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from propray.errors import ProprayError
 from propray.tasks.contract import Example, Task
@@ -15,11 +13,6 @@ from propray.tasks.contract import Example, Task
 def default_budget(device: torch.device) -> int:
     """A CPU is fastest while a batch's activations fit its cache; a GPU needs more, but not more padding."""
     return 8192 if device.type == "cuda" else 384
-
-
-def attention_for_any_shape() -> AbstractContextManager[None]:
-    """Without cuDNN's kernel, which torch prefers on recent GPUs and plans anew for each shape."""
-    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def sorted_batches(examples: Sequence[Example], budget: int) -> list[list[int]]:
@@ -57,8 +50,7 @@ def run_batches(
     on_gpu = device.type == "cuda"
     results = []
     for inputs in tensors:
-        with attention_for_any_shape():
-            result = network(**{name: own.to(device, non_blocking=on_gpu) for name, own in inputs.items()})
+        result = network(**{name: tensor.to(device, non_blocking=on_gpu) for name, tensor in inputs.items()})
         results.append(result.float().to("cpu", non_blocking=on_gpu))
         beat()
     if on_gpu:

@@ -14,7 +14,6 @@ from torch.nn.parallel import DistributedDataParallel
 from propray import metrics
 from propray.errors import ProprayError
 from propray.inference.batching import (
-    attention_for_any_shape,
     collated,
     default_budget,
     run_batches,
@@ -129,7 +128,7 @@ class Trainer:
                 batch["input_ids"] = self._masked(batch["input_ids"], job.train.masking)
             waits = self.parallel.no_sync if self.parallel and first + size < len(examples) else nullcontext
             with waits():
-                with self._autocast(), attention_for_any_shape():
+                with self._autocast():
                     module = self.parallel or self.network
                     loss = module(**{name: tensor.to(team.device) for name, tensor in batch.items()})
                 # DDP averages over workers, whose shares may differ in size; the sum is what is wanted.
