@@ -67,7 +67,6 @@ class Trainer:
             self.kept = copy.deepcopy(self.network)
             self.kept.load_state_dict(self.state.average or self.network.state_dict())
             self.state.average = self.kept.state_dict()
-        self._weights = list(self.kept.parameters()), list(self.network.parameters())
         self.events = EventLog(job.events)
         self._unlogged = [0, 0, 0]
         """Gold, silver and the checksum of what this worker has trained on since the last event."""
@@ -140,8 +139,7 @@ class Trainer:
         self.optimizer.step()
         self.optimizer.zero_grad()
         if job.train.averaging:
-            with torch.no_grad():
-                torch._foreach_lerp_(*self._weights, max(1 - job.train.averaging, 9 / (10 + state.step)))
+            self._update_average()
 
         for source, row in draws:
             self._unlogged[source] += 1
@@ -149,6 +147,14 @@ class Trainer:
         state.step += 1
         state.seconds += time.perf_counter() - started
         return total
+
+    @torch.no_grad()
+    def _update_average(self) -> None:
+        # It forgets faster at first, or a short training would keep much of its untrained head.
+        decay = min(self.job.train.averaging, (1 + self.state.step) / (10 + self.state.step))
+        for average, weight in zip(self.kept.parameters(), self.network.parameters(), strict=True):
+            if weight.requires_grad:
+                average.lerp_(weight, 1 - decay)
 
     def _log_training(self, losses: list[torch.Tensor]) -> None:
         state = self.state
