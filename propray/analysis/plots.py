@@ -121,7 +121,8 @@ def _score_plot(study: Study, gains: Mapping[Arm, Gain], axis: _Axis) -> Plot:
         plot.set(ylabel=f"{study.split} {metrics.title(study.metric)}, points")
         low, high = plot.get_ylim()
         margin = max(0, _LEAST_POINTS_SHOWN - (high - low)) / 2
-        plot.set_ylim(low - margin, high + margin)
+        # An interval may reach past the scores that are possible. Half a point more keeps a dot whole.
+        plot.set_ylim(max(-0.5, low - margin), min(100.5, high + margin))
         extra = {"gold alone": Line2D([], [], **_gold_mark(GREY))} if gains else {}
         return Plot(title, _finish(figure, [tick for _, tick in ticks], shown, extra), note)
 
