@@ -28,6 +28,10 @@ train:
 method:
   name: self_training
   iterations: 1
-  silver_size: 16000
-  ratio: 1:1
+  silver_size: 32000
+  ratio: 1:3
   labels: soft
+  # The student learns under noise from a teacher that had none.
+  overrides:
+    1:
+      train: {masking: 0.15, dropout: 0.2}

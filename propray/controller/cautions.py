@@ -21,13 +21,12 @@ def warnings_of(plan: Plan) -> list[str]:
         )
     for number, planned in enumerate(iterations[1 : method.iterations + 1], 1):
         share = method.gold_share(number, gold_units, rows)
-        read = round(
+        read = int(
             training_steps(planned.recipe, number, gold_units, rows)
             * planned.recipe.train.batch_size
             * (1 - share)
-            * (1 - method.gold_last)
         )
-        if read < rows * method.nearest and not method.marked_share:
+        if read < rows:
             warnings.append(
                 f"Iteration {number} tags {rows:,} units but trains on only about {read:,}. "
                 "Lower method.silver_size, or set method.student_steps=auto."

@@ -218,8 +218,7 @@ def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> in
     if isinstance(method.student_steps, int):
         return method.student_steps
     share = method.gold_share(iteration, gold, silver)
-    mixed = steps_to_read_silver(counted, share, train.batch_size)
-    return max(steps, math.ceil(mixed / (1 - method.gold_last)))
+    return max(steps, steps_to_read_silver(counted, share, train.batch_size))
 
 
 def _iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | None) -> Iteration:

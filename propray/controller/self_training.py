@@ -3,17 +3,13 @@
 from typing import Any
 
 from propray.controller.stage_keys import StageKeys
-from propray.inference.model_folder import ANY_LANGUAGE
 
 
 def self_training(stages: StageKeys) -> list[dict[str, Any]]:
     """One entry per iteration, the gold-only teacher first. A student's holds that of its `control`."""
     method = stages.plan.recipe.method
     teacher = model = control = stages.train(0)
-    if method.teachers > 1:
-        members = [teacher, *(stages.reseeded(teacher, number) for number in range(1, method.teachers))]
-        model = stages.average(members, {ANY_LANGUAGE: [1 / len(members)] * len(members)}, newest=teacher)
-    entries = [stages.evaluate(model)]
+    entries = [stages.evaluate(teacher)]
     for iteration in range(1, method.iterations + 1):
         silver = stages.predict(model, iteration)
         model = stages.train(iteration, silver, warm_start=model if method.warm_start else None)

@@ -1,19 +1,17 @@
 """Silver: which shards an iteration tags, and their encoding for a student."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from propray import paths
 from propray.controller.diet import Diet
 from propray.controller.pool.rows import Pool
-from propray.corpus.selection import Nearest, with_marked_share
 from propray.formats import parquet
 from propray.inference.shards import Shard, TaggedRows
 from propray.paths import Place
 from propray.recipe.schema import Recipe
-from propray.records import Record
 from propray.store.files import read_json, write_json
 from propray.tasks import build_task
 from propray.training.examples import write_examples
@@ -63,7 +61,6 @@ class Encode:
     recipe: Recipe
     settings: dict[str, Any]
     diet: Diet
-    gold: Sequence[Record]
 
     def __call__(self, item: tuple[Sequence[Place], Place]) -> int:
         """Returns the number of examples."""
@@ -72,11 +69,7 @@ class Encode:
         if not count.is_file():
             model, method = self.recipe.model, self.recipe.method
             task = build_task(self.recipe.task, model, self.settings)
-            own: Iterator[list[Record]] = (self.diet.own(parquet.records(file)) for file in files)
-            if method.nearest < 1:
-                own = map(Nearest(self.gold, self.recipe.data.unit, method.nearest), own)
-            if method.marked_share:
-                own = (with_marked_share(records, method.marked_share) for records in own)
+            own = (self.diet.own(parquet.records(file)) for file in files)
             sure = (task.sure(records, method.min_confidence) for records in own)
             groups = (task.training_examples(records, soft=method.labels == "soft") for records in sure)
             write_json(count, write_examples(groups, path))

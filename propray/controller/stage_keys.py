@@ -65,14 +65,6 @@ class StageKeys(ABC):
         role, planned = "student" if iteration else "teacher", self.plan.iterations[iteration]
         return self._trained(Lesson(role, iteration, planned, silver, diet, self._variant), warm_start)
 
-    def reseeded(self, teacher: Trained, number: int) -> Trained:
-        """The same training with another seed."""
-        planned = teacher.lesson.planned
-        recipe = planned.recipe.model_copy(update={"seed": planned.recipe.seed + 1000 * number})
-        name = ".".join(filter(None, [self._variant, f"seed-{number}"]))
-        lesson = replace(teacher.lesson, planned=replace(planned, recipe=recipe), variant=name)
-        return self._trained(lesson, None)
-
     def phase(self, number: int, part: int, diet: Diet, warm_start: Trained | None) -> Trained:
         """Each part has its own seed, so parts differ even where the gold has no translations."""
         planned = self.plan.iterations[number]
@@ -107,7 +99,7 @@ class StageKeys(ABC):
         trend: Weights | None = None,
         newest: Trained | None = None,
     ) -> Trained:
-        """With a `newest` member, the average stands in for it in results."""
+        """With a `newest` student, the average stands in for it in results."""
         recipe = self.plan.recipe
         routing = {"weights": weights, "trend": trend if recipe.method.nudge else None}
         stage = Stage.at(
@@ -173,7 +165,8 @@ class StageKeys(ABC):
     def _trained(self, lesson: Lesson, warm_start: Trained | None) -> Trained:
         planned, gold, silver = lesson.planned, self.plan.gold, lesson.silver
         learned = [split.digest for role, split in gold.splits.items() if role != "test"]
-        unused = {key for key in ("masking", "averaging") if not getattr(planned.recipe.train, key)}
+        # Stores from before this key keep their models.
+        unused = set() if planned.recipe.train.masking else {"masking"}
         # Parts and samples go by ids.
         by_id = lesson.diet.part is not None or lesson.diet.sample
         stage = Stage.at(
@@ -202,7 +195,6 @@ class StageKeys(ABC):
         return {
             "ratio": method.ratio_at(iteration),
             **method.model_dump(include={"labels", "min_confidence", "student_steps", "upsample"}),
-            **method.model_dump(include={"marked_share", "nearest", "gold_last"}, exclude_defaults=True),
             "length": training_steps(planned.recipe, iteration, self.plan.gold_units, self.plan.silver_rows),
         }
 

@@ -120,10 +120,7 @@ class Stages(StageKeys):
         def work(output: Place) -> dict[str, Any]:
             folders = {member.lesson.name: member.folder for member in members}
             write_average(folders, routing, self.plan.recipe, dev, self._backend, output / "model")
-            # Earlier rounds have entries of their own, and seeds do not.
-            if newest and newest.lesson.silver:
-                return newest.stage.summary
-            return summed([member.stage.summary for member in members])
+            return newest.stage.summary if newest else summed([member.stage.summary for member in members])
 
         if not newest:
             self._announce(trained)

@@ -75,7 +75,7 @@ def train_model(
         task.training_examples(own, soft=task.soft_gold) for own in chunks(lesson.diet.taught(gold, recipe))
     )
     gold_examples = write_examples(groups, gold_file)
-    silver_files, silver_examples = _encode(lesson, gold, stage.scratch, backend)
+    silver_files, silver_examples = _encode(lesson, stage.scratch, backend)
     share = Fraction(1)
     if lesson.silver:
         share = recipe.method.gold_share(lesson.iteration, gold_examples, silver_examples)
@@ -99,7 +99,6 @@ def train_model(
         gold=[gold_file],
         silver=silver_files,
         gold_share=share,
-        gold_last=recipe.method.gold_last if gold_examples else 0,
         dev=dev,
         warm_start=warm_start,
         checkpoint=stage.scratch / "checkpoint.pt",
@@ -140,26 +139,23 @@ def _following(job: TrainJob, title: str) -> Iterator[None]:
         follow()
 
 
-def _encode(lesson: Lesson, gold: Gold, scratch: Place, backend: Backend) -> tuple[list[Place], int]:
+def _encode(lesson: Lesson, scratch: Place, backend: Backend) -> tuple[list[Place], int]:
     """Encode the selected silver for this lesson's tokenizer. Gives the files and their examples."""
     if not lesson.silver:
         return [], 0
     shards, recipe = lesson.silver.files, lesson.planned.recipe
     groups = [shards[first : first + _SHARDS_PER_FILE] for first in range(0, len(shards), _SHARDS_PER_FILE)]
     items = [(group, scratch / f"{digest([shard.name for shard in group])}.arrow") for group in groups]
-    near = gold.taught if recipe.method.nearest < 1 else []
     counts = []
     with progress.bar("Encoding silver", len(items), "files") as update:
         update(0)
         for _, count in spread(
-            backend, Encode(recipe, lesson.planned.settings, lesson.diet, near), items, len(items) <= 4
+            backend, Encode(recipe, lesson.planned.settings, lesson.diet), items, len(items) <= 4
         ):
             counts.append(count)
             update(len(counts))
     if not sum(counts) and not recipe.method.min_confidence:
         cause = "model.tagger found no span in it"
-        if recipe.method.marked_share:
-            cause = "the teacher marks every row or none, so method.marked_share cannot be met"
         if lesson.diet.languages:
             cause = f"no row has the language {' or '.join(lesson.diet.languages)}; set lang beside the path"
         raise DataError(f"{recipe.data.pool} gives {lesson.title.lower()} no silver: {cause}.")

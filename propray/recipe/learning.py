@@ -126,8 +126,6 @@ class Train(Section):
     """On attention weights."""
     masking: Share = 0.0
     """The share of tokens that is hidden from the model in training, drawn anew at each step."""
-    averaging: Share = 0.0
-    """Evaluate and keep a moving average of the weights, with this decay per step, such as 0.99."""
     freeze_embeddings: bool = False
     """Leave the word embeddings as they are, which is much faster on CPU."""
     class_weights: Literal["none", "inverse", "effective"] | dict[Text, PositiveFloat] = "none"

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from propray.recipe.values import Auto, Language, Listed, Name, Ratio, Section, Share, Size, Text
+from propray.recipe.values import Auto, Language, Listed, Name, Ratio, Section, Size, Text
 
 
 class Override(Section):
@@ -69,14 +69,6 @@ class Method(Section):
     """Students learn the teacher's probabilities, or its decisions."""
     min_confidence: Annotated[float, Field(ge=0, le=1)] = 0
     """Keep only the silver of which the teacher is this sure; for a tagger, of every word in the row."""
-    marked_share: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """Drop silver rows with or without spans until this share of the rows has any."""
-    nearest: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """Keep only this share of the silver, whose words are most like a gold unit's."""
-    gold_last: Share = 0.0
-    """The share of a student's steps, at the end, in which it learns from gold alone."""
-    teachers: PositiveInt = 1
-    """The first teacher is the average of this many seeds."""
     student_steps: Literal["auto", "same"] | PositiveInt = "auto"
     """`auto` reads the silver once and is never shorter than `train` says; `same` is what `train` says."""
     warm_start: bool = False
@@ -124,12 +116,6 @@ class Method(Section):
             raise ValueError(f"{self.name} takes changes in its {needs[self.name]}, and no warm_start")
         if self.name == "staged" and (self.iterations or self.teacher):
             raise ValueError("staged has no teacher or iterations, so remove them")
-        return self
-
-    @model_validator(mode="after")
-    def _trains_its_teachers(self) -> Self:
-        if self.teachers > 1 and (self.teacher or self.warm_start or self.name in ("co_training", "staged")):
-            raise ValueError("teachers is for self-training without teacher and warm_start, so remove one")
         return self
 
     @model_validator(mode="after")

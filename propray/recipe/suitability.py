@@ -11,14 +11,7 @@ _TAGGING, _SPANS, _TEXTS = HEADS
 METRICS = {_TAGGING: get_args(Metric)[:4], _SPANS: ("technique", "macro-f1"), _TEXTS: get_args(Metric)[5:]}
 _ONLY_FOR = {
     **dict.fromkeys(
-        (
-            "model.typed",
-            "model.overlaps",
-            "model.operating_point",
-            "train.only_marked",
-            "method.marked_share",
-        ),
-        (_TAGGING,),
+        ("model.typed", "model.overlaps", "model.operating_point", "train.only_marked"), (_TAGGING,)
     ),
     **dict.fromkeys(("model.context", "model.span_layers", "model.inputs"), (_SPANS,)),
     **dict.fromkeys(("model.tagger", "train.class_weights"), (_SPANS, _TEXTS)),

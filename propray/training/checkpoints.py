@@ -26,7 +26,6 @@ class State:
     best_score: float = -1.0
     best_settings: dict[str, Any] = field(default_factory=dict)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
-    average: dict[str, Tensor] = field(default_factory=dict)
 
 
 def save_checkpoint(path: Place, state: State, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:

@@ -25,8 +25,6 @@ class TrainJob:
     gold: Sequence[Place]
     silver: Sequence[Place]
     gold_share: Fraction
-    gold_last: float
-    """The share of the steps, at the end, that draw no silver."""
     dev: Sequence[Record]
     warm_start: Place | None
     checkpoint: Place

@@ -1,6 +1,5 @@
 """The one training loop, for a process by itself and for each worker under Ray Train."""
 
-import copy
 import math
 import time
 from contextlib import nullcontext
@@ -13,12 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from propray import metrics
 from propray.errors import ProprayError
-from propray.inference.batching import (
-    collated,
-    default_budget,
-    run_batches,
-    sorted_batches,
-)
+from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
 from propray.inference.single import save_model
 from propray.paths import filling
 from propray.store.events import EventLog
@@ -55,18 +49,11 @@ class Trainer:
             job.steps,
             job.seed,
             length=lambda draw: len(self.sources[draw.source][draw.row]["input_ids"]),
-            gold_last=job.gold_last,
         )
         torch.manual_seed(job.seed)
         self.network = initial_network(self.task, job.model, job.train, team.device, job.warm_start)
         self.optimizer = make_optimizer(self.network, job.train)
         self.state = restore(job.checkpoint, self.network, self.optimizer)
-        self.kept = self.network
-        """What is evaluated and saved."""
-        if job.train.averaging:
-            self.kept = copy.deepcopy(self.network)
-            self.kept.load_state_dict(self.state.average or self.network.state_dict())
-            self.state.average = self.kept.state_dict()
         self.events = EventLog(job.events)
         self._unlogged = [0, 0, 0]
         """Gold, silver and the checksum of what this worker has trained on since the last event."""
@@ -100,14 +87,14 @@ class Trainer:
 
     def evaluate(self) -> tuple[Task, dict[str, Any]]:
         """The task tuned on dev, and its score. Workers share out the batches that one worker would run."""
-        self.kept.eval()
+        self.network.eval()
         batches = self.team.share(sorted_batches(self.dev.examples, default_budget(self.team.device)))
         with self._autocast():
             tensors = collated(self.task, self.dev.examples, batches, self.team.device)
-            own = run_batches(self.kept, batches, tensors, self.team.device)
+            own = run_batches(self.network, batches, tensors, self.team.device)
         found = {index: row for part in self.team.gather(own) for index, row in part.items()}
         outputs = [found[index] for index in range(len(found))]
-        scores = self.task.scores(self.kept, self.dev, outputs)
+        scores = self.task.scores(self.network, self.dev, outputs)
         task = self.task.calibrated(scores)
         return task, metrics.score(task.decode(scores), self.job.dev, *metrics.judged_by(task.settings))
 
@@ -138,8 +125,6 @@ class Trainer:
         set_learning_rate(self.optimizer, job.train, state.step, job.steps)
         self.optimizer.step()
         self.optimizer.zero_grad()
-        if job.train.averaging:
-            self._update_average()
 
         for source, row in draws:
             self._unlogged[source] += 1
@@ -147,14 +132,6 @@ class Trainer:
         state.step += 1
         state.seconds += time.perf_counter() - started
         return total
-
-    @torch.no_grad()
-    def _update_average(self) -> None:
-        # It forgets faster at first, or a short training would keep much of its untrained head.
-        decay = min(self.job.train.averaging, (1 + self.state.step) / (10 + self.state.step))
-        for average, weight in zip(self.kept.parameters(), self.network.parameters(), strict=True):
-            if weight.requires_grad:
-                average.lerp_(weight, 1 - decay)
 
     def _log_training(self, losses: list[torch.Tensor]) -> None:
         state = self.state
@@ -187,7 +164,7 @@ class Trainer:
             state.best_score, state.best_step, state.best_settings = score, state.step, task.settings
             state.evaluations_since_best = 0
             if self.team.leads:
-                weights = self.kept.state_dict()
+                weights = self.network.state_dict()
                 state.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
         curves = {name: scores[name] for name in _CURVES if scores.get(name) is not None}
         if "character" in scores:

@@ -17,7 +17,7 @@ class Draw(NamedTuple):
 
 
 class Mixer:
-    """Gold makes up `gold_share` of the draws, to within one example, until the `gold_last` of the steps.
+    """Gold makes up `gold_share` of the draws, to within one example over any run.
 
     Each source is read in shuffled passes, so no example comes twice before all have come once. The draws
     of 32 steps are mixed first, then sorted by length into batches, and the batches are shuffled.
@@ -31,9 +31,7 @@ class Mixer:
         steps: int,
         seed: int,
         length: Callable[[Draw], int],
-        gold_last: float = 0.0,
     ) -> None:
-        self._mixed_steps = steps - math.floor(gold_last * steps)
         self._sizes = sizes
         self._gold_share = gold_share
         self._batch_size = batch_size
@@ -64,9 +62,8 @@ class Mixer:
         return [draws[index * size : (index + 1) * size] for index in random.permutation(len(draws) // size)]
 
     def _counts(self, drawn: int) -> tuple[int, int]:
-        mixed = min(drawn, self._mixed_steps * self._batch_size)
-        silver = mixed - math.floor(mixed * self._gold_share)
-        return drawn - silver, silver
+        gold = math.floor(drawn * self._gold_share)
+        return gold, drawn - gold
 
     def _rows(self, source: int, counters: np.ndarray) -> list[int]:
         passes, positions = np.divmod(counters, max(1, self._sizes[source]))

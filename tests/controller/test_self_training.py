@@ -92,33 +92,6 @@ def test_selection_by_confidence_keeps_the_rows_that_reach_it(run, work):
         run(method__iterations=1, method__min_confidence=1)
 
 
-def test_seeds_teach_together_and_the_control_is_one_model(run, work):
-    result = run(method__iterations=1, method__teachers=3, method__control=True, train__steps=20)
-    teacher, student = result.iterations
-    assert [job.seed for job in work["trainings"]] == [0, 1000, 2000, 0]
-    assert json.loads(Path(teacher["model"], "propray.json").read_text())["kind"] == "ensemble"
-    assert (teacher["training"]["steps"], student["control"]["training"]["steps"]) == (60, 20)
-    (silver,) = pq.read_table(work["shards"][0].output).slice(0, 1).to_pylist()
-    (told,) = propray.load(teacher["model"], precision="fp32").predict([silver["text"]])
-    assert [(s["start"], s["end"]) for s in silver["spans"]] == [(s.start, s.end) for s in told.spans]
-
-
-def test_silver_first_and_gold_last_still_reads_all_the_silver(run, capsys):
-    keys = {"ratio": "0:1", "gold_last": 0.5, "iterations": 1, "silver_size": 96}
-    training = run(method=keys, train__steps=2).iterations[1]["training"]
-    assert (training["steps"], training["drawn"]["gold"], training["drawn"]["silver"]) == (24, 96, 96)
-    assert "trains on only" not in capsys.readouterr().err
-
-
-def test_silver_is_chosen_after_tagging_so_choices_share_one_pass(run, work):
-    nearest, steady = (
-        run(method={"iterations": 1, **keys}).iterations[1]["training"]["examples"]["silver"]
-        for keys in ({"nearest": 0.4}, {"marked_share": 0.5})
-    )
-    marked = [sum(map(bool, pq.read_table(shard.output)["spans"].to_pylist())) for shard in work["shards"]]
-    assert (len(marked), nearest, steady) == (4, 40, sum(2 * min(n, 25 - n) for n in marked))
-
-
 def test_a_small_pool_is_tagged_again_and_the_run_says_so(run, capsys):
     result = run(train__steps=2, method__silver_size="all")
     assert [entry["silver"]["rows"] for entry in result.iterations[1:]] == [240, 240]

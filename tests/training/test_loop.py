@@ -10,7 +10,6 @@ import propray
 from propray.nn.encoders import load_tokenizer
 from propray.store.events import read_events
 from propray.store.runs import read_runs, summarise_run
-from propray.training.loop import Trainer
 from propray.training.masking import Masker
 from tests import toy
 
@@ -30,7 +29,7 @@ propray.run(sys.argv[1], {**overrides, "train.checkpoint_every": 30}, output=sys
 """
 
 
-@pytest.mark.parametrize("train", [{"masking": 0.1, "averaging": 0.9}, {"optimizer": "sgd"}])
+@pytest.mark.parametrize("train", [{"masking": 0.1}, {"optimizer": "sgd"}])
 def test_a_killed_run_resumes_to_the_weights_of_a_clean_one(toy_recipe, run, tmp_path, train):
     train = {**train, "eval_every": 60}
     killed = subprocess.run(
@@ -76,24 +75,6 @@ def test_bf16_training_learns_and_keeps_fp32_weights(run):
     result = run(method__iterations=0, train__precision="bf16", tag__precision="bf16")
     assert result.test["f1"] > 0.95
     assert {str(tensor.dtype) for tensor in toy.weights(result.model).values()} == {"torch.float32"}
-
-
-def test_the_kept_weights_are_the_moving_average_of_those_after_each_step(run, monkeypatch):
-    seen, step = [], Trainer._step
-
-    def watched(self):
-        seen.extend([self.network.projection.weight.detach().clone()] * (not seen))
-        loss = step(self)
-        seen.append(self.network.projection.weight.detach().clone())
-        return loss
-
-    monkeypatch.setattr(Trainer, "_step", watched)
-    kept = toy.weights(run(method__iterations=0, train__steps=30, train__averaging=0.6).model)
-    average = seen[0]
-    for number, weight in enumerate(seen[1:]):
-        decay = min(0.6, (1 + number) / (10 + number))
-        average = decay * average + (1 - decay) * weight
-    assert kept["projection.weight"].allclose(average, atol=1e-6) and not average.allclose(seen[-1])
 
 
 def test_masking_hides_its_share_of_the_text_and_nothing_else(encoders):

@@ -46,15 +46,6 @@ def test_the_default_length_reads_all_the_silver(sizes, share, batch_size, seed)
     assert len({draw for batch in drawn for draw in batch if draw.source == SILVER}) == sizes[SILVER]
 
 
-@given(sizes, shares, batch_sizes, step_counts, st.sampled_from([0.1, 0.25, 0.5]))
-def test_gold_last_takes_the_silver_out_of_the_last_steps(sizes, share, batch_size, steps, last):
-    mixer, mixed = Mixer(sizes, share, batch_size, steps, 0, length, last), steps - int(last * steps)
-    silver = [sum(draw.source == SILVER for draw in mixer.batch(step)) for step in range(steps)]
-    assert abs(sum(silver) - (1 - share) * mixed * batch_size) < 1
-    # The bucket in which the silver ends is shuffled like any other.
-    assert not any(silver[mixed + -mixed % 32 :])
-
-
 def test_batches_hold_similar_lengths_from_both_sources_in_shuffled_order():
     drawn = batches((1000, 1000), Fraction(1, 2), 16, 32, 0)
     longest = [max(map(length, batch)) for batch in drawn]

@@ -16,6 +16,10 @@ train:
 method:
   silver_size: 4x
   student_steps: 480
+  # Students without noise, so that all differ from the teacher only in their silver and length.
+  overrides:
+    1:
+      train: {masking: 0, dropout: 0.1}
 
 sweep:
   grid:
