@@ -1,4 +1,4 @@
-# Which kind of self-training pays? Changes to a plain student, on a fifth of PTC's articles. The scores
+# Which kind of self-training pays? Changes to a plain student, on 52 of PTC's articles. The scores
 # are on other training articles, so the official dev set stays unread. Each student takes about ten
 # minutes on two cores; `--set seed=0` runs a third of them.
 #
