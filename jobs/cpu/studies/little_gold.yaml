@@ -1,5 +1,5 @@
-# Does the default student pay with a fifth of the training articles? Each seed takes two cores
-# about half an hour.
+# Does the default student pay with a fifth of the training articles? Each seed takes one core
+# about 50 minutes.
 #
 #   propray sweep cpu/studies/little_gold --set data.train=data/ptc/train-task-si.labels \
 #     --set data.test=data/ptc/dev-task-si.labels --set data.pool=YOUR_TEXT
