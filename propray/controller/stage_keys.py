@@ -165,7 +165,7 @@ class StageKeys(ABC):
     def _trained(self, lesson: Lesson, warm_start: Trained | None) -> Trained:
         planned, gold, silver = lesson.planned, self.plan.gold, lesson.silver
         learned = [split.digest for role, split in gold.splits.items() if role != "test"]
-        # Stores from before this key keep their models.
+        # Left out when off, so that a stored model whose key lacks it is still found.
         unused = set() if planned.recipe.train.masking else {"masking"}
         # Parts and samples go by ids.
         by_id = lesson.diet.part is not None or lesson.diet.sample
