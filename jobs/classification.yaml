@@ -25,3 +25,7 @@ method:
   without_pool: teacher
   silver_size: 4x
   ratio: 1:2
+  # The student learns under noise from a teacher that had none.
+  overrides:
+    1:
+      train: {masking: 0.15, dropout: 0.2}

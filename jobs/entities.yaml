@@ -28,3 +28,7 @@ method:
   silver_size: 4x
   ratio: 1:2
   labels: soft
+  # The student learns under noise from a teacher that had none.
+  overrides:
+    1:
+      train: {masking: 0.15, dropout: 0.2}

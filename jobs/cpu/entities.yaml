@@ -31,3 +31,7 @@ method:
   silver_size: 1x
   ratio: 2:1
   labels: soft
+  # The student learns under noise from a teacher that had none.
+  overrides:
+    1:
+      train: {masking: 0.15, dropout: 0.2}

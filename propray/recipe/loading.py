@@ -24,7 +24,13 @@ _SOURCES = ("train", "in_language", "dev", "test", "pool")
 _MODELS = ("encoder", "teacher", "tagger")
 _PER_VARIANT = ("model", "train", "method", "seed")
 # Setting a key on the left drops an inherited value of the one on the right.
-_REPLACES = {"steps": "epochs", "epochs": "steps", "encoder": "revision"}
+_REPLACES = {
+    "steps": "epochs",
+    "epochs": "steps",
+    "encoder": "revision",
+    "rounds": "overrides",
+    "phases": "overrides",
+}
 
 
 def built_in() -> dict[str, Path]:
@@ -235,6 +241,6 @@ def _merged(base: dict[str, Any], update: dict[str, Any], name: str = "") -> dic
     for key, value in update.items():
         both = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = _merged(merged[key], value, key) if both else value
-        if name == "variants" and value is None and key in base:
+        if name in ("variants", "overrides") and value is None and key in base:
             del merged[key]
     return merged

@@ -46,6 +46,23 @@ def test_steps_replace_inherited_epochs():
     assert (train.steps, train.epochs) == (5, None)
 
 
+@pytest.mark.parametrize(
+    "name", ["cpu/span_identification", "entities", "cpu/entities", "classification", "cpu/classification"]
+)
+def test_a_default_student_has_noise_that_its_teacher_lacks_until_null_removes_it(name):
+    teacher, student = (at_iteration(load(name), iteration).train for iteration in (0, 1))
+    assert teacher.masking == 0 < student.masking and teacher.dropout < student.dropout
+    assert at_iteration(load(name, "method.overrides.1=null"), 1).train == teacher
+
+
+@pytest.mark.parametrize(
+    "method", ["{name: co_training, rounds: [{weight: 0.3}]}", "{name: staged, iterations: 0, phases: [{}]}"]
+)
+def test_rounds_and_phases_replace_inherited_overrides(tmp_path, method):
+    (tmp_path / "r.yaml").write_text(f"extends: classification\nmethod: {method}\n")
+    assert load(tmp_path / "r.yaml").method.overrides == {}
+
+
 def test_the_papers_second_table_starts_with_the_second_iteration():
     recipe = load("span_identification")
     trains = [at_iteration(recipe, iteration).train for iteration in range(4)]
