@@ -87,6 +87,7 @@ def _in_row(record: Record) -> Iterator[tuple[str, str]]:
         position for start, end in (words(text) if record.spans else ()) for position in range(start + 1, end)
     }
     reaching: Span | None = None
+    seen = set()
     for span in sorted(record.spans or (), key=lambda span: (span.start, span.end)):
         own = text[span.start : span.end]
         shown = repr(
@@ -96,8 +97,11 @@ def _in_row(record: Record) -> Iterator[tuple[str, str]]:
             yield "a span cuts a word", shown
         if own != own.strip():
             yield "a span has white space at its edge", shown
-        if reaching and span.start < reaching.end:
+        if (span.start, span.end, span.label) in seen:
+            yield "a span is given twice", shown
+        elif reaching and span.start < reaching.end:
             yield "spans overlap", f"{text[reaching.start : reaching.end][:60]!r} and {own[:60]!r}"
+        seen.add((span.start, span.end, span.label))
         reaching = span if not reaching or span.end > reaching.end else reaching
 
 

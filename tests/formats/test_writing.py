@@ -102,6 +102,12 @@ def test_tag_writes_any_format_that_a_name_gives(command, toy_result, tmp_path, 
     assert toy.marked(record) == ["vile crooks"] and record.columns == {"site": "x"}
 
 
+def test_check_tells_a_repeated_span_from_an_overlap(command, tmp_path):
+    toy.write_jsonl(tmp_path / "g.jsonl", [{"text": "Lima is far", "spans": [[0, 4, "LOC"]] * 2}])
+    found = json.loads(command("check", "g.jsonl", "--json")[1])
+    assert [one["what"] for one in found["problems"]] == ["a span is given twice"]
+
+
 def test_check_gives_each_problem_with_its_line_and_an_example(command, tmp_path):
     train = [
         {"text": "Lima is far", "spans": [[0, 4, "LOC"]]},
