@@ -74,12 +74,5 @@ def _labels_files(path: Place) -> list[Place]:
 
 def _rows(path: Place) -> Iterator[tuple[Place, int, str, int, str | None]]:
     for file in _labels_files(path):
-        for number, line in enumerate(file.read_text(encoding="utf-8-sig").splitlines(), 1):
-            if not line.strip(" \t,;"):
-                continue
-            if not (match := _LINE.fullmatch(line.replace('"', "").strip())):
-                raise DataError(
-                    f"{file} line {number}: cannot read {line[:80]!r}. Each line holds an article's number, "
-                    "a line's number and a label, separated by tabs, with no header."
-                )
+        for number, match in ptc.parsed_lines(file, _LINE, "a line's number and a label"):
             yield file, number, match[1], int(match[2]), None if match[3] == "?" else match[3]

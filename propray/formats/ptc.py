@@ -105,19 +105,24 @@ def _spans(path: Place) -> dict[str, list[tuple[str, Span]]]:
     for file in _labels_files(path):
         if own := _LABELS.fullmatch(file.name):
             spans.setdefault(own[1], [])
-        for number, line in enumerate(file.read_text(encoding="utf-8-sig").splitlines(), 1):
-            if not line.strip(" \t,;"):
-                continue
-            match = _LINE.fullmatch(line.replace('"', "").strip())
-            if not match:
-                raise DataError(
-                    f"{file} line {number}: cannot read {line[:80]!r}. Each line holds an article's number, "
-                    "an optional technique, a start and an end, separated by tabs, with no header."
-                )
+        for number, match in parsed_lines(file, _LINE, "an optional technique, a start and an end"):
             article, label, start, end = match.groups()
             span = Span(int(start), int(end), None if label == "?" else label)
             spans.setdefault(article, []).append((f"{file} line {number}", span))
     return spans
+
+
+def parsed_lines(file: Place, pattern: re.Pattern[str], fields: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """The lines that hold anything, with their numbers. `fields` names what follows the article's number."""
+    for number, line in enumerate(file.read_text(encoding="utf-8-sig").splitlines(), 1):
+        if not line.strip(" \t,;"):
+            continue
+        if not (match := pattern.fullmatch(line.replace('"', "").strip())):
+            raise DataError(
+                f"{file} line {number}: cannot read {line[:80]!r}. Each line holds an article's number, "
+                f"{fields}, separated by tabs, with no header."
+            )
+        yield number, match
 
 
 def _articles_folder(path: Place) -> Place:
