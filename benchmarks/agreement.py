@@ -10,6 +10,7 @@ from material import real_sentences
 from transformers import pipeline
 
 import propray
+from propray.nn.encoders import SAFE_LOADING
 
 
 def main() -> None:
@@ -20,7 +21,10 @@ def main() -> None:
     arguments = parser.parse_args()
     sentences = real_sentences(arguments.text, arguments.sentences)
     records = propray.load(arguments.model, precision="fp32").predict(sentences)
-    theirs: Any = pipeline("token-classification", arguments.model, aggregation_strategy="first")(sentences)
+    reference = pipeline(
+        "token-classification", arguments.model, aggregation_strategy="first", model_kwargs={**SAFE_LOADING}
+    )
+    theirs: Any = reference(sentences)
     same = 0
     for record, entities in zip(records, theirs, strict=True):
         ours = {(span.start, span.end, span.label) for span in record.spans or ()}

@@ -32,7 +32,7 @@ from transformers import AutoModelForTokenClassification, pipeline
 from propray import progress
 from propray.backends.ray_session import RaySession
 from propray.inference.precision import best_precision
-from propray.nn.encoders import load_config, load_encoder, load_tokenizer, quiet
+from propray.nn.encoders import SAFE_LOADING, load_config, load_encoder, load_tokenizer, quiet
 from propray.records import CHUNK_ROWS
 
 _ROWS_PER_CALL = 50
@@ -41,7 +41,7 @@ _ROWS_PER_CALL = 50
 def classifier(encoder: str) -> Any:
     with quiet():
         model = AutoModelForTokenClassification.from_pretrained(
-            encoder, id2label={0: "O", 1: "B-X", 2: "I-X"}
+            encoder, id2label={0: "O", 1: "B-X", 2: "I-X"}, **SAFE_LOADING
         )
     model.classifier.bias.data[0] += OUTSIDE_BIAS
     return model.eval()

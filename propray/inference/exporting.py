@@ -12,7 +12,7 @@ from transformers import AutoModelForSequenceClassification, AutoModelForTokenCl
 
 from propray.errors import ConfigError
 from propray.inference import model_folder
-from propray.nn.encoders import load_config, load_tokenizer, quiet
+from propray.nn.encoders import SAFE_LOADING, load_config, load_tokenizer, quiet
 
 _OTHER_WAYS = "Export it with --to mlflow, or use propray.load"
 # Where each family keeps the two layers of a text classifier's head.
@@ -51,9 +51,9 @@ def _around(kind: Any, encoder: Path, names: Sequence[str], **options: Any) -> t
         encoder,
         id2label=dict(enumerate(names)),
         label2id={name: index for index, name in enumerate(names)},
-        use_safetensors=True,
         trust_remote_code=False,
         output_loading_info=True,
+        **SAFE_LOADING,
         **options,
     )
     return model, set(report["missing_keys"])

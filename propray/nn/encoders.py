@@ -28,6 +28,9 @@ _REMEDIES = {
     "encoder": "Set model.encoder to",
     "model": "Name a propray model, or give a classifier as",
 }
+SAFE_LOADING: dict[str, Any] = {"use_safetensors": True, "use_kernels": False}
+"""Options for every `from_pretrained` of a model. Without them transformers may unpickle weights, and on
+CUDA it downloads activation kernels from the Hub and runs them."""
 _CLASSIFIERS: dict[str, tuple[str, Any]] = {
     "tagging": ("ForTokenClassification", AutoModelForTokenClassification),
     "text_classification": ("ForSequenceClassification", AutoModelForSequenceClassification),
@@ -124,9 +127,9 @@ def load_encoder(
             revision=revision,
             config=config,
             dtype="float32",
-            use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
+            **SAFE_LOADING,
         )
         # transformers would fill them at random, as for a model whose own code it has not run.
         if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
@@ -160,9 +163,9 @@ def load_classifier(name: str, trusted: bool) -> Any:
             own,
             revision=commit,
             dtype="float32",
-            use_safetensors=True,
             trust_remote_code=trusted,
             output_loading_info=True,
+            **SAFE_LOADING,
         )
         if report["missing_keys"]:
             raise ValueError(f"it has no weights for {min(report['missing_keys'])}.")
