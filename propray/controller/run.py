@@ -21,6 +21,7 @@ from propray.controller.stages import Stages
 from propray.controller.turns import Turns
 from propray.inference.precision import best_precision
 from propray.paths import Place, place
+from propray.recipe.hashing import hashed_values
 from propray.recipe.learning import Tag, Train
 from propray.recipe.schema import Recipe
 from propray.store.files import digest, write_json
@@ -103,7 +104,10 @@ def identity(plan: Plan) -> str:
         "train": PLACEMENT,
         "tag": PLACEMENT,
     }
-    return digest(plan.recipe.model_dump(exclude=placement), plan.inputs_digest)
+    values = hashed_values(plan.recipe, placement)
+    # Stored runs hold this key in their identity at any value, though their train stages do not.
+    values["train"]["masking"] = plan.recipe.train.masking
+    return digest(values, plan.inputs_digest)
 
 
 def with_precision(plan: Plan, backend: Backend, *, keep: bool = True) -> Plan:

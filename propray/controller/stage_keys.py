@@ -12,6 +12,7 @@ from propray.controller.silver import Silver, following, silver_shards
 from propray.controller.training import Lesson
 from propray.inference.shards import Blend, Shard
 from propray.paths import Place, place
+from propray.recipe.hashing import hashed_values
 from propray.recipe.method import Round
 from propray.store.files import digest
 from propray.store.stages import Stage
@@ -123,7 +124,7 @@ class StageKeys(ABC):
         stage = self._predict_stage(teacher.stage.key, tagger and tagger.key)
         first, last = (iteration - 1) * plan.silver_rows, iteration * plan.silver_rows
         if not plan.pool:
-            key = digest(stage.key, plan.recipe.data.model_dump(), iteration, plan.silver_rows)
+            key = digest(stage.key, hashed_values(plan.recipe.data), iteration, plan.silver_rows)
             return self._reach_silver(key, stage, [], teacher, iteration, None)
         shards = silver_shards(plan.pool, first, last, plan.recipe.tag.shard_rows, stage.folder)
         key = digest(stage.key, plan.pool.digest(first, last))
@@ -165,8 +166,6 @@ class StageKeys(ABC):
     def _trained(self, lesson: Lesson, warm_start: Trained | None) -> Trained:
         planned, gold, silver = lesson.planned, self.plan.gold, lesson.silver
         learned = [split.digest for role, split in gold.splits.items() if role != "test"]
-        # Left out when off, so that a stored model whose key lacks it is still found.
-        unused = set() if planned.recipe.train.masking else {"masking"}
         # Parts and samples go by ids.
         by_id = lesson.diet.part is not None or lesson.diet.sample
         stage = Stage.at(
@@ -174,9 +173,7 @@ class StageKeys(ABC):
             "train",
             3,
             (planned.recipe.task, planned.settings, planned.inputs_digest, planned.recipe.seed),
-            planned.recipe.train.model_dump(
-                exclude={**dict.fromkeys(PLACEMENT | unused, True), "augment": {"synonyms"}}
-            ),
+            hashed_values(planned.recipe.train, {**dict.fromkeys(PLACEMENT, True), "augment": {"synonyms"}}),
             (learned, asdict(lesson.diet), by_id and (gold.train.documents_digest, planned.recipe.data.seed)),
             warm_start and warm_start.stage.key,
             silver and (silver.key, self._mix(planned, lesson.iteration)),

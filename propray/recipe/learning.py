@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from propray.recipe.hashing import UnhashedAt
 from propray.recipe.values import Auto, Decoder, Gpus, Listed, Precision, Punctuation, Section, Share, Text
 
 
@@ -124,7 +125,7 @@ class Train(Section):
     """In the encoder and before the head."""
     attention_dropout: Share = 0.1
     """On attention weights."""
-    masking: Share = 0.0
+    masking: Annotated[Share, UnhashedAt(0.0)] = 0.0
     """The share of tokens that is hidden from the model in training, drawn anew at each step."""
     freeze_embeddings: bool = False
     """Leave the word embeddings as they are, which is much faster on CPU."""

@@ -23,6 +23,7 @@ from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
 from propray.formats.layout import Part
 from propray.paths import Place
 from propray.recipe.data import Data
+from propray.recipe.hashing import hashed_values
 from propray.records import Record
 from propray.store.files import committing, digest
 from propray.store.stages import Stage
@@ -87,7 +88,7 @@ class _Preparation:
         reading = self._source.reading
         self._corpus_key = digest(reading, [part.signature for part in parts], data.seed, data.max_rejected)
         texts = [(record.doc_id, record.text, record.lang) for record in protected]
-        key = digest(self._corpus_key, data.unit, data.clean.model_dump(exclude={"deduplicate"}), texts)
+        key = digest(self._corpus_key, data.unit, hashed_values(data.clean, {"deduplicate"}), texts)
         self.folder = Stage.at(store, "refine", 1, key).folder
         self.stage = Stage.at(store, "prepare", 3, key, data.clean.deduplicate, wanted)
 
