@@ -23,12 +23,12 @@ from sklearn.linear_model import LogisticRegression
 
 import propray
 from propray import Record, Span, formats, metrics
-from propray.analysis.errors import of_run
-from propray.api import source_of
-from propray.controller.gold import read_gold
-from propray.corpus.units import words
-from propray.inference.model_folder import find_model, read_description
+from propray.analysis.error_report import of_run
+from propray.api.inputs import source_of
+from propray.gold.gold import read_gold
+from propray.models.folder import find_model, read_description
 from propray.recipe.loading import load_recipe
+from propray.text.units import words
 
 Splits = Mapping[str, Sequence[Record]]
 Candidates = Iterator[tuple[str, Splits]]
@@ -111,9 +111,9 @@ def main() -> None:
         splits[also] = formats.read_labelled(source_of(also))
         predicted[also] = propray.load(arguments.run).predict(splits[also])
     candidates = (
-        phrases(gold.taught, splits)
+        phrases(gold.training_records, splits)
         if arguments.baseline == "phrases"
-        else tf_idf(arguments.baseline, gold.taught, splits, settings)
+        else tf_idf(arguments.baseline, gold.training_records, splits, settings)
     )
     judged = metrics.judged_by(settings)
     picked, theirs = max(

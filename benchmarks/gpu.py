@@ -19,9 +19,9 @@ import torch
 from material import flops_per_sentence, matmul_ceiling, real_sentences, save_untrained
 from transformers import RobertaConfig, RobertaModel
 
-from propray.inference.precision import COMPILE_FROM_ROWS, best_precision, default_device
-from propray.inference.shards import Shard, ShardTagger, TagJob
+from propray.inference.worker import Shard, ShardTagger, TagJob
 from propray.nn.encoders import load_tokenizer
+from propray.nn.precision import COMPILE_FROM_ROWS, best_precision, default_device
 from propray.records import Record, chunks
 
 CORES_PER_WORKER = 2

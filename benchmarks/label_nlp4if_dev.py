@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from propray import formats
-from propray.api import source_of
+from propray.api.inputs import source_of
 
 
 def main() -> None:

@@ -13,11 +13,11 @@ import torch
 
 import propray
 from propray import formats
-from propray.api import source_of
-from propray.corpus.units import cut
-from propray.inference.shards import read_totals
-from propray.inference.single import save_model
+from propray.api.inputs import source_of
+from propray.inference.worker import read_totals
+from propray.models.single import save_model
 from propray.tasks import TASKS
+from propray.text.units import cut
 
 CORES = len(os.sched_getaffinity(0))
 Timing = tuple[float, float]

@@ -7,7 +7,7 @@ import argparse
 
 import propray
 from propray import formats
-from propray.api import source_of
+from propray.api.inputs import source_of
 
 
 def main() -> None:

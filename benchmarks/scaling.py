@@ -12,7 +12,7 @@ from pathlib import Path
 
 from material import CORES, propray_tag, real_sentences, save_untrained
 
-from propray.backends.ray_session import RaySession
+from propray.backends.ray.session import RaySession
 from propray.nn.encoders import load_encoder, load_tokenizer
 from propray.records import CHUNK_ROWS
 

@@ -14,7 +14,7 @@ import torch
 
 import propray
 from propray import formats
-from propray.api import source_of
+from propray.api.inputs import source_of
 from propray.formats.labels import settled
 from propray.nn.encoders import load_encoder, load_tokenizer
 from propray.tasks import TASKS

@@ -30,9 +30,9 @@ from material import (
 from transformers import AutoModelForTokenClassification, pipeline
 
 from propray import progress
-from propray.backends.ray_session import RaySession
-from propray.inference.precision import best_precision
+from propray.backends.ray.session import RaySession
 from propray.nn.encoders import SAFE_LOADING, load_config, load_encoder, load_tokenizer, quiet
+from propray.nn.precision import best_precision
 from propray.records import CHUNK_ROWS
 
 _ROWS_PER_CALL = 50

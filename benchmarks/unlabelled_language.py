@@ -14,11 +14,11 @@ from paired import compared
 
 import propray
 from propray import Record, formats
-from propray.api import source_of
-from propray.controller.result import EVIDENCE, RESULT
+from propray.api.inputs import source_of
 from propray.formats.labels import settled
-from propray.inference.model_folder import find_model, members_of, read_description
+from propray.models.folder import find_model, members_of, read_description
 from propray.recipe.loading import load_recipe
+from propray.results.result import MODEL_DETAILS, RESULT
 from propray.store.files import read_json
 
 POOL_ROWS = 200
@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--text-column", default="text")
     arguments = parser.parse_args()
     source = source_of(arguments.gold, text_column=arguments.text_column)
-    result, evidence = read_json(arguments.run / RESULT), read_json(arguments.run / EVIDENCE)["models"]
+    result, evidence = read_json(arguments.run / RESULT), read_json(arguments.run / MODEL_DETAILS)["models"]
     teacher, *rounds = result["iterations"]
     pool = formats.read_labelled(source_of(evidence[rounds[-1]["name"]]["silver_folder"] + "/*.parquet"))
     in_pool = {row.text for row in pool}

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Any
 from propray.errors import ConfigError, DataError, ProprayError
 
 if TYPE_CHECKING:
-    from propray.api import evaluate, load, run, sweep, tag
-    from propray.controller.result import Result
+    from propray.api.evaluate import evaluate
+    from propray.api.models import load
+    from propray.api.run import run, sweep
+    from propray.api.tag import tag
     from propray.inference.model import Model
     from propray.recipe.schema import Recipe
     from propray.records import Record, Span
+    from propray.results.result import Result
 
 __all__ = [
     "ConfigError",
@@ -33,7 +36,7 @@ _HOMES = {
     "Model": "inference.model",
     "Recipe": "recipe.schema",
     "Record": "records",
-    "Result": "controller.result",
+    "Result": "results.result",
     "Span": "records",
     **dict.fromkeys(("evaluate", "load", "run", "sweep", "tag"), "api"),
 }

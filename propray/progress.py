@@ -1,5 +1,6 @@
 """Notes and progress bars, all on stderr."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -110,3 +111,8 @@ def repeating(action: Callable[[], object], seconds: float) -> Iterator[None]:
     finally:
         stop.set()
         thread.join()
+
+
+def short_path(path: str) -> str:
+    relative = os.path.relpath(path) if path.startswith("/") else path
+    return path if relative.startswith("..") else relative

@@ -12,17 +12,17 @@ from matplotlib.patches import Patch
 from scipy import stats
 
 from propray import metrics, progress
-from propray.analysis.figures import COLOURS, GREY, Plot, as_image, drawing, fitted
 from propray.analysis.pages import write_page
 from propray.analysis.study import Cell, Member, Study, described, read_study
+from propray.analysis.svg import COLOURS, GREY, Plot, as_image, drawing, fitted
 from propray.errors import DataError
-from propray.paths import Place
+from propray.paths import AnyPath
 
 MOST_VARIANTS = 12
 _BEST_SHOWN = 15
 
 
-def analyze_ensembles(folder: Place, page: Place) -> dict[str, Any]:
+def analyze_ensembles(folder: AnyPath, page: AnyPath) -> dict[str, Any]:
     study = read_study(folder)
     names, repeats = _variants(study)
 

@@ -5,13 +5,13 @@ from typing import Any
 import jinja2
 
 from propray.errors import ConfigError
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.store.files import committing
 
 _MARK = b'<meta name="generator" content="propray">'
 
 
-def check_page(path: Place) -> None:
+def check_page(path: AnyPath) -> None:
     """Only a page of propray's own is replaced."""
     if path.suffix.lower() != ".html":
         raise ConfigError(f"{path} is not the name of a page. End it in .html.")
@@ -19,7 +19,7 @@ def check_page(path: Place) -> None:
         raise ConfigError(f"{path} was not written by propray. Name another --output.")
 
 
-def write_page(path: Place, template: str, **content: Any) -> None:
+def write_page(path: AnyPath, template: str, **content: Any) -> None:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("propray.analysis"),
         autoescape=True,

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from propray import metrics
-from propray.analysis.figures import COLOURS, GREY, Plot, as_image, drawing, fitted
 from propray.analysis.study import Arm, Study, described
+from propray.analysis.svg import COLOURS, GREY, Plot, as_image, drawing, fitted
 from propray.analysis.verdict import Gain
 
 # An axis fitted to nearly equal scores would draw noise as a steep line.

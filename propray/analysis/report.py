@@ -7,17 +7,17 @@ from propray import metrics
 from propray.analysis import plots
 from propray.analysis.excerpts import Piece, excerpt
 from propray.analysis.pages import write_page
-from propray.analysis.sheet import as_csv, cost
+from propray.analysis.report_csv import as_csv, cost
 from propray.analysis.study import Arm, Cell, Study, read_study
 from propray.analysis.verdict import Gain, contrasts_of, gains_of, verdict_of
-from propray.controller.result import REPORTS
-from propray.paths import Place
+from propray.paths import AnyPath
+from propray.results.result import REPORTS
 from propray.store.files import committing
 
 _CONTEXT = 300
 
 
-def write_report(folder: Place) -> dict[str, Any]:
+def write_report(folder: AnyPath) -> dict[str, Any]:
     """Gives the `verdict`, the figures of the `settings` and `languages` as fractions, and the `files`."""
     study = read_study(folder)
     gains, contrasts = gains_of(study), contrasts_of(study)

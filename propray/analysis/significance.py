@@ -9,7 +9,7 @@ from scipy import stats
 
 from propray.analysis.study import Arm, Study, read_study
 from propray.analysis.verdict import FEWEST_SEEDS
-from propray.paths import Place
+from propray.paths import AnyPath
 
 _NOTE = (
     "Scores are on {split}. Spearman's rho is positive where they rise along the order shown, "
@@ -19,7 +19,7 @@ _NOTE = (
 )
 
 
-def significance_of(folder: Place) -> dict[str, Any]:
+def significance_of(folder: AnyPath) -> dict[str, Any]:
     study = read_study(folder)
     arms = [arm for arm in study.arms if len(arm.members) >= FEWEST_SEEDS]
     roles = {role: [arm for arm in arms if arm.role == role] for role in ("teacher", "control", "student")}

@@ -10,11 +10,11 @@ from scipy import special, stats
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from propray import progress
-from propray.corpus.units import units, words
 from propray.errors import DataError
-from propray.formats import layout, sampling
+from propray.formats import discovery, sampling
 from propray.recipe.data import Source
 from propray.records import Record
+from propray.text.units import units, words
 
 RUNS = 10
 SAMPLE = 10_000
@@ -57,7 +57,7 @@ class _Text:
 
 def read_text(source: Source) -> list[Record]:
     """Of a large corpus, a sample."""
-    records, tally, scale = sampling.sample(layout.parts(source), source)
+    records, tally, scale = sampling.sample(discovery.parts(source), source)
     tally.check(0.05)
     if scale > 1.01:
         progress.note(f"{source}: reading {len(records):,} rows, about {1 / scale:.1%} of it.")

@@ -7,10 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from propray.controller.result import (
-    EVIDENCE,
+from propray.errors import DataError
+from propray.formats import parquet
+from propray.paths import AnyPath
+from propray.recipe.sweep_cells import show
+from propray.records import Record
+from propray.results.result import (
     FORMAT,
     GOLD,
+    MODEL_DETAILS,
     PREDICTIONS,
     RESULT,
     SWEEP_FORMAT,
@@ -18,11 +23,6 @@ from propray.controller.result import (
     model_title,
     models_in,
 )
-from propray.errors import DataError
-from propray.formats import parquet
-from propray.paths import Place
-from propray.recipe.cells import show
-from propray.records import Record
 from propray.store.files import read_json
 
 _FOLD = "data.fold"
@@ -101,7 +101,7 @@ class Cell:
     """The name of the model that is the result."""
     candidates: Sequence[str] = ()
     """The names of the members of the method `ensemble`, or else that one."""
-    folder: Place | None = None
+    folder: AnyPath | None = None
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def described(setting: dict[str, str]) -> str:
     return ", ".join(value if key == "variant" else f"{key}={value}" for key, value in setting.items())
 
 
-def read_study(folder: Place) -> Study:
+def read_study(folder: AnyPath) -> Study:
     if (folder / SWEEP_RESULT).is_file():
         sweep = _read(folder / SWEEP_RESULT, SWEEP_FORMAT)
         failures = {cell["name"]: cell["error"] for cell in sweep["cells"] if cell["error"]}
@@ -225,8 +225,8 @@ def _shared(setting: dict[str, str], other: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in setting.items() if other[name] == value}
 
 
-def _read_cell(folder: Place, setting: dict[str, Any], seed: int | None) -> Cell:
-    result, evidence = _read(folder / RESULT, FORMAT), _read(folder / EVIDENCE, FORMAT)["models"]
+def _read_cell(folder: AnyPath, setting: dict[str, Any], seed: int | None) -> Cell:
+    result, evidence = _read(folder / RESULT, FORMAT), _read(folder / MODEL_DETAILS, FORMAT)["models"]
     members = [
         Member(result["name"], seed, entry["role"], entry, evidence[entry["name"]], setting.get(_FOLD, 0))
         for entry in models_in(result)
@@ -239,7 +239,7 @@ def _read_cell(folder: Place, setting: dict[str, Any], seed: int | None) -> Cell
     return Cell(result["name"], shown, members, *flags, kept, candidates, folder)
 
 
-def _read(path: Place, newest: int) -> dict[str, Any]:
+def _read(path: AnyPath, newest: int) -> dict[str, Any]:
     try:
         content = read_json(path)
         version = int(content["format"])

@@ -4,22 +4,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from propray import gauges
+from propray.backends.base import Backend, Needs
 from propray.backends.local import LocalBackend
-from propray.controller.backend import Backend, Needs
 from propray.errors import ConfigError, full_disk, suggest
-from propray.paths import Place
+from propray.paths import AnyPath
 
 
 @contextmanager
-def open_backend(name: str, log: Place, needs: Needs) -> Iterator[Backend]:
+def open_backend(name: str, log: AnyPath, needs: Needs) -> Iterator[Backend]:
     """Ray is imported and started only when there is work for it, and its chatter goes to `log`."""
     try:
         if name == "local":
             yield LocalBackend()
         elif name == "ray":
-            from propray.backends.on_ray import RayBackend
-            from propray.backends.ray_cluster import Cluster
-            from propray.backends.ray_session import RaySession
+            from propray.backends.ray.backend import RayBackend
+            from propray.backends.ray.cluster import Cluster
+            from propray.backends.ray.session import RaySession
 
             with RaySession(log) as session:
                 yield RayBackend(session, Cluster(session, needs))

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from propray.controller.backend import Wish
-from propray.inference.shards import Shard, ShardTagger, TagJob, Totals
+from propray.backends.base import Resources
+from propray.inference.worker import Shard, ShardTagger, TagJob, Totals
 from propray.training.job import TrainJob
 
 S = TypeVar("S")
@@ -13,22 +13,22 @@ T = TypeVar("T")
 
 class LocalBackend:
     def train(self, job: TrainJob) -> None:
-        from propray.inference.precision import default_device
+        from propray.nn.precision import default_device
+        from propray.training.distributed import ProcessGroup
         from propray.training.loop import Trainer
-        from propray.training.team import Team
 
-        Trainer(job, Team(default_device())).run()
+        Trainer(job, ProcessGroup(default_device())).run()
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], wish: Wish) -> Iterator[tuple[int, Totals]]:
+    def tag(self, job: TagJob, shards: Sequence[Shard], wish: Resources) -> Iterator[tuple[int, Totals]]:
         return enumerate(ShardTagger(job, sum(len(shard.rows) for shard in shards))(shards))
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
         return enumerate(map(function, items))
 
-    def call(self, function: Callable[[], T], wish: Wish) -> T:
+    def call(self, function: Callable[[], T], wish: Resources) -> T:
         return function()
 
-    def lanes(self, wish: Wish) -> tuple[int, int]:
+    def lanes(self, wish: Resources) -> tuple[int, int]:
         # Trainings in one process would share torch's random state.
         return 1, 1
 

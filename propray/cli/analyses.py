@@ -5,7 +5,6 @@ from typing import Annotated, Any
 import typer
 
 from propray.cli.options import GOLD_OPTIONS, TEXT_OPTIONS, Json, Output, reading, show
-from propray.errors import ConfigError
 
 analyze = typer.Typer(help="Study results and data.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -27,39 +26,28 @@ def errors(
     **source: Any,
 ) -> None:
     """Write a page on where a model fails: by label, by feature, by confusion and by example."""
-    from propray import api, display
-    from propray.analysis.errors import analyze_errors, of_run
-    from propray.analysis.pages import check_page
-    from propray.paths import place
+    from propray import api
+    from propray.cli import display
 
-    if gold and on:
-        raise ConfigError("--on picks a split of a run. Leave it out, or name only the run.")
-    page = place(output or "errors.html") if output or gold else place(predicted) / "errors.html"
-    check_page(page)
-    both = api.read_scored(predicted, gold, **source) if gold else of_run(place(predicted), on)
-    show(analyze_errors(*both, place(predicted).name, page), display.errors, as_json)
+    show(api.analyze_errors(predicted, gold, split=on, output=output, **source), display.errors, as_json)
 
 
 @analyze.command()
 def ensembles(folder: Output, as_json: Json = False) -> None:
     """Score every ensemble of some classifiers' variants, from their stored predictions."""
-    from propray import display
-    from propray.analysis.ensembles import analyze_ensembles
-    from propray.analysis.pages import check_page
-    from propray.paths import place
+    from propray import api
+    from propray.cli import display
 
-    check_page(page := place(folder) / "ensembles.html")
-    show(analyze_ensembles(place(folder), page), display.ensembles, as_json)
+    show(api.analyze_ensembles(folder), display.ensembles, as_json)
 
 
 @analyze.command()
 def significance(folder: Output, as_json: Json = False) -> None:
     """Spearman, Kruskal-Wallis and Bartlett tests of everything that a sweep varied."""
-    from propray import display
-    from propray.analysis.significance import significance_of
-    from propray.paths import place
+    from propray import api
+    from propray.cli import display
 
-    show(significance_of(place(folder)), display.significance, as_json)
+    show(api.analyze_significance(folder), display.significance, as_json)
 
 
 @analyze.command()
@@ -72,9 +60,7 @@ def similarity(
     **source: Any,
 ) -> None:
     """Compare the word frequencies of sets of text, with each other and each with itself."""
-    from propray import api, display
-    from propray.analysis.similarity import read_text, similarity_of
-    from propray.recipe.data import by_name
+    from propray import api
+    from propray.cli import display
 
-    sources = by_name([api.source_of(path, **source) for path in sets])
-    show(similarity_of({name: read_text(own) for name, own in sources.items()}), display.similarity, as_json)
+    show(api.analyze_similarity(sets, **source), display.similarity, as_json)

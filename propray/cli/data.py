@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from propray.cli.options import GOLD_OPTIONS, Json, Set, reading, show
-from propray.errors import ConfigError, suggest
+from propray.errors import ConfigError
 
 
 @reading(GOLD_OPTIONS)
@@ -25,7 +25,8 @@ def evaluate(
     **source: Any,
 ) -> None:
     """Score predictions against gold."""
-    from propray import api, display
+    from propray import api
+    from propray.cli import display
 
     show(api.evaluate(predicted, gold, metric=metric, positive=positive, **source), display.scores, as_json)
 
@@ -38,23 +39,17 @@ def check(
     **source: Any,
 ) -> None:
     """Validate a recipe and estimate its size and time, or summarise data and list its problems."""
-    from propray import api, display
-    from propray.controller.check import check_data, check_recipe
-    from propray.recipe.loading import built_in, load_recipe, parse_overrides
+    from propray import api
+    from propray.cli import display
 
-    first, path = targets[0], Path(targets[0])
-    is_data = (path.exists() or path.suffix or "://" in first) and path.suffix.lower() not in (
-        ".yaml",
-        ".yml",
-    )
-    if is_data and not assignments and first not in built_in():
-        show(check_data([api.source_of(target, **source) for target in targets]), display.data, as_json)
+    if not assignments and api.is_data(targets[0]):
+        show(api.check_data(targets, **source), display.data, as_json)
     elif len(targets) > 1:
         raise ConfigError(
-            f"{first} is taken for a recipe. Check one at a time, and give its data with --set."
+            f"{targets[0]} is taken for a recipe. Check one at a time, and give its data with --set."
         )
     else:
-        show(check_recipe(load_recipe(first, parse_overrides(assignments or []))), display.recipe, as_json)
+        show(api.check_recipe(targets[0], api.parse_overrides(assignments or [])), display.recipe, as_json)
 
 
 @reading(GOLD_OPTIONS)
@@ -71,11 +66,10 @@ def convert(
     **source: Any,
 ) -> None:
     """Write data in another format, and say what that cannot hold."""
-    from propray import api, display
-    from propray.controller import converting
-    from propray.paths import place
+    from propray import api
+    from propray.cli import display
 
-    show(converting.convert(api.source_of(input, **source), place(output), to), display.written, as_json)
+    show(api.convert(input, output, to, **source), display.written, as_json)
 
 
 def fetch(
@@ -86,16 +80,8 @@ def fetch(
     as_json: Json = False,
 ) -> None:
     """Download and check a public corpus. Running again resumes."""
-    from propray.formats import fetch as downloads
+    from propray import api
 
-    folder = output or Path("data", name)
-    if name == "ptc":
-        downloads.fetch_ptc(folder, url or downloads.PTC_URL)
-        found = {"train": str(folder / "train-task-si.labels"), "dev": str(folder / "dev-task-si.labels")}
-        credit, usage = downloads.PTC_CREDIT, f"data.train={found['train']} --set data.test={found['dev']}"
-    elif name == "openwebtext":
-        downloads.fetch_openwebtext(folder, shards, url or downloads.OPENWEBTEXT_URL)
-        found, credit, usage = {}, downloads.OPENWEBTEXT_CREDIT, f"data.pool={folder}"
-    else:
-        raise ConfigError(f"There is no corpus {name}. {suggest(name, ['ptc', 'openwebtext'])}")
-    show({"folder": str(folder), **found}, lambda _: f"{credit}\nUse it with --set {usage}", as_json)
+    download = api.fetch(name, output, shards, url)
+    usage = " ".join(f"--set {key}={path}" for key, path in download.recipe_keys.items())
+    show(download.paths, lambda _: f"{download.credit}\nUse it with {usage}", as_json)

@@ -1,11 +1,13 @@
 """Commands for jobs on a cluster, and for the store."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from propray.cli.options import TEXT_OPTIONS, Json, Store, show
 from propray.errors import ConfigError, suggest
+
+_RESOLVED_BEFORE_SUBMITTING = ("recipe", "assignments", "grid", "input", "output", "model")
 
 
 def submit(
@@ -21,31 +23,29 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Run a command on a Ray cluster. Submitting it again resumes."""
-    from propray import api, display, submitting
-    from propray.backends.ray_jobs import Jobs
-    from propray.recipe.cells import parse_grid
-    from propray.recipe.loading import parse_overrides
+    from propray import api
+    from propray.cli import display
 
     name, *arguments = command
     if name not in ("run", "sweep", "tag"):
         raise ConfigError(f"Cannot submit {name}. {suggest(name, ('run', 'sweep', 'tag'))}")
-    inner = context.find_root().command.commands[name]  # type: ignore[attr-defined]
-    given = inner.make_context(f"propray {name}", arguments).params
-    jobs = Jobs(address)
-    if name == "tag":
-        source = api.source_of(given["input"], **{key: given[key] for key in TEXT_OPTIONS})
-        job = submitting.tag_job(source, given["output"], given["model"], shared_disk)
-    else:
-        grid = parse_grid(given["grid"] or []) if name == "sweep" else None
-        overrides = parse_overrides(given["assignments"] or [])
-        job = submitting.recipe_job(given["recipe"], overrides, grid, given["output"], shared_disk)
-    resolved = ("recipe", "assignments", "grid", "input", "output", "model")
+    subcommand = context.find_root().command.commands[name]  # type: ignore[attr-defined]
+    params = subcommand.make_context(f"propray {name}", arguments).params
     options = [
-        option.opts[0] if given[option.name] is True else f"{option.opts[0]}={given[option.name]}"
-        for option in inner.params
-        if option.name not in resolved and given[option.name] != option.default
+        option.opts[0] if params[option.name] is True else f"{option.opts[0]}={params[option.name]}"
+        for option in subcommand.params
+        if option.name not in _RESOLVED_BEFORE_SUBMITTING and params[option.name] != option.default
     ]
-    state = submitting.submit(jobs, job, options, wait)
+    submission: dict[str, Any] = {"options": options, "wait": wait, "shared_disk": shared_disk}
+    if name == "tag":
+        reading = {key: params[key] for key in TEXT_OPTIONS}
+        state = api.submit_tag(
+            address, params["input"], params["output"], params["model"], **submission, **reading
+        )
+    else:
+        grid = api.parse_grid(params["grid"] or []) if name == "sweep" else None
+        overrides = api.parse_overrides(params["assignments"] or [])
+        state = api.submit_recipe(address, params["recipe"], overrides, grid, params["output"], **submission)
     show(state, display.job, as_json)
     if wait and state["status"] != "finished":
         raise typer.Exit(state["exit_code"] if (state["exit_code"] or 0) > 0 else 1)
@@ -60,20 +60,10 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Show which runs and submitted jobs are running, stopped, failed or finished."""
-    from propray import display, submitting
-    from propray.paths import place
-    from propray.store.runs import read_runs, summarise_run
+    from propray import api
+    from propray.cli import display
 
-    runs, jobs = [summarise_run(state) for state in read_runs(place(store))], submitting.submitted(address)
-    wanted = name and name.replace("/", "-")
-    named = {run["id"] for run in runs if wanted in (run["name"], run["id"])}
-    # A sweep's cells are listed only when it is named.
-    chosen = [run for run in runs if (named & {run["id"], run["part_of"]} if name else not run["part_of"])]
-    jobs = [job for job in jobs if wanted in (None, job["id"], job["id"].rpartition("-")[0])]
-    if name and not chosen and not jobs:
-        hint = suggest(name, {run["name"] for run in runs}) if runs else "Name another store with --store."
-        raise ConfigError(f"There is no run {name} in {store}. {hint}")
-    show({"store": str(store), "runs": chosen, "jobs": jobs}, display.status, as_json)
+    show(api.status(name, store, address), display.status, as_json)
 
 
 def clean(
@@ -83,8 +73,7 @@ def clean(
     as_json: Json = False,
 ) -> None:
     """Remove abandoned attempts, and the stages that no running job or kept result needs."""
-    from propray import display
-    from propray.paths import place
-    from propray.store import cleaning
+    from propray import api
+    from propray.cli import display
 
-    show(cleaning.clean(place(store), keep_days, dry_run), display.cleaned, as_json)
+    show(api.clean(store, keep_days, dry_run), display.cleaned, as_json)

@@ -1,6 +1,5 @@
 """Commands that use a model, or take it elsewhere."""
 
-import functools
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,12 +45,18 @@ def tag(
     **source: Any,
 ) -> None:
     """Tag text with a saved model. Running again resumes."""
-    from propray import api, display
-    from propray.controller.tagging.piping import pipe
+    from propray import api
+    from propray.cli import display
 
     if output == "-":
-        loading = functools.partial(api.load, model, precision=precision, trust_remote_code=trust_remote_code)
-        pipe(api.source_of(input, **source), input == "-", loading, max_rejected)
+        api.pipe(
+            input,
+            model,
+            precision=precision,
+            max_rejected=max_rejected,
+            trust_remote_code=trust_remote_code,
+            **source,
+        )
         return
     if input == "-":
         raise ConfigError(f"Text from stdin goes to stdout. Write `propray tag - - ... > {output}`.")
@@ -81,7 +86,8 @@ def export_model(
     as_json: Json = False,
 ) -> None:
     """Write a plain transformers folder, an MLflow model to serve, or a chain of models."""
-    from propray import api, display
+    from propray import api
+    from propray.cli import display
 
     show(
         api.export_model([model, *(then or ())], output, to or ("propray" if then else "transformers")),
@@ -99,8 +105,7 @@ def review(
     as_json: Json = False,
 ) -> None:
     """Pick the silver that is most worth correcting, and write it as pre-annotated tasks."""
-    from propray import display
-    from propray.controller.review import write_review
-    from propray.paths import place
+    from propray import api
+    from propray.cli import display
 
-    show(write_review(place(silver), place(output), to, rows), display.written, as_json)
+    show(api.export_review(silver, output, to, rows), display.written, as_json)

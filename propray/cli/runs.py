@@ -16,11 +16,11 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Train a teacher and its students. Running again resumes."""
-    from propray import api, display
-    from propray.recipe.loading import parse_overrides
+    from propray import api
+    from propray.cli import display
 
     with only_results_on_stdout():
-        result = api.run(recipe, parse_overrides(assignments or []), output=output)
+        result = api.run(recipe, api.parse_overrides(assignments or []), output=output)
     show(result.to_dict(), display.run, as_json)
 
 
@@ -36,14 +36,13 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Run a recipe over a grid, with controls, and say whether the silver helped. Running again resumes."""
-    from propray import api, display
-    from propray.recipe.cells import parse_grid
-    from propray.recipe.loading import parse_overrides
+    from propray import api
+    from propray.cli import display
 
-    overrides = parse_overrides(assignments or [])
+    overrides = api.parse_overrides(assignments or [])
     with only_results_on_stdout():
         result = api.sweep(
-            recipe, parse_grid(grid or []), overrides, output=output, parallel=parallel, dry_run=dry_run
+            recipe, api.parse_grid(grid or []), overrides, output=output, parallel=parallel, dry_run=dry_run
         )
     show(result, display.dry_run if dry_run else display.sweep, as_json)
     if failed := sum(bool(cell.get("error")) for cell in result["cells"]):
@@ -54,7 +53,8 @@ def sweep(
 
 def report(folder: Output, as_json: Json = False) -> None:
     """Write the report of a run or a sweep again."""
-    from propray import api, display
+    from propray import api
+    from propray.cli import display
 
     show(api.report(folder), display.report, as_json)
 
@@ -65,7 +65,7 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Copy a built-in recipe to edit."""
-    from propray.recipe.copying import copy_built_in
+    from propray import api
 
-    path = copy_built_in(name, output)
+    path = api.init(name, output)
     show({"recipe": str(path)}, lambda _: f"Wrote {path}. Edit it, then: propray run {path}", as_json)

@@ -1,1 +1,1 @@
-"""The cached stages, and the methods that are written over them."""
+"""Plans runs and sweeps, and carries them out."""

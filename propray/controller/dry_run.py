@@ -4,31 +4,31 @@ from collections.abc import Sequence
 from typing import Any
 
 from propray import paths
-from propray.controller.plan import Plan
-from propray.controller.run import METHODS
-from propray.controller.silver import Silver
-from propray.controller.stage_keys import StageKeys, Trained
-from propray.controller.training import Lesson
-from propray.inference.shards import Blend, Shard
+from propray.controller.methods import METHODS
+from propray.controller.plan.plan import Plan
+from propray.controller.stages.keys import StageKeys, Trained
+from propray.controller.stages.predict import Silver
+from propray.controller.stages.train import TrainSpec
+from propray.inference.worker import Blend, Shard
 from propray.store.stages import Stage
 
 
-class Missing(StageKeys):
+class MissingStages(StageKeys):
     """The keys of the trainings and tagging passes still to do. Plans that share work share its key."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        self.lessons: list[Lesson] = []
+        self.specs: list[TrainSpec] = []
         """Of every model, trained or not."""
         self.trainings: set[str] = set()
         self.passes: set[str] = set()
         METHODS[plan.recipe.method.name](self)
 
     def evaluate(self, trained: Trained) -> dict[str, Any]:
-        return {"name": trained.lesson.name, "role": trained.lesson.role, "dev": {"score": 0}}
+        return {"name": trained.spec.name, "role": trained.spec.role, "dev": {"score": 0}}
 
     def _reach_model(self, trained: Trained, warm_start: Trained | None) -> None:
-        self.lessons.append(trained.lesson)
+        self.specs.append(trained.spec)
         if not trained.stage.done:
             self.trainings.add(trained.stage.key)
 

@@ -11,24 +11,25 @@ from typing import Any
 
 import torch
 
-from propray.controller.dry_run import Missing
-from propray.controller.plan import Iteration, Plan
-from propray.controller.pool.prepare import DROPPED, check_not_empty, protected_gold
-from propray.controller.pool.refine import clean_units
-from propray.controller.word_vectors import with_encoder
-from propray.corpus.near_copies import Protected
+from propray.controller.dry_run import MissingStages
+from propray.controller.plan.iteration import Iteration
+from propray.controller.plan.plan import Plan
+from propray.controller.stages.word_vectors import with_encoder
 from propray.formats import sampling
 from propray.formats.vectors import read_vectors
-from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
-from propray.inference.precision import best_precision, default_device, for_inference
 from propray.nn.encoders import load_encoder, quiet
 from propray.nn.gru import save_gru
-from propray.paths import place
-from propray.recipe.suitability import is_vectors
+from propray.nn.precision import best_precision, default_device, for_inference
+from propray.paths import to_path
+from propray.pool.clean import clean_units
+from propray.pool.prepare import DROPPED, check_not_empty, protected_gold
+from propray.recipe.model import is_vectors
 from propray.records import Record
 from propray.tasks import build_task
-from propray.tasks.contract import Example, Task
-from propray.tasks.tokens import Tokens
+from propray.tasks.base import Example, Task
+from propray.tasks.batching import collated, default_budget, run_batches, sorted_batches
+from propray.tasks.tokenizing import Tokens
+from propray.text.near_copies import Protected
 from propray.training.network import initial_network
 
 _SAMPLE_UNITS = 2000
@@ -71,16 +72,16 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
     speeds: dict[str, tuple[float, float, int]] = {}
     entries: list[dict[str, Any]] = []
     disk = peak = tagging = 0.0
-    for lesson in Missing(plan).lessons:
-        own = plan.variants.get(lesson.variant, plan)
-        train, method = lesson.planned.recipe.train, own.recipe.method
-        taught = lesson.diet.taught(own.gold, lesson.planned.recipe)
-        with _encoder_at_hand(lesson.planned) as planned:
+    for spec in MissingStages(plan).specs:
+        own = plan.variants.get(spec.variant, plan)
+        train, method = spec.planned.recipe.train, own.recipe.method
+        taught = spec.subset.training_records(own.gold, spec.planned.recipe)
+        with _encoder_at_hand(spec.planned) as planned:
             task = _task(planned)
             gold = task.training_examples(taught)
             if planned.encoder_digest not in speeds:
-                speeds[planned.encoder_digest] = _time_encoder(planned, task, own.gold.taught)
-        rows = own.silver_rows if lesson.silver else 0
+                speeds[planned.encoder_digest] = _time_encoder(planned, task, own.gold.training_records)
+        rows = own.silver_rows if spec.silver else 0
         unit_tokens, per_unit = _text_tokens(task, pool_sample), 1.0
         tagging_seconds = start + rows * unit_tokens * tagging if rows else 0
         example_tokens = _tokens(gold) / len(gold) if gold else unit_tokens
@@ -93,10 +94,10 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
             )
             tagging_seconds += rows * per_unit * silver_tokens * tagging
         training, tagging, weights = speeds[planned.encoder_digest]
-        given, silver = lesson.role == "teacher" and method.teacher, round(rows * per_unit)
-        steps = 0 if given else lesson.steps(len(gold), silver)
-        ratio = method.ratio_at(lesson.iteration) if rows else None
-        share = float(method.gold_share(lesson.iteration, len(gold), silver)) if ratio else 1
+        given, silver = spec.role == "teacher" and method.teacher, round(rows * per_unit)
+        steps = 0 if given else spec.steps(len(gold), silver)
+        ratio = method.ratio_at(spec.iteration) if rows else None
+        share = float(method.gold_share(spec.iteration, len(gold), silver)) if ratio else 1
         trained = steps * train.batch_size * (share * example_tokens + (1 - share) * silver_tokens)
         dev, test = (
             _tokens(task.encode(s.records).examples) if s else 0 for s in (own.gold.dev, own.gold.test)
@@ -104,9 +105,9 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         scored = dev * (1 + math.ceil(steps / train.steps_between_evaluations(steps))) + test
         entries.append(
             {
-                "model": lesson.title.lower(),
-                "iteration": lesson.iteration,
-                "encoder": given or lesson.planned.recipe.model.encoder,
+                "model": spec.title.lower(),
+                "iteration": spec.iteration,
+                "encoder": given or spec.planned.recipe.model.encoder,
                 "silver_rows": rows,
                 "ratio": ratio,
                 "steps": steps,
@@ -135,7 +136,7 @@ def _encoder_at_hand(planned: Iteration) -> Iterator[Iteration]:
         yield planned
         return
     with tempfile.TemporaryDirectory(prefix="propray-") as folder, quiet():
-        save_gru(*read_vectors(place(model.encoder), _SAMPLE_UNITS, ()), model.gru_size, Path(folder))
+        save_gru(*read_vectors(to_path(model.encoder), _SAMPLE_UNITS, ()), model.gru_size, Path(folder))
         yield with_encoder(planned, Path(folder))
 
 

@@ -7,49 +7,45 @@ from dataclasses import replace
 from typing import Any
 
 from propray import progress
-from propray.controller.backend import Backend, Wish
-from propray.controller.co_training import co_training
-from propray.controller.ensemble import ensemble
-from propray.controller.leaving import write_output
-from propray.controller.outputs import resolved_yaml
-from propray.controller.plan import Plan
-from propray.controller.result import RESULT, Result
-from propray.controller.self_training import self_training
-from propray.controller.stage_keys import PLACEMENT
-from propray.controller.staged import staged
-from propray.controller.stages import Stages
-from propray.controller.turns import Turns
-from propray.inference.precision import best_precision
-from propray.paths import Place, place
+from propray.backends.base import Backend, Resources
+from propray.controller.methods import METHODS
+from propray.controller.plan.plan import Plan
+from propray.controller.stages.keys import PLACEMENT
+from propray.controller.stages.locks import StageLocks
+from propray.controller.stages.runner import Stages
+from propray.controller.write_output import write_output
+from propray.nn.precision import best_precision
+from propray.paths import AnyPath, to_path
 from propray.recipe.hashing import hashed_values
-from propray.recipe.learning import Tag, Train
 from propray.recipe.schema import Recipe
+from propray.recipe.tag import Tag
+from propray.recipe.train import Train
+from propray.results.overwrite_checks import resolved_yaml
+from propray.results.result import RESULT, Result
 from propray.store.files import digest, write_json
 from propray.store.runs import RunLog
 from propray.store.stages import Stage
 
-METHODS = {"self_training": self_training, "ensemble": ensemble, "co_training": co_training, "staged": staged}
-
-Follower = Callable[[Place], AbstractContextManager[dict[str, str]]]
+Follower = Callable[[AnyPath], AbstractContextManager[dict[str, str]]]
 """Follows a run's state file while its block runs, and fills in where it logged the run."""
 
 
-def execute(plan: Plan, backend: Backend, output: Place, follow: Follower) -> Result:
+def execute(plan: Plan, backend: Backend, output: AnyPath, follow: Follower) -> Result:
     plan = with_precision(plan, backend)
     recipe = plan.recipe
     progress.note(f"Precision: {recipe.train.precision} for training, {recipe.tag.precision} for tagging.")
     log = open_log(plan, output)
     with follow(log.path) as logged:
-        result = carry_out(plan, backend, log, Turns(), output)
+        result = carry_out(plan, backend, log, StageLocks(), output)
     result = replace(result, mlflow=logged or None)
     write_json(output / RESULT, result.to_dict())
     return result
 
 
-def open_log(plan: Plan, output: Place, sweep: str | None = None, **fields: Any) -> RunLog:
+def open_log(plan: Plan, output: AnyPath, sweep: str | None = None, **fields: Any) -> RunLog:
     recipe, method = plan.recipe, plan.recipe.method
     return RunLog(
-        place(recipe.store),
+        to_path(recipe.store),
         f"{recipe.name}-{digest(identity(plan), sweep)[:8]}",
         name=recipe.name,
         output=str(output),
@@ -71,10 +67,10 @@ def _models_in(plan: Plan) -> int:
     return method.parts * phases or 1 + method.iterations * (1 + (method.control is True))
 
 
-def carry_out(plan: Plan, backend: Backend, log: RunLog, turns: Turns, output: Place) -> Result:
+def carry_out(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, output: AnyPath) -> Result:
     recipe = plan.recipe
     with log.running():
-        stages = Stages(plan, backend, log, turns)
+        stages = Stages(plan, backend, log, locks)
         entries = METHODS[recipe.method.name](stages)
         best = stages.kept(entries)
         result = Result(
@@ -113,14 +109,14 @@ def identity(plan: Plan) -> str:
 def with_precision(plan: Plan, backend: Backend, *, keep: bool = True) -> Plan:
     """Resolve `auto` once per run and store it, so that resuming on other hardware redoes nothing."""
     store, run = (
-        place(plan.recipe.store),
+        to_path(plan.recipe.store),
         identity(replace(plan.with_variants(lambda own: replace(own, pool=None)), pool=None)),
     )
 
     @functools.cache
     def best(without_gpu: bool) -> str:
         stage = Stage.at(store, "precision", 1, run, without_gpu)
-        ask = functools.partial(backend.call, best_precision, Wish(gpus=0 if without_gpu else "auto"))
+        ask = functools.partial(backend.call, best_precision, Resources(gpus=0 if without_gpu else "auto"))
         return stage.ensure(lambda _: ask()).summary if keep or stage.done else ask()
 
     def resolved(recipe: Recipe) -> Recipe:

@@ -7,25 +7,25 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from propray import progress
-from propray.controller.backend import Backend
-from propray.controller.cautions import warnings_of
-from propray.controller.dry_run import Missing
-from propray.controller.gold import Golds
-from propray.controller.plan import Plan, make_plan, needs_of
-from propray.controller.result import REPORTS, SWEEP_FORMAT, SWEEP_RESULT
+from propray.backends.base import Backend
+from propray.controller.dry_run import MissingStages
+from propray.controller.plan.plan import Plan, make_plan, needs_of
+from propray.controller.plan.warnings import warnings_of
 from propray.controller.run import Follower, carry_out, identity, open_log, with_precision
-from propray.controller.turns import Turns
+from propray.controller.stages.locks import StageLocks
 from propray.errors import ConfigError, ProprayError
-from propray.paths import Place, place
-from propray.recipe.cells import Cell
+from propray.gold.gold import GoldCache
+from propray.paths import AnyPath, to_path
 from propray.recipe.schema import Recipe
+from propray.recipe.sweep_cells import Cell
+from propray.results.result import REPORTS, SWEEP_FORMAT, SWEEP_RESULT
 from propray.store.files import digest, write_json
 from propray.store.runs import RunLog
 
 # A cell that waits for another's stage takes no room, so more cells are under way than there is room for.
 _THREADS_PER_LANE = 4
 
-Reporter = Callable[[Place], dict[str, Any]]
+Reporter = Callable[[AnyPath], dict[str, Any]]
 """Writes the report of an output folder, and gives its `verdict`, `settings` and `files`."""
 
 
@@ -38,13 +38,15 @@ class SweepPlan:
 
 def plan_sweep(recipe: Recipe, cells: Sequence[Cell]) -> SweepPlan:
     """Every cell is checked before any trains."""
-    golds = Golds()
-    return SweepPlan(recipe, cells, [make_plan(cell.recipe, golds) for cell in cells])
+    gold_cache = GoldCache()
+    return SweepPlan(recipe, cells, [make_plan(cell.recipe, gold_cache) for cell in cells])
 
 
 def dry_run(sweep: SweepPlan, backend: Backend) -> dict[str, Any]:
     """Writes nothing. A pool that has not been prepared is taken to be large enough."""
-    missing = [Missing(with_precision(plan.with_stored_pool(), backend, keep=False)) for plan in sweep.plans]
+    missing = [
+        MissingStages(with_precision(plan.with_stored_pool(), backend, keep=False)) for plan in sweep.plans
+    ]
     return {
         "name": sweep.recipe.name,
         "cells": [
@@ -60,7 +62,7 @@ def execute_sweep(
     sweep: SweepPlan,
     backend: Backend,
     parallel: int | None,
-    output: Place,
+    output: AnyPath,
     follow: Follower,
     report: Reporter,
 ) -> dict[str, Any]:
@@ -81,7 +83,7 @@ def execute_sweep(
     same = identity(sweep.plans[0]), sorted(sweep.cells[0].setting)
     params = recipe.model_dump(exclude={"tracking", "sweep"})
     log = RunLog(
-        place(recipe.store),
+        to_path(recipe.store),
         f"{recipe.name}-sweep-{digest(str(output), *same)[:8]}",
         name=recipe.name,
         output=str(output),
@@ -115,9 +117,9 @@ def _lanes(sweep: SweepPlan, backend: Backend, parallel: int | None, busy_cells:
 
 
 class _Cells:
-    def __init__(self, sweep: SweepPlan, backend: Backend, lanes: int, output: Place, log: RunLog) -> None:
+    def __init__(self, sweep: SweepPlan, backend: Backend, lanes: int, output: AnyPath, log: RunLog) -> None:
         self._backend, self._lanes, self._output, self._log = backend, lanes, output, log
-        self._turns = Turns(lanes)
+        self._locks = StageLocks(lanes)
         self._entries = [_described(cell) for cell in sweep.cells]
         self._waiting: queue.SimpleQueue[tuple[dict[str, Any], Cell, Plan]] = queue.SimpleQueue()
         for item in zip(self._entries, sweep.cells, sweep.plans, strict=True):
@@ -158,7 +160,7 @@ class _Cells:
             log = open_log(plan, folder, sweep=self._log["id"], setting=cell.setting)
             with self._lock:
                 self._log.update(cells={**self._log["cells"], cell.name: str(log.path)})
-            result = carry_out(plan, self._backend, log, self._turns, folder)
+            result = carry_out(plan, self._backend, log, self._locks, folder)
         # Whatever ends one cell, the others go on.
         except Exception as error:
             reason = str(error) if isinstance(error, ProprayError) else f"{type(error).__name__}: {error}"

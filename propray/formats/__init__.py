@@ -22,13 +22,13 @@ def read_labelled(source: Source) -> list[Record]:
 def read_answers(source: Source) -> list[Record]:
     """Gold that is only scored against, and so may come without its texts."""
     (name, *others) = source.path
-    if not others and "://" not in name and jigsaw.is_scores(path := paths.place(name)):
+    if not others and "://" not in name and jigsaw.is_scores(path := paths.to_path(name)):
         return jigsaw.read_scores(path)
     return read_labelled(source)
 
 
 def read_predictions(source: Source) -> list[Record]:
-    path = None if source.path[0].startswith(hub.SCHEME) else paths.place(source.path[0])
+    path = None if source.path[0].startswith(hub.SCHEME) else paths.to_path(source.path[0])
     # A submission file has no articles beside it, which reading it as a split would need.
     readers = [(nlp4if.matches, nlp4if.read_predictions), (ptc.matches, ptc.read_predictions)]
     for matches, read in [*readers, (jigsaw.is_scores, jigsaw.read_scores)]:

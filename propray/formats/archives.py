@@ -9,7 +9,7 @@ from typing import IO
 from propray.formats import texts
 from propray.formats.compression import decompressed, opened, plain_name
 from propray.formats.rows import Row
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 
 _SHARD = re.compile(r"urlsf_subset\d+-\d+_data")
@@ -20,7 +20,7 @@ def matches(name: str) -> bool:
     return plain_name(name).endswith(".tar") or _SHARD.fullmatch(plain_name(name)) is not None
 
 
-def read(path: Place, source: Source) -> Iterator[Row]:
+def read(path: AnyPath, source: Source) -> Iterator[Row]:
     """One row per `.txt` member, whose name is its id. Nothing is unpacked to disk."""
     with opened(path) as file:
         for number, (name, member) in enumerate(_documents(file, nested=False), 1):

@@ -11,7 +11,7 @@ from propray.formats import texts
 from propray.formats.notes import Notes
 from propray.formats.offsets import UNTYPED, parse_spans
 from propray.formats.rows import Row
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import Record
 
@@ -20,14 +20,14 @@ _OTHER = re.compile(r"[REAMN#*]\w*\t")
 _LINE = re.compile(r"[^\r\n]+")
 
 
-def files(path: Place) -> list[Place]:
+def files(path: AnyPath) -> list[AnyPath]:
     text = path.with_suffix(".txt")
     if not text.is_file():
         raise DataError(f"{path} has no {text.name} beside it. Keep each text with its annotations.")
     return [path, text]
 
 
-def read(path: Place, source: Source) -> Iterator[Row]:
+def read(path: AnyPath, source: Source) -> Iterator[Row]:
     (row,) = texts.read(files(path)[1], source)
     if row.values is None:
         yield row

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from propray.paths import Place
+from propray.paths import AnyPath
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     ".gz": gzip.open,
@@ -34,6 +34,6 @@ def decompressed(file: IO[bytes], name: str) -> IO[bytes]:
 
 
 @contextmanager
-def opened(path: Place) -> Iterator[IO[bytes]]:
+def opened(path: AnyPath) -> Iterator[IO[bytes]]:
     with path.open("rb") as raw, decompressed(raw, path.name) as file:
         yield file

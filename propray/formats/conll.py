@@ -11,7 +11,7 @@ from propray.errors import DataError
 from propray.formats.compression import opened
 from propray.formats.rows import Row
 from propray.formats.token_tags import TAG, tagged
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 
 DOCUMENT = re.compile(r"-DOCSTART-|# ?newdoc|#begin document", re.IGNORECASE)
@@ -27,7 +27,7 @@ class _Line(NamedTuple):
     """The line at which it starts."""
 
 
-def matches(path: Place) -> bool:
+def matches(path: AnyPath) -> bool:
     """Whether a file whose name does not say so starts like CoNLL, perhaps below a title."""
     with path.open("rb") as file:
         lines = file.read(2000).decode("utf-8-sig", "replace").strip().splitlines()[1:-1]
@@ -37,7 +37,7 @@ def matches(path: Place) -> bool:
     return "O" in tags and tag_like and len(set(map(len, rows))) == 1 and len(rows[0]) > 1
 
 
-def read(path: Place, source: Source) -> Iterator[Row]:
+def read(path: AnyPath, source: Source) -> Iterator[Row]:
     with opened(path) as raw, io.TextIOWrapper(raw, "utf-8-sig") as file:
         sentences = list(_sentences([line.strip(" \t\n") for line in file], ".tsv" in path.name.lower()))
     lines = [line for sentence in sentences for line in sentence]
@@ -122,7 +122,7 @@ def _continued(lines: Sequence[_Line], tags: int) -> bool:
     return bool(tags) and any(line.cells[tags].startswith("I-") for line in lines)
 
 
-def _tag_column(path: Place, lines: Sequence[_Line], first: int, wanted: int | str | None) -> int:
+def _tag_column(path: AnyPath, lines: Sequence[_Line], first: int, wanted: int | str | None) -> int:
     """The index of the last one, or 0 if there are only tokens."""
     width = len(lines[0].cells)
     if wanted is not None:

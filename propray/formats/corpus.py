@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import IO
 
 from propray.errors import DataError
-from propray.formats.intake import Intake
-from propray.formats.layout import Part
+from propray.formats.discovery import Part
+from propray.formats.input_columns import InputColumns
 from propray.formats.parsing import parsed
 from propray.recipe.data import Source
 from propray.records import Record
@@ -66,12 +66,12 @@ def read_corpus(
     max_rejected: float,
     tally: Tally,
     rejects: IO[str],
-    intake: Intake | None = None,
+    input_columns: InputColumns | None = None,
 ) -> Iterator[tuple[Part, Record]]:
     """Counts in `tally`, which the caller checks, and writes bad rows to `rejects` as JSON Lines."""
     for part in parts:
-        for row, record in parsed(part, source, labelled=bool(intake and intake.reads_spans)):
-            record = intake(record) if intake else record
+        for row, record in parsed(part, source, labelled=bool(input_columns and input_columns.reads_spans)):
+            record = input_columns(record) if input_columns else record
             if isinstance(record, Record):
                 tally.accepted += 1
                 yield part, record

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from propray.errors import DataError
-from propray.formats.layout import parts
+from propray.formats.discovery import parts
 from propray.formats.notes import Notes
 from propray.formats.offsets import SPAN_KEYS
 from propray.formats.parsing import readings

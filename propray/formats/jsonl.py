@@ -11,7 +11,7 @@ from typing import IO, Any
 from propray.errors import DataError
 from propray.formats.compression import opened
 from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, Row
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 
 _NO_OBJECT = 'not a JSON object. Write each row as {"text": "..."}.'
@@ -20,7 +20,7 @@ _START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\[|\{[ \t\r]*\n)")
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-def read(path: Place, source: Source) -> Iterator[Row]:
+def read(path: AnyPath, source: Source) -> Iterator[Row]:
     with opened(path) as file:
         if _START.match(file.peek(4096)):  # type: ignore[attr-defined]
             yield from _array(path, file)
@@ -54,7 +54,7 @@ def dumped(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _array(path: Place, file: IO[bytes]) -> Iterator[Row]:
+def _array(path: AnyPath, file: IO[bytes]) -> Iterator[Row]:
     """Or objects that each take several lines."""
     data = file.read(_MOST_BYTES + 1)
     if len(data) > _MOST_BYTES:
@@ -87,7 +87,7 @@ def _lines(file: IO[bytes]) -> Iterator[bytes | None]:
         yield None if too_large else line
 
 
-def to_row(path: Place | str, number: int, line: bytes) -> Row:
+def to_row(path: AnyPath | str, number: int, line: bytes) -> Row:
     try:
         values = json.loads(line.decode("utf-8-sig"))
     except UnicodeDecodeError:

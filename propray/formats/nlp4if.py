@@ -10,7 +10,7 @@ from propray import paths
 from propray.errors import DataError
 from propray.formats import ptc, texts
 from propray.formats.rows import Row
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import Record
 
@@ -18,7 +18,7 @@ _LINE = re.compile(r"(\d+)[\t ,;]+(\d+)[\t ,;]+([^\d\s,;].*?)[\t ,;]*")
 _ENDINGS = (".labels", ".out")
 
 
-def matches(path: Place) -> bool:
+def matches(path: AnyPath) -> bool:
     """By the first line that has anything."""
     for file in (
         _labels_files(path)[:1] if path.is_dir() or path.suffix.lower() in (*_ENDINGS, ".txt") else ()
@@ -30,11 +30,11 @@ def matches(path: Place) -> bool:
     return False
 
 
-def files(path: Place) -> list[Place]:
+def files(path: AnyPath) -> list[AnyPath]:
     return [*_labels_files(path), *ptc.articles_of(path).values()]
 
 
-def read(path: Place, source: Source) -> Iterator[Row]:
+def read(path: AnyPath, source: Source) -> Iterator[Row]:
     """A row for each line that the labels list, in their order."""
     articles, latest = ptc.articles_of(path), ""
     lines: list[re.Match[str]] = []
@@ -54,7 +54,7 @@ def read(path: Place, source: Source) -> Iterator[Row]:
         )
 
 
-def read_predictions(path: Place) -> list[Record]:
+def read_predictions(path: AnyPath) -> list[Record]:
     return [Record(f"{one}:{line}", "", one, label=label) for _, _, one, line, label in _rows(path)]
 
 
@@ -66,13 +66,13 @@ def to_line(record: Record) -> str:
     return "\t".join([*record.id.split(":"), " ".join(record.label.split())]) + "\n"
 
 
-def _labels_files(path: Place) -> list[Place]:
+def _labels_files(path: AnyPath) -> list[AnyPath]:
     if path.is_dir():
         return [path / name for name in sorted(paths.names(path)) if name.endswith(_ENDINGS)]
     return [path]
 
 
-def _rows(path: Place) -> Iterator[tuple[Place, int, str, int, str | None]]:
+def _rows(path: AnyPath) -> Iterator[tuple[AnyPath, int, str, int, str | None]]:
     for file in _labels_files(path):
         for number, match in ptc.parsed_lines(file, _LINE, "a line's number and a label"):
             yield file, number, match[1], int(match[2]), None if match[3] == "?" else match[3]

@@ -11,23 +11,23 @@ import pyarrow.parquet as pq
 from propray.formats.jsonl import dumped
 from propray.formats.notes import Notes
 from propray.formats.rows import Row
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import Record, from_table, to_table
 
 
-def read(path: Place, source: Source) -> Iterator[Row]:
+def read(path: AnyPath, source: Source) -> Iterator[Row]:
     # Buffered, a row group is never in memory whole.
     with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=2**22, pre_buffer=False) as file:
         yield from _rows(path, file.schema_arrow, file.iter_batches(batch_size=256, use_threads=False))
 
 
-def read_arrow(path: Place, source: Source) -> Iterator[Row]:
+def read_arrow(path: AnyPath, source: Source) -> Iterator[Row]:
     with path.open("rb") as raw, pa.ipc.open_stream(raw) as batches:
         yield from _rows(path, batches.schema, batches)
 
 
-def _rows(path: Place, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
+def _rows(path: AnyPath, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
     rows = (values for batch in batches for values in batch.to_pylist(maps_as_pydicts="lossy"))
     for number, values in enumerate(rows, 1):
@@ -50,21 +50,21 @@ def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> N
     pq.write_table(to_table(records, columns), draft, compression="zstd")
 
 
-def footer(path: Place) -> pq.FileMetaData:
+def footer(path: AnyPath) -> pq.FileMetaData:
     with path.open("rb") as file:
         return pq.read_metadata(file)
 
 
-def schema(path: Place) -> pa.Schema:
+def schema(path: AnyPath) -> pa.Schema:
     with path.open("rb") as file:
         return pq.read_schema(file)
 
 
-def table(path: Place) -> pa.Table:
+def table(path: AnyPath) -> pa.Table:
     """The whole of a file that is known to be small."""
     return pq.read_table(pa.BufferReader(path.read_bytes()))
 
 
-def records(path: Place) -> list[Record]:
+def records(path: AnyPath) -> list[Record]:
     """Of a shard that propray wrote."""
     return from_table(table(path))

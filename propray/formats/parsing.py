@@ -25,16 +25,16 @@ from propray.formats import (
     tools,
     workbooks,
 )
-from propray.formats.layout import Part
+from propray.formats.discovery import Part
 from propray.formats.rows import NOT_UTF8, Row, find_column, to_record
 from propray.formats.tools.reading import Reading
 from propray.formats.tools.tokens import with_names
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.recipe.values import Format
 from propray.records import Record
 
-READERS: dict[Format, Callable[[Place, Source], Iterator[Row]]] = {
+READERS: dict[Format, Callable[[AnyPath, Source], Iterator[Row]]] = {
     "jsonl": jsonl.read,
     "parquet": parquet.read,
     "arrow": parquet.read_arrow,
@@ -62,7 +62,7 @@ def readings(
     if rows is None and part.format == "datasets":
         rows = hub.read(part.path, part.shard, source)
     try:
-        for row in rows or READERS[part.format](paths.place(part.path), source):
+        for row in rows or READERS[part.format](paths.to_path(part.path), source):
             yield row, *_parse(row, part, source, labelled)
     except UnicodeDecodeError:
         raise DataError(f"{part.path}: {NOT_UTF8}") from None

@@ -14,7 +14,7 @@ from propray.errors import DataError
 from propray.formats import texts
 from propray.formats.offsets import check_span
 from propray.formats.rows import Row
-from propray.paths import Entry, Place
+from propray.paths import AnyPath, Entry
 from propray.recipe.data import Source
 from propray.records import Record, Span
 
@@ -26,7 +26,7 @@ _FRAGMENTS = re.compile("flc(?!-tc)", re.IGNORECASE)
 _CLIPPED = "a fragment ends past its article, and only what lies inside is kept"
 
 
-def matches(path: Place) -> bool:
+def matches(path: AnyPath) -> bool:
     if path.is_dir():
         names = [name for name in paths.names(path) if name.endswith((".txt", ".labels"))]
         return bool(names) and all(_ARTICLE.fullmatch(name) or _LABELS.fullmatch(name) for name in names)
@@ -37,7 +37,7 @@ def matches(path: Place) -> bool:
     return path.suffix.lower() in (".labels", ".out")
 
 
-def files(path: Place) -> list[Place]:
+def files(path: AnyPath) -> list[AnyPath]:
     """Every file that reading the split depends on."""
     return [*_labels_files(path), *articles_of(path).values()]
 
@@ -46,7 +46,7 @@ def version(files: list[Entry]) -> str:
     return hashlib.sha256(repr([(file.path.name, *file[1:]) for file in files]).encode()).hexdigest()
 
 
-def read(path: Place, source: Source) -> Iterator[Row]:
+def read(path: AnyPath, source: Source) -> Iterator[Row]:
     """One row per article. With labels, an article that they do not mention has no spans."""
     articles = articles_of(path)
     spans = _spans(path)
@@ -77,7 +77,7 @@ def read(path: Place, source: Source) -> Iterator[Row]:
         yield row
 
 
-def read_predictions(path: Place) -> list[Record]:
+def read_predictions(path: AnyPath) -> list[Record]:
     """Spans without their texts, since a submission file has no articles beside it."""
     return [
         Record(article, "", spans=[_checked(*item, None) for item in found])
@@ -93,13 +93,13 @@ def _checked(place: str, span: Span, text: str | None) -> Span:
     return span
 
 
-def _labels_files(path: Place) -> list[Place]:
+def _labels_files(path: AnyPath) -> list[AnyPath]:
     if path.is_dir():
         return [path / name for name in sorted(paths.names(path)) if name.endswith(".labels")]
     return [path]
 
 
-def _spans(path: Place) -> dict[str, list[tuple[str, Span]]]:
+def _spans(path: AnyPath) -> dict[str, list[tuple[str, Span]]]:
     """Each article's spans, with the file and line that each stood on."""
     spans: dict[str, list[tuple[str, Span]]] = {}
     for file in _labels_files(path):
@@ -112,7 +112,7 @@ def _spans(path: Place) -> dict[str, list[tuple[str, Span]]]:
     return spans
 
 
-def parsed_lines(file: Place, pattern: re.Pattern[str], fields: str) -> Iterator[tuple[int, re.Match[str]]]:
+def parsed_lines(file: AnyPath, pattern: re.Pattern[str], fields: str) -> Iterator[tuple[int, re.Match[str]]]:
     """The lines that hold anything, with their numbers. `fields` names what follows the article's number."""
     for number, line in enumerate(file.read_text(encoding="utf-8-sig").splitlines(), 1):
         if not line.strip(" \t,;"):
@@ -125,7 +125,7 @@ def parsed_lines(file: Place, pattern: re.Pattern[str], fields: str) -> Iterator
         yield number, match
 
 
-def _articles_folder(path: Place) -> Place:
+def _articles_folder(path: AnyPath) -> AnyPath:
     if path.is_dir() and any(map(_ARTICLE.fullmatch, paths.names(path))):
         return path
     if _LABELS.fullmatch(path.name):
@@ -133,7 +133,7 @@ def _articles_folder(path: Place) -> Place:
     return path.with_name(re.split(r"[-._]", path.name)[0] + "-articles")
 
 
-def articles_of(path: Place) -> dict[str, Place]:
+def articles_of(path: AnyPath) -> dict[str, AnyPath]:
     folder = _articles_folder(path)
     if not folder.is_dir():
         raise DataError(f"{path}: its articles are not in {folder}. Keep that folder beside the labels.")

@@ -8,7 +8,7 @@ from typing import Any
 from propray.errors import DataError
 from propray.formats import labels
 from propray.formats.offsets import parse_spans
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.recipe.values import Offsets
 from propray.records import FIELDS, Record
@@ -26,7 +26,7 @@ NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
 class Row:
     """What a reader found at one place: its values, or why it has none."""
 
-    file: Place | str
+    file: AnyPath | str
     line: int | None
     values: Mapping[str, Any] | None = None
     problem: str | None = None

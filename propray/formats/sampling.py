@@ -7,7 +7,7 @@ from typing import IO, Any
 from propray import paths
 from propray.formats import hub, parquet
 from propray.formats.corpus import Tally
-from propray.formats.layout import Part
+from propray.formats.discovery import Part
 from propray.formats.parsing import READERS, parsed
 from propray.recipe.data import Source
 from propray.records import Record
@@ -28,7 +28,7 @@ def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, 
             break
         limit = characters + _CHARACTERS // min(len(parts), _FEWEST_PARTS)
         streamed = part.format in ("jsonl", "csv", "tar")
-        watched: Any = _Watched(paths.place(part.path)) if streamed else None
+        watched: Any = _Watched(paths.to_path(part.path)) if streamed else None
         rows = READERS[part.format](watched, source) if streamed else None
         share = 1.0
         for count, (row, record) in enumerate(parsed(part, source, labelled=False, rows=rows), 1):
@@ -43,7 +43,7 @@ def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, 
                 if streamed:
                     share = watched.file.tell() / part.size
                 elif part.format == "parquet":
-                    share = count / parquet.footer(paths.place(part.path)).num_rows
+                    share = count / parquet.footer(paths.to_path(part.path)).num_rows
                 else:
                     known = hub.rows(part.path, source)
                     share = count * len(parts) / known if known else _CHARACTERS / _FEWEST_PARTS / part.size
@@ -56,7 +56,7 @@ def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, 
 class _Watched:
     """A path that remembers the file it opened, whose position shows how far a reader has come."""
 
-    def __init__(self, path: paths.Place) -> None:
+    def __init__(self, path: paths.AnyPath) -> None:
         self._path = path
         self.name = path.name
 

@@ -6,19 +6,19 @@ from collections.abc import Iterator
 
 from propray.errors import DataError
 from propray.formats.rows import NOT_UTF8
-from propray.paths import Place
+from propray.paths import AnyPath
 
 _PARTS_OF_SPEECH = ("noun", "verb", "adj", "adv")
 
 
-def files(path: Place) -> list[Place]:
+def files(path: AnyPath) -> list[AnyPath]:
     found = [path] if path.is_file() else [path / f"data.{part}" for part in _PARTS_OF_SPEECH]
     if not (found := [file for file in found if file.is_file()]):
         raise DataError(f"{path} is neither a file of synonyms nor a folder with WordNet's data.noun.")
     return found
 
 
-def read_synonyms(path: Place) -> dict[str, list[str]]:
+def read_synonyms(path: AnyPath) -> dict[str, list[str]]:
     """For each word, in lower case, its synonyms."""
     found: dict[str, set[str]] = defaultdict(set)
     for file in files(path):

@@ -13,7 +13,7 @@ from propray.formats.jsonl import dumped
 from propray.formats.notes import Notes
 from propray.formats.rows import NAME_THE_TEXT, NOT_UTF8, Row
 from propray.formats.tools import jigsaw
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import Record
 
@@ -23,7 +23,7 @@ _QUOTED = "propray_quoted"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-def read(path: Place, source: Source) -> Iterator[Row]:
+def read(path: AnyPath, source: Source) -> Iterator[Row]:
     # The row limit is checked per row, so that one large cell does not end the file.
     csv.field_size_limit(2**31 - 1)
     with opened(path) as raw, io.TextIOWrapper(raw, "utf-8-sig", "surrogateescape", newline="") as file:
@@ -92,14 +92,14 @@ def is_header(cells: list[str], source: Source) -> bool:
     return source.text_column.lower() in names or known
 
 
-def no_header(path: Place, source: Source, start: str) -> DataError:
+def no_header(path: AnyPath, source: Source, start: str) -> DataError:
     return DataError(
         f"{path} line 1: no header names a column {source.text_column!r}; the file starts {start[:80]!r}. "
         f"{NAME_THE_TEXT} For a token per line, give the format conll."
     )
 
 
-def _find_header(lines: list[str], path: Place, source: Source) -> tuple[int, str]:
+def _find_header(lines: list[str], path: AnyPath, source: Source) -> tuple[int, str]:
     """The first line that names the text column, and the separator under which it does."""
     # A header of one column fits every separator, so the file's name decides.
     first = "\t" if ".tsv" in path.name.lower() else ""

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import IO
 
 from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, Row
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 
 
-def read(path: Place, source: Source) -> Iterator[Row]:
+def read(path: AnyPath, source: Source) -> Iterator[Row]:
     with path.open("rb") as file:
         text, problem = decode(file)
     yield Row(path, None, None if problem else {source.text_column: text}, problem)

@@ -7,10 +7,10 @@ import numpy as np
 
 from propray.errors import DataError
 from propray.formats.compression import opened
-from propray.paths import Place
+from propray.paths import AnyPath
 
 
-def read_vectors(path: Place, first: int, wanted: Collection[str]) -> tuple[list[str], np.ndarray]:
+def read_vectors(path: AnyPath, first: int, wanted: Collection[str]) -> tuple[list[str], np.ndarray]:
     """The file's `first` words, which are its commonest, and any later ones that are `wanted`."""
     missing = {word.encode() for word in wanted}
     found: dict[str, np.ndarray] = {}

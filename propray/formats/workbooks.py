@@ -18,7 +18,7 @@ from propray.formats.tables import (
     row_values,
     to_cells,
 )
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import Record
 
@@ -29,7 +29,7 @@ _MOST_ROWS = 1_048_575
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-def read(path: Place, source: Source) -> Iterator[Row]:
+def read(path: AnyPath, source: Source) -> Iterator[Row]:
     import openpyxl
 
     with path.open("rb") as file:
@@ -52,7 +52,7 @@ def read(path: Place, source: Source) -> Iterator[Row]:
                 yield Row(path, number, values, notes=notes)
 
 
-def _find_header(book: Any, path: Place, source: Source) -> tuple[Any, int]:
+def _find_header(book: Any, path: AnyPath, source: Source) -> tuple[Any, int]:
     if source.sheet and source.sheet not in book.sheetnames:
         raise DataError(f"{path} has no sheet {source.sheet!r}, only {', '.join(book.sheetnames)}.")
     found = {}

@@ -1,17 +1,20 @@
 """Writes records in any format that people import from, and says what that format cannot hold."""
 
 import functools
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from propray import paths
 from propray.errors import ConfigError, suggest
 from propray.formats import brat, conll_writing, jsonl, parquet, submissions, tables, workbooks
 from propray.formats.notes import Notes
 from propray.formats.tools import doccano, label_studio, prodigy
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.records import Record
+from propray.store.files import committing
 
 ToRow = Callable[[Record, dict[str, Any], bool], dict[str, Any]]
 _SUFFIXES = {
@@ -78,7 +81,7 @@ def writers(predicted: bool = False) -> dict[str, Writer]:
     }
 
 
-def format_for(output: Place, wanted: str | None = None) -> str:
+def format_for(output: AnyPath, wanted: str | None = None) -> str:
     if wanted and wanted not in writers():
         raise ConfigError(f"Cannot write the format {wanted}. {suggest(wanted, writers())}")
     found = wanted or next((own for end, own in _SUFFIXES.items() if output.name.lower().endswith(end)), None)
@@ -108,3 +111,14 @@ def _extras(record: Record) -> list[str]:
         for key, value in record.to_dict().items()
         if key != "spans" and value not in (None, implied.get(key))
     ]
+
+
+def save(records: Iterable[Record], output: AnyPath, format: str, predicted: bool) -> Notes:
+    """Gives what the format could not hold. `records` may be walked more than once."""
+    if not writers()[format].is_folder:
+        with committing(output) as draft:
+            return write_records(records, draft, output.name, format, predicted)
+    with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
+        losses = write_records(records, Path(scratch), output.name, format, predicted)
+        paths.copy_tree(Path(scratch), output)
+    return losses

@@ -1,1 +1,1 @@
-"""Running a model over text: the model folder, batching, precision and shards."""
+"""Runs any model over records and shards."""

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from propray.errors import DataError
-from propray.inference.chaining import intake_of
-from propray.inference.composite import open_predictor
-from propray.inference.model_folder import find_model
-from propray.inference.predictor import Runtime
-from propray.inference.streaming import stream
-from propray.paths import Place
+from propray.inference.pipeline import stream
+from propray.models.chain import input_columns_of
+from propray.models.folder import find_model
+from propray.models.loading import open_predictor
+from propray.models.runtime import Runtime
+from propray.paths import AnyPath
 from propray.records import Record, chunks
 
 
@@ -17,7 +17,7 @@ class Model:
 
     def __init__(
         self,
-        folder: str | Place,
+        folder: str | AnyPath,
         precision: str = "auto",
         device: str | None = None,
         token_budget: int | None = None,
@@ -28,7 +28,7 @@ class Model:
         found = find_model(folder)
         self.precision = runtime.precision
         self._predictor = open_predictor(found, runtime)
-        self._intake = intake_of(found)
+        self._input_columns = input_columns_of(found)
 
     def predict(self, texts: Iterable[str | Record]) -> list[Record]:
         """One record per text, in order. A plain string gets its position as its id."""

@@ -20,7 +20,7 @@ from transformers.utils import cached_file, logging
 
 from propray.errors import ConfigError
 from propray.nn import gru  # noqa: F401  (It registers its encoder with transformers.)
-from propray.paths import S3Path, mirrored, place
+from propray.paths import S3Path, mirrored, to_path
 
 # transformers imports a model's modules on first use, which is not safe from two threads.
 _importing = threading.RLock()
@@ -57,7 +57,9 @@ def _loading(name: str, role: str = "encoder") -> Iterator[str]:
     try:
         with _importing, quiet():
             yield (
-                str(mirrored(folder)) if "://" in name and isinstance(folder := place(name), S3Path) else name
+                str(mirrored(folder))
+                if "://" in name and isinstance(folder := to_path(name), S3Path)
+                else name
             )
     except (OSError, ValueError) as error:
         raise ConfigError(

@@ -14,17 +14,17 @@ from typing import NamedTuple
 from propray.errors import ConfigError
 from propray.paths.s3 import S3Path
 
-Place = Path | S3Path
+AnyPath = Path | S3Path
 
 
 class Entry(NamedTuple):
-    path: Place
+    path: AnyPath
     size: int
     version: str
     """Changes when the file is written to."""
 
 
-def place(name: str | os.PathLike[str] | S3Path) -> Place:
+def to_path(name: str | os.PathLike[str] | S3Path) -> AnyPath:
     """The absolute path or the `s3://` object that `name` stands for."""
     if isinstance(name, S3Path):
         return name
@@ -38,13 +38,13 @@ def place(name: str | os.PathLike[str] | S3Path) -> Place:
     return S3Path(bucket, key.strip("/"))
 
 
-def relative(path: Place, folder: Place) -> str | None:
+def relative(path: AnyPath, folder: AnyPath) -> str | None:
     """The path below `folder`, or None if it is not there."""
     prefix = str(folder).removesuffix("/") + "/"
     return str(path).removeprefix(prefix) if str(path).startswith(prefix) else None
 
 
-def entry(file: Place) -> Entry:
+def entry(file: AnyPath) -> Entry:
     if isinstance(file, S3Path):
         head = file.head()
         return Entry(file, head["ContentLength"], head["ETag"])
@@ -52,7 +52,7 @@ def entry(file: Place) -> Entry:
     return Entry(file, status.st_size, str(status.st_mtime_ns))
 
 
-def age(file: Place) -> float:
+def age(file: AnyPath) -> float:
     """Seconds since it was written. In S3 that is by the server's clock, which all machines share."""
     if isinstance(file, Path):
         return time.time() - file.stat().st_mtime
@@ -61,13 +61,13 @@ def age(file: Place) -> float:
     return max(0, (now - head["LastModified"]).total_seconds())
 
 
-def check_bucket(*places: Place) -> None:
+def check_bucket(*places: AnyPath) -> None:
     """Fails for a missing bucket, of which a question about one object would not tell."""
     for own in places:
         own.is_dir()
 
 
-def listing(folder: Place) -> list[Entry]:
+def listing(folder: AnyPath) -> list[Entry]:
     """Every file below the folder, by name. In S3 it takes a request per thousand."""
     if isinstance(folder, S3Path):
         items = folder.objects(deep=True)
@@ -92,21 +92,21 @@ def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
                 yield from _files(path, (*above, real))
 
 
-def names(folder: Place) -> set[str]:
+def names(folder: AnyPath) -> set[str]:
     """Of the files right in the folder, which need not exist."""
     if isinstance(folder, S3Path):
         return {item["Key"].rpartition("/")[2] for item in folder.objects(deep=False)}
     return {file.name for file in os.scandir(folder) if file.is_file()} if folder.is_dir() else set()
 
 
-def remove_tree(folder: Place) -> None:
+def remove_tree(folder: AnyPath) -> None:
     if isinstance(folder, S3Path):
         folder.remove_tree()
     else:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def copy_tree(source: Place, target: Place) -> None:
+def copy_tree(source: AnyPath, target: AnyPath) -> None:
     """Make `target` equal `source`, a whole file at a time, so that two drivers can do so at once."""
     with on_disk(source) as folder:
         # Deepest first, so that a model's description arrives after its weights.
@@ -129,7 +129,7 @@ def copy_tree(source: Place, target: Place) -> None:
 
 
 @contextmanager
-def on_disk(path: Place) -> Iterator[Path]:
+def on_disk(path: AnyPath) -> Iterator[Path]:
     """The file or folder itself, or for S3 a copy that lasts for the block. Memory maps outlive it."""
     if isinstance(path, Path):
         yield path
@@ -164,7 +164,7 @@ def mirrored(folder: S3Path) -> Path:
 
 
 @contextmanager
-def filling(folder: Place) -> Iterator[Path]:
+def filling(folder: AnyPath) -> Iterator[Path]:
     """A folder on disk to write to, whose files are in `folder` when the block has succeeded."""
     if isinstance(folder, Path):
         folder.mkdir(parents=True, exist_ok=True)

@@ -11,10 +11,9 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from propray.errors import ConfigError, suggest
-from propray.recipe.learning import PLAIN_VITERBI
 from propray.recipe.messages import Origins, explain
+from propray.recipe.model import PLAIN_VITERBI, is_vectors
 from propray.recipe.schema import Recipe
-from propray.recipe.suitability import is_vectors
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # The wheel holds the recipes inside the package; a checkout holds them beside it.

@@ -11,8 +11,10 @@ from pydantic import (
 )
 
 from propray.recipe.data import Data
-from propray.recipe.learning import Model, Tag, Train
 from propray.recipe.method import Method
+from propray.recipe.model import ModelConfig
+from propray.recipe.tag import Tag
+from propray.recipe.train import Train
 from propray.recipe.values import Auto, Listed, Metric, Section, TaskName
 
 HEADS = {
@@ -69,7 +71,7 @@ class Recipe(Section):
     store: str = ".propray"
     """A folder or `s3://BUCKET/PREFIX` for the cached stages."""
     data: Data = Data()
-    model: Model = Model()
+    model: ModelConfig = ModelConfig()
     train: Train = Train()
     tag: Tag = Tag()
     method: Method = Method()

@@ -4,6 +4,7 @@ from operator import attrgetter
 from typing import get_args
 
 from propray.errors import ConfigError
+from propray.recipe.model import is_vectors
 from propray.recipe.schema import HEADS, Recipe
 from propray.recipe.values import Metric
 
@@ -25,10 +26,6 @@ _ONLY_FOR = {
         (_TEXTS,),
     ),
 }
-
-
-def is_vectors(encoder: str) -> bool:
-    return encoder.lower().endswith((".vec", ".vec.gz"))
 
 
 def check_suitable(recipe: Recipe) -> None:

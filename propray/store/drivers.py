@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from propray import paths, progress
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.store.files import write_json
 
 DRIVER = uuid.uuid4().hex[:8]
@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_BEATS = 20
 
 
 @contextmanager
-def driving(store: Place) -> Iterator[None]:
+def driving(store: AnyPath) -> Iterator[None]:
     # Both sides sign in before they look for the other, so at least one of them sees it.
     with _signed_in(store, DRIVER):
         if _CLEANER in _present(store):
@@ -29,23 +29,23 @@ def driving(store: Place) -> Iterator[None]:
 
 
 @contextmanager
-def cleaning(store: Place) -> Iterator[set[str]]:
+def cleaning(store: AnyPath) -> Iterator[set[str]]:
     """Yields the drivers at work."""
     with _signed_in(store, _CLEANER):
         yield drivers(store)
 
 
-def drivers(store: Place) -> set[str]:
+def drivers(store: AnyPath) -> set[str]:
     return _present(store) - {_CLEANER}
 
 
-def dead_signs(store: Place) -> list[Place]:
+def dead_signs(store: AnyPath) -> list[AnyPath]:
     """Of killed drivers."""
     return [sign for sign in _signs(store) if not is_alive(sign)]
 
 
 @contextmanager
-def showing_life(sign: Place) -> Iterator[None]:
+def showing_life(sign: AnyPath) -> Iterator[None]:
     """By a shared lock, which excludes nobody and ends with the process, or in S3 by a heartbeat."""
     if isinstance(sign, Path):
         sign.parent.mkdir(parents=True, exist_ok=True)
@@ -58,7 +58,7 @@ def showing_life(sign: Place) -> Iterator[None]:
             yield
 
 
-def is_alive(sign: Place) -> bool:
+def is_alive(sign: AnyPath) -> bool:
     with suppress(FileNotFoundError):
         if not isinstance(sign, Path):
             return paths.age(sign) < 4 * _SECONDS_BETWEEN_BEATS
@@ -71,7 +71,7 @@ def is_alive(sign: Place) -> bool:
 
 
 @contextmanager
-def _signed_in(store: Place, name: str) -> Iterator[None]:
+def _signed_in(store: AnyPath, name: str) -> Iterator[None]:
     sign = store / "drivers" / f"{name}-{uuid.uuid4().hex[:8]}.alive"
     try:
         with showing_life(sign):
@@ -80,9 +80,9 @@ def _signed_in(store: Place, name: str) -> Iterator[None]:
         sign.unlink(missing_ok=True)
 
 
-def _present(store: Place) -> set[str]:
+def _present(store: AnyPath) -> set[str]:
     return {sign.name.partition("-")[0] for sign in _signs(store) if is_alive(sign)}
 
 
-def _signs(store: Place) -> list[Place]:
+def _signs(store: AnyPath) -> list[AnyPath]:
     return [store / "drivers" / name for name in paths.names(store / "drivers")]

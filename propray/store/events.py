@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.store.files import committing
 
 _SECONDS_BETWEEN_UPLOADS = 10
@@ -17,7 +17,7 @@ _SECONDS_BETWEEN_UPLOADS = 10
 class EventLog:
     """Appends events. S3 cannot append, so there the whole history is uploaded every few seconds."""
 
-    def __init__(self, path: Place) -> None:
+    def __init__(self, path: AnyPath) -> None:
         self._path = path
         self._pending = b""
         self._flushed = 0.0
@@ -39,7 +39,7 @@ class EventLog:
         self._pending, self._flushed = b"", time.time()
 
 
-def read_events(path: Place, position: int = 0) -> tuple[list[dict[str, Any]], int]:
+def read_events(path: AnyPath, position: int = 0) -> tuple[list[dict[str, Any]], int]:
     """The whole events from byte `position` on, and the position to go on from.
 
     A step can occur twice: a resumed training repeats the steps after its checkpoint.

@@ -11,11 +11,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from propray.paths import Place, S3Path
+from propray.paths import AnyPath, S3Path
 
 
 @contextmanager
-def committing(path: Place, *, first_wins: bool = False) -> Iterator[Path]:
+def committing(path: AnyPath, *, first_wins: bool = False) -> Iterator[Path]:
     """Yield a hidden path to write to, which becomes `path` in one step if the block succeeds."""
     if isinstance(path, S3Path):
         with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
@@ -41,12 +41,12 @@ def committing(path: Place, *, first_wins: bool = False) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_json(path: Place, value: Any, *, first_wins: bool = False) -> None:
+def write_json(path: AnyPath, value: Any, *, first_wins: bool = False) -> None:
     with committing(path, first_wins=first_wins) as draft:
         draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def read_json(path: Place) -> Any:
+def read_json(path: AnyPath) -> Any:
     return json.loads(path.read_bytes())
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from propray import paths
-from propray.paths import Place, place
+from propray.paths import AnyPath, to_path
 from propray.store.drivers import is_alive, showing_life
 from propray.store.events import read_events
 from propray.store.files import read_json, write_json
@@ -21,11 +21,11 @@ FORMAT = 1
 class RunLog:
     """Keeps `STORE/runs/ID.json` up to date. A sweep has one too, whose `cells` name those of its runs."""
 
-    def __init__(self, store: Place, run_id: str, **fields: Any) -> None:
+    def __init__(self, store: AnyPath, run_id: str, **fields: Any) -> None:
         self.path = store / "runs" / f"{run_id}.json"
         self._state = {"format": FORMAT, "id": run_id, "models": {}, **fields}
         self._lock = threading.Lock()
-        output = place(fields["output"])
+        output = to_path(fields["output"])
         names = [str(output)]
         if isinstance(output, Path) and isinstance(store, Path):
             # For when both are moved together.
@@ -50,7 +50,7 @@ class RunLog:
                 self._state[name] += [item for item in stored.get(name, ()) if item not in self._state[name]]
             write_json(self.path, self._state)
 
-    def uses(self, *stages: Place) -> None:
+    def uses(self, *stages: AnyPath) -> None:
         """Note stages' folders, to be written with the next update."""
         names = {"/".join(str(folder).split("/")[-3:]) for folder in stages}
         self._state["stages"] = sorted({*self._state["stages"], *names})
@@ -73,7 +73,7 @@ class RunLog:
                 self.update(status="finished", doing=None)
 
 
-def read_runs(store: Place) -> list[dict[str, Any]]:
+def read_runs(store: AnyPath) -> list[dict[str, Any]]:
     """Every run's state, oldest first. One whose driver was killed is `stopped`."""
     runs = []
     for path in (store / "runs" / name for name in paths.names(store / "runs") if name.endswith(".json")):
@@ -93,7 +93,7 @@ def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
     detail = state["error"] if state["status"] == "failed" else state["doing"]
     latest = models[-1] if models else {}
     if state["status"] != "failed" and "steps" in latest and "result" not in latest:
-        events, _ = read_events(place(latest["events"]))
+        events, _ = read_events(to_path(latest["events"]))
         detail += f", step {events[-1]['step'] if events else 0:,} of {latest['steps']:,}"
     if state["status"] == "stopped":
         detail = f"stopped while {detail}. Run it again to resume."

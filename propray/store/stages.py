@@ -7,7 +7,7 @@ from typing import Any
 
 from propray import progress
 from propray.errors import ProprayError
-from propray.paths import Place, remove_tree
+from propray.paths import AnyPath, remove_tree
 from propray.store.drivers import DRIVER
 from propray.store.files import digest, read_json, write_json
 
@@ -19,10 +19,10 @@ MANIFEST = "manifest.json"
 class Stage:
     """One stage's folder, `STORE/stages/KIND/KEY`."""
 
-    folder: Place
+    folder: AnyPath
 
     @classmethod
-    def at(cls, store: Place, kind: str, version: int, *arguments: Any) -> "Stage":
+    def at(cls, store: AnyPath, kind: str, version: int, *arguments: Any) -> "Stage":
         """Raise `version` whenever the stage would give something else for the same arguments."""
         return cls(store / "stages" / kind / digest(version, *arguments))
 
@@ -35,16 +35,16 @@ class Stage:
         return self._manifest.is_file()
 
     @property
-    def scratch(self) -> Place:
+    def scratch(self) -> AnyPath:
         """Shared by the attempts, so that one can resume another; removed when the stage is done."""
         return self.folder / "scratch"
 
     @property
-    def events(self) -> Place:
+    def events(self) -> AnyPath:
         return self.folder / "events.jsonl"
 
     @property
-    def output(self) -> Place:
+    def output(self) -> AnyPath:
         """The folder of the attempt that won."""
         return self.folder / read_json(self._manifest)["attempt"]
 
@@ -52,7 +52,7 @@ class Stage:
     def summary(self) -> Any:
         return read_json(self._manifest)["summary"]
 
-    def ensure(self, work: Callable[[Place], Any]) -> "Stage":
+    def ensure(self, work: Callable[[AnyPath], Any]) -> "Stage":
         """Unless the stage is done, call `work` with a new folder and keep what it returns as the summary."""
         if not self.done:
             attempt = self.folder / f"attempt-{DRIVER}-{uuid.uuid4().hex[:8]}"
@@ -72,11 +72,11 @@ class Stage:
         return self
 
     @property
-    def _manifest(self) -> Place:
+    def _manifest(self) -> AnyPath:
         return self.folder / MANIFEST
 
 
-def _tidy(folder: Place) -> None:
+def _tidy(folder: AnyPath) -> None:
     try:
         remove_tree(folder)
     except ProprayError as error:

@@ -3,10 +3,10 @@
 from typing import Any
 
 from propray.nn.encoders import load_tokenizer
-from propray.recipe.learning import Model
+from propray.recipe.model import ModelConfig
+from propray.tasks.base import Task
 from propray.tasks.classification.spans import SpanClassification
 from propray.tasks.classification.texts import TextClassification
-from propray.tasks.contract import Task
 from propray.tasks.tagging.task import Tagging
 
 TASKS: dict[str, type[Task]] = {
@@ -16,6 +16,6 @@ TASKS: dict[str, type[Task]] = {
 }
 
 
-def build_task(name: str, model: Model, settings: dict[str, Any]) -> Task:
+def build_task(name: str, model: ModelConfig, settings: dict[str, Any]) -> Task:
     """With the tokenizer of the recipe's encoder."""
     return TASKS[name](load_tokenizer(model.encoder, model.revision), settings)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from propray import progress
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.loading import without_password
 from propray.recipe.schema import Recipe
 from propray.store.files import read_json
@@ -25,7 +25,7 @@ _DEFAULTS = {
 
 
 @contextmanager
-def following(recipe: Recipe, state: Place) -> Iterator[dict[str, str]]:
+def following(recipe: Recipe, state: AnyPath) -> Iterator[dict[str, str]]:
     """Replay the run's `state` file into MLflow while the block runs, and once more after it.
 
     The dictionary then holds the `uri`, `experiment_id` and `run_id`, unless MLflow was never reached.

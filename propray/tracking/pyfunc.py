@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from propray.errors import ConfigError
-from propray.inference.chaining import intake_of
-from propray.inference.model_folder import SETTINGS, read_description, singles_of
-from propray.paths import Place, on_disk
+from propray.models.chain import input_columns_of
+from propray.models.folder import SETTINGS, read_description, singles_of
+from propray.paths import AnyPath, on_disk
 from propray.records import RANKING_SCORE, Record, Span
 
 _NEEDED = "numpy pyarrow pydantic pytorch-crf regex rich ruamel.yaml safetensors sentencex torch transformers"
 
 
-def save_pyfunc(model: Place, target: Path) -> None:
+def save_pyfunc(model: AnyPath, target: Path) -> None:
     from mlflow import pyfunc
 
     # MLflow warns that there is no input example, which it would load the model to try.
@@ -50,7 +50,7 @@ def _signature(folder: Path) -> Any:
         RANKING_SCORE: "double",
     }
     inputs: list[Any] = [ColSpec("string", "text"), ColSpec("string", "lang", required=False)]
-    inputs += [ColSpec(Array(Object(offsets)), "spans")] * intake_of(folder).reads_spans
+    inputs += [ColSpec(Array(Object(offsets)), "spans")] * input_columns_of(folder).reads_spans
     members = [read_description(path.parent)["settings"] for path in folder.rglob(SETTINGS)]
     columns = {name for own in members for name in own.get("tag_columns", ())}
     inputs += [ColSpec("string", name) for name in sorted(columns)]
@@ -58,7 +58,7 @@ def _signature(folder: Path) -> Any:
 
 
 def _outputs(folder: Path) -> list[str]:
-    last, writes = singles_of(folder)[-1], intake_of(folder).writes
+    last, writes = singles_of(folder)[-1], input_columns_of(folder).writes
     texts = ["labels" if last["settings"].get("independent") else "label", "probs"]
     texts += [RANKING_SCORE] * bool(last.get("ranking"))
     return [name for name in ("spans", *texts) if name in writes]

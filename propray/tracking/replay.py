@@ -15,7 +15,7 @@ from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
 from propray.errors import ConfigError
-from propray.paths import Place, place
+from propray.paths import AnyPath, to_path
 from propray.recipe.loading import without_password
 from propray.store.events import read_events
 from propray.store.files import read_json
@@ -42,7 +42,7 @@ class Replay:
     def __init__(self, uri: str | None, store: Path, experiment: str) -> None:
         self._uri = uri or f"sqlite:///{store / 'mlflow.db'}"
         self._mirrors: dict[str, _Mirror] = {}
-        self._ended: set[Place] = set()
+        self._ended: set[AnyPath] = set()
         store.mkdir(parents=True, exist_ok=True)
         # Two processes that create one new database's tables at once break it.
         with FileLock(store / "mlflow.lock"):
@@ -57,7 +57,7 @@ class Replay:
 
     def _sync_sweep(self, state: Mapping[str, Any]) -> _Mirror:
         parent = self._mirror(state["id"], state["name"], {})
-        for path in map(place, state["cells"].values()):
+        for path in map(to_path, state["cells"].values()):
             if path not in self._ended and path.is_file():
                 cell = read_json(path)
                 # An interrupt leaves the cells that were under way no time to say so.
@@ -69,7 +69,7 @@ class Replay:
         if result := state.get("sweep"):
             verdict = result["verdict"]
             for file in result["files"]:
-                self._client.log_text(parent.id, place(file).read_text("utf-8"), place(file).name)
+                self._client.log_text(parent.id, to_path(file).read_text("utf-8"), to_path(file).name)
             self._client.set_tag(parent.id, "mlflow.note.content", _as_plain_markdown(verdict["sentence"]))
             self._client.set_tag(parent.id, "propray.verdict", verdict["answer"])
             # A sweep can grow, and MLflow shows the value at a key's last step.
@@ -104,10 +104,10 @@ class Replay:
         self._log(parent, params, points, _STATUS[state["status"]])
         # Last, so that an upload which fails costs no score.
         if result and state.get("log_model"):
-            self._log_model(parent.id, place(result["model"]), state["register_as"])
+            self._log_model(parent.id, to_path(result["model"]), state["register_as"])
         return parent
 
-    def _log_model(self, run_id: str, model: Place, name: str | None) -> None:
+    def _log_model(self, run_id: str, model: AnyPath, name: str | None) -> None:
         """A run's id stands for its recipe and inputs, so its model is logged once."""
         client = self._client
         run = client.get_run(run_id)
@@ -125,7 +125,7 @@ class Replay:
     def _sync_model(self, state: Mapping[str, Any], name: str, parent: _Mirror) -> None:
         model = state["models"][name]
         child = self._mirror(f"{state['id']}/{name}", name, {"mlflow.parentRunId": parent.id})
-        events, read = read_events(place(model["events"]), child.events_read)
+        events, read = read_events(to_path(model["events"]), child.events_read)
         points = [
             Metric(_safe(key), value, int(event["time"] * 1000), event["step"])
             for event in events

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from propray.paths import Place, on_disk
+from propray.paths import AnyPath, on_disk
 from propray.store.files import committing
 
 
@@ -28,14 +28,16 @@ class State:
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
 
-def save_checkpoint(path: Place, state: State, network: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+def save_checkpoint(
+    path: AnyPath, state: State, network: nn.Module, optimizer: torch.optim.Optimizer
+) -> None:
     checkpoint = {"state": vars(state), "network": network.state_dict(), "optimizer": optimizer.state_dict()}
     # Given a path, torch would not say why a write failed.
     with committing(path) as draft, draft.open("wb") as file:
         torch.save(checkpoint, file)
 
 
-def restore(path: Place, network: nn.Module, optimizer: torch.optim.Optimizer) -> State:
+def restore(path: AnyPath, network: nn.Module, optimizer: torch.optim.Optimizer) -> State:
     """The checkpoint's state, or a new one if there is none."""
     if not path.is_file():
         return State()

@@ -6,12 +6,12 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from propray.paths import Place, on_disk
+from propray.paths import AnyPath, on_disk
 from propray.store.files import committing
-from propray.tasks.contract import Example
+from propray.tasks.base import Example
 
 
-def write_examples(groups: Iterable[Sequence[Example]], path: Place) -> int:
+def write_examples(groups: Iterable[Sequence[Example]], path: AnyPath) -> int:
     """Write a group at a time, and return the number of examples."""
     count = 0
     with committing(path) as draft:
@@ -39,7 +39,7 @@ def _to_batch(examples: Sequence[Example]) -> pa.RecordBatch:
 class ExampleFiles:
     """The examples of several files, indexed as one sequence."""
 
-    def __init__(self, paths: Sequence[Place]) -> None:
+    def __init__(self, paths: Sequence[AnyPath]) -> None:
         self._batches = []
         for path in paths:
             # Closing frees the descriptor; the mapping lives as long as the batches do.

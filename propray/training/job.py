@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from propray.paths import Place
-from propray.recipe.learning import Model, Train
+from propray.paths import AnyPath
+from propray.recipe.model import ModelConfig
+from propray.recipe.train import Train
 from propray.records import Record
 
 SUMMARY = "training.json"
@@ -18,16 +19,16 @@ class TrainJob:
 
     task: str
     settings: dict[str, Any]
-    model: Model
+    model: ModelConfig
     train: Train
     seed: int
     steps: int
-    gold: Sequence[Place]
-    silver: Sequence[Place]
+    gold: Sequence[AnyPath]
+    silver: Sequence[AnyPath]
     gold_share: Fraction
     dev: Sequence[Record]
-    warm_start: Place | None
-    checkpoint: Place
-    events: Place
-    output: Place
+    warm_start: AnyPath | None
+    checkpoint: AnyPath
+    events: AnyPath
+    output: AnyPath
     """Receives `model/` and the summary."""

@@ -12,21 +12,21 @@ from torch.nn.parallel import DistributedDataParallel
 
 from propray import metrics
 from propray.errors import ProprayError
-from propray.inference.batching import collated, default_budget, run_batches, sorted_batches
-from propray.inference.single import save_model
+from propray.models.single import save_model
 from propray.paths import filling
 from propray.store.events import EventLog
 from propray.store.files import write_json
 from propray.tasks import build_task
-from propray.tasks.contract import Task
+from propray.tasks.base import Task
+from propray.tasks.batching import collated, default_budget, run_batches, sorted_batches
 from propray.training.checkpoints import restore, save_checkpoint
+from propray.training.distributed import ProcessGroup
 from propray.training.examples import ExampleFiles
 from propray.training.job import SUMMARY, TrainJob
-from propray.training.masking import Masker
 from propray.training.mixer import Mixer
 from propray.training.network import initial_network
 from propray.training.optimizers import make_optimizer, set_learning_rate
-from propray.training.team import Team
+from propray.training.transforms.masking import Masker
 
 _STEPS_PER_EVENT = 10
 _CURVES = ("score", "precision", "recall", "f1", "marked", "macro_f1", "auc")
@@ -35,9 +35,9 @@ _CURVES = ("score", "precision", "recall", "f1", "marked", "macro_f1", "auc")
 class Trainer:
     """Trains from the job's checkpoint if there is one, and saves the weights that did best on dev."""
 
-    def __init__(self, job: TrainJob, team: Team) -> None:
+    def __init__(self, job: TrainJob, group: ProcessGroup) -> None:
         self.job = job
-        self.team = team
+        self.group = group
         self.task = build_task(job.task, job.model, job.settings)
         self._masked = Masker(self.task.tokenizer)
         self.dev = self.task.encode(job.dev)
@@ -51,7 +51,7 @@ class Trainer:
             length=lambda draw: len(self.sources[draw.source][draw.row]["input_ids"]),
         )
         torch.manual_seed(job.seed)
-        self.network = initial_network(self.task, job.model, job.train, team.device, job.warm_start)
+        self.network = initial_network(self.task, job.model, job.train, group.device, job.warm_start)
         self.optimizer = make_optimizer(self.network, job.train)
         self.state = restore(job.checkpoint, self.network, self.optimizer)
         self.events = EventLog(job.events)
@@ -59,8 +59,8 @@ class Trainer:
         """Gold, silver and the checksum of what this worker has trained on since the last event."""
         # Encoders carry parts that a task never calls, such as a pooler.
         self.parallel = (
-            DistributedDataParallel(self.network, process_group=team.gradients, find_unused_parameters=True)
-            if team.size > 1
+            DistributedDataParallel(self.network, process_group=group.gradients, find_unused_parameters=True)
+            if group.size > 1
             else None
         )
 
@@ -80,7 +80,7 @@ class Trainer:
                 losses = []
             if evaluates:
                 self._evaluate_and_keep_best()
-            if saves and self.team.leads:
+            if saves and self.group.leads:
                 self.events.flush()
                 save_checkpoint(job.checkpoint, state, self.network, self.optimizer)
         self._finish()
@@ -88,11 +88,11 @@ class Trainer:
     def evaluate(self) -> tuple[Task, dict[str, Any]]:
         """The task tuned on dev, and its score. Workers share out the batches that one worker would run."""
         self.network.eval()
-        batches = self.team.share(sorted_batches(self.dev.examples, default_budget(self.team.device)))
+        batches = self.group.share(sorted_batches(self.dev.examples, default_budget(self.group.device)))
         with self._autocast():
-            tensors = collated(self.task, self.dev.examples, batches, self.team.device)
-            own = run_batches(self.network, batches, tensors, self.team.device)
-        found = {index: row for part in self.team.gather(own) for index, row in part.items()}
+            tensors = collated(self.task, self.dev.examples, batches, self.group.device)
+            own = run_batches(self.network, batches, tensors, self.group.device)
+        found = {index: row for part in self.group.gather(own) for index, row in part.items()}
         outputs = [found[index] for index in range(len(found))]
         scores = self.task.scores(self.network, self.dev, outputs)
         task = self.task.calibrated(scores)
@@ -100,14 +100,16 @@ class Trainer:
 
     def _step(self) -> torch.Tensor:
         """One optimiser step. Returns this worker's part of the mean loss per example."""
-        job, team, state = self.job, self.team, self.state
+        job, group, state = self.job, self.group, self.state
         started = time.perf_counter()
-        torch.manual_seed(int(np.random.SeedSequence([job.seed, state.step, team.rank]).generate_state(1)[0]))
+        torch.manual_seed(
+            int(np.random.SeedSequence([job.seed, state.step, group.rank]).generate_state(1)[0])
+        )
         self.network.train()
-        draws = team.share(self.mixer.batch(state.step))
+        draws = group.share(self.mixer.batch(state.step))
         examples = [self.sources[source][row] for source, row in draws]
         size = math.ceil(len(examples) / job.train.accumulation)
-        total = torch.zeros((), device=team.device)
+        total = torch.zeros((), device=group.device)
         for first in range(0, len(examples), size):
             batch = self.task.collate(examples[first : first + size])
             if job.train.masking:
@@ -116,9 +118,9 @@ class Trainer:
             with waits():
                 with self._autocast():
                     module = self.parallel or self.network
-                    loss = module(**{name: tensor.to(team.device) for name, tensor in batch.items()})
+                    loss = module(**{name: tensor.to(group.device) for name, tensor in batch.items()})
                 # DDP averages over workers, whose shares may differ in size; the sum is what is wanted.
-                (loss * team.size / job.train.batch_size).backward()
+                (loss * group.size / job.train.batch_size).backward()
             total += loss.detach() / job.train.batch_size
         if job.train.clip:
             nn.utils.clip_grad_norm_(self.network.parameters(), job.train.clip)
@@ -135,7 +137,7 @@ class Trainer:
 
     def _log_training(self, losses: list[torch.Tensor]) -> None:
         state = self.state
-        parts = self.team.gather((float(torch.stack(losses).mean()), *self._unlogged))
+        parts = self.group.gather((float(torch.stack(losses).mean()), *self._unlogged))
         loss, gold, silver, checksum = map(sum, zip(*parts, strict=True))
         self._unlogged = [0, 0, 0]
         if not math.isfinite(loss):
@@ -158,12 +160,12 @@ class Trainer:
         state = self.state
         task, scores = self.evaluate()
         # All follow the first worker, so that rounding on unlike machines cannot stop only some of them.
-        score = self.team.gather(scores["score"])[0]
+        score = self.group.gather(scores["score"])[0]
         state.evaluations_since_best += 1
         if score > state.best_score:
             state.best_score, state.best_step, state.best_settings = score, state.step, task.settings
             state.evaluations_since_best = 0
-            if self.team.leads:
+            if self.group.leads:
                 weights = self.network.state_dict()
                 state.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
         curves = {name: scores[name] for name in _CURVES if scores.get(name) is not None}
@@ -172,7 +174,7 @@ class Trainer:
         self._log({f"curve/dev_{name}": value for name, value in curves.items()})
 
     def _finish(self) -> None:
-        if not self.team.leads:
+        if not self.group.leads:
             return
         job, state = self.job, self.state
         self.network.load_state_dict(state.best_weights)
@@ -186,16 +188,16 @@ class Trainer:
             "drawn": {"gold": state.drawn[0], "silver": state.drawn[1], "checksum": state.draws_checksum},
             "seconds": state.seconds,
             "examples_per_second": sum(state.drawn) / state.seconds,
-            "workers": self.team.size,
+            "workers": self.group.size,
             "precision": job.train.precision,
         }
         write_json(job.output / SUMMARY, summary)
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(
-            self.team.device.type, torch.bfloat16, enabled=self.job.train.precision == "bf16"
+            self.group.device.type, torch.bfloat16, enabled=self.job.train.precision == "bf16"
         )
 
     def _log(self, values: dict[str, float]) -> None:
-        if self.team.leads:
+        if self.group.leads:
             self.events.append(self.state.step, values)

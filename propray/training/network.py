@@ -5,15 +5,16 @@ from typing import Any
 import torch
 from torch import nn
 
-from propray.inference.single import load_network
+from propray.models.single import load_network
 from propray.nn.encoders import load_encoder, quiet
-from propray.paths import Place, on_disk
-from propray.recipe.learning import Model, Train
-from propray.tasks.contract import Task
+from propray.paths import AnyPath, on_disk
+from propray.recipe.model import ModelConfig
+from propray.recipe.train import Train
+from propray.tasks.base import Task
 
 
 def initial_network(
-    task: Task, model: Model, train: Train, device: torch.device, warm_start: Place | None = None
+    task: Task, model: ModelConfig, train: Train, device: torch.device, warm_start: AnyPath | None = None
 ) -> nn.Module:
     dropouts = (train.dropout, train.attention_dropout)
     network: Any

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from propray.recipe.learning import Train
+from propray.recipe.train import Train
 
 
 def make_optimizer(network: nn.Module, train: Train) -> torch.optim.Optimizer:

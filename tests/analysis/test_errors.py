@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from propray import Record, Span
+from propray.analysis.error_features import lower_p, worsening_features
 from propray.analysis.outcomes import Outcome, outcomes_of
-from propray.analysis.worsening import lower_p, worsening_features
 from tests import toy
 
 HOSTILE = "<script>$x_{</script>"

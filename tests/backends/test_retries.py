@@ -4,9 +4,9 @@ import pytest
 from ray.train import WorkerGroupError
 
 from propray import ProprayError
-from propray.backends import on_ray
-from propray.backends.sizing import Capacity
-from propray.recipe.learning import Train
+from propray.backends.ray import backend as ray_backend
+from propray.backends.ray.sizing import Capacity
+from propray.recipe.train import Train
 
 
 @pytest.mark.parametrize(("losses", "faults", "attempts"), [(8, 0, 9), (8, 2, 11), (0, 9, 3), (4, 9, 7)])
@@ -20,11 +20,11 @@ def test_lost_nodes_use_up_none_of_a_trainings_three_attempts(monkeypatch, capsy
         if len(crews) <= losses + faults:
             raise WorkerGroupError("died", {0: RuntimeError("died")})
 
-    monkeypatch.setattr(on_ray, "train_on_workers", train)
+    monkeypatch.setattr(ray_backend, "train_on_workers", train)
     from_zero = Capacity([{"CPU": 6}], [{"CPU": 4, "GPU": 1}])
-    monkeypatch.setattr(on_ray, "nodes", lambda alive: {} if alive else dict.fromkeys(dead))
+    monkeypatch.setattr(ray_backend, "nodes", lambda alive: {} if alive else dict.fromkeys(dead))
     cluster = SimpleNamespace(capacity=lambda: from_zero)
-    backend = on_ray.RayBackend(SimpleNamespace(connect=lambda: None, log="ray.log"), cluster)
+    backend = ray_backend.RayBackend(SimpleNamespace(connect=lambda: None, log="ray.log"), cluster)
     if faults < 3:
         backend.train(SimpleNamespace(train=Train()))
     else:

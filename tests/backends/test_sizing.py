@@ -1,38 +1,38 @@
 import pytest
 
 from propray import ConfigError
-from propray.backends.autoscaling import promised_workers, spare_workers
-from propray.backends.sizing import Capacity, Crew
-from propray.controller.backend import Wish
+from propray.backends.base import Resources
+from propray.backends.ray.autoscaling import promised_workers, spare_workers
+from propray.backends.ray.sizing import Capacity, Workers
 
 HEAD, GPU = {"CPU": 8}, {"CPU": 4, "GPU": 1}
 MIXED = Capacity([HEAD, {"CPU": 48, "GPU": 4}, {"CPU": 2, "GPU": 1}])
-AUTO = Wish()
+AUTO = Resources()
 
 
 def test_one_worker_per_gpu_or_per_share_of_the_cpus():
-    assert MIXED.for_tagging(AUTO) == MIXED.for_training(AUTO, 32) == Crew(5, 2, 1)
+    assert MIXED.for_tagging(AUTO) == MIXED.for_training(AUTO, 32) == Workers(5, 2, 1)
     assert MIXED.for_training(AUTO, batch_size=2).workers == 2
     small, large = Capacity([{"CPU": 2}]), Capacity([{"CPU": 32}, {"CPU": 16}])
-    assert small.for_tagging(AUTO) == small.for_training(Wish(2), 32) == Crew(2, 1, 0)
-    assert large.for_tagging(AUTO) == Crew(12, 4, 0)
-    assert large.for_training(AUTO, 32) == Crew(1, 32, 0)
+    assert small.for_tagging(AUTO) == small.for_training(Resources(2), 32) == Workers(2, 1, 0)
+    assert large.for_tagging(AUTO) == Workers(12, 4, 0)
+    assert large.for_training(AUTO, 32) == Workers(1, 32, 0)
 
 
 def test_a_workers_size_can_be_asked_for():
-    assert Capacity([GPU, GPU]).for_tagging(Wish(gpus=0.5)) == Crew(4, 2, 0.5)
-    assert Capacity([{"CPU": 16, "GPU": 2}]).for_tagging(Wish(gpus=0.4)).workers == 4
-    assert Capacity([HEAD, GPU]).for_tagging(Wish(cpus=3, gpus=0)) == Crew(3, 3, 0)
-    assert Capacity([GPU, GPU]).lanes(Wish(1, gpus=0.5)) == (4, 4)
+    assert Capacity([GPU, GPU]).for_tagging(Resources(gpus=0.5)) == Workers(4, 2, 0.5)
+    assert Capacity([{"CPU": 16, "GPU": 2}]).for_tagging(Resources(gpus=0.4)).workers == 4
+    assert Capacity([HEAD, GPU]).for_tagging(Resources(cpus=3, gpus=0)) == Workers(3, 3, 0)
+    assert Capacity([GPU, GPU]).lanes(Resources(1, gpus=0.5)) == (4, 4)
 
 
 @pytest.mark.parametrize(
     ("capacity", "wish", "message"),
     [
-        (MIXED, Wish(6, prefix="train."), "train.workers is 6, but the cluster has room for 5.*auto"),
-        (MIXED, Wish(cpus=64, prefix="--"), "--cpus is 64, but no node has 64 CPUs and 1 GPU"),
-        (Capacity([HEAD]), Wish(gpus=1, prefix="tag."), "tag.gpus is 1, but no node has a GPU"),
-        (Capacity([HEAD], [GPU] * 8), Wish(9), "room for 8"),
+        (MIXED, Resources(6, prefix="train."), "train.workers is 6, but the cluster has room for 5.*auto"),
+        (MIXED, Resources(cpus=64, prefix="--"), "--cpus is 64, but no node has 64 CPUs and 1 GPU"),
+        (Capacity([HEAD]), Resources(gpus=1, prefix="tag."), "tag.gpus is 1, but no node has a GPU"),
+        (Capacity([HEAD], [GPU] * 8), Resources(9), "room for 8"),
         (Capacity([{"CPU": 0}]), AUTO, "No node has a CPU"),
     ],
 )
@@ -43,17 +43,20 @@ def test_what_can_never_be_supplied_is_refused_with_the_fix(capacity, wish, mess
 
 def test_from_zero_tagging_asks_for_every_gpu_and_training_for_those_that_are_there():
     empty, busy = Capacity([HEAD], [GPU] * 8), Capacity([HEAD, GPU, GPU, GPU], [GPU] * 5)
-    empty.check(Wish(8))
+    empty.check(Resources(8))
     assert (
-        empty.for_tagging(AUTO) == busy.for_tagging(AUTO) == empty.for_training(Wish(8), 32) == Crew(8, 4, 1)
+        empty.for_tagging(AUTO)
+        == busy.for_tagging(AUTO)
+        == empty.for_training(Resources(8), 32)
+        == Workers(8, 4, 1)
     )
-    assert (empty.for_training(AUTO, 32), busy.for_training(AUTO, 32)) == (Crew(1, 4, 1), Crew(3, 4, 1))
-    assert empty.lanes(AUTO) == (8, 8) and empty.for_training(AUTO, 32, lanes=8) == Crew(1, 4, 1)
+    assert (empty.for_training(AUTO, 32), busy.for_training(AUTO, 32)) == (Workers(1, 4, 1), Workers(3, 4, 1))
+    assert empty.lanes(AUTO) == (8, 8) and empty.for_training(AUTO, 32, lanes=8) == Workers(1, 4, 1)
 
 
 def test_after_a_loss_fewer_workers_go_on_and_never_on_the_heads_cpus():
-    assert Capacity([HEAD, GPU], lost=[GPU]).for_training(Wish(2), 32) == Crew(1, 4, 1)
-    assert Capacity([HEAD], lost=[GPU]).for_tagging(AUTO) == Crew(1, 4, 1)
+    assert Capacity([HEAD, GPU], lost=[GPU]).for_training(Resources(2), 32) == Workers(1, 4, 1)
+    assert Capacity([HEAD], lost=[GPU]).for_tagging(AUTO) == Workers(1, 4, 1)
 
 
 def test_the_variable_declares_what_an_autoscaler_can_add(monkeypatch):

@@ -1,6 +1,6 @@
 import pytest
 
-from propray.backends.ray_session import RaySession
+from propray.backends.ray.session import RaySession
 
 
 @pytest.fixture(scope="package", autouse=True)

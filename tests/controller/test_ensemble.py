@@ -8,7 +8,7 @@ from scipy import stats
 
 import propray
 from propray import Record, Span, formats
-from propray.api import source_of
+from propray.api.inputs import source_of
 from tests import toy
 
 VARIANTS = {

@@ -8,12 +8,12 @@ import pytest
 
 import propray
 from propray import Record, formats
-from propray.api import source_of
-from propray.controller.co_training import moving_average
-from propray.controller.gold import read_gold
-from propray.controller.staged import routes
-from propray.corpus.splits import one_version_each
-from propray.inference.ranking import fitted, nudged, ranked
+from propray.api.inputs import source_of
+from propray.controller.methods.co_training import moving_average
+from propray.controller.methods.staged import routes
+from propray.gold.gold import read_gold
+from propray.gold.splits import one_version_each
+from propray.models.ranking import fitted, nudged, ranked
 from propray.recipe.loading import load_recipe
 from propray.recipe.method import Round
 from tests import toy
@@ -153,7 +153,7 @@ def test_no_row_whose_label_is_scored_is_learned_even_in_translation(text_recipe
     ]
     keys = {"data.train": toy.write_jsonl(tmp_path / "t.jsonl", rows), "data.dev": None, "data.test": None}
     gold = read_gold(load_recipe(text_recipe, keys))
-    assert not {one.doc_id for one in gold.taught} & {
+    assert not {one.doc_id for one in gold.training_records} & {
         one.doc_id for one in gold.test.records + gold.dev.records
     }
     with pytest.raises(propray.DataError, match="trained labels"):

@@ -6,9 +6,9 @@ import pytest
 
 import propray
 from propray.backends.local import LocalBackend
-from propray.controller.turns import Turns
-from propray.recipe.cells import cells_of, parse_grid
+from propray.controller.stages.locks import StageLocks
 from propray.recipe.loading import at_iteration, built_in, load_recipe
+from propray.recipe.sweep_cells import cells_of, parse_grid
 from tests import toy
 
 SHORT = {"method.iterations": 1, "train.steps": 6}
@@ -111,7 +111,7 @@ def test_commas_inside_brackets_separate_nothing():
 
 
 def test_a_larger_share_of_the_gold_holds_the_smaller_and_moves_no_other_split(toy_recipe):
-    from propray.controller.gold import read_gold
+    from propray.gold.gold import read_gold
 
     small, large = (read_gold(load_recipe(toy_recipe, {"data.train_share": s})) for s in (0.25, 0.5))
     ids = [{record.id for record in gold.train.records} for gold in (small, large)]
@@ -137,10 +137,10 @@ def test_every_study_has_valid_cells_and_table_4_changes_what_it_names():
 
 
 def test_turns_keep_to_the_room_and_give_a_key_to_one_thread_at_a_time():
-    turns, inside, seen = Turns(2), [], []
+    locks, inside, seen = StageLocks(2), [], []
 
     def work(key):
-        with turns.take(key):
+        with locks.take(key):
             inside.append(key)
             seen.append(list(inside))
             time.sleep(0.05)

@@ -6,7 +6,7 @@ import pytest
 from transformers import pipeline
 
 import propray
-from propray.controller.gold import read_gold
+from propray.gold.gold import read_gold
 from propray.recipe.loading import load_recipe
 from tests import toy
 

@@ -11,7 +11,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from propray import gauges
-from propray.backends.autoscaling import promised_workers
+from propray.backends.ray.autoscaling import promised_workers
 from propray.recipe.loading import load_recipe, parse_overrides
 
 ROOT = Path(__file__).parents[2]

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from propray import DataError
-from propray.formats import layout, sampling
+from propray.formats import discovery, sampling
 from propray.formats.corpus import Tally, read_corpus
 from propray.recipe.data import Source
 from tests.toy import BAD_LINES, GOOD, write_jsonl
@@ -28,7 +28,7 @@ def read(path, max_rejected=0.05, **options):
     """The records, and the rows that were set aside."""
     source, tally, rejects = Source(path=str(path), **options), Tally(), io.StringIO()
     records = [
-        record for _, record in read_corpus(layout.parts(source), source, max_rejected, tally, rejects)
+        record for _, record in read_corpus(discovery.parts(source), source, max_rejected, tally, rejects)
     ]
     tally.check(max_rejected)
     rejected = [json.loads(line) for line in rejects.getvalue().splitlines()]
@@ -122,7 +122,7 @@ def test_patterns_choose_files_and_a_file_named_twice_comes_once(tmp_path):
     assert list(texts(tmp_path / "*/a.jsonl")) == ["2019/a.jsonl:1", "2020/a.jsonl:1"]
     assert list(texts(tmp_path / "2020/**/*.jsonl")) == ["a.jsonl:1", "deep/b.jsonl:1"]
     assert list(texts(tmp_path / "[x].jsonl")) == ["[x].jsonl:1"]
-    assert len(layout.parts(Source(path=[str(tmp_path / "2020"), str(tmp_path / "*/a.jsonl")]))) == 3
+    assert len(discovery.parts(Source(path=[str(tmp_path / "2020"), str(tmp_path / "*/a.jsonl")]))) == 3
     with pytest.raises(DataError, match="matches no file"):
         read(tmp_path / "*.parquet")
 
@@ -149,5 +149,5 @@ def test_a_sample_gives_the_number_of_rows_to_a_tenth(tmp_path, name, monkeypatc
     save(tmp_path / "a.jsonl.gz", gzip.compress(write_jsonl(tmp_path / "a.jsonl", rows).read_bytes(), 1))
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a.parquet")
     source = Source(path=str(tmp_path / name))
-    records, _, scale = sampling.sample(layout.parts(source), source)
+    records, _, scale = sampling.sample(discovery.parts(source), source)
     assert len(records) == 2000 and len(records) * scale == pytest.approx(10_000, rel=0.1)

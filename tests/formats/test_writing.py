@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from propray import Record, Span
-from propray.controller.converting import save
 from propray.formats import read_labelled
+from propray.formats.writing import save
 from propray.recipe.data import Source
 from tests import toy
 

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import propray
-from propray.inference.batching import sorted_batches
+from propray.tasks.batching import sorted_batches
 from tests import toy
 
 

@@ -75,11 +75,11 @@ def test_a_job_trains_and_tags_on_both_workers_and_its_result_is_read_from_s3(wa
         {1},
     )
     output = watched["job"]["output"]
-    result = read_json(paths.place(output) / "result.json")
+    result = read_json(paths.to_path(output) / "result.json")
     for ours, local in zip(result["iterations"], toy_result.iterations, strict=False):
         assert ours["training"]["drawn"] == local["training"]["drawn"]
     assert toy.marked(propray.load(output).predict(["the vile crooks met"])[0]) == ["vile crooks"]
-    assert "Student 1: dev overlap" in watched["log"] and (paths.place(output) / "ray.log").is_file()
+    assert "Student 1: dev overlap" in watched["log"] and (paths.to_path(output) / "ray.log").is_file()
     runs = MlflowClient(watched["mlflow"]).search_runs([result["mlflow"]["experiment_id"]])
     assert [run.info.status for run in runs] == ["FINISHED"] * 3
     status, _ = finish(
@@ -172,7 +172,7 @@ def test_a_node_lost_during_training_leaves_the_examples_of_a_clean_run(nodes, r
     nodes.kill(actors[0]["node_id"])
     state, log = finish(job)
     assert placed(actors) == ([2, 2], {0.5}) and "2 of 4 workers go on" in log
-    training = read_json(paths.place(state["output"]) / "result.json")["iterations"][0]["training"]
+    training = read_json(paths.to_path(state["output"]) / "result.json")["iterations"][0]["training"]
     assert training["drawn"] == run(**keys).iterations[0]["training"]["drawn"]
 
 

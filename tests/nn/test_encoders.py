@@ -7,9 +7,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from propray import ConfigError
-from propray.inference.precision import for_inference
 from propray.nn.encoders import load_encoder
 from propray.nn.int8 import Int8Linear, shrinks
+from propray.nn.precision import for_inference
 from tests import toy
 
 

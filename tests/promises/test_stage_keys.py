@@ -15,7 +15,7 @@ from huggingface_hub import constants
 from transformers import AutoModelForTokenClassification
 
 import propray
-from propray.controller.plan import make_plan
+from propray.controller.plan.plan import make_plan
 from propray.controller.run import identity
 from propray.recipe.loading import load_recipe
 from tests import toy

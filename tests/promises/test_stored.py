@@ -10,10 +10,10 @@ from ruamel.yaml import YAML
 
 import propray
 from propray import formats, records
-from propray.api import source_of
-from propray.controller import result
-from propray.inference import model_folder
+from propray.api.inputs import source_of
+from propray.models import folder as model_folder
 from propray.recipe.loading import load_recipe
+from propray.results import result
 from tests.promises.storing import models_in
 
 ARCHIVES = sorted(Path(__file__).with_name("stored").glob("*.zip"))

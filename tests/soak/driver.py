@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from propray import cli, records
-from propray.controller.tagging import corpus, spool
+from propray.annotate import job, spool
 
 begun = Path(sys.argv.pop(1))
 
@@ -16,6 +16,6 @@ class Witnessed(spool.SpooledRows):
         return super().read()
 
 
-corpus.SpooledRows = Witnessed
+job.SpooledRows = Witnessed
 records.CHUNK_ROWS = 100
 cli.main()

@@ -8,7 +8,7 @@ import pytest
 
 import propray
 from propray import formats
-from propray.api import source_of
+from propray.api.inputs import source_of
 from tests import toy
 
 KINDS = {

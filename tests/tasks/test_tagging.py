@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from propray import Recipe, Record, Span, evaluate, formats
-from propray.corpus.units import words
 from propray.nn.encoders import load_encoder, load_tokenizer
 from propray.recipe.data import Source
 from propray.records import from_table, to_table
 from propray.tasks.tagging.task import Tagging
+from propray.text.units import words
 from tests.toy import KINDS, marked
 
 

@@ -10,7 +10,7 @@ import propray
 from propray.nn.encoders import load_tokenizer
 from propray.store.events import read_events
 from propray.store.runs import read_runs, summarise_run
-from propray.training.masking import Masker
+from propray.training.transforms.masking import Masker
 from tests import toy
 
 KILL_AT_STEP_35 = """

@@ -3,7 +3,7 @@
 import pytest
 
 import propray
-from propray.paths import place
+from propray.paths import to_path
 from propray.store.events import read_events
 
 CURVES = {
@@ -23,7 +23,7 @@ CURVES = {
 
 
 def losses_of(entry):
-    events, _ = read_events(place(entry["model"]).parents[1] / "events.jsonl")
+    events, _ = read_events(to_path(entry["model"]).parents[1] / "events.jsonl")
     return [event["metrics"]["train/loss"] for event in events if "train/loss" in event["metrics"]]
 
 

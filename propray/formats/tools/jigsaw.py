@@ -7,7 +7,7 @@ from typing import Any
 from propray.errors import DataError
 from propray.formats.rows import find_column
 from propray.formats.tools.reading import Reading
-from propray.paths import Place
+from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import Record
 
@@ -26,7 +26,7 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
     return Reading(row, label_column=None if find_column(row, "label") else find_column(row, "toxic"))
 
 
-def is_scores(path: Place) -> bool:
+def is_scores(path: AnyPath) -> bool:
     """A submission, or the test labels: `id,toxic` and no text."""
     if path.suffix.lower() != ".csv" or not path.is_file():
         return False
@@ -36,7 +36,7 @@ def is_scores(path: Place) -> bool:
         )
 
 
-def read_scores(path: Place) -> list[Record]:
+def read_scores(path: AnyPath) -> list[Record]:
     records = []
     for number, cells in enumerate(csv.reader(path.read_text(encoding="utf-8-sig").splitlines()[1:]), 2):
         try:

@@ -16,8 +16,8 @@ from propray.errors import ConfigError, DataError, suggest
 from propray.nn.losses import Loss
 from propray.recipe.schema import Recipe
 from propray.records import Record
-from propray.tasks.contract import Example
-from propray.tasks.tokens import Tokens, padded
+from propray.tasks.base import Example
+from propray.tasks.tokenizing import Tokens, padded
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Table:
 
 
 class Classification(ABC):
-    """See `tasks.contract.Task` for what each method promises."""
+    """See `tasks.base.Task` for what each method promises."""
 
     silver_columns: Sequence[pa.Field] = ()
 

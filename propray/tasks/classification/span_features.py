@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from propray.corpus.units import words
+from propray.text.units import words
 
 WIDTHS = {"repetition": 12, "length": 2}
 # Next to hundreds of hidden values, inputs of size 1 are learned too slowly.

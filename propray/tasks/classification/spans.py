@@ -10,11 +10,11 @@ from propray.errors import DataError
 from propray.nn.classifier import Classifier, SpanCls, add_markers
 from propray.recipe.schema import Recipe
 from propray.records import Record, span_labels
+from propray.tasks.base import Example
 from propray.tasks.classification.base import Classification, Items, Table, shared_settings
 from propray.tasks.classification.decisions import distinct_spans, with_span_labels
 from propray.tasks.classification.span_features import WIDTHS, span_features
-from propray.tasks.contract import Example
-from propray.tasks.tokens import both_ends
+from propray.tasks.tokenizing import both_ends
 
 
 class SpanClassification(Classification):

@@ -14,10 +14,10 @@ from propray.metrics.labels import positive_of
 from propray.nn.classifier import Classifier
 from propray.recipe.schema import Recipe
 from propray.records import Record
+from propray.tasks.base import Example
 from propray.tasks.classification.base import Classification, Items, Table, shared_settings
 from propray.tasks.classification.decisions import with_text_labels, with_threshold
-from propray.tasks.contract import Example
-from propray.tasks.tokens import both_ends
+from propray.tasks.tokenizing import both_ends
 
 _MOST_TAGS = 500
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from propray.corpus.splits import stable_hash
 from propray.records import Span, merge_spans
+from propray.text.hashing import stable_hash
 
 Labels = Sequence[str | None]
 """The task's labels; `[None]` for untyped spans."""

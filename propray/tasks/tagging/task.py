@@ -17,15 +17,15 @@ from propray.nn.heads import LinearHead
 from propray.nn.tagger import Tagger
 from propray.recipe.schema import Recipe
 from propray.records import SPANS, Record, span_labels
-from propray.tasks.contract import Example
+from propray.tasks.base import Example
 from propray.tasks.tagging import operating_point, targets
 from propray.tasks.tagging.decoding import Lattice, Point
 from propray.tasks.tagging.windows import Layout, Windower
-from propray.tasks.tokens import Tokens, padded
+from propray.tasks.tokenizing import Tokens, padded
 
 
 class Tagging:
-    """Finds spans by tagging words. See `tasks.contract.Task` for what each method promises."""
+    """Finds spans by tagging words. See `tasks.base.Task` for what each method promises."""
 
     silver_columns: Sequence[pa.Field] = (pa.field("confidence", pa.float32()), pa.field("marginals", SPANS))
     soft_gold: ClassVar[bool] = False

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from propray.corpus.units import units, words
 from propray.recipe.values import Unit
 from propray.records import Record
-from propray.tasks.contract import Example
-from propray.tasks.tokens import Tokens
+from propray.tasks.base import Example
+from propray.tasks.tokenizing import Tokens
+from propray.text.units import units, words
 
 
 @dataclass(frozen=True)

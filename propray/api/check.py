@@ -1,0 +1,108 @@
+"""What `propray check` finds out about a recipe or a data file."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from propray.api.inputs import source_of
+from propray.controller.plan.plan import Plan, make_plan
+from propray.controller.plan.warnings import warnings_of
+from propray.errors import DataError, some
+from propray.formats.gold import read_placed
+from propray.formats.labels import settled
+from propray.formats.notes import Notes
+from propray.formats.rows import find_column
+from propray.gold.problems import find_problems
+from propray.metrics.spans import marked
+from propray.recipe.data import by_name
+from propray.recipe.loading import built_in, load_recipe
+from propray.recipe.values import Unit, language_of
+from propray.records import Record, is_classified
+from propray.text.units import units
+
+
+def describe(records: Sequence[Record], unit: Unit = "sentence") -> dict[str, Any]:
+    annotated = [record for record in records if record.spans is not None or is_classified(record)]
+    spans = [span for record in annotated for span in record.spans or ()]
+    labels = Counter([span.label for span in spans] or [name for one in annotated for name in one.classes])
+    characters = sum(len(record.text) for record in annotated)
+    return {
+        "rows": len(records),
+        "documents": len({record.doc_id for record in records}),
+        "units": sum(len(units(record.text, unit, record.lang)) for record in records),
+        "annotated": len(annotated),
+        "spans": len(spans),
+        "marked": sum(marked(record.spans or ()) for record in annotated) / max(1, characters),
+        "text_lengths": _lengths([len(record.text) for record in records]),
+        "span_lengths": _lengths([span.end - span.start for span in spans]),
+        "languages": dict(Counter(language_of(record.lang) or "none" for record in records).most_common()),
+        "labels": {label: count for label, count in labels.most_common() if label is not None},
+    }
+
+
+def _lengths(characters: list[int]) -> dict[str, int]:
+    ordered = sorted(characters) or [0]
+    shares = {"shortest": 0, "median": 0.5, "95%": 0.95, "longest": 1}
+    return {name: ordered[round(share * (len(ordered) - 1))] for name, share in shares.items()}
+
+
+def is_data(target: str) -> bool:
+    """Tell whether the argument of `check` names data and not a recipe."""
+    path = Path(target)
+    looks_like_path = path.exists() or bool(path.suffix) or "://" in target
+    return looks_like_path and path.suffix.lower() not in (".yaml", ".yml") and target not in built_in()
+
+
+def check_data(paths: Sequence[str], **reading: Any) -> dict[str, Any]:
+    """Summarise data and list its problems. Each path is a split, as is each value of a `split` column."""
+    sources = [source_of(path, **reading) for path in paths]
+    splits: dict[str, list[tuple[str, Record]]] = {}
+    notes = Notes()
+    for name, source in by_name(sources).items():
+        found = read_placed(source, notes)
+        if not found:
+            raise DataError(f"{source} holds no rows.")
+        records = settled([item.record for item in found], source)
+        if records[0].columns and not any(one.spans is not None or is_classified(one) for one in records):
+            columns = some(list(records[0].columns))
+            notes.add(f"no row is labelled; if {columns} holds labels, pass --label-column", found[0].place)
+        for item, record in zip(found, records, strict=True):
+            column = find_column(item.record.columns, "split")
+            own = f"{name} ({item.record.columns[column]})" if column else name
+            splits.setdefault(own, []).append((item.place, record))
+    return {
+        **describe([record for rows in splits.values() for _, record in rows]),
+        "splits": {name: describe([record for _, record in rows]) for name, rows in splits.items()},
+        "problems": find_problems(splits),
+        "notes": notes.to_list(),
+    }
+
+
+def check_recipe(name: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Steps are counted with one example per unit; units longer than the window add to them."""
+    plan = make_plan(load_recipe(name, overrides))
+    recipe = plan.recipe
+    from propray.controller import estimates
+
+    tagging = next((leaf for leaf in plan.leaves if leaf.recipe.method.iterations), None)
+    pool, sample = estimates.of_pool(tagging) if tagging else (None, [])
+
+    def sized(own: Plan) -> Plan:
+        return replace(own, pool_units=pool["units"] if pool else 0)
+
+    plan = sized(plan.with_variants(sized))
+    costs, splits = estimates.of_run(plan, sample), plan.gold.splits
+    return {
+        "name": recipe.name,
+        "unit": recipe.data.unit,
+        "gold": {name: describe(split.records, recipe.data.unit) for name, split in splits.items()},
+        "problems": find_problems(
+            {name: [(f"row {one.id}", one) for one in split.records] for name, split in splits.items()}
+        ),
+        "dev_selected": plan.gold.dev_selected,
+        "pool": pool,
+        **costs,
+        "warnings": warnings_of(plan),
+    }

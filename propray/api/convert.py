@@ -1,0 +1,33 @@
+"""Writes records to a new file or folder, in another format."""
+
+from typing import Any
+
+from propray.api.inputs import source_of
+from propray.errors import DataError
+from propray.formats.gold import read_placed
+from propray.formats.notes import Notes
+from propray.formats.writing import format_for, save
+from propray.paths import to_path
+from propray.results.overwrite_checks import check_new
+
+
+def convert(input: str, target: str, to: str | None = None, **reading: Any) -> dict[str, Any]:
+    """Write data in another format, and list in `notes` what that format cannot hold."""
+    source, output = source_of(input, **reading), to_path(target)
+    format, notes = format_for(output, to), Notes()
+    check_new(output)
+    records = [item.record for item in read_placed(source, notes)]
+    if not records:
+        raise DataError(f"{source} holds no rows.")
+    scores = [span.score for record in records for span in record.spans or ()]
+    predicted = any(score is not None for score in scores) or all(record.probs for record in records)
+    losses = save(records, output, format, predicted)
+    if predicted and format in ("label-studio", "prodigy"):
+        losses.add("the labels have scores, so all are written as a model's, to be checked", records[0].id)
+    return {
+        "output": str(output),
+        "format": format,
+        "rows": len(records),
+        "spans": len(scores),
+        "notes": notes.to_list() + losses.to_list(),
+    }

@@ -1,0 +1,27 @@
+"""What a front end needs in order to put the commands' results into words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from propray.metrics import main_rows
+from propray.metrics import title as metric_title
+from propray.paths import to_path
+from propray.pool.report import describe_pool
+from propray.results.result import CHAIN, model_title, models_in
+from propray.tracking import how_to_open as how_to_open_mlflow
+
+__all__ = [
+    "chain_folder",
+    "describe_pool",
+    "how_to_open_mlflow",
+    "main_rows",
+    "metric_title",
+    "model_title",
+    "models_in",
+]
+
+
+def chain_folder(result: Mapping[str, Any]) -> str | None:
+    """Return the folder that chains a run's tagger and its classifier, if the run left one."""
+    chain = to_path(result["model"]).parent / CHAIN
+    return str(chain) if chain.is_dir() else None

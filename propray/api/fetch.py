@@ -1,0 +1,29 @@
+"""The `fetch` command."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from propray.errors import ConfigError, suggest
+from propray.formats import fetch as downloads
+
+
+class Download(NamedTuple):
+    paths: dict[str, str]
+    """The `folder`, and the `train` and `dev` files of a labelled corpus."""
+    credit: str
+    recipe_keys: dict[str, str]
+    """The recipe keys that make a run use the corpus."""
+
+
+def fetch(name: str, output: Path | None = None, shards: int = 1, url: str | None = None) -> Download:
+    """Download and check a public corpus. Calling it again resumes."""
+    folder = output or Path("data", name)
+    if name == "ptc":
+        downloads.fetch_ptc(folder, url or downloads.PTC_URL)
+        train, dev = str(folder / "train-task-si.labels"), str(folder / "dev-task-si.labels")
+        paths = {"folder": str(folder), "train": train, "dev": dev}
+        return Download(paths, downloads.PTC_CREDIT, {"data.train": train, "data.test": dev})
+    if name == "openwebtext":
+        downloads.fetch_openwebtext(folder, shards, url or downloads.OPENWEBTEXT_URL)
+        return Download({"folder": str(folder)}, downloads.OPENWEBTEXT_CREDIT, {"data.pool": str(folder)})
+    raise ConfigError(f"There is no corpus {name}. {suggest(name, ['ptc', 'openwebtext'])}")

@@ -1,0 +1,86 @@
+"""Loads saved models, and exports them for other tools."""
+
+import os
+import shlex
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from propray import tracking
+from propray.errors import ConfigError, suggest
+from propray.models.chain import write_chain
+from propray.models.folder import copy_model, find_model, is_classifier
+from propray.paths import AnyPath, copy_tree
+from propray.results.overwrite_checks import check_new
+from propray.tracking.pyfunc import save_pyfunc
+
+if TYPE_CHECKING:
+    from propray.inference.model import Model
+from propray.api.inputs import PathLike
+
+
+def load(
+    folder: PathLike | Sequence[PathLike],
+    *,
+    precision: str = "auto",
+    device: str | None = None,
+    trust_remote_code: bool = False,
+) -> "Model":
+    """Load a saved model, the one in a run's output, or a transformers classifier. A list is chained.
+
+    It needs no Ray or store.
+    """
+    with opened_model_folder(folder, trust_remote_code) as (found, _):
+        from propray.inference.model import Model
+
+        return Model(found, precision, device, trusted=trust_remote_code)
+
+
+def export_model(models: Sequence[PathLike], output: Path, to: str) -> dict[str, Any]:
+    kinds = ("transformers", "mlflow", "propray")
+    if to not in kinds:
+        raise ConfigError(f"Cannot export to {to}. {suggest(to, kinds)}")
+    if len(models) == 1:
+        find_model(os.fspath(models[0]))
+    check_new(output)
+    with (
+        tempfile.TemporaryDirectory(prefix="propray-") as scratch,
+        opened_model_folder(models, False) as (folder, _),
+    ):
+        draft, copy = Path(scratch, "model"), Path(scratch, "data", "model")
+        copy_model(folder, draft if to == "propray" else copy)
+        notes = []
+        if to == "mlflow":
+            tracking.set_defaults()
+            save_pyfunc(copy, draft)
+            notes = [f"Serve it with: mlflow models serve --env-manager local -m {shlex.quote(str(output))}"]
+        elif to == "transformers":
+            from propray.models.hf_export import to_transformers
+
+            notes = to_transformers(copy, draft)
+        copy_tree(draft, output)
+    return {"output": str(output), "format": to, "notes": notes}
+
+
+@contextmanager
+def opened_model_folder(
+    models: PathLike | Sequence[PathLike], trusted: bool
+) -> Iterator[tuple[AnyPath, bool]]:
+    """Also yields whether it was made here, of a classifier or a chain, and so lasts only for the block."""
+    names = [os.fspath(own) for own in ([models] if isinstance(models, str | os.PathLike) else models)]
+    if not names:
+        raise ConfigError("The list of models is empty. Name one.")
+    with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
+        folders = [
+            Path(scratch, str(n)) if is_classifier(own) else find_model(own) for n, own in enumerate(names)
+        ]
+        for name, folder in zip(names, folders, strict=True):
+            if is_classifier(name):
+                from propray.models.hf_import import import_classifier
+
+                import_classifier(name, Path(str(folder)), trusted)
+        if len(names) > 1:
+            write_chain(Path(scratch, "chain"), folders)
+        yield (Path(scratch, "chain"), True) if len(names) > 1 else (folders[0], is_classifier(names[0]))

@@ -1,0 +1,83 @@
+"""Tags to stdout as JSON Lines, in this process."""
+
+import io
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from propray import progress
+from propray.api.inputs import source_of
+from propray.api.models import load
+from propray.errors import ConfigError
+from propray.formats import discovery, jsonl, texts
+from propray.formats.corpus import Tally
+from propray.formats.discovery import Part
+from propray.formats.parsing import parsed
+from propray.formats.rows import MAX_ROW_BYTES, Row
+from propray.recipe.data import Source
+from propray.records import Record, chunks
+
+_STDIN = Part("stdin", "jsonl", "stdin", 0, "")
+
+
+def pipe(
+    input: str,
+    models: Sequence[str],
+    *,
+    precision: str,
+    max_rejected: float,
+    trust_remote_code: bool,
+    **reading: Any,
+) -> None:
+    """Write each tagged row of `input` to stdout. The input `-` is stdin."""
+    source, from_stdin = source_of(input, **reading), input == "-"
+    if from_stdin and source.format not in (None, "text", "jsonl"):
+        raise ConfigError("stdin holds a text per line, or with --format jsonl a JSON object per line.")
+    parts, tally = [] if from_stdin else discovery.parts(source), Tally()
+
+    def accepted(pairs: Iterable[tuple[Row, Record | str]]) -> Iterator[Record]:
+        for row, record in ((row, model._input_columns(own)) for row, own in pairs):
+            if isinstance(record, str):
+                progress.warn(f"{row.place}: {record}")
+                tally.reject(row.place, record)
+            else:
+                tally.accepted += 1
+                yield record
+
+    model = load(models, precision=precision, trust_remote_code=trust_remote_code)
+    groups = (parsed(part, source, labelled=model._input_columns.reads_spans) for part in parts)
+    if from_stdin:
+        groups = (
+            parsed(_STDIN, source, labelled=model._input_columns.reads_spans, rows=rows)
+            for rows in _arrivals(source)
+        )
+    for group in groups:
+        for chunk in chunks(accepted(group)):
+            sys.stdout.buffer.writelines(
+                f"{jsonl.dumped(one.to_dict())}\n".encode() for one in model.predict(chunk)
+            )
+            sys.stdout.flush()
+    tally.check(max_rejected)
+
+
+def _arrivals(source: Source) -> Iterator[list[Row]]:
+    """The lines that have come so far, so that a slow writer gets each answer at once."""
+    rest, number = b"", 0
+    while True:
+        data = sys.stdin.buffer.read1(2**18)  # type: ignore[union-attr]
+        *lines, rest = (rest + (data or b"\n" * bool(rest))).split(b"\n")
+        rest = rest[: MAX_ROW_BYTES + 1]
+        rows = [_row(line, own, source) for own, line in enumerate(lines, number + 1)]
+        number += len(lines)
+        if found := list(filter(None, rows)):
+            yield found
+        if not data:
+            return
+
+
+def _row(line: bytes, number: int, source: Source) -> Row | None:
+    if source.format == "jsonl":
+        return jsonl.to_row("stdin", number, line) if line.strip() else None
+    text, problem = texts.decode(io.BytesIO(line.removesuffix(b"\r")))
+    values = {source.id_column: str(number), source.text_column: text.removeprefix("\ufeff")}
+    return Row("stdin", number, None if problem else values, problem)

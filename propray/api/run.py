@@ -1,0 +1,94 @@
+"""The commands for recipes: `init`, `run`, `sweep` and `report`."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from propray import progress, tracking
+from propray.api.inputs import PathLike
+from propray.controller.plan.plan import make_plan, needs_of
+from propray.controller.plan.warnings import warnings_of
+from propray.errors import ConfigError
+from propray.paths import AnyPath, check_bucket, to_path
+from propray.pool.report import describe_pool
+from propray.recipe.copying import copy_built_in
+from propray.recipe.loading import load_recipe
+from propray.recipe.schema import Recipe
+from propray.recipe.sweep_cells import cells_of
+from propray.results.overwrite_checks import check_output, check_sweep_output
+from propray.results.result import Result
+from propray.store.drivers import driving
+
+
+def run(
+    recipe: PathLike | Recipe, overrides: Mapping[str, Any] | None = None, *, output: PathLike | None = None
+) -> Result:
+    """Run a recipe, or resume it, and leave the model and result in `output` (default `runs/NAME`).
+
+    `overrides` maps dotted keys to values, as `--set` does: `{"train.steps": 500}`.
+    """
+    loaded = load_recipe(recipe if isinstance(recipe, Recipe) else os.fspath(recipe), overrides)
+    folder = to_path(output or Path("runs", loaded.name))
+    check_bucket(store := to_path(loaded.store), folder)
+    check_output(folder)
+    plan = make_plan(loaded)
+
+    from propray.backends import open_backend
+    from propray.controller.run import execute
+
+    with open_backend(loaded.backend, folder / "ray.log", needs_of([plan])) as backend, driving(store):
+        plan = plan.with_pool(backend)
+        if plan.pool:
+            progress.note(describe_pool(plan.pool.report))
+        for warning in warnings_of(plan):
+            progress.warn(warning)
+        result = execute(plan, backend, folder, functools.partial(tracking.following, plan.recipe))
+    report(folder)
+    return result
+
+
+def sweep(
+    recipe: PathLike | Recipe,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    output: PathLike | None = None,
+    parallel: int | None = None,
+    dry_run: bool = False,
+) -> dict[str, Any]:
+    """Run a recipe for every combination in `grid`, or resume that, and report on it in `output`.
+
+    Returns what `sweep.json` holds: the `verdict`, the `settings` and the `cells`, of which a failed one has
+    an `error`. With `dry_run` it gives the `cells`, and the `trainings` and `tagging_passes` still to do.
+    """
+    loaded = load_recipe(recipe if isinstance(recipe, Recipe) else os.fspath(recipe), overrides)
+    cells = cells_of(loaded, grid or {}, list(overrides or ()))
+    if parallel is not None and parallel < 1:
+        raise ConfigError(f"parallel is {parallel}. Give 1 or more.")
+    folder = to_path(output or Path("runs", f"{loaded.name}-sweep"))
+    check_bucket(store := to_path(loaded.store), folder)
+    check_sweep_output(folder, [cell.name for cell in cells])
+    from propray.backends import open_backend
+    from propray.controller import sweep as sweeps
+
+    plan = sweeps.plan_sweep(loaded, cells)
+    with open_backend(loaded.backend, folder / "ray.log", needs_of(plan.plans)) as backend:
+        if dry_run:
+            return sweeps.dry_run(plan, backend)
+        follow = functools.partial(tracking.following, loaded)
+        with driving(store):
+            return sweeps.execute_sweep(plan, backend, parallel, folder, follow, report)
+
+
+def report(folder: PathLike | AnyPath) -> dict[str, Any]:
+    """Write `report.html` and `report.csv` in a run's or a sweep's output, and give the verdict."""
+    from propray.analysis.report import write_report
+
+    return write_report(to_path(folder))
+
+
+def init(name: str, output: Path | None = None) -> Path:
+    """Copy a built-in recipe for the user to edit, and return the path of the copy."""
+    return copy_built_in(name, output)

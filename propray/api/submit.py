@@ -1,0 +1,181 @@
+"""Turns a command for this machine into a job that needs nothing from it, and remembers where jobs went."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from propray import progress
+from propray.annotate.output import work_folder
+from propray.api.inputs import source_of
+from propray.api.upload import InputUpload, with_moved
+from propray.backends.ray.jobs import Jobs
+from propray.errors import ConfigError
+from propray.gold.gold import read_gold
+from propray.models.folder import find_model, is_classifier
+from propray.paths import AnyPath, S3Path, check_bucket, to_path
+from propray.recipe.data import Source
+from propray.recipe.loading import load_recipe, to_yaml, without_password
+from propray.recipe.schema import Recipe
+from propray.recipe.sweep_cells import cells_of, with_grid
+from propray.results.overwrite_checks import check_output, check_sweep_output
+from propray.store.files import committing
+
+_CLUSTERS = Path(".propray/clusters.txt")
+_RECIPE = "recipe.yaml"
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    arguments: Sequence[str]
+    output: AnyPath
+    store: AnyPath | None = None
+    files: Mapping[str, str] = field(default_factory=dict)
+
+
+def submit_recipe(
+    address: str,
+    recipe: str,
+    overrides: Mapping[str, Any],
+    grid: Mapping[str, Sequence[Any]] | None,
+    output: str | None,
+    *,
+    options: Sequence[str],
+    wait: bool,
+    shared_disk: bool,
+) -> dict[str, Any]:
+    """Submit a run, or a sweep if there is a `grid`. `options` are passed on to the job's command line."""
+    jobs = Jobs(address)
+    return _submit(jobs, recipe_job(recipe, overrides, grid, output, shared_disk), options, wait)
+
+
+def submit_tag(
+    address: str,
+    input: str,
+    output: str,
+    models: Sequence[str],
+    *,
+    options: Sequence[str],
+    wait: bool,
+    shared_disk: bool,
+    **reading: Any,
+) -> dict[str, Any]:
+    """Submit a `tag` command. `options` are passed on to the job's command line."""
+    jobs = Jobs(address)
+    return _submit(jobs, tag_job(source_of(input, **reading), output, models, shared_disk), options, wait)
+
+
+def recipe_job(
+    name: str,
+    overrides: Mapping[str, Any],
+    grid: Mapping[str, Sequence[Any]] | None,
+    output: str | None,
+    shared_disk: bool,
+) -> Job:
+    """A sweep if there is a `grid`, even an empty one. The recipe travels resolved, in a file."""
+    recipe = load_recipe(name, overrides)
+    cells = [] if grid is None else cells_of(recipe, grid, list(overrides))
+    if grid is not None:
+        recipe = with_grid(recipe, grid, list(overrides))
+    store = to_path(recipe.store)
+    folder = to_path(output) if output else store / "outputs" / (recipe.name + "-sweep" * bool(cells))
+    _check_reach(store, "The store", "Add --set store=s3://BUCKET/PREFIX", shared_disk)
+    _check_reach(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)
+    if not shared_disk:
+        assert isinstance(store, S3Path)
+        if cells:
+            check_sweep_output(folder, [])
+        else:
+            check_output(folder)
+        upload, recipes = InputUpload(), [cell.recipe for cell in cells] or [recipe]
+        for own in recipes:
+            upload.add_recipe(own)
+        data = recipes[0].data
+        # Mistakes in gold that is at hand should not wait until the laptop is closed.
+        if not any("://" in str(source) for source in data.gold_sources):
+            read_gold(recipes[0])
+        recipe = with_moved(recipe, upload.send(store / "inputs"))
+    files = {_RECIPE: to_yaml(_with_tracking(recipe).model_dump())}
+    return Job(
+        recipe.name, ["sweep" if cells else "run", _RECIPE, f"--output={folder}"], folder, store, files
+    )
+
+
+def tag_job(source: Source, output: str, models: Sequence[str], shared_disk: bool) -> Job:
+    folder = to_path(output)
+    _check_reach(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)
+    models = [
+        own if is_classifier(own) else str((to_path if shared_disk else find_model)(own)) for own in models
+    ]
+    names = [source.path[0], *(str(to_path(own)) if Path(own).exists() else own for own in models)]
+    if not shared_disk:
+        assert isinstance(folder, S3Path)
+        work_folder(folder)
+        upload = InputUpload()
+        upload.add_source(source)
+        for name in names[1:]:
+            upload.add_model(name)
+        moved = upload.send(folder.parent / "_propray_inputs")
+        names = [moved.get(name, name) for name in names]
+    return Job("tag", ["tag", names[0], str(folder), *(f"--model={name}" for name in names[1:])], folder)
+
+
+def _submit(jobs: Jobs, job: Job, options: Sequence[str], wait: bool) -> dict[str, Any]:
+    """Gives the job's state: at once, or with `wait` when it has ended."""
+    if jobs.address not in _clusters():
+        # A folder that cannot be written to only costs `status` its default.
+        with suppress(OSError), committing(_CLUSTERS) as draft:
+            draft.write_text("\n".join([*_clusters(), jobs.address, ""]), encoding="utf-8")
+    name = jobs.submit(job.name, [*job.arguments, *options], job.files, str(job.output))
+    if wait:
+        progress.note(f"Submitted {name}. It goes on if you interrupt this.")
+        jobs.follow(name)
+    return {**jobs.state(name), "store": job.store and str(job.store)}
+
+
+def submitted_jobs(address: str | None) -> list[dict[str, Any]]:
+    """The jobs at `address`, or else on every cluster that was submitted to from this folder."""
+    if address:
+        return Jobs(address).states()
+    found = []
+    for known in _clusters():
+        try:
+            found += Jobs(known).states()
+        except ConfigError as error:
+            progress.warn(f"{error} If that cluster is gone, remove it from {_CLUSTERS}.")
+    return found
+
+
+def _clusters() -> list[str]:
+    return _CLUSTERS.read_text(encoding="utf-8").split() if _CLUSTERS.is_file() else []
+
+
+def _check_reach(path: AnyPath, role: str, remedy: str, shared_disk: bool) -> None:
+    if isinstance(path, Path) and not shared_disk:
+        raise ConfigError(
+            f"{role} is {path}, on this machine's disk. {remedy}, "
+            "or submit with --shared-disk if every node mounts that path."
+        )
+    check_bucket(path)
+
+
+def _with_tracking(recipe: Recipe) -> Recipe:
+    """The server that a run on this machine would log to."""
+    uri = recipe.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI", "")
+    if not recipe.tracking.enabled:
+        return load_recipe(recipe, {"tracking.uri": None})
+    if without_password(uri) != uri:
+        raise ConfigError(
+            "The MLflow address holds a password, which anyone who can read the job would see. Take it out, "
+            "and set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD on the head node."
+        )
+    if recipe.tracking.uri or uri.startswith("http"):
+        return load_recipe(recipe, {"tracking.uri": uri})
+    progress.warn(
+        "No MLflow server is named. Unless the head node sets MLFLOW_TRACKING_URI, the job logs to a "
+        "database that is lost with it. Add --set tracking.uri=URL."
+    )
+    return recipe

@@ -1,0 +1,72 @@
+"""The `tag` command."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from propray.annotate.output import work_folder
+from propray.api.inputs import PathLike, source_of, validated
+from propray.api.models import opened_model_folder
+from propray.backends.base import Resources
+from propray.paths import check_bucket, to_path
+from propray.recipe.data import Data
+from propray.recipe.tag import Tag
+
+
+def tag(
+    input: PathLike,
+    output: PathLike,
+    *,
+    model: PathLike | Sequence[PathLike],
+    workers: int | None = None,
+    cpus: int | None = None,
+    gpus: float | None = None,
+    backend: str = "ray",
+    precision: str = "auto",
+    format: str | None = None,
+    text_column: str = "text",
+    id_column: str = "id",
+    config: str | None = None,
+    split: str = "train",
+    sheet: str | None = None,
+    lang: str | None = None,
+    max_rejected: float = 0.05,
+    trust_remote_code: bool = False,
+) -> dict[str, Any]:
+    """Tag every row of `input` into a folder of Parquet shards, or into one file. Calling it again resumes.
+
+    Several models run in turn. Returns the totals: `rows`, `rejected`, `spans`, the share of text `marked`,
+    the counts of `labels`, the rows that were `unrouted` for their language, and the `precision` used.
+    """
+    source = source_of(
+        input,
+        format=format,
+        text_column=text_column,
+        id_column=id_column,
+        config=config,
+        split=split,
+        sheet=sheet,
+        lang=lang,
+    )
+    asked = {"workers": workers, "cpus": cpus, "gpus": gpus}
+    settings = validated(Tag, precision=precision, **{key: n for key, n in asked.items() if n is not None})
+    validated(Data, max_rejected=max_rejected)
+    work = work_folder(to_path(output))
+    check_bucket(work)
+
+    from propray.annotate.job import Request, tag_corpus
+    from propray.backends import open_backend
+
+    with opened_model_folder(model, trust_remote_code) as (folder, imported):
+        wish = Resources.of(settings, "--")
+        request = Request(
+            source,
+            to_path(output),
+            folder,
+            settings.precision,
+            wish,
+            max_rejected,
+            trust_remote_code,
+            imported,
+        )
+        with open_backend(backend, work / "_ray.log", request.needs) as opened:
+            return tag_corpus(request, opened)

@@ -1,0 +1,1 @@
+"""The Ray backend, which is the only code that imports Ray."""

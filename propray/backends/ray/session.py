@@ -1,0 +1,147 @@
+"""Joins the Ray cluster at hand, or starts a private one that contacts no outside host."""
+
+import os
+import secrets
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from propray import progress
+from propray.backends.ray import log as ray_log
+from propray.backends.ray.metrics import publishing
+from propray.errors import ConfigError, ProprayError
+from propray.paths import AnyPath
+
+TOKEN_REMEDY = (
+    "Put the cluster's token in RAY_AUTH_TOKEN or ~/.ray/auth_token, "
+    "or set RAY_AUTH_MODE=disabled if it has none."
+)
+
+
+class RaySession:
+    def __init__(self, log: AnyPath) -> None:
+        self.log = log
+        ray = sys.modules.get("ray")
+        self.private = not (os.environ.get("RAY_ADDRESS") or (ray and ray.is_initialized()))
+        """Whether the cluster is this machine alone, started by this session."""
+        self._cleanup = ExitStack()
+        self.connected = self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._closed = True
+        self._cleanup.__exit__(*error)
+
+    def connect(self) -> None:
+        # A sweep's threads outlive an interrupt, and Ray would start a new cluster for them.
+        if self._closed:
+            raise ProprayError("Stopped.")
+        if self.connected:
+            return
+        if self.private:
+            progress.note(f"Starting Ray on this machine. Its log is {self.log}.")
+            self._cleanup.enter_context(environment(_private_settings()))
+        import ray
+        import ray.data
+        import ray.train
+
+        self._file = self._cleanup.enter_context(ray_log.kept_as(self.log))
+        attach_log = self._cleanup.enter_context(ray_log.logging_to(self._file))
+        if not ray.is_initialized():
+            if self.private:
+                self._start()
+            else:
+                _join(os.environ["RAY_ADDRESS"])
+            self._cleanup.callback(ray.shutdown)
+            attach_log()
+        ray_log.spend_restart_notice()
+        self._cleanup.enter_context(publishing(str(self.log.parent)))
+        self.connected = True
+
+    def _start(self) -> None:
+        import ray
+
+        # Ray's sockets go here, and their paths may be only about a hundred bytes long.
+        scratch = Path(tempfile.mkdtemp(prefix="propray-", dir=os.environ.get("RAY_TMPDIR", "/tmp")))
+        self._cleanup.push(lambda failure, *_: self._clear(scratch, failure))
+        # A head that finds no such file in its home asks three clouds' metadata services where it is.
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
+        home = Path.home()
+        # No setting moves the tokens of `aws sso login`.
+        (scratch / ".aws").symlink_to(home / ".aws")
+        real_paths = {"XDG_CACHE_HOME": str(home / ".cache"), "PYTHONUSERBASE": str(home / ".local")}
+        with environment({**real_paths, **os.environ, "HOME": str(scratch)}):
+            ray.init(address="local", _temp_dir=str(scratch), log_to_driver=False, configure_logging=False)
+
+    def _clear(self, scratch: Path, failure: type[BaseException] | None) -> None:
+        """Append what workers printed to the log; keep the rest of Ray's logs only after a failure."""
+        with self._file.open("ab") as log:
+            for path in sorted(scratch.glob("session_latest/logs/worker-*.err")):
+                log.write(path.read_bytes())
+            if failure:
+                log.write(f"Ray's own logs are in {scratch}/session_latest/logs\n".encode())
+        if not failure:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _join(address: str) -> None:
+    import ray
+    from ray.exceptions import AuthenticationError
+
+    if address.startswith("http"):
+        raise ConfigError(
+            f"RAY_ADDRESS is the Jobs API at {address}. Use `propray submit --address {address} -- ...`, "
+            "or unset it to work on this machine."
+        )
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    try:
+        # Ray itself would go on trying for minutes.
+        if port.isdigit():
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        ray.init(log_to_driver=False, configure_logging=False)
+    except AuthenticationError:
+        raise ConfigError(f"Ray at {address} refused this machine's token. {TOKEN_REMEDY}") from None
+    except (OSError, ValueError) as error:
+        raise ConfigError(
+            f"Cannot reach Ray at {address}: {error}\nCheck RAY_ADDRESS, or unset it to work on this machine."
+        ) from None
+
+
+def _private_settings() -> dict[str, str]:
+    """Ray reads these when it is imported. The user's own values win."""
+    defaults = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled://",
+        # Keeps every Ray port on loopback.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": _TOKEN,
+        # Other stages can hold this machine's cores for longer than the 60 s that Ray waits for them.
+        "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "300",
+    }
+    return {name: os.environ.get(name, value) for name, value in defaults.items()}
+
+
+# One per process, because Ray keeps the first token that it reads.
+_TOKEN = secrets.token_hex(32)
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

@@ -1,0 +1,23 @@
+"""Prepares a Ray worker's process for running a model."""
+
+import ctypes
+import os
+import platform
+
+from propray.backends.ray.sizing import Workers
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def prepare_worker(crew: Workers) -> None:
+    # Ray leaves a node's GPUs in sight of a worker that was given none.
+    if not crew.gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    import torch
+
+    torch.set_num_threads(crew.cpus)
+    # glibc would hand each batch's activations back to the kernel, and fault them in again for the next.
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**30)

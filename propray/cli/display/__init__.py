@@ -1,0 +1,26 @@
+"""Results as people read them, on stdout."""
+
+from propray.cli.display.analyses import ensembles, errors, significance, similarity
+from propray.cli.display.inputs import data, exported, recipe, written
+from propray.cli.display.jobs import cleaned, job, status, tagged
+from propray.cli.display.results import dry_run, report, run, scores, sweep
+
+__all__ = [
+    "cleaned",
+    "data",
+    "dry_run",
+    "ensembles",
+    "errors",
+    "exported",
+    "job",
+    "recipe",
+    "report",
+    "run",
+    "scores",
+    "significance",
+    "similarity",
+    "status",
+    "sweep",
+    "tagged",
+    "written",
+]

@@ -1,0 +1,103 @@
+"""Data, pools and recipes, before and after they are used."""
+
+from collections.abc import Mapping
+
+from propray.api.describe import describe_pool
+from propray.cli.display.text import Figures, duration, table
+from propray.progress import short_path
+
+
+def data(figures: Figures) -> str:
+    splits = figures["splits"]
+    kinds = ("text", "span") if figures["spans"] else ("text",)
+    lengths = [[name, *(f"{n:,}" for n in figures[f"{name}_lengths"].values())] for name in kinds]
+    parts = [_splits(splits, "sentence"), table(["characters", *figures["text_lengths"]], lengths)]
+    if figures["labels"]:
+        rows = [
+            [
+                label,
+                *(f"{own['labels'].get(label, 0):,}" for own in splits.values()),
+                f"{n / (figures['spans'] or figures['annotated']):.1%}",
+            ]
+            for label, n in figures["labels"].items()
+        ]
+        parts.append(table(["label", *splits, "share"], rows))
+    return "\n\n".join(
+        [*parts, "\n".join([*_notes(figures), *(_problems(figures) or ["No problems found."])])]
+    )
+
+
+def written(figures: Figures) -> str:
+    spans = f" with {figures['spans']:,} spans" if figures["spans"] else ""
+    lines = [f"{figures['rows']:,} rows{spans} in {short_path(figures['output'])}."]
+    if figures.get("interface"):
+        lines.append(f"Paste {short_path(figures['interface'])} into the project's labelling interface.")
+    return "\n".join([*lines, *_notes(figures)])
+
+
+def exported(figures: Figures) -> str:
+    return "\n".join([f"Wrote {short_path(figures['output'])}.", *figures["notes"]])
+
+
+def recipe(figures: Figures) -> str:
+    parts = [_splits(figures["gold"], figures["unit"])]
+    if whole := figures["pool"]:
+        parts.append(
+            f"The pool has about {whole['rows']:,} rows, {whole['units']:,} clean units and "
+            f"{whole['tokens']:,} tokens, going by a sample.\n"
+            + describe_pool({**whole["sample"], "rows": whole["rows"]})
+        )
+    rows = [
+        [
+            entry["model"],
+            entry["encoder"],
+            f"{entry['silver_rows']:,}",
+            entry["ratio"] or "-",
+            f"{entry['steps']:,}",
+            str(entry["batch_size"]),
+            duration(entry["tagging_seconds"]),
+            duration(entry["training_seconds"]),
+        ]
+        for entry in figures["iterations"]
+    ]
+    parts.append(
+        table(["model", "encoder", "silver", "ratio", "steps", "batch", "tagging", "training"], rows)
+    )
+    parts.append(
+        f"About {duration(figures['seconds'])} with one worker like this machine ({figures['device']}), "
+        f"and {figures['disk_bytes'] / 1e9:,.1f} GB in the store."
+    )
+    verdict = [
+        *_problems(figures),
+        *(f"Warning: {warning}" for warning in figures["warnings"]),
+        f"{figures['name']} is ready to run.",
+    ]
+    return "\n\n".join([*parts, "\n".join(verdict)])
+
+
+def _notes(figures: Figures) -> list[str]:
+    return [
+        f"Note ({note['count']:,}): {note['what']}. First at {short_path(note['first'])}."
+        for note in figures["notes"]
+    ]
+
+
+def _problems(figures: Figures) -> list[str]:
+    return [
+        f"Problem ({one['count']:,}): {one['what']}.\n  {short_path(one['place'])}: {one['example']}"
+        for one in figures["problems"]
+    ]
+
+
+def _splits(splits: Mapping[str, Figures], unit: str) -> str:
+    counts = ("rows", "documents", "units", "annotated", "spans")
+    rows = [[name, *(f"{of[key]:,}" for key in counts), f"{of['marked']:.1%}"] for name, of in splits.items()]
+    units = "units" if unit == "row" else f"{unit}s"
+    languages = [
+        f"Languages of {name}: {', '.join(f'{own} {n:,}' for own, n in of['languages'].items())}."
+        for name, of in splits.items()
+        if list(of["languages"]) != ["none"]
+    ]
+    return "\n".join(
+        [table(["", "rows", "documents", units, "annotated", "spans", "marked"], rows), *languages]
+    )

@@ -1,0 +1,79 @@
+"""Jobs and the store."""
+
+import shlex
+from datetime import datetime
+
+from propray.cli.display.text import Figures, table
+from propray.progress import short_path
+
+
+def tagged(totals: Figures) -> str:
+    found = f"{totals['spans']:,} spans, {totals['marked']:.1%} of the text marked"
+    if totals["labels"] and not totals["spans"]:
+        commonest = sorted(totals["labels"].items(), key=lambda item: -item[1])
+        found = ", ".join(
+            [*(f"{count:,} {label}" for label, count in commonest[:5]), *["…"] * (len(commonest) > 5)]
+        )
+    text = f"{totals['rows']:,} rows in {short_path(totals['output'])}: {found}, in {totals['precision']}."
+    if totals["unrouted"]:
+        text += f"\n{totals['unrouted']:,} rows have no language or another one, and took the default route."
+    if totals["rejected"]:
+        text += (
+            f"\n{totals['rejected']:,} bad rows were set aside in {short_path(totals['rejected_folder'])}."
+        )
+    return text
+
+
+def status(figures: Figures) -> str:
+    rows = [
+        [
+            run["id"],
+            run["status"],
+            f"{run['done']}/{run['total']} {run['unit']}",
+            "-" if run["dev_score"] is None else f"{run['dev_score']:.4f}",
+            _moment(run["updated"]),
+            short_path(run["output"]),
+        ]
+        for run in figures["runs"]
+    ]
+    jobs = [
+        [job["id"], job["status"], _moment(job["started"]), job["address"], job["output"] or "-"]
+        for job in figures["jobs"]
+    ]
+    parts = []
+    if rows:
+        notes = [f"{run['id']}: {run['detail']}" for run in figures["runs"] if run["detail"]]
+        parts.append([table(["run", "status", "done", "best on dev", "updated", "output"], rows), *notes])
+    if jobs:
+        notes = [f"{job['id']}: {job['error']}" for job in figures["jobs"] if job["error"]]
+        parts.append([table(["job", "status", "started", "cluster", "output"], jobs), *notes])
+    return "\n\n".join(map("\n".join, parts)) or f"No runs in {short_path(figures['store'])}."
+
+
+def job(state: Figures) -> str:
+    lines = [f"Job {state['id']}: {state['status']}.", f"Output: {state['output']}"]
+    if state["status"] in ("pending", "running"):
+        store = f" --store {shlex.quote(state['store'])}" if state["store"] else ""
+        where = f"--address {shlex.quote(state['address'])} {state['id']}"
+        lines += [f"Status: propray status{store}", f"Log:    ray job logs --follow {where}"]
+        lines.append(f"Stop:   ray job stop {where}")
+    return "\n".join([*lines, *([state["error"]] if state["error"] else [])])
+
+
+def cleaned(figures: Figures) -> str:
+    rows = [
+        [short_path(item["path"]), item["reason"], f"{item['bytes'] / 1e6:,.1f}"]
+        for item in figures["removed"]
+    ]
+    lines = [table(["path", "what", "MB"], rows), ""] if rows else []
+    verb = "Would free" if figures["dry_run"] else "Freed"
+    lines.append(f"{verb} {figures['bytes'] / 1e6:,.1f} MB in {short_path(figures['store'])}.")
+    if figures["left_for_running_jobs"]:
+        lines.append(
+            f"{figures['left_for_running_jobs']:,} more stages stay while a job that may use them runs."
+        )
+    return "\n".join(lines)
+
+
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M")

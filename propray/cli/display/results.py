@@ -1,0 +1,139 @@
+"""Runs, sweeps and scores."""
+
+from collections.abc import Mapping
+
+from propray.api.describe import (
+    chain_folder,
+    how_to_open_mlflow,
+    main_rows,
+    metric_title,
+    model_title,
+    models_in,
+)
+from propray.cli.display.text import Figures, points, table, wrapped
+from propray.progress import short_path
+
+
+def run(result: Figures) -> str:
+    models, kept = models_in(result), result["iterations"][result["best_iteration"]]
+    split = "test" if result["test"] else "dev"
+    rows = [
+        {"model": model_title(entry) + " *" * (entry is kept), **_model(entry, split)} for entry in models
+    ]
+    header = list(dict.fromkeys(name for row in reversed(rows) for name in row))
+    gold = result[split]
+    note = f"* The result. The metric is {gold['metric']}"
+    note += f", and the positive class {gold['positive']}." if gold.get("positive") else "."
+    note += f" The columns after the scores are on {split}"
+    if "marked" in gold:
+        note += f", whose gold has {gold['gold_spans']:,} spans and marks {gold['gold_marked']:.1%}"
+    lines = [
+        table(header, [[row.get(name, "-") for name in header] for row in rows]),
+        "",
+        wrapped(note + "."),
+    ]
+    if gold.get("languages"):
+        lines += _one_class(gold["languages"])
+    if result["dev_selected"]:
+        lines.append("The test score is dev-selected: test documents also picked the model.")
+    if result["transductive"]:
+        lines.append("The scores are transductive: test text, without its labels, was allowed in the pool.")
+    lines.append(f"Model:  {short_path(result['model'])}")
+    if chain := chain_folder(result):
+        lines.append(f"Chain:  {short_path(chain)}")
+    lines.append(f"Report: {short_path(result['model']).removesuffix('model')}report.html")
+    return "\n".join([*lines, *_mlflow(result)])
+
+
+def _model(entry: Figures, split: str) -> dict[str, str]:
+    drawn, silver, scores = entry["training"]["drawn"], entry["silver"], entry[split] or {}
+    row = {"gold drawn": f"{drawn['gold']:,}", "silver drawn": f"{drawn['silver']:,}"}
+    if "marked" in scores:
+        row["silver marked"] = f"{silver['marked']:.1%}" if silver else "-"
+    for name in (name for name in ("dev", "test") if entry[name]):
+        row[f"{name} {metric_title(entry[name]['metric'])}"] = _fraction(entry[name]["score"])
+    if "marked" in scores:
+        row["character F1"] = _fraction(scores["character"]["f1"])
+        return row | {"spans": f"{scores['spans']:,}", "marked": f"{scores['marked']:.1%}"}
+    if scores.get("languages"):
+        return row | {name: _fraction(own["score"]) for name, own in scores["languages"].items()}
+    others = {"precision": "precision", "recall": "recall"} if "rows" in scores else {}
+    others |= {} if scores.get("metric") == "macro-f1" else {"macro F1": "macro_f1"}
+    return row | {name: _fraction(scores[key]) for name, key in others.items() if scores}
+
+
+def _fraction(score: float | None, digits: int = 4) -> str:
+    return "-" if score is None else f"{score:.{digits}f}"
+
+
+def _one_class(languages: Mapping[str, Figures]) -> list[str]:
+    unranked = [name for name, own in languages.items() if own["auc"] is None]
+    return [f"There is no AUC for {', '.join(unranked)}: that takes both classes, and probabilities."] * bool(
+        unranked
+    )
+
+
+def sweep(result: Figures) -> str:
+    failures = [f"{cell['name']} failed: {cell['error']}" for cell in result["cells"] if cell["error"]]
+    return "\n".join([*failures, report(result), *_mlflow(result)])
+
+
+def report(result: Figures) -> str:
+    """Scores are in points, as the report's are."""
+    rows = [
+        [
+            row["label"],
+            str(row["seeds"]),
+            points(row["dev"]),
+            points(row["test"]),
+            row["against"] or "-",
+            points(row["gain"], "+"),
+            "-" if row["low"] is None else f"{points(row['low'], '+')} to {points(row['high'], '+')}",
+        ]
+        for row in result["settings"]
+    ]
+    name = metric_title(result["metric"])
+    parts = [
+        table(["setting", "seeds", f"dev {name}", f"test {name}", "against", "gain", "95% interval"], rows)
+    ]
+    if any(row["low"] is not None and not row["covers_seeds"] for row in result["settings"]):
+        parts.append("With fewer than three seeds, an interval covers only the sampling of documents.")
+    return "\n\n".join(
+        [*parts, wrapped(result["verdict"]["sentence"]), f"Report: {short_path(result['files'][0])}"]
+    )
+
+
+def dry_run(result: Figures) -> str:
+    rows = [[cell["name"], str(cell["trainings"]), str(cell["tagging_passes"])] for cell in result["cells"]]
+    return (
+        f"{table(['cell', 'trainings', 'tagging passes'], rows)}\n\n{len(rows)} cells. With shared work "
+        f"counted once, {result['trainings']} trainings and {result['tagging_passes']} tagging passes remain."
+    )
+
+
+def scores(figures: Figures) -> str:
+    names, metric = ("precision", "recall", "f1"), figures["metric"]
+    main, *others = main_rows(figures).items()
+    by_label = [(f"  {label}", own) for label, own in figures["labels"].items()]
+    rows = [[name, *(_fraction(own[key], 6) for key in names)] for name, own in (main, *by_label, *others)]
+    parts = [f"{metric} {_fraction(figures['score'], 6)}"] * (metric_title(metric) != "F1")
+    parts.append(table(["metric", "precision", "recall", "F1"], rows))
+    if "marked" in figures:
+        parts.append(
+            f"Predicted: {figures['spans']:,} spans, {figures['marked']:.1%} of the text. "
+            f"Gold: {figures['gold_spans']:,} spans, {figures['gold_marked']:.1%}."
+        )
+    else:
+        more = {"macro-f1": "macro_f1", "accuracy": "accuracy", "auc": "auc"}
+        shown = [f"{name} {figures[key]:.6f}" for name, key in more.items() if figures.get(key) is not None]
+        size = f"{figures['rows']:,} rows" if "rows" in figures else f"{figures['spans']:,} spans"
+        about = f" f1 is that of {figures['positive']}." if figures.get("positive") else ""
+        parts.append(f"{size}: {', '.join(shown)}.{about}")
+    if languages := figures.get("languages"):
+        rows = [[name, f"{own['rows']:,}", _fraction(own["score"], 6)] for name, own in languages.items()]
+        parts.append("\n".join([table(["language", "rows", metric], rows), *_one_class(languages)]))
+    return "\n\n".join(parts)
+
+
+def _mlflow(result: Figures) -> list[str]:
+    return [f"MLflow: {how_to_open_mlflow(result['mlflow'])}"] if result["mlflow"] else []

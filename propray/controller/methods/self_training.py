@@ -1,0 +1,20 @@
+"""Self-training: each model tags fresh pool rows, and the next learns from them and the gold."""
+
+from typing import Any
+
+from propray.controller.stages.keys import StageKeys
+
+
+def self_training(stages: StageKeys) -> list[dict[str, Any]]:
+    """One entry per iteration, the gold-only teacher first. A student's holds that of its `control`."""
+    method = stages.plan.recipe.method
+    teacher = model = control = stages.train(0)
+    entries = [stages.evaluate(teacher)]
+    for iteration in range(1, method.iterations + 1):
+        silver = stages.predict(model, iteration)
+        model = stages.train(iteration, silver, warm_start=model if method.warm_start else None)
+        entries.append(stages.evaluate(model))
+        if method.control is True:
+            control = stages.control(model, teacher, warm_start=control if method.warm_start else None)
+            entries[-1]["control"] = stages.evaluate(control)
+    return entries

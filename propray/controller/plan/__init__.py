@@ -1,0 +1,1 @@
+"""Checks a recipe against its data and encoders before anything trains."""

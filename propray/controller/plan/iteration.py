@@ -1,0 +1,80 @@
+"""One iteration of a plan: its recipe, its task settings, its pinned encoder and its length."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from propray import paths
+from propray.errors import ConfigError
+from propray.formats import synonyms
+from propray.gold.gold import Gold
+from propray.paths import to_path
+from propray.recipe.model import ModelConfig, is_vectors
+from propray.recipe.schema import Recipe
+from propray.store.files import digest
+from propray.training.mixer import steps_to_read_silver
+
+_DEFAULT_EPOCHS = 3
+
+
+@dataclass(frozen=True)
+class Iteration:
+    recipe: Recipe
+    """With the iteration's overrides applied."""
+    settings: dict[str, Any]
+    encoder_digest: str
+    inputs_digest: str
+    """Of the encoder, and of the synonyms and tagger that training reads."""
+
+
+def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> int:
+    """For the iteration's own recipe and the numbers of gold and silver examples."""
+    train, method = recipe.train, recipe.method
+    steps = train.steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * gold / train.batch_size)
+    overridden = any({"steps", "epochs"} & set(override.train) for override in method.changes_at(iteration))
+    counted = silver * method.upsample
+    if iteration == 0 or overridden or method.student_steps == "same":
+        return steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * counted / train.batch_size)
+    if isinstance(method.student_steps, int):
+        return method.student_steps
+    share = method.gold_share(iteration, gold, silver)
+    return max(steps, steps_to_read_silver(counted, share, train.batch_size))
+
+
+def plan_iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | None) -> Iteration:
+    from propray.tasks import TASKS
+
+    model, train = recipe.model, recipe.train
+    if train.workers != "auto" and train.workers > train.batch_size:
+        raise ConfigError(
+            f"train.batch_size ({train.batch_size}) is shared by all workers. Lower train.workers."
+        )
+    settings = TASKS[recipe.task].settings_for(recipe, gold.training_records)
+    inputs: list[Any] = []
+    if tagger and TASKS[recipe.task].tagger_gives == "tags":
+        inputs, settings["tagger_labels"] = [tagger[0]], tagger[1] or [""]
+    if train.augment.method == "synonyms":
+        inputs += map(paths.entry, synonyms.files(to_path(str(train.augment.synonyms))))
+    commit, version = _encoder_version(model)
+    pinned = recipe.model_copy(update={"model": model.model_copy(update={"revision": commit})})
+    return Iteration(pinned, settings, version, digest(version, inputs))
+
+
+def _encoder_version(model: ModelConfig) -> tuple[str | None, str]:
+    """Its commit on the hub, if it has one, and what stands for it in a key."""
+    from propray.nn import encoders
+
+    own = to_path(model.encoder)
+    if is_vectors(model.encoder):
+        if not own.is_file():
+            raise ConfigError(f"There is no file of word vectors {own}. Correct model.encoder.")
+        return None, digest(paths.entry(own), model.vocabulary, model.gru_size)
+    commit = encoders.hub_commit(model.encoder, model.revision)
+    encoders.check_weights(model.encoder, commit)
+    longest = encoders.longest_input(encoders.load_config(model.encoder, commit))
+    if longest and model.max_tokens > longest:
+        raise ConfigError(
+            f"{model.encoder} reads at most {longest} tokens. Set model.max_tokens={longest} or less."
+        )
+    files = [] if commit else [paths.entry(own / name) for name in sorted(paths.names(own))]
+    return commit, digest(model.encoder, commit, digest(files))

@@ -1,0 +1,58 @@
+"""What a plan would do that its user may not expect."""
+
+from collections import Counter
+from itertools import chain, combinations
+
+from propray.controller.plan.iteration import training_steps
+from propray.controller.plan.plan import Plan
+
+
+def warnings_of(plan: Plan) -> list[str]:
+    if plan.variants:
+        return list(dict.fromkeys([*_of_variants(plan), *chain(*map(warnings_of, plan.leaves))]))
+    method, rows = plan.recipe.method, plan.silver_rows
+    gold_units, pool_units, iterations = plan.gold_units, plan.pool_units, plan.iterations
+    warnings = _of_parts(plan)
+    if method.iterations and (method.silver_rows(gold_units) or 0) > rows:
+        warnings.append(f"The pool has only {pool_units:,} units, fewer than method.silver_size asks for.")
+    if rows * method.fresh_passes > pool_units:
+        warnings.append(
+            f"The pool's {pool_units:,} units are too few for {method.iterations} iterations of {rows:,} "
+            "fresh ones, so teachers tag some of them again."
+        )
+    for number, planned in enumerate(iterations[1 : method.iterations + 1], 1):
+        share = method.gold_share(number, gold_units, rows)
+        read = int(
+            training_steps(planned.recipe, number, gold_units, rows)
+            * planned.recipe.train.batch_size
+            * (1 - share)
+        )
+        if read < rows:
+            warnings.append(
+                f"Iteration {number} tags {rows:,} units but trains on only about {read:,}. "
+                "Lower method.silver_size, or set method.student_steps=auto."
+            )
+    return warnings
+
+
+def _of_variants(plan: Plan) -> list[str]:
+    data, recipes = plan.recipe.data, {name: own.recipe for name, own in plan.variants.items()}
+    warnings = [
+        f"The variants {one} and {other} are the same model{' without a pool' * (not data.pool)}, "
+        "so it counts twice in the average."
+        for one, other in combinations(recipes, 2)
+        if recipes[one].model_dump(exclude={"name"}) == recipes[other].model_dump(exclude={"name"})
+    ]
+    if data.pool and not any(own.method.iterations for own in recipes.values()):
+        warnings.append("data.pool is not read, since no variant has method.iterations above 0.")
+    return warnings
+
+
+def _of_parts(plan: Plan) -> list[str]:
+    parts, versions = plan.recipe.method.parts, Counter(one.doc_id for one in plan.gold.train.records)
+    unused = sum(max(0, count - parts) for count in versions.values())
+    warning = (
+        f"Each of the {parts} parts takes one row of each document, so {unused:,} rows of data.train are in "
+        "none. Raise method.parts, or give each comment its own doc_id."
+    )
+    return [warning] if parts > 1 and unused else []

@@ -1,0 +1,62 @@
+"""Scores a saved model, and keeps what a report needs beyond the scores."""
+
+import gc
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+
+from propray import metrics
+from propray.formats import parquet
+from propray.inference.model import Model
+from propray.paths import AnyPath
+from propray.recipe.schema import Recipe
+from propray.records import FIELDS, RANKING_SCORE, Record, from_table, is_classified, to_table
+from propray.store.files import committing, write_json
+
+_SAMPLE_ROWS = 8
+
+Splits = Mapping[str, list[Record]]
+
+
+def predict(folder: AnyPath, recipe: Recipe, splits: Splits) -> Splits:
+    tag, trusted = recipe.tag, recipe.method.trust_remote_code
+    model = Model(folder, tag.precision, token_budget=tag.token_budget, trusted=trusted)
+    predicted = {name: model.predict(map(_unranked, records)) for name, records in splits.items()}
+    # This may be the driver, which must not keep GPU memory that the next stage needs.
+    del model
+    gc.collect()
+    torch.cuda.empty_cache()
+    return predicted
+
+
+def keep(predicted: Splits, gold: Splits, settings: Mapping[str, Any], folder: AnyPath) -> dict[str, Any]:
+    """Writes the predictions and each document's part in the scores, and gives the scores. All by split."""
+    judged = metrics.judged_by(settings)
+    for name, records in predicted.items():
+        write_records(records, folder / f"{name}.parquet")
+    documents = {name: metrics.by_document(predicted[name], gold[name], *judged) for name in gold}
+    write_json(folder / "documents.json", documents)
+    return {name: metrics.score(predicted[name], gold[name], *judged) for name in gold}
+
+
+def write_records(records: Sequence[Record], path: AnyPath) -> None:
+    """Without the user's other columns."""
+    ranked = isinstance(records[0].columns.get(RANKING_SCORE), float)
+    with committing(path) as draft:
+        table = to_table(records, [pa.field(RANKING_SCORE, pa.float64())] * ranked)
+        pq.write_table(table, draft, compression="zstd")
+
+
+def sample(shard: AnyPath) -> list[dict[str, Any]]:
+    """The first rows with a span or a label. The pool's order is a hash, so they are a fair sample."""
+    records = from_table(parquet.table(shard).select(FIELDS))
+    return [record.to_dict() for record in records if record.spans or is_classified(record)][:_SAMPLE_ROWS]
+
+
+def _unranked(record: Record) -> Record:
+    """Gold may be a corrected prediction."""
+    return replace(record, columns={name: v for name, v in record.columns.items() if name != RANKING_SCORE})

@@ -1,0 +1,29 @@
+"""How the cells of a sweep, each in a thread of the one driver, share stages and the cluster."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class StageLocks:
+    def __init__(self, at_once: int = 1) -> None:
+        self._room = threading.Semaphore(at_once)
+        self._locks: dict[str, threading.Lock] = {}
+        self._failures: dict[str, Exception] = {}
+
+    @contextmanager
+    def take(self, key: str, work: str | None = None) -> Iterator[None]:
+        """Wait until nobody else works on `key` and there is room.
+
+        Work that failed is not tried again. `work` names it, where one key has several kinds.
+        """
+        work = work or key
+        with self._locks.setdefault(key, threading.Lock()):
+            if work in self._failures:
+                raise self._failures[work]
+            with self._room:
+                try:
+                    yield
+                except Exception as error:
+                    self._failures[work] = error
+                    raise

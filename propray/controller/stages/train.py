@@ -1,0 +1,166 @@
+"""The work of a `train` stage: encodes gold and silver, and has the backend train on them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from propray import gauges, progress
+from propray.backends.base import Backend, spread
+from propray.controller.plan.iteration import Iteration, training_steps
+from propray.controller.stages.predict import Encode, Silver
+from propray.errors import DataError
+from propray.gold.gold import Gold
+from propray.gold.subset import GoldSubset
+from propray.paths import AnyPath
+from propray.records import chunks
+from propray.store.events import read_events
+from propray.store.files import digest, read_json
+from propray.store.runs import RunLog
+from propray.store.stages import Stage
+from propray.tasks import build_task
+from propray.training.examples import write_examples
+from propray.training.job import SUMMARY, TrainJob
+
+# A trainer maps every file of examples, and Linux allows a process 65,530 maps.
+_SHARDS_PER_FILE = 16
+_GAUGES = {
+    "train/loss": "loss",
+    "curve/dev_score": "dev_score",
+    "drawn/gold": "gold_drawn",
+    "drawn/silver": "silver_drawn",
+}
+
+
+@dataclass(frozen=True)
+class TrainSpec:
+    """What one model of a run learns from."""
+
+    role: str
+    """`teacher`, `student`, `control`, a `member` of a staged model, or an `ensemble`."""
+    iteration: int
+    planned: Iteration
+    silver: Silver | None = None
+    subset: GoldSubset = GoldSubset()  # noqa: RUF009  (It is frozen.)
+    variant: str = ""
+    """What sets it apart from the run's other models of that role."""
+
+    @property
+    def name(self) -> str:
+        own = f"{self.role}-{self.iteration}" if self.iteration else self.role
+        return self.variant if self.role == "member" else ".".join(filter(None, [self.variant, own]))
+
+    @property
+    def title(self) -> str:
+        return self.name.replace("-", " ").replace(".", ", ").capitalize()
+
+    def steps(self, gold: int, silver: int) -> int:
+        return training_steps(self.planned.recipe, self.iteration if self.silver else 0, gold, silver)
+
+
+def train_model(
+    spec: TrainSpec,
+    gold: Gold,
+    warm_start: AnyPath | None,
+    stage: Stage,
+    backend: Backend,
+    log: RunLog,
+    output: AnyPath,
+) -> dict[str, Any]:
+    recipe, settings = spec.planned.recipe, spec.planned.settings
+    task = build_task(recipe.task, recipe.model, settings)
+    gold_file = stage.scratch / "gold.arrow"
+    groups = (
+        task.training_examples(own, soft=task.soft_gold)
+        for own in chunks(spec.subset.training_records(gold, recipe))
+    )
+    gold_examples = write_examples(groups, gold_file)
+    silver_files, silver_examples = _encode(spec, stage.scratch, backend)
+    share = Fraction(1)
+    if spec.silver:
+        share = recipe.method.gold_share(spec.iteration, gold_examples, silver_examples)
+    steps, train, dev = (
+        spec.steps(gold_examples, silver_examples),
+        recipe.train,
+        spec.subset.in_languages(gold.dev.records),
+    )
+    if spec.subset.languages and len({frozenset(record.classes) for record in dev}) < 2:
+        progress.warn(f"{spec.title}: dev lacks two classes in its languages, so its last weights are kept.")
+        train, dev = train.model_copy(update={"eval_every": steps}), gold.dev.records
+    job = TrainJob(
+        task=recipe.task,
+        settings=settings,
+        model=recipe.model,
+        train=train,
+        seed=recipe.seed,
+        steps=steps,
+        gold=[gold_file],
+        silver=silver_files,
+        gold_share=share,
+        dev=dev,
+        warm_start=warm_start,
+        checkpoint=stage.scratch / "checkpoint.pt",
+        events=stage.events,
+        output=output,
+    )
+    log.update_model(spec.name, steps=job.steps)
+    progress.note(
+        f"{spec.title}: {'resuming' if job.checkpoint.is_file() else 'training'} {job.steps:,} steps "
+        f"on {gold_examples:,} gold and {silver_examples:,} silver examples."
+    )
+    with _following(job, spec.title):
+        backend.train(job)
+    examples = {"gold": gold_examples, "silver": silver_examples}
+    return {**read_json(output / SUMMARY), "planned_steps": job.steps, "examples": examples}
+
+
+@contextmanager
+def _following(job: TrainJob, title: str) -> Iterator[None]:
+    """Show the job's events on a progress bar and in the gauges."""
+    position = read_events(job.events)[1]
+
+    def follow() -> None:
+        nonlocal position
+        events, position = read_events(job.events, position)
+        for event in events:
+            figures = {_GAUGES[key]: value for key, value in event["metrics"].items() if key in _GAUGES}
+            panel.set(steps_left=job.steps - event["step"], **figures)
+        if events:
+            update(events[-1]["step"])
+
+    with (
+        gauges.working(progress.titled(title), "steps_left", job.steps) as panel,
+        progress.bar(title, job.steps, "steps") as update,
+    ):
+        with progress.repeating(follow, 1):
+            yield
+        follow()
+
+
+def _encode(spec: TrainSpec, scratch: AnyPath, backend: Backend) -> tuple[list[AnyPath], int]:
+    """Encode the selected silver for this lesson's tokenizer. Gives the files and their examples."""
+    if not spec.silver:
+        return [], 0
+    shards, recipe = spec.silver.files, spec.planned.recipe
+    groups = [shards[first : first + _SHARDS_PER_FILE] for first in range(0, len(shards), _SHARDS_PER_FILE)]
+    items = [(group, scratch / f"{digest([shard.name for shard in group])}.arrow") for group in groups]
+    counts = []
+    with progress.bar("Encoding silver", len(items), "files") as update:
+        update(0)
+        for _, count in spread(
+            backend, Encode(recipe, spec.planned.settings, spec.subset), items, len(items) <= 4
+        ):
+            counts.append(count)
+            update(len(counts))
+    if not sum(counts) and not recipe.method.min_confidence:
+        cause = "model.tagger found no span in it"
+        if spec.subset.languages:
+            cause = f"no row has the language {' or '.join(spec.subset.languages)}; set lang beside the path"
+        raise DataError(f"{recipe.data.pool} gives {spec.title.lower()} no silver: {cause}.")
+    if not sum(counts):
+        raise DataError(
+            f"No silver row of iteration {spec.iteration} reaches method.min_confidence "
+            f"({recipe.method.min_confidence}). Lower it and run again; the teacher is kept."
+        )
+    return [path for _, path in items], sum(counts)

@@ -1,0 +1,29 @@
+"""Makes an untrained GRU encoder of a file of word vectors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from propray import progress
+from propray.controller.plan.iteration import Iteration
+from propray.formats.vectors import read_vectors
+from propray.nn import gru
+from propray.nn.encoders import quiet
+from propray.paths import AnyPath, filling, to_path
+from propray.recipe.model import ModelConfig
+from propray.records import Record
+
+
+def build_encoder(model: ModelConfig, gold: Sequence[Record], folder: AnyPath) -> None:
+    wanted = {word for record in gold for word in gru.words_of(record.text)}
+    words, vectors = read_vectors(to_path(model.encoder), model.vocabulary, wanted)
+    progress.note(
+        f"Word vectors: {len(words):,} are kept, which cover {len(wanted & set(words)):,} of the gold's "
+        f"{len(wanted):,} distinct words."
+    )
+    with filling(folder) as draft, quiet():
+        gru.save_gru(words, vectors, model.gru_size, draft)
+
+
+def with_encoder(planned: Iteration, folder: AnyPath) -> Iteration:
+    model = planned.recipe.model.model_copy(update={"encoder": str(folder)})
+    return replace(planned, recipe=planned.recipe.model_copy(update={"model": model}))

@@ -1,1 +1,0 @@
-"""Cutting text into units and words, cleaning it, and splitting gold."""

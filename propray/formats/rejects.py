@@ -1,0 +1,21 @@
+"""Where bad rows are set aside."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from propray.paths import AnyPath
+from propray.store.files import committing
+
+
+@contextmanager
+def rejecting(path: AnyPath) -> Iterator[IO[str]]:
+    """A file to write to, which becomes `path` if the block succeeds and wrote anything."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as rejects:
+        yield rejects
+        if rejects.tell():
+            rejects.seek(0)
+            with committing(path) as draft, draft.open("w", encoding="utf-8") as file:
+                shutil.copyfileobj(rejects, file)

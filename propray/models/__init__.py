@@ -1,0 +1,1 @@
+"""The model folder, and one module for each kind of model."""

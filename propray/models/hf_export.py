@@ -1,0 +1,112 @@
+"""Makes a plain transformers folder of a model, where its head allows that."""
+
+import math
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification
+
+from propray.errors import ConfigError
+from propray.models import folder as model_folder
+from propray.nn.encoders import SAFE_LOADING, load_config, load_tokenizer, quiet
+
+_OTHER_WAYS = "Export it with --to mlflow, or use propray.load"
+# Where each family keeps the two layers of a text classifier's head.
+_TEXT_HEADS = {
+    "bert": ("bert.pooler.dense", "classifier"),
+    "distilbert": ("pre_classifier", "classifier"),
+    **dict.fromkeys(("roberta", "xlm-roberta", "camembert"), ("classifier.dense", "classifier.out_proj")),
+}
+
+
+def to_transformers(folder: Path, target: Path) -> list[str]:
+    """Gives the ways in which the pipeline's predictions will differ."""
+    description = model_folder.read_description(folder)
+    settings, encoder = description["settings"], folder / model_folder.ENCODER
+    if description["kind"] != "single" or description["task"] == "span_classification":
+        raise ConfigError(f"transformers has no ensembles, chains or span classifiers. {_OTHER_WAYS}.")
+    target.mkdir()
+    if (folder / model_folder.CARD).is_file():
+        shutil.copy(folder / model_folder.CARD, target)
+    if "classifier_tags" in description:
+        shutil.copytree(encoder, target, dirs_exist_ok=True)
+        return ["This is the given teacher, with its own names for the labels."]
+    with quiet():
+        convert = _tagger if description["task"] == "tagging" else _text_classifier
+        model, notes = convert(encoder, load_file(folder / model_folder.HEAD), settings)
+        model.save_pretrained(target)
+        tokenizer = load_tokenizer(str(encoder))
+        tokenizer.model_max_length = settings["max_tokens"]
+        tokenizer.save_pretrained(target)
+    return notes
+
+
+def _around(kind: Any, encoder: Path, names: Sequence[str], **options: Any) -> tuple[Any, set[str]]:
+    """With the weights that the encoder does not supply."""
+    model, report = kind.from_pretrained(
+        encoder,
+        id2label=dict(enumerate(names)),
+        label2id={name: index for index, name in enumerate(names)},
+        trust_remote_code=False,
+        output_loading_info=True,
+        **SAFE_LOADING,
+        **options,
+    )
+    return model, set(report["missing_keys"])
+
+
+def _tagger(encoder: Path, head: dict[str, Any], settings: dict[str, Any]) -> tuple[Any, list[str]]:
+    if settings.get("overlaps") == "keep" and len(settings["labels"]) > 1:
+        raise ConfigError(f"A transformers model has one tag per word, and this one several. {_OTHER_WAYS}.")
+    if settings["head"] != "linear":
+        raise ConfigError(
+            "This model has a CRF, whose transition scores a transformers model has no place for. "
+            f"{_OTHER_WAYS}; or train with --set model.head=linear."
+        )
+    tags = ["O", *(f"{role}-{label}" for label in settings["labels"] or ["SPAN"] for role in "BI")]
+    model, missing = _around(AutoModelForTokenClassification, encoder, tags)
+    if missing != {"classifier.weight", "classifier.bias"}:
+        raise ConfigError(f"{type(model).__name__} has layers that this model's head lacks. {_OTHER_WAYS}.")
+    point = settings["operating_point"]
+    bias = head["projection.bias"] + point["bias"] * (torch.arange(len(tags)) > 0)
+    model.classifier.load_state_dict({"weight": head["projection.weight"], "bias": bias})
+    notes = [
+        f'Use the pipeline with aggregation_strategy="first", a {settings["unit"]} at a time, and a '
+        f"stride past {settings['max_tokens']} tokens. It picks each word's tag alone, so some spans differ."
+    ]
+    if point["gap"]:
+        notes.append(
+            f"The pipeline will not join spans across gaps of {point['gap']} characters, as propray does."
+        )
+    if point["punctuation"] != "none":
+        notes.append("The pipeline will not take adjacent punctuation into spans, as propray does.")
+    return model, notes
+
+
+def _text_classifier(encoder: Path, head: dict[str, Any], settings: dict[str, Any]) -> tuple[Any, list[str]]:
+    family, labels = load_config(str(encoder), None).model_type, settings["labels"]
+    if family not in _TEXT_HEADS or settings["tags"] or settings.get("tagger_labels"):
+        raise ConfigError(
+            f"Only a text classifier without tag inputs, on {', '.join(_TEXT_HEADS)}, has a head that "
+            f"transformers has too. {_OTHER_WAYS}."
+        )
+    problem = f"{'multi' if settings['independent'] else 'single'}_label_classification"
+    model, _ = _around(AutoModelForSequenceClassification, encoder, labels, problem_type=problem)
+    notes = [
+        f"Use the pipeline with truncation=True. It reads only the first {settings['max_tokens']} tokens."
+    ]
+    if (threshold := settings["operating_point"].get("threshold", 0.5)) != 0.5:
+        moved = torch.tensor([settings["positive"] in (None, label) for label in labels])
+        head["projection.bias"] -= math.log(threshold / (1 - threshold)) * moved
+        notes.append(
+            f"The scores are shifted so that 0.5 decides as propray's threshold of {threshold} does."
+        )
+    for ours, theirs in zip(("dense", "projection"), _TEXT_HEADS[family], strict=True):
+        model.get_submodule(theirs).load_state_dict(
+            {key: head[f"{ours}.{key}"] for key in ("weight", "bias")}
+        )
+    return model, notes

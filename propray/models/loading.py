@@ -1,0 +1,25 @@
+"""Opens a model folder of any kind."""
+
+from propray.errors import ConfigError
+from propray.models import folder as model_folder
+from propray.models.base import Predictor
+from propray.models.chain import Chain
+from propray.models.ensemble import Ensemble, check_alike
+from propray.models.runtime import Runtime
+from propray.models.single import Single
+from propray.paths import AnyPath
+
+
+def open_predictor(folder: AnyPath, runtime: Runtime) -> Predictor:
+    description = model_folder.read_description(folder)
+    if description["kind"] == "single":
+        return Single(folder, runtime)
+    folders = model_folder.members_of(folder)
+    if description["kind"] == "ensemble":
+        check_alike(
+            {name: model_folder.singles_of(model_folder.find_model(own))[-1] for name, own in folders.items()}
+        )
+    elif description["kind"] != "chain":
+        raise ConfigError(f"{folder} is a model of the kind {description['kind']}. Upgrade propray.")
+    members = [open_predictor(model_folder.find_model(own), runtime) for own in folders.values()]
+    return Chain(members) if description["kind"] == "chain" else Ensemble(members, description)

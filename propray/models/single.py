@@ -1,0 +1,117 @@
+"""One network with its task: saving it, loading it and running it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from propray.errors import ConfigError, ProprayError
+from propray.models import folder as model_folder
+from propray.models.base import Work
+from propray.models.runtime import Runtime
+from propray.nn.encoders import load_classifier, load_encoder, load_tokenizer, quiet
+from propray.nn.hf_classifier import adopt
+from propray.nn.precision import for_inference
+from propray.paths import AnyPath, on_disk
+from propray.records import Record
+from propray.store.files import write_json
+from propray.tasks import TASKS
+from propray.tasks.base import Encoded, Scores, Task
+from propray.tasks.batching import collated, default_budget, run_batches, sorted_batches
+
+_Batched = tuple[int, list[list[int]], list[dict[str, torch.Tensor]]]
+"""A token budget, the batches under it, and their tensors."""
+_Computed = tuple[Encoded, list[np.ndarray]]
+"""With each example's output."""
+
+
+class Single:
+    def __init__(self, folder: AnyPath, runtime: Runtime) -> None:
+        description = model_folder.read_description(folder)
+        self._device = runtime.device
+        self._budget = runtime.token_budget or default_budget(self._device)
+        with on_disk(folder) as copy:
+            encoder, tags = str(copy / model_folder.ENCODER), description.get("classifier_tags", [])
+            classifier = tags and load_classifier(encoder, runtime.trusted)
+            tokenizer = load_tokenizer(encoder, None, runtime.trusted)
+            self.task = TASKS[description["task"]](tokenizer, description["settings"])
+            network: Any = adopt(self.task, classifier, tags) if classifier else load_network(self.task, copy)
+        network.eval().encoder = for_inference(
+            network.encoder, runtime.precision, self._device, runtime.expected_rows
+        )
+        self.task.place(network, self._device)
+        self.network = network
+
+    def columns(self, silver: bool) -> Sequence[pa.Field]:
+        return self.task.silver_columns if silver else ()
+
+    def prepare(self, records: list[Record]) -> tuple[Encoded, _Batched]:
+        encoded = self.task.encode(records)
+        return encoded, self._batched(encoded)
+
+    def compute(self, ready: tuple[Encoded, _Batched], beat: Callable[[], None], work: Work) -> _Computed:
+        encoded, (budget, batches, tensors) = ready
+        while True:
+            if budget == self._budget:
+                with suppress(torch.OutOfMemoryError):
+                    outputs = run_batches(self.network, batches, tensors, self._device, beat)
+                    tokens = sum(len(example["input_ids"]) for example in encoded.examples)
+                    work.update(tokens=tokens, padding=sum(b["input_ids"].numel() for b in tensors) - tokens)
+                    return encoded, [outputs[index] for index in range(len(outputs))]
+                self._halve_budget(batches)
+            budget, batches, tensors = self._batched(encoded)
+
+    def scores(self, computed: _Computed) -> Scores:
+        return self.task.scores(self.network, *computed)
+
+    def finish(self, computed: _Computed, silver: bool) -> list[Record]:
+        return self.task.decode(self.scores(computed), silver=silver)
+
+    def _batched(self, encoded: Encoded) -> _Batched:
+        budget = self._budget
+        batches = sorted_batches(encoded.examples, budget)
+        return budget, batches, collated(self.task, encoded.examples, batches, self._device)
+
+    def _halve_budget(self, batches: list[list[int]]) -> None:
+        if all(len(batch) == 1 for batch in batches):
+            raise ProprayError(
+                f"{self._device} runs out of memory on a single text. "
+                "Free it of other work, or use a smaller model."
+            )
+        self._budget //= 2
+        torch.cuda.empty_cache()
+
+
+def save_model(
+    folder: Path, task_name: str, task: Task, network: nn.Module, base: dict[str, str | None]
+) -> None:
+    """`base` names the pretrained encoder, for the record only."""
+    with quiet():
+        network.encoder.save_pretrained(folder / model_folder.ENCODER)  # type: ignore[operator, union-attr]
+        task.tokenizer.save_pretrained(folder / model_folder.ENCODER)
+    head = {
+        name: value.cpu() for name, value in network.state_dict().items() if not name.startswith("encoder.")
+    }
+    save_file(head, folder / model_folder.HEAD)
+    description = {"format": model_folder.FORMAT, "kind": "single", "task": task_name, "base": base}
+    write_json(folder / model_folder.SETTINGS, {**description, "settings": task.settings})
+
+
+def load_network(task: Task, folder: Path, dropouts: tuple[float, float] = (0.0, 0.0)) -> nn.Module:
+    try:
+        encoder = load_encoder(str(folder / model_folder.ENCODER), None, dropouts)
+        network = task.network(encoder, dropouts[0])
+        weights = {f"encoder.{name}": value for name, value in encoder.state_dict().items()}
+        network.load_state_dict(weights | load_file(folder / model_folder.HEAD))
+    except (OSError, RuntimeError, SafetensorError) as error:
+        raise ConfigError(
+            f"The weights in {folder} are missing or damaged ({error}). Copy the model again."
+        ) from None
+    return network

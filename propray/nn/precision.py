@@ -1,0 +1,76 @@
+"""Which device and number format to compute in."""
+
+import platform
+import shutil
+from collections.abc import Callable
+from typing import Any, get_args
+
+import torch
+from torch import nn
+
+from propray.errors import ConfigError, suggest
+from propray.nn import fused
+from propray.nn.int8 import Int8Linear, shrinks
+from propray.nn.onednn import PackedLinear, packable
+from propray.recipe.values import Precision
+
+PRECISIONS = get_args(Precision)
+COMPILE_FROM_ROWS = 5_000_000
+"""Per GPU. Below this, the time that compiling takes is not won back."""
+_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def default_device() -> torch.device:
+    return (
+        torch.device("cuda", torch.cuda.current_device())
+        if torch.cuda.is_available()
+        else torch.device("cpu")
+    )
+
+
+def best_precision(device: torch.device | None = None) -> str:
+    """What `auto` means here: 16 bits where they have instructions. Emulated, they are slower than fp32."""
+    device = device or default_device()
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    has = torch.cpu.get_capabilities()
+    native = device.type == "cpu" and any(has.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return "bf16" if native else "fp32"
+
+
+def check_precision(precision: str) -> None:
+    if precision not in PRECISIONS:
+        raise ConfigError(f"Unknown precision {precision}. {suggest(precision, PRECISIONS)}")
+
+
+def for_inference(encoder: Any, precision: str, device: torch.device, expected_rows: int) -> nn.Module:
+    """The encoder in its fastest form, which may share weights with the given one."""
+    vocabulary = encoder.config.vocab_size
+    if fused.fusable(encoder):
+        encoder = fused.FusedEncoder(encoder).eval()
+    dtype = _TYPES.get(precision, torch.float32)
+    encoder.to(device, dtype)
+    on_x86 = device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+    if precision == "int8":
+        if not on_x86:
+            raise ConfigError("int8 runs on x86-64 CPUs only. Use the precision auto here.")
+        factors = shrinks(encoder, vocabulary)
+        _replace_linear(encoder, lambda layer: Int8Linear(layer, factors.get(layer)))
+    # Other architectures may read a layer's weight themselves.
+    elif on_x86 and packable(dtype) and isinstance(encoder, fused.FusedEncoder):
+        _replace_linear(encoder, PackedLinear)
+    # Triton builds its launcher with the machine's C compiler.
+    compiles = device.type == "cuda" and expected_rows >= COMPILE_FROM_ROWS and shutil.which("gcc")
+    if compiles and isinstance(encoder, fused.FusedEncoder):
+        # The layers share one graph, so this compiles once, for all batch shapes.
+        for layer in encoder.layers:
+            layer.compile(dynamic=True)
+    return encoder
+
+
+def _replace_linear(module: nn.Module, replacement: Callable[[nn.Linear], nn.Module]) -> None:
+    for name, child in module.named_children():
+        if type(child) is nn.Linear:
+            setattr(module, name, replacement(child))
+        else:
+            _replace_linear(child, replacement)

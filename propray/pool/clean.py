@@ -1,0 +1,77 @@
+"""Turns a slice's documents into clean units, in an order fixed by a hash."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from propray.paths import AnyPath
+from propray.pool.scan import documents
+from propray.recipe.data import Data
+from propray.records import Record, to_table
+from propray.store.files import committing, digest
+from propray.text.filters import flaw
+from propray.text.hashing import stable_hash, text_hash
+from propray.text.near_copies import Protected
+from propray.text.units import cut
+
+GROUP_ROWS = 2000
+_REPORT = b"propray.report"
+
+
+def clean_units(
+    records: Iterable[Record], data: Data, protected: Protected
+) -> tuple[list[Record], Counter[str], list[dict[str, Any]]]:
+    """The units that are kept, what was counted on the way, and the near-copies found."""
+    kept, copies = [], []
+    counts: Counter[str] = Counter()
+    for record in records:
+        counts["documents"] += 1
+        if original := protected.original_of(record.text):
+            counts["near_copy"] += 1
+            copies.append({"id": record.id, "copy_of": original[0], "share": round(original[1], 3)})
+            continue
+        for unit in cut(record, data.unit):
+            reason = flaw(unit.text, data.unit, data.clean) or (protected.holds(unit.text) and "protected")
+            counts[reason or "clean"] += 1
+            if not reason:
+                kept.append(unit)
+    return kept, counts, copies
+
+
+def slice_file(folder: AnyPath, number: int) -> AnyPath:
+    return folder / f"{number:06}.parquet"
+
+
+@dataclass(frozen=True)
+class CleanSlices:
+    """Called with the numbers of some slices, it commits a Parquet file for each."""
+
+    scanned: Sequence[AnyPath]
+    data: Data
+    protected: Protected
+    folder: AnyPath
+
+    def __call__(self, slices: Sequence[int]) -> None:
+        for number, records in zip(slices, documents(self.scanned, slices), strict=True):
+            units, counts, copies = clean_units(records, self.data, self.protected)
+            units.sort(key=lambda unit: (stable_hash(unit.id, self.data.seed, "unit"), unit.text))
+            hashed = [replace(unit, columns={"hash": text_hash(unit.text)}) for unit in units]
+            table = to_table(hashed, [pa.field("hash", pa.uint64())])
+            content = digest([(unit.id, unit.lang, unit.columns["hash"]) for unit in hashed])
+            report = json.dumps({"counts": counts, "near_copies": copies, "digest": content})
+            table = table.replace_schema_metadata({**table.schema.metadata, _REPORT: report})
+            with committing(slice_file(self.folder, number), first_wins=True) as draft:
+                pq.write_table(table, draft, row_group_size=GROUP_ROWS, compression="zstd")
+
+
+def read_slice(path: AnyPath) -> tuple[np.ndarray, dict[str, Any]]:
+    """The hash of each unit's text, and the slice's report."""
+    with path.open("rb") as raw, pq.ParquetFile(raw) as file:
+        hashes = file.read(["hash"], use_threads=False)["hash"].to_numpy()
+        return hashes, json.loads(file.metadata.metadata[_REPORT])

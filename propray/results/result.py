@@ -1,0 +1,53 @@
+"""What a run leaves in its output folder."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+FORMAT = 1
+SWEEP_FORMAT = 1
+RESULT = "result.json"
+SWEEP_RESULT = "sweep.json"
+MODEL_DETAILS = "evidence.json"
+PREDICTIONS = "predictions"
+GOLD = "gold"
+"""The folder among the predictions that holds what they were scored against."""
+CHAIN = "chain"
+REPORTS = ("report.html", "report.csv")
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished run. `result.json` holds the same fields, and each score is what `evaluate` returns."""
+
+    name: str
+    model: str
+    """The folder of the model that `method.keep` chose."""
+    best_iteration: int
+    """Its position in `iterations`, where 0 is the teacher."""
+    dev: dict[str, Any]
+    test: dict[str, Any] | None
+    dev_selected: bool
+    """Whether test documents also picked the model."""
+    transductive: bool
+    """Whether test text was allowed in the pool."""
+    iterations: list[dict[str, Any]]
+    pool: dict[str, Any] | None
+    """How much of the pool was read, and what cleaning dropped."""
+    mlflow: dict[str, str] | None
+    """The tracking `uri` and the parent's `run_id`, if the run was logged."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+
+def models_in(result: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The entries of `result.json`, each followed by its control's."""
+    return [own for entry in result["iterations"] for own in (entry, entry["control"]) if own]
+
+
+def model_title(entry: Mapping[str, Any]) -> str:
+    if entry["role"] == "member":
+        return entry["name"].replace("-", " ")
+    own = f"{entry['role']} {entry['iteration']}" if entry["iteration"] else entry["role"]
+    return ", ".join(filter(None, [entry["variant"], own]))

@@ -1,0 +1,1 @@
+"""Chooses rows for a student to learn from, or for people to label."""

@@ -1,0 +1,1 @@
+"""Cuts, filters and hashes plain text."""

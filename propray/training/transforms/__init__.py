@@ -1,0 +1,1 @@
+"""Changes that are made to a batch before the network sees it."""

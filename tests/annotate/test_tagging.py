@@ -1,0 +1,227 @@
+import gzip
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import propray
+from propray import records
+from propray.api.inputs import source_of
+from propray.formats import corpus
+from propray.inference import worker
+from tests import toy
+from tests.toy import rows_in
+
+
+@pytest.fixture
+def tag(toy_result, monkeypatch):
+    monkeypatch.setattr(records, "CHUNK_ROWS", 4)
+
+    def tag(source, output, **options):
+        return propray.tag(source, output, **{"model": toy_result.model, "backend": "local", **options})
+
+    return tag
+
+
+def test_ids_and_other_columns_are_kept_under_one_schema(tag, tmp_path):
+    rows = [{"key": n, "body": "the town met", "meta": {}} for n in range(4)]
+    rows += [
+        {"key": 4, "body": "the vile crooks met", "spans": "mine", "text": "other", "views": 1.5},
+        {"body": None},
+    ]
+    totals = tag(
+        toy.write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "out", text_column="body", id_column="key"
+    )
+    assert (totals["rows"], totals["rejected"], totals["spans"]) == (5, 1, 1)
+    first, second = sorted((tmp_path / "out").rglob("*.parquet"))
+    assert pq.read_schema(first).equals(pq.read_schema(second))
+    found = pq.read_table(tmp_path / "out").to_pylist()
+    assert [row["id"] for row in found] == ["0", "1", "2", "3", "4"]
+    assert (found[4]["input_spans"], found[4]["input_text"], found[4]["views"]) == ("mine", "other", 1.5)
+    assert [(span["start"], span["end"]) for span in found[4]["spans"]] == [(4, 15)]
+    (rejected,) = (tmp_path / "out/_rejected").iterdir()
+    assert json.loads(rejected.read_text())["line"] == 6
+
+
+def test_parquet_columns_keep_their_types_and_tagged_output_can_be_tagged_again(tag, tmp_path):
+    table = pa.table(
+        {
+            "text": ["the disaster met on monday"],
+            "n": pa.array([1], pa.int8()),
+            "at": pa.array([10**9 + 1], pa.timestamp("ns")),
+        }
+    )
+    pq.write_table(table, tmp_path / "in.parquet")
+    tag(tmp_path / "in.parquet", tmp_path / "once")
+    tag(tmp_path / "once", tmp_path / "twice.parquet")
+    twice = pq.read_table(tmp_path / "twice.parquet")
+    assert twice.select(["text", "n", "at"]).equals(table)
+    assert twice["input_spans"].to_pylist() == twice["spans"].to_pylist() != [[]]
+
+
+def test_a_column_whose_type_differs_between_files_names_both(tag, tmp_path):
+    (tmp_path / "in").mkdir()
+    toy.write_jsonl(tmp_path / "in/a.jsonl", [{"text": "a", "year": 2020}])
+    toy.write_jsonl(tmp_path / "in/b.jsonl", [{"text": "b", "year": "unknown"}])
+    with pytest.raises(propray.DataError, match=r"'year' is int64 in .*a.jsonl but string in .*b.jsonl"):
+        tag(tmp_path / "in", tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.jsonl.gz", "out.parquet"])
+def test_a_file_output_is_in_input_order_and_reads_back(tag, tmp_path, name):
+    gold = toy.write_jsonl(tmp_path / "gold.jsonl", toy.documents(10, 5))
+    assert tag(gold, tmp_path / name) == tag(gold, tmp_path / name)
+    written = propray.formats.read_labelled(source_of(tmp_path / name))
+    assert [record.id for record in written] == [f"5-{n}" for n in range(10)]
+    assert propray.evaluate(tmp_path / name, gold)["f1"] > 0.95
+
+
+def test_a_rerun_after_a_failure_tags_only_unfinished_shards(tag, tmp_path, monkeypatch, work):
+    source = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(15, 5))
+    write = worker.write_shard
+
+    def third_fails(table, totals, path, **options):
+        assert not path.stem.endswith("2"), "the disk fails"
+        write(table, totals, path, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(AssertionError, match="the disk fails"):
+        patch.setattr(worker, "write_shard", third_fails)
+        tag(source, tmp_path / "out")
+    resumed, again = tag(source, tmp_path / "out"), tag(source, tmp_path / "out")
+    assert [int(shard.output.stem[-6:]) for shard in work["shards"]] == [0, 1, 2, 3, 2, 3]
+    assert resumed["spans"] == again["spans"] == tag(source, tmp_path / "clean")["spans"]
+    assert rows_in(tmp_path / "out") == rows_in(tmp_path / "clean")
+
+
+def test_a_folder_that_has_grown_costs_only_its_new_files(tag, tmp_path, work):
+    (tmp_path / "in").mkdir()
+    toy.write_jsonl(tmp_path / "in/b.jsonl", [{"text": "the disaster met", "views": 1}] * 6)
+    tag(tmp_path / "in", tmp_path / "out")
+    work["shards"].clear()
+    toy.write_jsonl(tmp_path / "in/a.jsonl", [{"text": "a road", "views": 0.5, "site": "x"}, {"text": None}])
+    totals = tag(tmp_path / "in", tmp_path / "out")
+    assert [len(shard.rows) for shard in work["shards"]] == [1]
+    assert (totals["rows"], totals["rejected"]) == (7, 1)
+    assert len({pq.read_schema(file).to_string() for file in tmp_path.glob("out/*.parquet")}) == 1
+    found = [(row["views"], row["site"]) for row in rows_in(tmp_path / "out")]
+    assert found == [(1.0, None)] * 6 + [(0.5, "x")]
+
+
+def test_a_removed_or_changed_file_costs_only_its_bundle(tag, tmp_path, work, monkeypatch):
+    monkeypatch.setattr(corpus, "BUNDLE_BYTES", 1)
+    (tmp_path / "in").mkdir()
+    for name in "abc":
+        toy.write_jsonl(tmp_path / f"in/{name}.jsonl", [{"id": "same", "text": name}, {"text": None}])
+    assert tag(tmp_path / "in", tmp_path / "out")["rows"] == 3
+    (tmp_path / "in/a.jsonl").unlink()
+    toy.write_jsonl(tmp_path / "in/b.jsonl", [{"id": "same", "text": "new"}])
+    assert (
+        tag(tmp_path / "in", tmp_path / "out")["rejected"] == len(list(tmp_path.glob("out/_rejected/*"))) == 1
+    )
+    assert sorted(row["text"] for row in rows_in(tmp_path / "out")) == ["c", "new"]
+    assert len(work["shards"]) == 4
+
+
+def test_a_cut_off_input_is_named_every_time_until_it_is_whole(tag, tmp_path):
+    whole = gzip.compress(toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(400, 5)).read_bytes())
+    (tmp_path / "in.jsonl.gz").write_bytes(whole[:-200])
+    for _ in range(2):
+        with pytest.raises(propray.DataError, match=r"in.jsonl.gz is cut off"):
+            tag(tmp_path / "in.jsonl.gz", tmp_path / "out")
+    (tmp_path / "in.jsonl.gz").write_bytes(whole)
+    assert tag(tmp_path / "in.jsonl.gz", tmp_path / "out")["rows"] == len(rows_in(tmp_path / "out")) == 400
+
+
+def test_the_real_openwebtext_shard_is_tagged(tag, real_data, tmp_path):
+    totals = tag(real_data / "openwebtext", tmp_path / "out")
+    assert (totals["rows"], totals["rejected"]) == (149, 0)
+    assert len({row["id"] for row in rows_in(tmp_path / "out")}) == 149
+
+
+def test_a_changed_input_leaves_nothing_stale(tag, tmp_path):
+    tag(toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(15, 5)), tmp_path / "out")
+    tag(toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(2, 6)), tmp_path / "out")
+    assert [row["id"] for row in rows_in(tmp_path / "out")] == ["6-0", "6-1"]
+
+
+def test_outputs_that_would_lose_something_are_refused(tag, toy_result, tmp_path):
+    source = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(2, 5))
+    tag(source, tmp_path / "out", model=toy_result.iterations[0]["model"])
+    with pytest.raises(propray.ConfigError, match="another model"):
+        tag(source, tmp_path / "out", model=toy_result.iterations[1]["model"])
+    with pytest.raises(propray.ConfigError, match="is the input"):
+        tag(source, source)
+    with pytest.raises(propray.ConfigError, match="not written by"):
+        tag(source, toy.write_jsonl(tmp_path / "mine.jsonl", [{"text": "keep"}]))
+
+
+def test_an_output_that_the_inputs_pattern_would_find_is_refused(tag, tmp_path):
+    toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(2, 5))
+    with pytest.raises(propray.ConfigError, match="is the input"):
+        tag(tmp_path / "*.jsonl", tmp_path / "tagged.jsonl")
+    assert tag(tmp_path / "*.jsonl", tmp_path / "tagged")["rows"] == 2
+
+
+def test_another_input_does_not_replace_tagged_rows_but_a_wider_one_adds_to_them(tag, tmp_path, work):
+    for month in ("jan", "feb"):
+        toy.write_jsonl(tmp_path / f"{month}.jsonl", [{"text": month}])
+    tag(tmp_path / "jan.jsonl", tmp_path / "out")
+    with pytest.raises(propray.ConfigError, match=r"holds the tagged rows of .*jan.jsonl"):
+        tag(tmp_path / "feb.jsonl", tmp_path / "out")
+    assert tag(tmp_path / "*.jsonl", tmp_path / "out")["rows"] == len(work["shards"]) == 2
+
+
+def test_a_file_stays_in_input_order_when_a_later_bundle_was_cut_first(tag, tmp_path, monkeypatch):
+    def second_then_stop(backend, cut, items, little):
+        yield 1, cut(items[1])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(corpus, "BUNDLE_BYTES", 1)
+    for name in "abc":
+        toy.write_jsonl(tmp_path / f"{name}.jsonl", [{"text": name}])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("propray.annotate.job.spread", second_then_stop)
+        tag(tmp_path / "*.jsonl", tmp_path / "out.parquet")
+    tag(tmp_path / "*.jsonl", tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet")["text"].to_pylist() == ["a", "b", "c"]
+
+
+def test_linked_folders_are_read_once(tag, tmp_path):
+    for name in ("in", "elsewhere"):
+        (tmp_path / name).mkdir()
+        toy.write_jsonl(tmp_path / name / "a.jsonl", [{"text": name}])
+    (tmp_path / "in/more").symlink_to("../elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to("../in")
+    assert tag(tmp_path / "in", tmp_path / "out")["rows"] == 2
+
+
+def test_labels_that_are_not_text_pass_through_and_no_number_is_rounded(tag, tmp_path):
+    toy.write_jsonl(tmp_path / "a.jsonl", [{"text": "a", "label": True, "labels": [1, 0], "n": 2**60 + 1}])
+    tag(tmp_path / "*.jsonl", tmp_path / "out")
+    (row,) = rows_in(tmp_path / "out")
+    assert (row["input_label"], row["input_labels"]) == (True, [1, 0])
+    toy.write_jsonl(tmp_path / "b.jsonl", [{"text": "b", "n": 1.5}])
+    with pytest.raises(propray.DataError, match="column 'n'"):
+        tag(tmp_path / "*.jsonl", tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts", "rejected"),
+    [
+        ("in.csv", b"id,text\n1,caf\xe9\n2,tea\n", ["tea"], 1),
+        ("in.csv", b'id, text\n1, tea\n2, "a, b"\n', ["tea", "a, b"], 0),
+        ("in.tsv", b"text\nyes, tea\n", ["yes, tea"], 0),
+        ("in.tsv", b'id\ttext\n1\t"two\nlines"\n', ["two\nlines"], 0),
+    ],
+)
+def test_tables_as_people_save_them(tag, tmp_path, name, content, texts, rejected):
+    (tmp_path / name).write_bytes(content)
+    assert tag(tmp_path / name, tmp_path / "out")["rejected"] == rejected
+    assert [row["text"] for row in rows_in(tmp_path / "out")] == texts
+
+
+def test_a_stray_quote_in_a_tsv_swallows_no_rows(tag, tmp_path):
+    (tmp_path / "in.tsv").write_text('id\ttext\n1\t"We will win\n2\tand then\n3\trest."\n')
+    with pytest.raises(propray.DataError, match="line 2: a quote that opens here"):
+        tag(tmp_path / "in.tsv", tmp_path / "out")
