@@ -17,6 +17,7 @@ from propray.analysis.study import Cell, Member, Study, described, read_study
 from propray.analysis.svg import COLOURS, GREY, Plot, as_image, drawing, fitted
 from propray.errors import DataError
 from propray.paths import AnyPath
+from propray.recipe.tasks import TASK_INFO
 
 MOST_VARIANTS = 12
 _BEST_SHOWN = 15
@@ -68,7 +69,7 @@ def _variants(study: Study) -> tuple[list[str], list[list[tuple[Cell, Member]]]]
             f"{study.name} has {len(found)} variants, and ensembles take 2 to {MOST_VARIANTS}. "
             "Name a sweep over variants, or a run of the method `ensemble`."
         )
-    if study.cells[0].members[0].evidence["task"] == "tagging":
+    if TASK_INFO[study.cells[0].members[0].evidence["task"]].finds_spans:
         raise DataError(
             "A tagger's stored spans cannot be averaged. Try its variants in the method `ensemble`."
         )

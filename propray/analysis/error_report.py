@@ -39,7 +39,7 @@ def analyze_errors(
     features = worsening_features({"gold": outcomes.gold, "predicted": outcomes.predicted})
     confusion = _confusion(outcomes)
     result = {
-        "task": outcomes.task,
+        "task": outcomes.task.name,
         "overall": _found(outcomes.gold),
         "labels": {
             label: _found(by_label[label]) for label in sorted(by_label, key=lambda n: -len(by_label[n]))
@@ -55,6 +55,7 @@ def analyze_errors(
         "errors",
         **result,
         name=name,
+        task_info=outcomes.task,
         fewest=FEWEST_ITEMS,
         matrix=confusion and _matrix(confusion),
         examples=_examples(outcomes),

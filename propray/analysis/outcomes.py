@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from propray import metrics
 from propray.metrics.pairing import texts_and_pairs
 from propray.metrics.spans import marked
+from propray.recipe.tasks import SPAN_CLASSIFICATION, TAGGING, TEXT_CLASSIFICATION, TaskInfo
 from propray.records import Record, Span
 
 
@@ -27,7 +28,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Outcomes:
-    task: str
+    task: TaskInfo
     gold: list[Outcome]
     predicted: list[Outcome]
     """Only where the model chooses what to predict: spans that it found, or labels of several."""
@@ -39,9 +40,9 @@ def outcomes_of(predicted: Sequence[Record], gold: Sequence[Record]) -> Outcomes
     rows = texts_and_pairs(predicted, gold)
     typed = all(any(span.label for _, _, both in rows for span in both[side]) for side in (0, 1))
     if typed and all(_offsets(found) == _offsets(wanted) for _, _, (found, wanted) in rows):
-        return Outcomes("span_classification", [one for row in rows for one in _of_given_spans(*row)], [])
+        return Outcomes(SPAN_CLASSIFICATION, [one for row in rows for one in _of_given_spans(*row)], [])
     return Outcomes(
-        "tagging",
+        TAGGING,
         [_covered(name, text, span, found, typed) for name, text, (found, wanted) in rows for span in wanted],
         [_covered(name, text, span, wanted, typed) for name, text, (found, wanted) in rows for span in found],
     )
@@ -55,7 +56,7 @@ def _of_texts(pairs: Sequence[tuple[Record, Record]]) -> Outcomes:
 
     several = any(len(record.classes) != 1 for pair in pairs for record in pair)
     return Outcomes(
-        "text_classification",
+        TEXT_CLASSIFICATION,
         [one for found, wanted in pairs for one in side(wanted, found)],
         [one for found, wanted in pairs if several for one in side(found, wanted)],
     )

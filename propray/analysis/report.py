@@ -105,12 +105,12 @@ def _languages(study: Study) -> dict[str, Any] | None:
 
 
 def _cost_of(cell: Cell) -> dict[str, Any]:
-    seconds = dict.fromkeys(("teacher", "tagging", "student", "control"), 0.0)
+    seconds = dict.fromkeys(("teacher", "silver", "student", "control"), 0.0)
     # A control as long as the teacher is the teacher.
     for member in {member.entry["model"]: member for member in reversed(cell.members)}.values():
         own = cost(member)
         seconds[member.role if member.role in seconds else "teacher"] += own["training_seconds"]
-        seconds["tagging"] += own["tagging_seconds"]
+        seconds["silver"] += own["tagging_seconds"]
     students = [member.entry for member in cell.members if member.role == "student"]
     return {
         "name": cell.name,

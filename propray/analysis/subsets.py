@@ -9,6 +9,7 @@ import numpy as np
 from propray.analysis.study import Cell, Member, stored_predictions
 from propray.errors import DataError
 from propray.metrics.labels import auc
+from propray.recipe.tasks import TASK_INFO
 from propray.records import Record
 from propray.tasks.classification.decisions import chosen_labels, distinct_spans, merit, with_threshold
 
@@ -20,7 +21,7 @@ class Subsets:
         (cell, first), self._split = models[0], split
         self._settings, self._of_spans = (
             first.evidence["settings"],
-            first.evidence["task"] != "text_classification",
+            TASK_INFO[first.evidence["task"]].reads_spans,
         )
         labels = self._settings["labels"]
         self._gold = {own: stored_predictions(cell, None, own) for own in ("dev", split)}

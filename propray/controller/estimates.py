@@ -86,7 +86,7 @@ def of_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         tagging_seconds = start + rows * unit_tokens * tagging if rows else 0
         example_tokens = _tokens(gold) / len(gold) if gold else unit_tokens
         silver_tokens = unit_tokens
-        if task.tagger_gives == "spans":
+        if plan.recipe.task_info.reads_spans:
             # The pool is taken to have spans as often as the gold.
             per_unit, silver_tokens = (
                 len(gold) / len(taught) * unit_tokens / _text_tokens(task, taught),

@@ -10,12 +10,6 @@ from propray.formats import discovery
 from propray.formats.fetch import PTC_CREDIT
 from propray.recipe.data import Source
 
-_PURPOSES = {
-    "tagging": ("Marks spans of text", "token-classification"),
-    "span_classification": ("Labels given spans", "token-classification"),
-    "text_classification": ("Labels whole texts", "text-classification"),
-}
-
 
 def card(plan: Plan, result: Mapping[str, Any]) -> str:
     entry = result["iterations"][result["best_iteration"]]
@@ -31,7 +25,6 @@ def card(plan: Plan, result: Mapping[str, Any]) -> str:
         origin = f"It is {_name(recipe.method.teacher)}, unchanged except for its labels' names."
     else:
         origin = f"Fine-tuned from {_name(base)} on gold alone."
-    purpose, kind = _PURPOSES[recipe.task]
     data = [
         f"| {role} | {_names(source) or 'split from the above'} | {len(split.records):,} |"
         for role, split, source in (
@@ -51,9 +44,9 @@ def card(plan: Plan, result: Mapping[str, Any]) -> str:
         part.format in discovery.SHARED_TASKS for part in discovery.parts(recipe.data.train)
     )
     sections = [
-        f"---\npipeline_tag: {kind}\ntags: [propray]\n---",
+        f"---\npipeline_tag: {recipe.task_info.pipeline_tag}\ntags: [propray]\n---",
         f"# {_plain(result['name'])}",
-        f"{purpose}{': ' + ', '.join(map(_plain, labels)) if labels else ''}. {origin}",
+        f"{recipe.task_info.title}{': ' + ', '.join(map(_plain, labels)) if labels else ''}. {origin}",
         "## Data",
         "\n".join(["| Role | Source | Rows |", "|---|---|---|", *data]),
         "## Scores",

@@ -10,7 +10,6 @@ from propray.paths import AnyPath, to_path
 from propray.results.overwrite_checks import resolved_yaml
 from propray.results.result import CHAIN, FORMAT, GOLD, MODEL_DETAILS, PREDICTIONS, RESULT, Result
 from propray.store.files import committing, write_json
-from propray.tasks import TASKS
 
 
 def write_output(output: AnyPath, result: Result, stages: Stages) -> None:
@@ -38,7 +37,7 @@ def write_output(output: AnyPath, result: Result, stages: Stages) -> None:
 
 def _write_models(output: AnyPath, best: AnyPath, stages: Stages) -> None:
     """A text classifier cannot run without its tagger. A span classifier can, so it leaves two models."""
-    tagger, of_spans = stages.tagger, TASKS[stages.plan.recipe.task].tagger_gives == "spans"
+    tagger, of_spans = stages.tagger, stages.plan.recipe.task_info.tagger_gives == "spans"
     if tagger:
         write_chain(output / (CHAIN if of_spans else "model"), [tagger, best])
     if of_spans or not tagger:

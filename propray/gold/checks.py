@@ -14,7 +14,7 @@ _MOST_LABELS = 2000
 
 def checked(recipe: Recipe, roles: Roles) -> Roles:
     """Refuses a split with nothing to learn or to score. A text that is scored is not also learned."""
-    data, of_texts = recipe.data, recipe.task == "text_classification"
+    data, of_texts = recipe.data, recipe.task_info.labels_texts
     if of_texts:
         roles = without_leaks(roles)
     counts = {
@@ -30,7 +30,7 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
                 f"{data.train}: splitting by {data.split_by} leaves no {'label' if of_texts else 'span'} in "
                 f"{role} ({len(roles[role])} rows). Add gold, {remedy}, or name data.dev and data.test."
             )
-    if recipe.task == "tagging":
+    if recipe.task_info.finds_spans:
         return roles
     if "in_language" in counts and not counts["train"].keys() & counts["in_language"].keys():
         raise DataError(

@@ -15,9 +15,9 @@ Roles = dict[str, list[Record]]
 
 
 def read_roles(recipe: Recipe, sources: Mapping[str, Source]) -> Roles:
-    if recipe.task == "tagging":
+    if recipe.task_info.finds_spans:
         return {role: _with_spans(source, labelled=False) for role, source in sources.items()}
-    if recipe.task == "span_classification":
+    if recipe.task_info.reads_spans:
         groups = [_with_spans(source, labelled=True) for source in sources.values()]
     else:
         groups = [settled(formats.read_labelled(source), source) for source in sources.values()]

@@ -10,25 +10,19 @@ from propray.formats.input_columns import InputColumns
 from propray.models import folder as model_folder
 from propray.models.base import Predictor, Work
 from propray.paths import AnyPath
+from propray.recipe.tasks import TASK_INFO, TaskInfo
 from propray.records import RANKING_SCORE, Record
 
 if TYPE_CHECKING:
     from propray.tasks.base import Scores
 
 
-_WRITES = {
-    "tagging": ("spans",),
-    "span_classification": ("spans",),
-    "text_classification": ("label", "labels", "probs", RANKING_SCORE),
-}
-
-
 def write_chain(folder: AnyPath, models: Sequence[AnyPath]) -> None:
-    tasks = [own["task"] for model in models for own in model_folder.singles_of(model)]
+    tasks = [task for model in models for task in _tasks_in(model)]
     for position, task in enumerate(tasks):
-        if task != "span_classification" and any(_WRITES[task] == _WRITES[own] for own in tasks[:position]):
+        if not task.reads_spans and any(task.writes == earlier.writes for earlier in tasks[:position]):
             raise ConfigError(
-                f"A model for {task} would replace what the one before it predicts. "
+                f"A model for {task.name} would replace what the one before it predicts. "
                 "Put a tagger first and a classifier after it, or give one model."
             )
     last = model_folder.singles_of(models[-1])[-1]
@@ -37,11 +31,17 @@ def write_chain(folder: AnyPath, models: Sequence[AnyPath]) -> None:
 
 
 def input_columns_of(folder: AnyPath) -> InputColumns:
-    tasks = [own["task"] for own in model_folder.singles_of(folder)]
-    first = next((task for task in tasks if task != "text_classification"), None)
-    return InputColumns(
-        first == "span_classification", frozenset(name for own in tasks for name in _WRITES[own])
-    )
+    """Return the columns that the model in `folder` needs in its input, and those that it would overwrite."""
+    tasks = _tasks_in(folder)
+    span_tasks = [task for task in tasks if "spans" in task.writes]
+    writes = {name for task in tasks for name in task.writes}
+    if any(task.labels_texts for task in tasks):
+        writes.add(RANKING_SCORE)
+    return InputColumns(bool(span_tasks) and span_tasks[0].reads_spans, frozenset(writes))
+
+
+def _tasks_in(folder: AnyPath) -> list[TaskInfo]:
+    return [TASK_INFO[description["task"]] for description in model_folder.singles_of(folder)]
 
 
 class Chain:

@@ -13,6 +13,7 @@ from transformers import AutoModelForSequenceClassification, AutoModelForTokenCl
 from propray.errors import ConfigError
 from propray.models import folder as model_folder
 from propray.nn.encoders import SAFE_LOADING, load_config, load_tokenizer, quiet
+from propray.recipe.tasks import TASK_INFO
 
 _OTHER_WAYS = "Export it with --to mlflow, or use propray.load"
 # Where each family keeps the two layers of a text classifier's head.
@@ -27,7 +28,8 @@ def to_transformers(folder: Path, target: Path) -> list[str]:
     """Gives the ways in which the pipeline's predictions will differ."""
     description = model_folder.read_description(folder)
     settings, encoder = description["settings"], folder / model_folder.ENCODER
-    if description["kind"] != "single" or description["task"] == "span_classification":
+    task = TASK_INFO[description["task"]]
+    if description["kind"] != "single" or not task.hf_architecture:
         raise ConfigError(f"transformers has no ensembles, chains or span classifiers. {_OTHER_WAYS}.")
     target.mkdir()
     if (folder / model_folder.CARD).is_file():
@@ -36,7 +38,7 @@ def to_transformers(folder: Path, target: Path) -> list[str]:
         shutil.copytree(encoder, target, dirs_exist_ok=True)
         return ["This is the given teacher, with its own names for the labels."]
     with quiet():
-        convert = _tagger if description["task"] == "tagging" else _text_classifier
+        convert = _tagger if task.finds_spans else _text_classifier
         model, notes = convert(encoder, load_file(folder / model_folder.HEAD), settings)
         model.save_pretrained(target)
         tokenizer = load_tokenizer(str(encoder))

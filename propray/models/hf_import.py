@@ -10,6 +10,7 @@ from propray.formats.token_tags import role_and_label
 from propray.metrics.labels import positive_of
 from propray.models import folder as model_folder
 from propray.nn import encoders
+from propray.recipe.tasks import TaskInfo
 from propray.store.files import write_json
 from propray.tasks.tagging.decoding import Point
 
@@ -19,11 +20,11 @@ Outputs = list[tuple[str, str | None]]
 """The role and label of each of a classifier's outputs. That of a text classifier has no role."""
 
 
-def classifier_outputs(name: str, trusted: bool) -> tuple[str, Outputs, bool]:
+def classifier_outputs(name: str, trusted: bool) -> tuple[TaskInfo, Outputs, bool]:
     """With its task, and whether each output has its own sigmoid."""
     task, config = encoders.classifier_config(name, trusted)
     names = [config.id2label[index] for index in range(config.num_labels)]
-    if task == "text_classification":
+    if task.labels_texts:
         several = config.problem_type == "multi_label_classification" or len(names) == 1
         return task, [("", own) for own in names], several
     if all(own.startswith("LABEL_") for own in names):
@@ -50,7 +51,7 @@ def import_classifier(
         tokenizer.save_pretrained(folder / model_folder.ENCODER)
     labels = sorted({label for _, label in outputs if label})
     renamed = [(role, (renames or {}).get(label, label) if label else None) for role, label in outputs]
-    if task == "tagging":
+    if task.finds_spans:
         own = dict(settings or {"labels": labels, "unit": "row", "metric": "exact"})
         # As the transformers pipeline decodes, which also leaves touching spans apart.
         own.update(operating_point=asdict(Point(decoder="argmax", gap=-1)), overlaps="shortest")
@@ -61,7 +62,12 @@ def import_classifier(
         own = {**(settings or _text_settings(labels, several)), "tags": [], "tagger_labels": []}
         folded = [own["labels"].index(label) if label else -1 for _, label in renamed]
     window = min(encoders.longest_input(classifier.config) or _LONGEST_WINDOW, _LONGEST_WINDOW)
-    description = {"format": model_folder.FORMAT, "kind": "single", "task": task, "classifier_tags": folded}
+    description = {
+        "format": model_folder.FORMAT,
+        "kind": "single",
+        "task": task.name,
+        "classifier_tags": folded,
+    }
     write_json(
         folder / model_folder.SETTINGS,
         {**description, "settings": {**own, "head": "linear", "max_tokens": window}},

@@ -7,11 +7,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import transformers
 from transformers import (
     AutoConfig,
     AutoModel,
-    AutoModelForSequenceClassification,
-    AutoModelForTokenClassification,
     AutoTokenizer,
     PreTrainedConfig,
     PreTrainedModel,
@@ -21,6 +20,7 @@ from transformers.utils import cached_file, logging
 from propray.errors import ConfigError
 from propray.nn import gru  # noqa: F401  (It registers its encoder with transformers.)
 from propray.paths import S3Path, mirrored, to_path
+from propray.recipe.tasks import TASK_INFO, TaskInfo
 
 # transformers imports a model's modules on first use, which is not safe from two threads.
 _importing = threading.RLock()
@@ -31,10 +31,6 @@ _REMEDIES = {
 SAFE_LOADING: dict[str, Any] = {"use_safetensors": True, "use_kernels": False}
 """Options for every `from_pretrained` of a model. Without them transformers may unpickle weights, and on
 CUDA it downloads activation kernels from the Hub and runs them."""
-_CLASSIFIERS: dict[str, tuple[str, Any]] = {
-    "tagging": ("ForTokenClassification", AutoModelForTokenClassification),
-    "text_classification": ("ForSequenceClassification", AutoModelForSequenceClassification),
-}
 
 
 @contextmanager
@@ -139,7 +135,7 @@ def load_encoder(
         return encoder
 
 
-def classifier_config(name: str, trusted: bool) -> tuple[str, Any]:
+def classifier_config(name: str, trusted: bool) -> tuple[TaskInfo, Any]:
     """The task that it does, and its configuration."""
     with _loading(name, "model") as own:
         stated = PreTrainedConfig.get_config_dict(own)[0]
@@ -150,8 +146,8 @@ def classifier_config(name: str, trusted: bool) -> tuple[str, Any]:
                 f"{name} comes with Python code of its own, which was not run. If you trust it, "
                 "pass --trust-remote-code, or set method.trust_remote_code in a recipe."
             )
-        for kind, (task, (ending, _)) in product((*kinds, *code), _CLASSIFIERS.items()):
-            if kind.endswith(ending):
+        for kind, task in product((*kinds, *code), TASK_INFO.values()):
+            if task.hf_architecture and kind.endswith(task.hf_architecture):
                 return task, AutoConfig.from_pretrained(own, trust_remote_code=trusted)
         raise ValueError(f"it is a {kinds[0] if kinds else 'bare model'}, not a token or text classifier.")
 
@@ -161,7 +157,7 @@ def load_classifier(name: str, trusted: bool) -> Any:
     # For `main`, transformers would ask an outside service to convert pickled weights.
     commit = hub_commit(name, None)
     with _loading(name, "model") as own:
-        model, report = _CLASSIFIERS[task][1].from_pretrained(
+        model, report = getattr(transformers, f"AutoModel{task.hf_architecture}").from_pretrained(
             own,
             revision=commit,
             dtype="float32",

@@ -14,15 +14,9 @@ from propray.recipe.data import Data
 from propray.recipe.method import Method
 from propray.recipe.model import ModelConfig
 from propray.recipe.tag import Tag
+from propray.recipe.tasks import TASK_INFO, TaskInfo, TaskName
 from propray.recipe.train import Train
-from propray.recipe.values import Auto, Listed, Metric, Section, TaskName
-
-HEADS = {
-    "tagging": ("crf", "linear", "lstm_crf"),
-    "span_classification": ("markers", "span_cls"),
-    "text_classification": ("linear",),
-}
-"""Each task's heads, with its default first."""
+from propray.recipe.values import Auto, Listed, Metric, Section
 
 
 def _check_registered_name(name: str) -> str:
@@ -81,9 +75,17 @@ class Recipe(Section):
     @model_validator(mode="before")
     @classmethod
     def _defaults_of_task(cls, tree: Any) -> Any:
-        task = tree.get("task") if isinstance(tree, dict) else None
-        if task not in ("span_classification", "text_classification"):
+        name = tree.get("task") if isinstance(tree, dict) else None
+        if not isinstance(name, str) or name not in TASK_INFO:
             return tree
-        defaults = {"data": {"unit": "row"}, "model": {"head": HEADS[task][0]}}
-        sections = {name: own for name in defaults if isinstance(own := tree.get(name, {}), dict)}
-        return tree | {name: defaults[name] | own for name, own in sections.items()}
+        task = TASK_INFO[name]
+        defaults = {"data": {"unit": task.default_unit}, "model": {"head": task.heads[0]}}
+        return tree | {
+            section: values | tree.get(section, {})
+            for section, values in defaults.items()
+            if isinstance(tree.get(section, {}), dict)
+        }
+
+    @property
+    def task_info(self) -> TaskInfo:
+        return TASK_INFO[self.task]

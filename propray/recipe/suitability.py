@@ -1,54 +1,51 @@
-"""Refuses keys that the recipe's task would ignore."""
+"""Refuses keys and values that the recipe's task would ignore."""
 
+from collections.abc import Callable
 from operator import attrgetter
-from typing import get_args
 
 from propray.errors import ConfigError
 from propray.recipe.model import is_vectors
-from propray.recipe.schema import HEADS, Recipe
-from propray.recipe.values import Metric
-
-_TAGGING, _SPANS, _TEXTS = HEADS
-METRICS = {_TAGGING: get_args(Metric)[:4], _SPANS: ("technique", "macro-f1"), _TEXTS: get_args(Metric)[5:]}
-_ONLY_FOR = {
-    **dict.fromkeys(
-        ("model.typed", "model.overlaps", "model.operating_point", "train.only_marked"), (_TAGGING,)
-    ),
-    **dict.fromkeys(("model.context", "model.span_layers", "model.inputs"), (_SPANS,)),
-    **dict.fromkeys(("model.tagger", "train.class_weights"), (_SPANS, _TEXTS)),
-    **dict.fromkeys(
-        (
-            *("data.multi_label", "data.in_language"),
-            *("model.tag_columns", "model.long_text", "model.positive", "model.threshold"),
-            *("train.augment", "train.negatives"),
-            *("method.rounds", "method.phases", "method.multipliers"),
-        ),
-        (_TEXTS,),
-    ),
-}
+from propray.recipe.schema import Recipe
+from propray.recipe.tasks import TASK_INFO, TaskInfo
 
 
 def check_suitable(recipe: Recipe) -> None:
-    task, model, plain = recipe.task, recipe.model, Recipe()
-    for key, tasks in _ONLY_FOR.items():
-        if task not in tasks and attrgetter(key)(recipe) != attrgetter(key)(plain):
-            raise ConfigError(f"{key} is for {' and '.join(tasks)}, and the task is {task}. Remove the key.")
-    for key, choices in (("model.head", HEADS[task]), ("metric", ("auto", *METRICS[task]))):
+    task, model = recipe.task_info, recipe.model
+    _check_keys(recipe)
+    for key, choices in (("model.head", task.heads), ("metric", ("auto", *task.metrics))):
         if (value := attrgetter(key)(recipe)) not in choices:
-            raise ConfigError(f"{key} is {value}, which {task} lacks. Choose from: {', '.join(choices)}.")
-    if recipe.data.split_by == "span" and task != _SPANS:
-        raise ConfigError(f"data.split_by=span is for {_SPANS}. Split by document or row.")
+            raise ConfigError(
+                f"{key} is {value}, which {task.name} lacks. Choose from: {', '.join(choices)}."
+            )
+    if recipe.data.split_by == "span" and not task.reads_spans:
+        suited = _tasks_that(lambda other: other.reads_spans)
+        raise ConfigError(f"data.split_by=span is for {suited}. Split by document or row.")
     if model.encoder.lower().endswith((".bin", ".bin.gz")):
         raise ConfigError(f"{model.encoder} is binary. Name fastText's text vectors, which end in .vec.gz.")
-    if is_vectors(model.encoder) and task != _TEXTS:
-        raise ConfigError(f"Word vectors encode for {_TEXTS} only. Set model.encoder to a Transformer.")
-    if model.tag_columns and recipe.method.iterations and recipe.data.pool:
+    if is_vectors(model.encoder) and not task.labels_texts:
+        suited = _tasks_that(lambda other: other.labels_texts)
+        raise ConfigError(f"Word vectors encode for {suited} only. Set model.encoder to a Transformer.")
+    uses_silver = recipe.method.iterations and recipe.data.pool
+    if uses_silver and model.tag_columns:
         raise ConfigError(
             "Silver has no model.tag_columns, since a pool keeps only its text. "
             "Name a model.tagger in their place, or set method.iterations=0."
         )
-    if task == _SPANS and recipe.method.iterations and recipe.data.pool and not model.tagger:
+    if uses_silver and task.reads_spans and not model.tagger:
         raise ConfigError(
             "Silver for a span classifier needs a model that finds spans in the pool. "
             "Add --set model.tagger=RUN, or train on gold alone with --set method.iterations=0."
         )
+
+
+def _check_keys(recipe: Recipe) -> None:
+    """Refuse a key of another task, unless it has its default value."""
+    defaults = Recipe()
+    for key in (key for task in TASK_INFO.values() for key in task.keys):
+        if key not in recipe.task_info.keys and attrgetter(key)(recipe) != attrgetter(key)(defaults):
+            suited = " and ".join(task.name for task in TASK_INFO.values() if key in task.keys)
+            raise ConfigError(f"{key} is for {suited}, and the task is {recipe.task}. Remove the key.")
+
+
+def _tasks_that(condition: Callable[[TaskInfo], bool]) -> str:
+    return " and ".join(task.name for task in TASK_INFO.values() if condition(task))

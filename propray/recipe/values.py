@@ -36,7 +36,6 @@ Offsets = Literal["codepoints", "utf16", "lf"]
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 Decoder = Literal["viterbi", "marginals", "argmax"]
 Punctuation = Literal["none", "quotes", "all"]
-TaskName = Literal["tagging", "span_classification", "text_classification"]
 Metric = Literal[
     "overlap", "typed-overlap", "character", "exact", "technique", "f1", "macro-f1", "accuracy", "auc"
 ]

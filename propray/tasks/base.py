@@ -1,7 +1,7 @@
 """What the training loop and the tagger need of a task. They never ask which one they hold."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -39,8 +39,6 @@ class Task(Protocol):
     """What `decode` adds for a student's sake."""
     soft_gold: ClassVar[bool]
     """Whether probabilities in the gold are its soft labels. If not, they are a model's, and ignored."""
-    tagger_gives: ClassVar[Literal["spans", "tags"] | None]
-    """What `model.tagger` is for: finding the spans to label in the pool, or inputs for every text."""
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None: ...
 

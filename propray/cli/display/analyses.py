@@ -1,5 +1,6 @@
 """What `analyze` finds."""
 
+from propray.api.describe import TASK_INFO
 from propray.cli.display.text import Figures, points, table, wrapped
 from propray.progress import short_path
 
@@ -21,7 +22,7 @@ def significance(result: Figures) -> str:
 
 def errors(result: Figures) -> str:
     keys = {"fully": "right", "missed": "wrong"}
-    if result["task"] == "tagging":
+    if TASK_INFO[result["task"]].finds_spans:
         keys = {"fully": "fully found", "partly": "partly", "missed": "not at all"}
     rows = [
         [label, f"{own['count']:,}", *(f"{own[key] / own['count']:.0%}" for key in keys)]

@@ -9,6 +9,7 @@ from propray.models import folder as model_folder
 from propray.paths import AnyPath, to_path
 from propray.recipe.method import Method
 from propray.recipe.schema import Recipe
+from propray.recipe.tasks import TASK_INFO, TaskInfo
 from propray.store.files import digest, write_json
 
 
@@ -21,8 +22,8 @@ def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
     if method.warm_start:
         raise ConfigError("method.warm_start needs a teacher that the run trains. Drop it or method.teacher.")
     task, labels, several = _what_it_is(name, method.trust_remote_code)
-    if task != recipe.task:
-        raise ConfigError(f"method.teacher {name} is for {task}, and the recipe for {recipe.task}.")
+    if task is not recipe.task_info:
+        raise ConfigError(f"method.teacher {name} is for {task.name}, and the recipe for {recipe.task}.")
     if several != settings.get("independent", False):
         kinds = ("one label per text", "several")
         raise ConfigError(f"{name} gives {kinds[several]}, and the gold has {kinds[not several]}.")
@@ -51,8 +52,8 @@ def check_tagger(recipe: Recipe) -> tuple[str, list[str]]:
     """What stands for it in a key, and its labels."""
     name = str(recipe.model.tagger)
     task, labels, _ = _what_it_is(name, recipe.method.trust_remote_code)
-    if task != "tagging":
-        raise ConfigError(f"model.tagger {name} is for {task}. Name a model that finds spans.")
+    if not task.finds_spans:
+        raise ConfigError(f"model.tagger {name} is for {task.name}. Name a model that finds spans.")
     return _version(name), labels
 
 
@@ -67,14 +68,14 @@ def adopt_tagger(recipe: Recipe, output: AnyPath) -> None:
         import_classifier(name, folder, recipe.method.trust_remote_code)
 
 
-def _what_it_is(name: str, trusted: bool) -> tuple[str, list[str], bool]:
+def _what_it_is(name: str, trusted: bool) -> tuple[TaskInfo, list[str], bool]:
     """Its task, its labels, and whether each has its own sigmoid."""
     from propray.models.hf_import import classifier_outputs
 
     if not model_folder.is_classifier(name):
         description = model_folder.read_description(model_folder.find_model(name))
         settings = description["settings"]
-        return description["task"], settings["labels"], settings.get("independent", False)
+        return TASK_INFO[description["task"]], settings["labels"], settings.get("independent", False)
     task, outputs, several = classifier_outputs(name, trusted)
     return task, sorted({label for _, label in outputs if label}), several
 

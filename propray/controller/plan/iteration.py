@@ -51,7 +51,7 @@ def plan_iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | N
         )
     settings = TASKS[recipe.task].settings_for(recipe, gold.training_records)
     inputs: list[Any] = []
-    if tagger and TASKS[recipe.task].tagger_gives == "tags":
+    if tagger and recipe.task_info.tagger_gives == "tags":
         inputs, settings["tagger_labels"] = [tagger[0]], tagger[1] or [""]
     if train.augment.method == "synonyms":
         inputs += map(paths.entry, synonyms.files(to_path(str(train.augment.synonyms))))

@@ -26,7 +26,6 @@ from propray.records import Span
 from propray.store.files import read_json, write_json
 from propray.store.runs import RunLog
 from propray.store.stages import Stage
-from propray.tasks import TASKS
 
 
 class Stages(StageKeys):
@@ -169,7 +168,7 @@ class Stages(StageKeys):
     def _gold(self) -> Gold:
         """For a text classifier that reads a tagger's tags, with that tagger's spans."""
         gold, recipe = self.plan.gold, self.plan.recipe
-        reads_tags = TASKS[recipe.task].tagger_gives == "tags"
+        reads_tags = recipe.task_info.tagger_gives == "tags"
         if not reads_tags or not self._tagger_stage or not (tagger := self.tagger):
             return gold
         digests = {role: split.digest for role, split in gold.splits.items()}

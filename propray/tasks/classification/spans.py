@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -21,7 +21,6 @@ class SpanClassification(Classification):
     """The markers are two ids past the tokenizer's own, so no text can spell them."""
 
     soft_gold: ClassVar[bool] = False
-    tagger_gives: ClassVar[Literal["spans", "tags"] | None] = "spans"
 
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -24,7 +24,6 @@ _MOST_TAGS = 500
 
 class TextClassification(Classification):
     soft_gold: ClassVar[bool] = True
-    tagger_gives: ClassVar[Literal["spans", "tags"] | None] = "tags"
 
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:

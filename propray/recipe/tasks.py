@@ -1,0 +1,109 @@
+"""What the rest of propray may know about each task. This module imports no torch.
+
+Code outside `tasks/` asks a `TaskInfo` what its task does, and never compares a task's name.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from propray.recipe.values import Metric, Unit
+
+TaskName = Literal["tagging", "span_classification", "text_classification"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskInfo:
+    name: TaskName
+    title: str
+    """What a model of this task does, in the words of its model card."""
+    heads: tuple[str, ...]
+    """The values that `model.head` may take, with the default first."""
+    metrics: tuple[Metric, ...]
+    """The values that `metric` may take besides `auto`."""
+    keys: tuple[str, ...]
+    """The recipe keys that this task takes and some other task refuses."""
+    default_unit: Unit
+    """The default of `data.unit`."""
+    reads: tuple[str, ...]
+    """The record columns that a model needs in its input."""
+    writes: tuple[str, ...]
+    """The record columns that a model fills."""
+    tagger_gives: Literal["spans", "tags"] | None
+    """What `model.tagger` supplies: the spans to label in the pool, or tags as inputs for every text."""
+    pipeline_tag: str
+    """The Hugging Face Hub's name for the nearest kind of model."""
+    hf_architecture: str | None
+    """How the class names of transformers' models for this task end, if it has any."""
+
+    @property
+    def reads_spans(self) -> bool:
+        """Whether a model labels the spans that come with its input."""
+        return "spans" in self.reads
+
+    @property
+    def finds_spans(self) -> bool:
+        """Whether a model decides where spans start and end."""
+        return "spans" in self.writes and not self.reads_spans
+
+    @property
+    def labels_texts(self) -> bool:
+        """Whether a model labels each text as a whole."""
+        return "label" in self.writes
+
+
+TAGGING = TaskInfo(
+    name="tagging",
+    title="Marks spans of text",
+    heads=("crf", "linear", "lstm_crf"),
+    metrics=("overlap", "typed-overlap", "character", "exact"),
+    keys=("model.typed", "model.overlaps", "model.operating_point", "train.only_marked"),
+    default_unit="sentence",
+    reads=("text",),
+    writes=("spans",),
+    tagger_gives=None,
+    pipeline_tag="token-classification",
+    hf_architecture="ForTokenClassification",
+)
+SPAN_CLASSIFICATION = TaskInfo(
+    name="span_classification",
+    title="Labels given spans",
+    heads=("markers", "span_cls"),
+    metrics=("technique", "macro-f1"),
+    keys=("model.context", "model.span_layers", "model.inputs", "model.tagger", "train.class_weights"),
+    default_unit="row",
+    reads=("text", "spans"),
+    writes=("spans",),
+    tagger_gives="spans",
+    pipeline_tag="token-classification",
+    hf_architecture=None,
+)
+TEXT_CLASSIFICATION = TaskInfo(
+    name="text_classification",
+    title="Labels whole texts",
+    heads=("linear",),
+    metrics=("f1", "macro-f1", "accuracy", "auc"),
+    keys=(
+        "data.multi_label",
+        "data.in_language",
+        "model.tagger",
+        "model.tag_columns",
+        "model.long_text",
+        "model.positive",
+        "model.threshold",
+        "train.class_weights",
+        "train.augment",
+        "train.negatives",
+        "method.rounds",
+        "method.phases",
+        "method.multipliers",
+    ),
+    default_unit="row",
+    reads=("text",),
+    writes=("label", "labels", "probs"),
+    tagger_gives="tags",
+    pipeline_tag="text-classification",
+    hf_architecture="ForSequenceClassification",
+)
+TASK_INFO: dict[str, TaskInfo] = {
+    task.name: task for task in (TAGGING, SPAN_CLASSIFICATION, TEXT_CLASSIFICATION)
+}
