@@ -15,7 +15,7 @@ import torch
 import propray
 from propray import formats
 from propray.api.inputs import source_of
-from propray.formats.labels import settled
+from propray.formats.labels import normalise_labels
 from propray.nn.encoders import load_encoder, load_tokenizer
 from propray.tasks import TASKS
 from propray.training.mixer import Mixer
@@ -32,7 +32,7 @@ def main() -> None:
     arguments = parser.parse_args()
     keys = {"task": "text_classification", "model": {"max_tokens": TOKENS, "long_text": "start"}}
     recipe = propray.Recipe.model_validate(keys)
-    gold = settled(formats.read_labelled(source_of(arguments.gold)), arguments.gold)
+    gold = normalise_labels(formats.read_labelled(source_of(arguments.gold)), arguments.gold)
     task = TASKS[recipe.task](
         load_tokenizer(arguments.encoder, None), TASKS[recipe.task].settings_for(recipe, gold)
     )

@@ -15,7 +15,7 @@ from paired import compared
 import propray
 from propray import Record, formats
 from propray.api.inputs import source_of
-from propray.formats.labels import settled
+from propray.formats.labels import normalise_labels
 from propray.models.folder import find_model, members_of, read_description
 from propray.recipe.loading import load_recipe
 from propray.results.result import MODEL_DETAILS, RESULT
@@ -32,11 +32,11 @@ def main() -> None:
     parser.add_argument("--text-column", default="text")
     arguments = parser.parse_args()
     source = source_of(arguments.gold, text_column=arguments.text_column)
-    result, evidence = read_json(arguments.run / RESULT), read_json(arguments.run / MODEL_DETAILS)["models"]
+    result, details = read_json(arguments.run / RESULT), read_json(arguments.run / MODEL_DETAILS)["models"]
     teacher, *rounds = result["iterations"]
-    pool = formats.read_labelled(source_of(evidence[rounds[-1]["name"]]["silver_folder"] + "/*.parquet"))
+    pool = formats.read_labelled(source_of(details[rounds[-1]["name"]]["silver_folder"] + "/*.parquet"))
     in_pool = {row.text for row in pool}
-    rows = settled(formats.read_labelled(source), source)
+    rows = normalise_labels(formats.read_labelled(source), source)
     gold = [replace(row, lang=arguments.lang) for row in rows if row.text not in in_pool]
     print(f"{len(gold):,} rows, without {len(rows) - len(gold)} that are in the silver.")
 

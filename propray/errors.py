@@ -37,6 +37,6 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(choices)}."
 
 
-def some(names: Sequence[str]) -> str:
+def first_few(names: Sequence[str]) -> str:
     """The first few, for a message."""
     return ", ".join(names[:5]) + f" and {len(names) - 5:,} more" * (len(names) > 5)

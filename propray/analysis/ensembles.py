@@ -69,7 +69,7 @@ def _variants(study: Study) -> tuple[list[str], list[list[tuple[Cell, Member]]]]
             f"{study.name} has {len(found)} variants, and ensembles take 2 to {MOST_VARIANTS}. "
             "Name a sweep over variants, or a run of the method `ensemble`."
         )
-    if TASK_INFO[study.cells[0].members[0].evidence["task"]].finds_spans:
+    if TASK_INFO[study.cells[0].members[0].details["task"]].finds_spans:
         raise DataError(
             "A tagger's stored spans cannot be averaged. Try its variants in the method `ensemble`."
         )

@@ -6,7 +6,7 @@ import jinja2
 
 from propray.errors import ConfigError
 from propray.paths import AnyPath
-from propray.store.files import committing
+from propray.store.files import atomic_write
 
 _MARK = b'<meta name="generator" content="propray">'
 
@@ -26,5 +26,5 @@ def write_page(path: AnyPath, template: str, **content: Any) -> None:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    with committing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(pages.get_template(f"{template}.html.jinja").render(content).encode())

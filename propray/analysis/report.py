@@ -12,7 +12,7 @@ from propray.analysis.study import Arm, Cell, Study, read_study
 from propray.analysis.verdict import Gain, contrasts_of, gains_of, verdict_of
 from propray.paths import AnyPath
 from propray.results.result import REPORTS
-from propray.store.files import committing
+from propray.store.files import atomic_write
 
 _CONTEXT = 300
 
@@ -42,9 +42,9 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
         drift=plots.drift_plot(study, list(gains)) if gains else None,
         costs=list(map(_cost_of, study.cells)),
         distinct_seconds=_distinct_training_seconds(study),
-        samples=list(map(_sample, picked.members[0].evidence["silver"])) if picked else [],
+        samples=list(map(_sample, picked.members[0].details["silver"])) if picked else [],
     )
-    with committing(sheet) as draft:
+    with atomic_write(sheet) as draft:
         draft.write_bytes(as_csv(study, gains | contrasts).encode())
     return {
         "verdict": {

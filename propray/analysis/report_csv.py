@@ -47,7 +47,7 @@ def _row(member: Member, gain: Gain | None) -> dict[str, Any]:
         "steps": training["steps"],
         "gold_drawn": training["drawn"]["gold"],
         "silver_drawn": training["drawn"]["silver"],
-        "metric": member.evidence["settings"]["metric"],
+        "metric": member.details["settings"]["metric"],
         **{
             f"{split}_{figure}": (entry[split] or {}).get(figure)
             for split in ("dev", "test")

@@ -38,7 +38,7 @@ class Member:
     """As in `result.json`."""
     entry: dict[str, Any]
     """From `result.json`."""
-    evidence: dict[str, Any]
+    details: dict[str, Any]
     fold: int = 0
 
 
@@ -163,7 +163,7 @@ def paired_counts(ours: Arm, theirs: Arm, split: str) -> list[np.ndarray]:
     Only seeds and folds that both have throughout count, and a seed's folds make one set of documents.
     """
     tables = [
-        {(member.seed, member.fold): member.evidence["documents"][split] for member in arm.members}
+        {(member.seed, member.fold): member.details["documents"][split] for member in arm.members}
         for arm in (ours, theirs)
     ]
     both = [key for key in tables[0] if key in tables[1]]
@@ -226,15 +226,15 @@ def _shared(setting: dict[str, str], other: dict[str, str]) -> dict[str, str]:
 
 
 def _read_cell(folder: AnyPath, setting: dict[str, Any], seed: int | None) -> Cell:
-    result, evidence = _read(folder / RESULT, FORMAT), _read(folder / MODEL_DETAILS, FORMAT)["models"]
+    result, details = _read(folder / RESULT, FORMAT), _read(folder / MODEL_DETAILS, FORMAT)["models"]
     members = [
-        Member(result["name"], seed, entry["role"], entry, evidence[entry["name"]], setting.get(_FOLD, 0))
+        Member(result["name"], seed, entry["role"], entry, details[entry["name"]], setting.get(_FOLD, 0))
         for entry in models_in(result)
     ]
     shown = {key: show(value) for key, value in setting.items() if key != _FOLD}
     kept = result["iterations"][result["best_iteration"]]["name"]
     averaged = not any(member.role == "member" for member in members) and kept == "ensemble"
-    candidates = evidence[kept]["members"] if averaged else [kept]
+    candidates = details[kept]["members"] if averaged else [kept]
     flags = result["dev_selected"], result["transductive"]
     return Cell(result["name"], shown, members, *flags, kept, candidates, folder)
 

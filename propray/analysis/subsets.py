@@ -20,13 +20,13 @@ class Subsets:
     def __init__(self, models: Sequence[tuple[Cell, Member]], split: str) -> None:
         (cell, first), self._split = models[0], split
         self._settings, self._of_spans = (
-            first.evidence["settings"],
-            TASK_INFO[first.evidence["task"]].reads_spans,
+            first.details["settings"],
+            TASK_INFO[first.details["task"]].reads_spans,
         )
         labels = self._settings["labels"]
         self._gold = {own: stored_predictions(cell, None, own) for own in ("dev", split)}
         for other, member in models:
-            if member.evidence["settings"]["labels"] != labels or any(
+            if member.details["settings"]["labels"] != labels or any(
                 stored_predictions(other, None, own) != records for own, records in self._gold.items()
             ):
                 raise DataError(

@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_JOURNALS = 30
 
 
 def tag_shards(
-    backend: Backend, job: TagJob, shards: Sequence[Shard], wish: Resources, title: str
+    backend: Backend, job: TagJob, shards: Sequence[Shard], resources: Resources, title: str
 ) -> dict[str, Any]:
     """The shards' outputs lie in one folder, and a name stands for one content.
 
@@ -39,7 +39,7 @@ def tag_shards(
             ):
                 panel.set(shards_done=len(shards) - len(missing))
                 panel.add(rows_total=0, tokens_total=0, padding_total=0)
-                for index, totals in backend.tag(job, missing, wish):
+                for index, totals in backend.tag(job, missing, resources):
                     journal[missing[index].output.name] = totals
                     left -= totals.rows
                     update(total - left)

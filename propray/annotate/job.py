@@ -12,9 +12,9 @@ from typing import Any
 from propray import gauges, paths, progress
 from propray.annotate.columns import Columns
 from propray.annotate.dispatch import tag_shards
-from propray.annotate.output import MARKER, claim, join, recast, sweep_up, work_folder
+from propray.annotate.output import MARKER, claim, join, recast, remove_temporary_files, work_folder
 from propray.annotate.spool import Bundle, Cut, SpooledRows
-from propray.backends.base import Backend, Needs, Resources, spread
+from propray.backends.base import Backend, Needs, Resources, map_unless_small
 from propray.errors import ConfigError, DataError
 from propray.formats import discovery
 from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
@@ -34,7 +34,7 @@ class Request:
     output: AnyPath
     model: AnyPath
     precision: str
-    wish: Resources
+    resources: Resources
     max_rejected: float
     trusted: bool = False
     imported: bool = False
@@ -44,7 +44,7 @@ class Request:
     def needs(self) -> Needs:
         inputs = {paths.to_path(name): "The input" for name in self.source.path if "://" not in name}
         reads = inputs if self.imported else {self.model: "The model", **inputs}
-        return Needs([self.wish], {work_folder(self.output): "The output"}, reads)
+        return Needs([self.resources], {work_folder(self.output): "The output"}, reads)
 
 
 def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
@@ -58,13 +58,13 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
     ):
         raise ConfigError(f"{output} is the input, holds it or lies inside it. Name another output.")
     present = paths.names(folder)
-    with paths.on_disk(request.model) as model:
+    with paths.local_copy(request.model) as model:
         marker = claim(output, present, weights_digest(model))
     if folder == output:
         _check_same_input(request, parts, marker, present)
     precision = request.precision
     if precision == "auto":
-        precision = marker.get("precision") or backend.call(_best_precision, request.wish)
+        precision = marker.get("precision") or backend.call(_best_precision, request.resources)
 
     settings = digest(marker["model"], precision, source.reading)
     whole = digest(settings, [part.signature for part in parts])
@@ -107,7 +107,7 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
         paths.copy_tree(request.model, job.model)
     marker["summary"] = {
         "output": str(output),
-        **tag_shards(backend, job, shards, request.wish, "Tagging"),
+        **tag_shards(backend, job, shards, request.resources, "Tagging"),
         "precision": precision,
         "rejected": tally.rejected,
         "rejected_folder": str(folder / "_rejected") if tally.rejected else None,
@@ -115,7 +115,7 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
     if folder != output:
         join(files, output)
     save(cut)
-    sweep_up(folder)
+    remove_temporary_files(folder)
     for file in files if folder != output else ():
         file.unlink(missing_ok=True)
     return marker["summary"]
@@ -175,7 +175,7 @@ def _cut(
             with progress.bar("Reading", len(todo), "bundles") as update:
                 update(0)
                 cut = Cut(request.source, request.max_rejected, folder, input_columns_of(request.model))
-                for count, (_, bundle) in enumerate(spread(backend, cut, todo, little), 1):
+                for count, (_, bundle) in enumerate(map_unless_small(backend, cut, todo, little), 1):
                     done.append(bundle)
                     waiting.pop(bundle.name, None)
                     update(count)

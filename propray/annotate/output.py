@@ -14,7 +14,7 @@ from propray.formats.writing import SUFFIXES, format_for, save
 from propray.inference.worker import read_totals, write_shard
 from propray.paths import AnyPath
 from propray.records import FORMAT, Record, to_table
-from propray.store.files import committing, read_json
+from propray.store.files import atomic_write, read_json
 
 MARKER = "_propray.json"
 
@@ -70,7 +70,7 @@ def join(files: Sequence[AnyPath], output: AnyPath) -> None:
         save(_Stored(files), output, format_for(output), predicted=True).warn()
         return
     with (
-        committing(output) as draft,
+        atomic_write(output) as draft,
         pq.ParquetWriter(draft, parquet.schema(files[0]), compression="zstd") as writer,
     ):
         for file in files:
@@ -87,7 +87,7 @@ class _Stored:
         return (record for file in self.files for record in parquet.records(file))
 
 
-def sweep_up(folder: AnyPath) -> None:
+def remove_temporary_files(folder: AnyPath) -> None:
     """Remove the spool, and the drafts that killed workers left."""
     paths.remove_tree(folder / "_spool")
     for name in paths.names(folder):

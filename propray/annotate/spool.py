@@ -11,11 +11,11 @@ from propray.annotate.columns import Columns
 from propray.formats.corpus import Tally, read_corpus
 from propray.formats.discovery import Part
 from propray.formats.input_columns import InputColumns
-from propray.formats.rejects import rejecting
+from propray.formats.rejects import rejects_file
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import Record, chunks, from_table, to_table
-from propray.store.files import committing
+from propray.store.files import atomic_write
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Cut:
         bundle = Bundle(name, [part.signature for part in parts])
         tally, columns = Tally(), Columns()
         options = pa.ipc.IpcWriteOptions(compression="zstd")
-        with rejecting(self.folder / "_rejected" / f"{name}.jsonl") as rejects:
+        with rejects_file(self.folder / "_rejected" / f"{name}.jsonl") as rejects:
             ahead, behind = tee(
                 read_corpus(parts, self.source, self.max_rejected, tally, rejects, self.input_columns)
             )
@@ -71,7 +71,7 @@ class Cut:
                     columns.learn([record for _, record in pairs], part)
                 table = to_table(chunk, columns.fields())
                 with (
-                    committing(self.folder / "_spool" / bundle.piece(index)) as draft,
+                    atomic_write(self.folder / "_spool" / bundle.piece(index)) as draft,
                     pa.ipc.new_file(str(draft), table.schema, options=options) as writer,
                 ):
                     writer.write_table(table)

@@ -14,22 +14,22 @@ def analyze_errors(
     predicted: str,
     gold: str | None = None,
     *,
-    split: str | None = None,
+    on: str | None = None,
     output: str | None = None,
     **reading: Any,
 ) -> dict[str, Any]:
-    """Write a page on where a model fails. Without `gold`, `predicted` is the output of a run."""
+    """Write a page on where a model fails. Without `gold`, `predicted` is a run and `on` picks its split."""
     from propray.analysis import error_report
     from propray.analysis.pages import check_page
 
-    if gold and split:
+    if gold and on:
         raise ConfigError("--on picks a split of a run. Leave it out, or name only the run.")
     page = to_path(output or "errors.html") if output or gold else to_path(predicted) / "errors.html"
     check_page(page)
     if gold:
         predictions, gold_records = read_scored(predicted, gold, **reading)
     else:
-        predictions, gold_records = error_report.of_run(to_path(predicted), split)
+        predictions, gold_records = error_report.of_run(to_path(predicted), on)
     return error_report.analyze_errors(predictions, gold_records, to_path(predicted).name, page)
 
 

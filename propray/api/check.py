@@ -9,9 +9,9 @@ from typing import Any
 from propray.api.inputs import source_of
 from propray.controller.plan.plan import Plan, make_plan
 from propray.controller.plan.warnings import warnings_of
-from propray.errors import DataError, some
+from propray.errors import DataError, first_few
 from propray.formats.gold import read_placed
-from propray.formats.labels import settled
+from propray.formats.labels import normalise_labels
 from propray.formats.notes import Notes
 from propray.formats.rows import find_column
 from propray.gold.problems import find_problems
@@ -64,9 +64,9 @@ def check_data(paths: Sequence[str], **reading: Any) -> dict[str, Any]:
         found = read_placed(source, notes)
         if not found:
             raise DataError(f"{source} holds no rows.")
-        records = settled([item.record for item in found], source)
+        records = normalise_labels([item.record for item in found], source)
         if records[0].columns and not any(one.spans is not None or is_classified(one) for one in records):
-            columns = some(list(records[0].columns))
+            columns = first_few(list(records[0].columns))
             notes.add(f"no row is labelled; if {columns} holds labels, pass --label-column", found[0].place)
         for item, record in zip(found, records, strict=True):
             column = find_column(item.record.columns, "split")
@@ -87,13 +87,13 @@ def check_recipe(name: str, overrides: Mapping[str, Any] | None = None) -> dict[
     from propray.controller import estimates
 
     tagging = next((leaf for leaf in plan.leaves if leaf.recipe.method.iterations), None)
-    pool, sample = estimates.of_pool(tagging) if tagging else (None, [])
+    pool, sample = estimates.estimate_pool(tagging) if tagging else (None, [])
 
     def sized(own: Plan) -> Plan:
         return replace(own, pool_units=pool["units"] if pool else 0)
 
     plan = sized(plan.with_variants(sized))
-    costs, splits = estimates.of_run(plan, sample), plan.gold.splits
+    costs, splits = estimates.estimate_run(plan, sample), plan.gold.splits
     return {
         "name": recipe.name,
         "unit": recipe.data.unit,

@@ -7,7 +7,7 @@ from typing import Any
 from propray import formats, metrics, progress
 from propray.api.inputs import PathLike, source_of
 from propray.errors import DataError
-from propray.formats.labels import respelt, settled
+from propray.formats.labels import normalise_labels, unify_spelling
 from propray.records import Record, span_labels
 
 
@@ -59,9 +59,11 @@ def read_scored(
         gold = formats.read_answers(source_of(gold, **reading))
     if isinstance(predicted, str | os.PathLike):
         predicted = formats.read_predictions(source_of(predicted))
-    found, wanted = list(predicted), settled(list(gold), name)
+    found, wanted = list(predicted), normalise_labels(list(gold), name)
     # A ranking score can pass 1, and a row that has a label needs no settling.
     found = (
-        found if all(record.probs and record.classes for record in found) else settled(found, "Predictions")
+        found
+        if all(record.probs and record.classes for record in found)
+        else normalise_labels(found, "Predictions")
     )
-    return found, wanted if any(record.spans for record in wanted) else respelt([wanted], name)[0]
+    return found, wanted if any(record.spans for record in wanted) else unify_spelling([wanted], name)[0]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from propray import tracking
 from propray.errors import ConfigError, suggest
 from propray.models.chain import write_chain
-from propray.models.folder import copy_model, find_model, is_classifier
+from propray.models.folder import copy_model, find_model, is_hf_classifier
 from propray.paths import AnyPath, copy_tree
 from propray.results.overwrite_checks import check_new
 from propray.tracking.pyfunc import save_pyfunc
@@ -74,13 +74,13 @@ def opened_model_folder(
         raise ConfigError("The list of models is empty. Name one.")
     with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
         folders = [
-            Path(scratch, str(n)) if is_classifier(own) else find_model(own) for n, own in enumerate(names)
+            Path(scratch, str(n)) if is_hf_classifier(own) else find_model(own) for n, own in enumerate(names)
         ]
         for name, folder in zip(names, folders, strict=True):
-            if is_classifier(name):
+            if is_hf_classifier(name):
                 from propray.models.hf_import import import_classifier
 
                 import_classifier(name, Path(str(folder)), trusted)
         if len(names) > 1:
             write_chain(Path(scratch, "chain"), folders)
-        yield (Path(scratch, "chain"), True) if len(names) > 1 else (folders[0], is_classifier(names[0]))
+        yield (Path(scratch, "chain"), True) if len(names) > 1 else (folders[0], is_hf_classifier(names[0]))

@@ -14,14 +14,14 @@ from propray.api.upload import InputUpload, with_moved
 from propray.backends.ray.jobs import Jobs
 from propray.errors import ConfigError
 from propray.gold.gold import read_gold
-from propray.models.folder import find_model, is_classifier
+from propray.models.folder import find_model, is_hf_classifier
 from propray.paths import AnyPath, S3Path, check_bucket, to_path
 from propray.recipe.data import Source
 from propray.recipe.loading import load_recipe, to_yaml, without_password
 from propray.recipe.schema import Recipe
 from propray.recipe.sweep_cells import cells_of, with_grid
 from propray.results.overwrite_checks import check_output, check_sweep_output
-from propray.store.files import committing
+from propray.store.files import atomic_write
 
 _CLUSTERS = Path(".propray/clusters.txt")
 _RECIPE = "recipe.yaml"
@@ -108,7 +108,7 @@ def tag_job(source: Source, output: str, models: Sequence[str], shared_disk: boo
     folder = to_path(output)
     _check_reach(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)
     models = [
-        own if is_classifier(own) else str((to_path if shared_disk else find_model)(own)) for own in models
+        own if is_hf_classifier(own) else str((to_path if shared_disk else find_model)(own)) for own in models
     ]
     names = [source.path[0], *(str(to_path(own)) if Path(own).exists() else own for own in models)]
     if not shared_disk:
@@ -127,7 +127,7 @@ def _submit(jobs: Jobs, job: Job, options: Sequence[str], wait: bool) -> dict[st
     """Gives the job's state: at once, or with `wait` when it has ended."""
     if jobs.address not in _clusters():
         # A folder that cannot be written to only costs `status` its default.
-        with suppress(OSError), committing(_CLUSTERS) as draft:
+        with suppress(OSError), atomic_write(_CLUSTERS) as draft:
             draft.write_text("\n".join([*_clusters(), jobs.address, ""]), encoding="utf-8")
     name = jobs.submit(job.name, [*job.arguments, *options], job.files, str(job.output))
     if wait:

@@ -57,13 +57,13 @@ def tag(
     from propray.backends import open_backend
 
     with opened_model_folder(model, trust_remote_code) as (folder, imported):
-        wish = Resources.of(settings, "--")
+        resources = Resources.of(settings, "--")
         request = Request(
             source,
             to_path(output),
             folder,
             settings.precision,
-            wish,
+            resources,
             max_rejected,
             trust_remote_code,
             imported,

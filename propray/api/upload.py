@@ -12,7 +12,7 @@ from typing import Any
 from propray import paths, progress
 from propray.errors import ConfigError
 from propray.formats import brat, discovery, nlp4if, ptc, synonyms
-from propray.models.folder import own_model
+from propray.models.folder import propray_model_at
 from propray.paths import S3Path
 from propray.recipe.data import Source
 from propray.recipe.loading import iteration_recipes, load_recipe, variants_of
@@ -68,7 +68,7 @@ class InputUpload:
         if not Path(name).is_dir():
             raise ConfigError(f"There is no model folder {name}.")
         # Of others, no subfolders or pickles, which is where trainers leave checkpoints.
-        own = own_model(name)
+        own = propray_model_at(name)
         files = Path(str(own)).rglob("*") if own else Path(name).iterdir()
         self._add(
             [name], (file for file in files if file.is_file() and file.suffix not in (".bin", ".pt", ".pth"))

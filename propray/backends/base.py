@@ -36,7 +36,7 @@ class Resources:
 class Needs:
     """Of a whole job. A cluster that cannot meet them is refused before any work."""
 
-    wishes: Sequence[Resources] = ()
+    stage_resources: Sequence[Resources] = ()
     writes: Mapping[AnyPath, str] = field(default_factory=dict)
     """The folders that workers write to, and what the user calls each."""
     reads: Mapping[AnyPath, str] = field(default_factory=dict)
@@ -46,23 +46,23 @@ class Backend(Protocol):
     def train(self, job: TrainJob) -> None:
         """Return when the job's output is written."""
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], wish: Resources) -> Iterator[tuple[int, Totals]]:
+    def tag(self, job: TagJob, shards: Sequence[Shard], resources: Resources) -> Iterator[tuple[int, Totals]]:
         """Yield each shard's position and totals once it is committed, in any order."""
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
         """Yield each item's position and small result, in any order. A call has one CPU and may repeat."""
 
-    def call(self, function: Callable[[], T], wish: Resources) -> T:
+    def call(self, function: Callable[[], T], resources: Resources) -> T:
         """Run `function` on the hardware of one such worker."""
 
-    def lanes(self, wish: Resources) -> tuple[int, int]:
+    def lanes(self, resources: Resources) -> tuple[int, int]:
         """How many such stages it is best to run at once, and how many fit."""
 
     def divided(self, lanes: int) -> "Backend":
         """This backend, sizing each stage so that `lanes` of them fit."""
 
 
-def spread(
+def map_unless_small(
     backend: Backend, function: Callable[[S], T], items: Sequence[S], little: bool
 ) -> Iterator[tuple[int, T]]:
     """`backend.map`, except for work so `little` that starting workers would take longer."""

@@ -19,16 +19,16 @@ class LocalBackend:
 
         Trainer(job, ProcessGroup(default_device())).run()
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], wish: Resources) -> Iterator[tuple[int, Totals]]:
+    def tag(self, job: TagJob, shards: Sequence[Shard], resources: Resources) -> Iterator[tuple[int, Totals]]:
         return enumerate(ShardTagger(job, sum(len(shard.rows) for shard in shards))(shards))
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
         return enumerate(map(function, items))
 
-    def call(self, function: Callable[[], T], wish: Resources) -> T:
+    def call(self, function: Callable[[], T], resources: Resources) -> T:
         return function()
 
-    def lanes(self, wish: Resources) -> tuple[int, int]:
+    def lanes(self, resources: Resources) -> tuple[int, int]:
         # Trainings in one process would share torch's random state.
         return 1, 1
 

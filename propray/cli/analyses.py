@@ -29,7 +29,7 @@ def errors(
     from propray import api
     from propray.cli import display
 
-    show(api.analyze_errors(predicted, gold, split=on, output=output, **source), display.errors, as_json)
+    show(api.analyze_errors(predicted, gold, on=on, output=output, **source), display.errors, as_json)
 
 
 @analyze.command()

@@ -36,7 +36,7 @@ def execute(plan: Plan, backend: Backend, output: AnyPath, follow: Follower) -> 
     progress.note(f"Precision: {recipe.train.precision} for training, {recipe.tag.precision} for tagging.")
     log = open_log(plan, output)
     with follow(log.path) as logged:
-        result = carry_out(plan, backend, log, StageLocks(), output)
+        result = run_method(plan, backend, log, StageLocks(), output)
     result = replace(result, mlflow=logged or None)
     write_json(output / RESULT, result.to_dict())
     return result
@@ -67,7 +67,7 @@ def _models_in(plan: Plan) -> int:
     return method.parts * phases or 1 + method.iterations * (1 + (method.control is True))
 
 
-def carry_out(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, output: AnyPath) -> Result:
+def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, output: AnyPath) -> Result:
     recipe = plan.recipe
     with log.running():
         stages = Stages(plan, backend, log, locks)

@@ -11,7 +11,7 @@ from propray.backends.base import Backend
 from propray.controller.dry_run import MissingStages
 from propray.controller.plan.plan import Plan, make_plan, needs_of
 from propray.controller.plan.warnings import warnings_of
-from propray.controller.run import Follower, carry_out, identity, open_log, with_precision
+from propray.controller.run import Follower, identity, open_log, run_method, with_precision
 from propray.controller.stages.locks import StageLocks
 from propray.errors import ConfigError, ProprayError
 from propray.gold.gold import GoldCache
@@ -108,7 +108,7 @@ def _lanes(sweep: SweepPlan, backend: Backend, parallel: int | None, busy_cells:
     """How many stages run at once."""
     if busy_cells < 2 or parallel == 1:
         return 1
-    usual, most = map(min, zip(*map(backend.lanes, needs_of(sweep.plans).wishes), strict=True))
+    usual, most = map(min, zip(*map(backend.lanes, needs_of(sweep.plans).stage_resources), strict=True))
     if parallel and parallel > most:
         raise ConfigError(
             f"--parallel is {parallel}, but backend {sweep.recipe.backend} has room for {most}. Lower it."
@@ -160,7 +160,7 @@ class _Cells:
             log = open_log(plan, folder, sweep=self._log["id"], setting=cell.setting)
             with self._lock:
                 self._log.update(cells={**self._log["cells"], cell.name: str(log.path)})
-            result = carry_out(plan, self._backend, log, self._locks, folder)
+            result = run_method(plan, self._backend, log, self._locks, folder)
         # Whatever ends one cell, the others go on.
         except Exception as error:
             reason = str(error) if isinstance(error, ProprayError) else f"{type(error).__name__}: {error}"

@@ -9,29 +9,29 @@ from propray.models.folder import CARD, copy_model
 from propray.paths import AnyPath, to_path
 from propray.results.overwrite_checks import resolved_yaml
 from propray.results.result import CHAIN, FORMAT, GOLD, MODEL_DETAILS, PREDICTIONS, RESULT, Result
-from propray.store.files import committing, write_json
+from propray.store.files import atomic_write, write_json
 
 
 def write_output(output: AnyPath, result: Result, stages: Stages) -> None:
     """`result.json` goes first and comes back last, so it never describes another model than the one here."""
     plan = stages.plan
     (output / RESULT).unlink(missing_ok=True)
-    with committing(output / "recipe.yaml") as draft:
+    with atomic_write(output / "recipe.yaml") as draft:
         draft.write_text(resolved_yaml(plan.recipe), encoding="utf-8")
     _write_models(output, to_path(result.iterations[result.best_iteration]["model"]), stages)
-    with committing(output / "model" / CARD) as draft:
+    with atomic_write(output / "model" / CARD) as draft:
         draft.write_text(card(plan, result.to_dict()), encoding="utf-8")
 
     folder = output / PREDICTIONS
     for role in {"dev", "test"} & set(plan.gold.splits):
         evaluate_stage.write_records(plan.gold.splits[role].records, folder / GOLD / f"{role}.parquet")
     for name, stored in stages.predictions.items():
-        with committing(folder / name) as draft:
+        with atomic_write(folder / name) as draft:
             draft.write_bytes(stored.read_bytes())
     for name in paths.names(folder) - set(stages.predictions):
         if name.endswith((".dev.parquet", ".test.parquet")):
             (folder / name).unlink(missing_ok=True)
-    write_json(output / MODEL_DETAILS, {"format": FORMAT, "models": stages.evidence})
+    write_json(output / MODEL_DETAILS, {"format": FORMAT, "models": stages.details})
     write_json(output / RESULT, result.to_dict())
 
 

@@ -54,7 +54,7 @@ def probabilities(value: Any) -> dict[str, float]:
     return {str(name): float(p) for name, p in dict(pairs).items()}
 
 
-def settled(records: Sequence[Record], source: object) -> list[Record]:
+def normalise_labels(records: Sequence[Record], source: object) -> list[Record]:
     """With labels from bare probabilities and from numbers. A share from 0 to 1 is a soft label of `1`."""
     numbers = {label: _number(label) for label in {record.label for record in records} if label is not None}
     words = {label for label, number in numbers.items() if number is None}
@@ -91,7 +91,7 @@ def settled(records: Sequence[Record], source: object) -> list[Record]:
     return list(map(settle, records))
 
 
-def respelt(groups: Sequence[Sequence[Record]], source: object) -> list[list[Record]]:
+def unify_spelling(groups: Sequence[Sequence[Record]], source: object) -> list[list[Record]]:
     """Labels that differ only in letter case take their commonest spelling, with a warning."""
     counts = Counter(name for own in groups for one in own for name in (*one.classes, *span_labels(one)))
     usual: dict[str, str] = {}

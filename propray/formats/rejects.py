@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from typing import IO
 
 from propray.paths import AnyPath
-from propray.store.files import committing
+from propray.store.files import atomic_write
 
 
 @contextmanager
-def rejecting(path: AnyPath) -> Iterator[IO[str]]:
+def rejects_file(path: AnyPath) -> Iterator[IO[str]]:
     """A file to write to, which becomes `path` if the block succeeds and wrote anything."""
     with tempfile.TemporaryFile("w+", encoding="utf-8") as rejects:
         yield rejects
         if rejects.tell():
             rejects.seek(0)
-            with committing(path) as draft, draft.open("w", encoding="utf-8") as file:
+            with atomic_write(path) as draft, draft.open("w", encoding="utf-8") as file:
                 shutil.copyfileobj(rejects, file)

@@ -14,7 +14,7 @@ from propray.formats.notes import Notes
 from propray.formats.tools import doccano, label_studio, prodigy
 from propray.paths import AnyPath
 from propray.records import Record
-from propray.store.files import committing
+from propray.store.files import atomic_write
 
 ToRow = Callable[[Record, dict[str, Any], bool], dict[str, Any]]
 _SUFFIXES = {
@@ -116,7 +116,7 @@ def _extras(record: Record) -> list[str]:
 def save(records: Iterable[Record], output: AnyPath, format: str, predicted: bool) -> Notes:
     """Gives what the format could not hold. `records` may be walked more than once."""
     if not writers()[format].is_folder:
-        with committing(output) as draft:
+        with atomic_write(output) as draft:
             return write_records(records, draft, output.name, format, predicted)
     with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
         losses = write_records(records, Path(scratch), output.name, format, predicted)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from propray import progress
-from propray.errors import DataError, some
+from propray.errors import DataError, first_few
 from propray.gold.leaks import without_leaks
 from propray.gold.reading import Roles
 from propray.recipe.schema import Recipe
@@ -34,8 +34,8 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
         return roles
     if "in_language" in counts and not counts["train"].keys() & counts["in_language"].keys():
         raise DataError(
-            f"data.train has the labels {some(list(counts['train']))}, and data.in_language has "
-            f"{some(list(counts['in_language']))}. Give both the same names."
+            f"data.train has the labels {first_few(list(counts['train']))}, and data.in_language has "
+            f"{first_few(list(counts['in_language']))}. Give both the same names."
         )
     taught = counts["train"] + counts.get("in_language", Counter())
     if len(taught) > _MOST_LABELS:
@@ -45,9 +45,9 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
         )
     for role in (role for role in ("dev", "test") if role in roles):
         if unseen := [f"{label} ({count:,})" for label, count in counts[role].items() if label not in taught]:
-            progress.warn(f"No training example has {some(unseen)}. In {role} those count as errors.")
+            progress.warn(f"No training example has {first_few(unseen)}. In {role} those count as errors.")
         if absent := sorted(set(taught) - set(counts[role])):
-            progress.warn(f"No example in {role} has {some(absent)}, so its scores say nothing of that.")
+            progress.warn(f"No example in {role} has {first_few(absent)}, so its scores say nothing of that.")
     if of_texts and len({frozenset(record.classes) for record in roles["dev"]}) == 1:
         raise DataError(
             f"Every row of dev is {', '.join(counts['dev'])}, so it cannot pick a model. "

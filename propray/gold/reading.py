@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from propray import formats, progress
-from propray.errors import DataError, some
-from propray.formats.labels import respelt, settled
+from propray.errors import DataError, first_few
+from propray.formats.labels import normalise_labels, unify_spelling
 from propray.gold.problems import joined
 from propray.recipe.data import Source
 from propray.recipe.schema import Recipe
@@ -20,7 +20,7 @@ def read_roles(recipe: Recipe, sources: Mapping[str, Source]) -> Roles:
     if recipe.task_info.reads_spans:
         groups = [_with_spans(source, labelled=True) for source in sources.values()]
     else:
-        groups = [settled(formats.read_labelled(source), source) for source in sources.values()]
+        groups = [normalise_labels(formats.read_labelled(source), source) for source in sources.values()]
         several = recipe.data.multi_label
         if several == "auto":
             several = any(len(record.classes) > 1 for group in groups for record in group)
@@ -28,7 +28,7 @@ def read_roles(recipe: Recipe, sources: Mapping[str, Source]) -> Roles:
         groups = [
             _with_labels(own, *named, several) for own, named in zip(groups, sources.items(), strict=True)
         ]
-    return dict(zip(sources, respelt(groups, recipe.data.train), strict=True))
+    return dict(zip(sources, unify_spelling(groups, recipe.data.train), strict=True))
 
 
 def _with_spans(source: Source, labelled: bool) -> list[Record]:
@@ -87,7 +87,8 @@ def _with_labels(records: Sequence[Record], role: str, source: Source, several: 
             "Write [] where no label applies" if several else "If no label applies, set data.multi_label=true"
         )
         progress.warn(
-            f"{source}: {len(empty):,} rows have an empty label and are left out: {some(empty)}. {remedy}."
+            f"{source}: {len(empty):,} rows have an empty label and are left out: "
+            f"{first_few(empty)}. {remedy}."
         )
     for label, mark in () if source.label_separator or several else joined(kept):
         raise DataError(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from propray.models.base import Predictor, Work
+from propray.models.base import Predictor, WorkCounts
 from propray.records import Record
 
 S = TypeVar("S")
@@ -15,17 +15,17 @@ def stream(
     predictor: Predictor,
     items: Iterable[S],
     read: Callable[[S], list[Record]],
-    write: Callable[[S, list[Record], Work], T],
+    write: Callable[[S, list[Record], WorkCounts], T],
     silver: bool = False,
-    beat: Callable[[], None] = lambda: None,
+    heartbeat: Callable[[], None] = lambda: None,
 ) -> Iterator[T]:
     """Predicts each item's records together. Reading and writing run beside the forward pass."""
 
-    def compute(ready: tuple[S, Any]) -> tuple[S, Any, Work]:
-        work = Work()
-        return ready[0], predictor.compute(ready[1], beat, work), work
+    def compute(ready: tuple[S, Any]) -> tuple[S, Any, WorkCounts]:
+        work = WorkCounts()
+        return ready[0], predictor.compute(ready[1], heartbeat, work), work
 
-    def finish(done: tuple[S, Any, Work]) -> T:
+    def finish(done: tuple[S, Any, WorkCounts]) -> T:
         item, computed, work = done
         return write(item, predictor.finish(computed, silver), work)
 

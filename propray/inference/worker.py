@@ -17,7 +17,7 @@ from propray.models.folder import find_model
 from propray.paths import AnyPath
 from propray.recipe.values import is_in
 from propray.records import Record, to_table
-from propray.store.files import committing
+from propray.store.files import atomic_write
 
 if TYPE_CHECKING:
     from propray.tasks.base import Task
@@ -116,8 +116,10 @@ class ShardTagger:
         self._predictor = open_predictor(find_model(job.model), runtime)
         self._columns = [*job.columns, *self._predictor.columns(job.silver)]
 
-    def __call__(self, shards: Iterable[Shard], beat: Callable[[], None] = lambda: None) -> Iterator[Totals]:
-        """Each shard's totals, once it is committed. `beat` is called after every batch."""
+    def __call__(
+        self, shards: Iterable[Shard], heartbeat: Callable[[], None] = lambda: None
+    ) -> Iterator[Totals]:
+        """Each shard's totals, once it is committed. `heartbeat` is called after every batch."""
         from propray.inference.pipeline import stream
 
         latest = time.perf_counter()
@@ -146,13 +148,13 @@ class ShardTagger:
             write_shard(table, totals, shard.output, first_wins=True)
             return totals
 
-        return stream(self._predictor, shards, read, commit, self._job.silver, beat)
+        return stream(self._predictor, shards, read, commit, self._job.silver, heartbeat)
 
 
 def write_shard(table: pa.Table, totals: Totals, path: AnyPath, *, first_wins: bool) -> None:
     """The totals ride in the footer, so they are committed with the rows."""
     with (
-        committing(path, first_wins=first_wins) as draft,
+        atomic_write(path, first_wins=first_wins) as draft,
         pq.ParquetWriter(draft, table.schema, compression="zstd") as writer,
     ):
         writer.write_table(table)

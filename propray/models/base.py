@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from propray.tasks.base import Scores, Task
 
 
-Work = Counter[str]
+WorkCounts = Counter[str]
 """What was computed: `tokens`, `padding` and `unrouted` rows."""
 
 
@@ -27,7 +27,7 @@ class Predictor(Protocol):
 
     def prepare(self, records: list[Record]) -> Any: ...
 
-    def compute(self, ready: Any, beat: Callable[[], None], work: Work) -> Any: ...
+    def compute(self, ready: Any, heartbeat: Callable[[], None], work: WorkCounts) -> Any: ...
 
     def scores(self, computed: Any) -> "Scores": ...
 

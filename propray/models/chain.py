@@ -8,7 +8,7 @@ import pyarrow as pa
 from propray.errors import ConfigError
 from propray.formats.input_columns import InputColumns
 from propray.models import folder as model_folder
-from propray.models.base import Predictor, Work
+from propray.models.base import Predictor, WorkCounts
 from propray.paths import AnyPath
 from propray.recipe.tasks import TASK_INFO, TaskInfo
 from propray.records import RANKING_SCORE, Record
@@ -25,7 +25,7 @@ def write_chain(folder: AnyPath, models: Sequence[AnyPath]) -> None:
                 f"A model for {task.name} would replace what the one before it predicts. "
                 "Put a tagger first and a classifier after it, or give one model."
             )
-    last = model_folder.singles_of(models[-1])[-1]
+    last = model_folder.descriptions_in_order(models[-1])[-1]
     description = {"kind": "chain", "task": last["task"], "settings": last["settings"]}
     model_folder.assemble(folder, description, {str(number): model for number, model in enumerate(models, 1)})
 
@@ -41,7 +41,7 @@ def input_columns_of(folder: AnyPath) -> InputColumns:
 
 
 def _tasks_in(folder: AnyPath) -> list[TaskInfo]:
-    return [TASK_INFO[description["task"]] for description in model_folder.singles_of(folder)]
+    return [TASK_INFO[description["task"]] for description in model_folder.descriptions_in_order(folder)]
 
 
 class Chain:
@@ -57,10 +57,10 @@ class Chain:
     def prepare(self, records: list[Record]) -> Any:
         return self._members[0].prepare(records)
 
-    def compute(self, ready: Any, beat: Callable[[], None], work: Work) -> Any:
+    def compute(self, ready: Any, heartbeat: Callable[[], None], work: WorkCounts) -> Any:
         for member, following in zip(self._members, self._members[1:], strict=False):
-            ready = following.prepare(member.finish(member.compute(ready, beat, work), False))
-        return self._members[-1].compute(ready, beat, work)
+            ready = following.prepare(member.finish(member.compute(ready, heartbeat, work), False))
+        return self._members[-1].compute(ready, heartbeat, work)
 
     def scores(self, computed: Any) -> "Scores":
         return self._members[-1].scores(computed)

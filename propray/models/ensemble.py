@@ -10,7 +10,7 @@ import pyarrow as pa
 from propray.errors import ConfigError
 from propray.models import folder as model_folder
 from propray.models import ranking
-from propray.models.base import Predictor, Work
+from propray.models.base import Predictor, WorkCounts
 from propray.recipe.values import language_of
 from propray.records import RANKING_SCORE, Record
 
@@ -40,12 +40,12 @@ class Ensemble:
         both = zip(self._members, taken, strict=True)
         return records, [(own, member.prepare([records[index] for index in own])) for member, own in both]
 
-    def compute(self, ready: _Parts, beat: Callable[[], None], work: Work) -> _Parts:
+    def compute(self, ready: _Parts, heartbeat: Callable[[], None], work: WorkCounts) -> _Parts:
         (records, parts), routes = ready, self.description["weights"]
         if len(routes) > 1:
             work.update(unrouted=sum(language_of(record.lang) not in routes for record in records))
         both = zip(self._members, parts, strict=True)
-        return records, [(own, member.compute(state, beat, work)) for member, (own, state) in both]
+        return records, [(own, member.compute(state, heartbeat, work)) for member, (own, state) in both]
 
     def scores(self, computed: _Parts) -> "Scores":
         return self.task.scores_from(computed[0], self._summed(computed, "weights"))

@@ -23,23 +23,23 @@ ANY_LANGUAGE = "*"
 """In the weights of an ensemble, the default for rows of any other language, or of none."""
 
 
-def own_model(path: str | os.PathLike[str] | AnyPath) -> AnyPath | None:
+def propray_model_at(path: str | os.PathLike[str] | AnyPath) -> AnyPath | None:
     """The model folder at `path`, or the one inside it if `path` is a run's output."""
     return next((own for own in (to_path(path), to_path(path) / "model") if (own / SETTINGS).is_file()), None)
 
 
 def find_model(path: str | os.PathLike[str] | AnyPath) -> AnyPath:
-    if folder := own_model(path):
+    if folder := propray_model_at(path):
         return folder
     raise ConfigError(
         f"{path} is not a propray model: it has no {SETTINGS}. Name the `model` folder of a run."
     )
 
 
-def is_classifier(name: str) -> bool:
+def is_hf_classifier(name: str) -> bool:
     """Whether `name` is for transformers to load. A mistyped path must not be asked of the hub."""
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).parent.exists()
-    return not own_model(name) and bool(on_hub or (to_path(name) / "config.json").is_file())
+    return not propray_model_at(name) and bool(on_hub or (to_path(name) / "config.json").is_file())
 
 
 def weights_digest(folder: Path) -> str:
@@ -71,12 +71,12 @@ def members_of(folder: AnyPath) -> dict[str, AnyPath]:
     return found
 
 
-def singles_of(folder: AnyPath) -> list[dict[str, Any]]:
+def descriptions_in_order(folder: AnyPath) -> list[dict[str, Any]]:
     """The descriptions of the models that run in turn. An ensemble is described like its members."""
     description = read_description(folder)
     if description["kind"] != "chain":
         return [description]
-    return [own for member in members_of(folder).values() for own in singles_of(member)]
+    return [own for member in members_of(folder).values() for own in descriptions_in_order(member)]
 
 
 def describe(folder: AnyPath, description: Mapping[str, Any], members: Mapping[str, AnyPath]) -> None:

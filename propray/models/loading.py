@@ -17,7 +17,10 @@ def open_predictor(folder: AnyPath, runtime: Runtime) -> Predictor:
     folders = model_folder.members_of(folder)
     if description["kind"] == "ensemble":
         check_alike(
-            {name: model_folder.singles_of(model_folder.find_model(own))[-1] for name, own in folders.items()}
+            {
+                name: model_folder.descriptions_in_order(model_folder.find_model(own))[-1]
+                for name, own in folders.items()
+            }
         )
     elif description["kind"] != "chain":
         raise ConfigError(f"{folder} is a model of the kind {description['kind']}. Upgrade propray.")

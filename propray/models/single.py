@@ -14,12 +14,12 @@ from torch import nn
 
 from propray.errors import ConfigError, ProprayError
 from propray.models import folder as model_folder
-from propray.models.base import Work
+from propray.models.base import WorkCounts
 from propray.models.runtime import Runtime
 from propray.nn.encoders import load_classifier, load_encoder, load_tokenizer, quiet
 from propray.nn.hf_classifier import adopt
 from propray.nn.precision import for_inference
-from propray.paths import AnyPath, on_disk
+from propray.paths import AnyPath, local_copy
 from propray.records import Record
 from propray.store.files import write_json
 from propray.tasks import TASKS
@@ -37,7 +37,7 @@ class Single:
         description = model_folder.read_description(folder)
         self._device = runtime.device
         self._budget = runtime.token_budget or default_budget(self._device)
-        with on_disk(folder) as copy:
+        with local_copy(folder) as copy:
             encoder, tags = str(copy / model_folder.ENCODER), description.get("classifier_tags", [])
             classifier = tags and load_classifier(encoder, runtime.trusted)
             tokenizer = load_tokenizer(encoder, None, runtime.trusted)
@@ -46,7 +46,7 @@ class Single:
         network.eval().encoder = for_inference(
             network.encoder, runtime.precision, self._device, runtime.expected_rows
         )
-        self.task.place(network, self._device)
+        self.task.move_to_device(network, self._device)
         self.network = network
 
     def columns(self, silver: bool) -> Sequence[pa.Field]:
@@ -56,12 +56,14 @@ class Single:
         encoded = self.task.encode(records)
         return encoded, self._batched(encoded)
 
-    def compute(self, ready: tuple[Encoded, _Batched], beat: Callable[[], None], work: Work) -> _Computed:
+    def compute(
+        self, ready: tuple[Encoded, _Batched], heartbeat: Callable[[], None], work: WorkCounts
+    ) -> _Computed:
         encoded, (budget, batches, tensors) = ready
         while True:
             if budget == self._budget:
                 with suppress(torch.OutOfMemoryError):
-                    outputs = run_batches(self.network, batches, tensors, self._device, beat)
+                    outputs = run_batches(self.network, batches, tensors, self._device, heartbeat)
                     tokens = sum(len(example["input_ids"]) for example in encoded.examples)
                     work.update(tokens=tokens, padding=sum(b["input_ids"].numel() for b in tensors) - tokens)
                     return encoded, [outputs[index] for index in range(len(outputs))]

@@ -108,7 +108,7 @@ def remove_tree(folder: AnyPath) -> None:
 
 def copy_tree(source: AnyPath, target: AnyPath) -> None:
     """Make `target` equal `source`, a whole file at a time, so that two drivers can do so at once."""
-    with on_disk(source) as folder:
+    with local_copy(source) as folder:
         # Deepest first, so that a model's description arrives after its weights.
         files = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda file: (-len(file.parts), file))
         names = [file.relative_to(folder).as_posix() for file in files]
@@ -129,7 +129,7 @@ def copy_tree(source: AnyPath, target: AnyPath) -> None:
 
 
 @contextmanager
-def on_disk(path: AnyPath) -> Iterator[Path]:
+def local_copy(path: AnyPath) -> Iterator[Path]:
     """The file or folder itself, or for S3 a copy that lasts for the block. Memory maps outlive it."""
     if isinstance(path, Path):
         yield path
@@ -155,7 +155,7 @@ def mirrored(folder: S3Path) -> Path:
     copy = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "propray", version)
     if not copy.is_dir():
         copy.parent.mkdir(parents=True, exist_ok=True)
-        with on_disk(folder) as fresh, tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
+        with local_copy(folder) as fresh, tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
             draft = Path(shutil.move(fresh, scratch))
             # Another worker may have been faster.
             with suppress(OSError):
@@ -164,7 +164,7 @@ def mirrored(folder: S3Path) -> Path:
 
 
 @contextmanager
-def filling(folder: AnyPath) -> Iterator[Path]:
+def writable_folder(folder: AnyPath) -> Iterator[Path]:
     """A folder on disk to write to, whose files are in `folder` when the block has succeeded."""
     if isinstance(folder, Path):
         folder.mkdir(parents=True, exist_ok=True)

@@ -14,10 +14,10 @@ from propray.paths import AnyPath
 from propray.pool.scan import documents
 from propray.recipe.data import Data
 from propray.records import Record, to_table
-from propray.store.files import committing, digest
-from propray.text.filters import flaw
+from propray.store.files import atomic_write, digest
+from propray.text.filters import drop_reason
 from propray.text.hashing import stable_hash, text_hash
-from propray.text.near_copies import Protected
+from propray.text.near_copies import ProtectedGold
 from propray.text.units import cut
 
 GROUP_ROWS = 2000
@@ -25,7 +25,7 @@ _REPORT = b"propray.report"
 
 
 def clean_units(
-    records: Iterable[Record], data: Data, protected: Protected
+    records: Iterable[Record], data: Data, protected: ProtectedGold
 ) -> tuple[list[Record], Counter[str], list[dict[str, Any]]]:
     """The units that are kept, what was counted on the way, and the near-copies found."""
     kept, copies = [], []
@@ -37,7 +37,9 @@ def clean_units(
             copies.append({"id": record.id, "copy_of": original[0], "share": round(original[1], 3)})
             continue
         for unit in cut(record, data.unit):
-            reason = flaw(unit.text, data.unit, data.clean) or (protected.holds(unit.text) and "protected")
+            reason = drop_reason(unit.text, data.unit, data.clean) or (
+                protected.holds(unit.text) and "protected"
+            )
             counts[reason or "clean"] += 1
             if not reason:
                 kept.append(unit)
@@ -54,7 +56,7 @@ class CleanSlices:
 
     scanned: Sequence[AnyPath]
     data: Data
-    protected: Protected
+    protected: ProtectedGold
     folder: AnyPath
 
     def __call__(self, slices: Sequence[int]) -> None:
@@ -66,7 +68,7 @@ class CleanSlices:
             content = digest([(unit.id, unit.lang, unit.columns["hash"]) for unit in hashed])
             report = json.dumps({"counts": counts, "near_copies": copies, "digest": content})
             table = table.replace_schema_metadata({**table.schema.metadata, _REPORT: report})
-            with committing(slice_file(self.folder, number), first_wins=True) as draft:
+            with atomic_write(slice_file(self.folder, number), first_wins=True) as draft:
                 pq.write_table(table, draft, row_group_size=GROUP_ROWS, compression="zstd")
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from propray import paths, progress
-from propray.backends.base import Backend, spread
+from propray.backends.base import Backend, map_unless_small
 from propray.errors import DataError
 from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
 from propray.formats.discovery import Part
@@ -23,10 +23,10 @@ from propray.pool.scan import Scan
 from propray.recipe.data import Data
 from propray.recipe.hashing import hashed_values
 from propray.records import Record
-from propray.store.files import committing, digest
+from propray.store.files import atomic_write, digest
 from propray.store.stages import Stage
-from propray.text.hashing import Seen
-from propray.text.near_copies import Protected
+from propray.text.hashing import SeenHashes
+from propray.text.near_copies import ProtectedGold
 
 SLICE_BYTES = 2**21
 """Of the corpus as it is stored."""
@@ -106,7 +106,7 @@ class _Preparation:
         sizes: list[int] = []
         digests, copies = [], []
         counts: Counter[str] = Counter()
-        seen = Seen()
+        seen = SeenHashes()
         with progress.bar("Cleaning the pool", self._wanted, "units") as update:
             while len(sizes) < self._slices and sum(sizes) < wanted:
                 # The slices so far show how many units a slice gives, but few of them may mislead.
@@ -120,14 +120,14 @@ class _Preparation:
                 for number in wave:
                     hashes, report = read_slice(slice_file(self.folder, number))
                     kept = seen.add(hashes) if self._data.clean.deduplicate else np.arange(len(hashes))
-                    with committing(kept_file(output, number)) as draft, draft.open("wb") as file:
+                    with atomic_write(kept_file(output, number)) as draft, draft.open("wb") as file:
                         np.save(file, kept.astype(np.int32))
                     counts.update(report["counts"], duplicate=len(hashes) - len(kept))
                     copies += report["near_copies"]
                     sizes.append(len(kept))
                     digests.append(digest(report["digest"], kept.tolist()))
         check_not_empty(self._data, sum(sizes), counts)
-        with committing(output / "near_copies.jsonl") as draft:
+        with atomic_write(output / "near_copies.jsonl") as draft:
             draft.write_text("".join(json.dumps(copy) + "\n" for copy in copies))
         tally = Tally(**scan["tally"])
         report = {
@@ -156,7 +156,7 @@ class _Preparation:
             found = {}
             with progress.bar("Reading the pool", len(items), "bundles") as update:
                 update(0)
-                for index, result in spread(backend, scan, items, self._bytes <= 4 * BUNDLE_BYTES):
+                for index, result in map_unless_small(backend, scan, items, self._bytes <= 4 * BUNDLE_BYTES):
                     found[index] = result
                     update(len(found))
             tally = Tally.of([Tally(**found[index]["tally"]) for index in sorted(found)])
@@ -177,10 +177,10 @@ class _Preparation:
             size = min(_MOST_SLICES_PER_TASK, math.ceil(len(missing) / _TASKS_PER_WAVE))
             tasks = [missing[first : first + size] for first in range(0, len(missing), size)]
             done = wave.stop - len(missing)
-            for index, _ in spread(backend, refine, tasks, len(missing) <= 4):
+            for index, _ in map_unless_small(backend, refine, tasks, len(missing) <= 4):
                 done += len(tasks[index])
                 update(done)
 
     @functools.cached_property
-    def _protected(self) -> Protected:
-        return Protected(self._protected_records, self._data.unit, self._data.clean.near_copy)
+    def _protected(self) -> ProtectedGold:
+        return ProtectedGold(self._protected_records, self._data.unit, self._data.clean.near_copy)

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from propray.formats.corpus import Tally, read_corpus
 from propray.formats.discovery import Part
-from propray.formats.rejects import rejecting
+from propray.formats.rejects import rejects_file
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import SCHEMA, Record, from_table, to_table
-from propray.store.files import committing, read_json, write_json
+from propray.store.files import atomic_write, read_json, write_json
 from propray.text.hashing import stable_hash
 
 _BYTES_HELD = 2**25
@@ -37,7 +37,7 @@ class Scan:
         if not manifest.is_file():
             tally = Tally()
             files: list[str] = []
-            with rejecting(self.folder / "rejected" / f"{number:06}.jsonl") as rejects:
+            with rejects_file(self.folder / "rejected" / f"{number:06}.jsonl") as rejects:
                 rows = read_corpus(parts, self.source, self.max_rejected, tally, rejects)
                 for held in self._loads(record for _, record in rows):
                     files.append(f"{number:06}-{len(files):06}.arrow")
@@ -64,7 +64,7 @@ class Scan:
     def _write(self, held: dict[int, list[Record]], path: AnyPath) -> None:
         empty = pa.RecordBatch.from_pylist([], SCHEMA)
         options = pa.ipc.IpcWriteOptions(compression="zstd")
-        with committing(path) as draft, pa.ipc.new_file(str(draft), SCHEMA, options=options) as writer:
+        with atomic_write(path) as draft, pa.ipc.new_file(str(draft), SCHEMA, options=options) as writer:
             for home in range(self.kept_slices):
                 writer.write_batch(to_table(held[home]).to_batches()[0] if home in held else empty)
 

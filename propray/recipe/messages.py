@@ -15,7 +15,7 @@ Origins = dict[tuple[str, ...], str]
 def explain(error: ValidationError, origins: Origins, prefix: tuple[str, ...] = ()) -> str:
     """One line per wrong key. `prefix` is where the keys stood, if they came from an override."""
     known = set(_keys(Recipe))
-    wishes: dict[tuple[str, ...], list[str]] = {}
+    stage_resources: dict[tuple[str, ...], list[str]] = {}
     found = {}
     lines = []
     for problem in error.errors():
@@ -29,12 +29,12 @@ def explain(error: ValidationError, origins: Origins, prefix: tuple[str, ...] = 
             key = key[:-1]
         wish = problem["msg"].removeprefix("Value error, ").removeprefix("Input should be ")
         if problem["type"] == "value_error":
-            wishes[key], found[key] = [wish], problem["input"]
-        elif problem["type"] != "list_type" or key not in wishes:
+            stage_resources[key], found[key] = [wish], problem["input"]
+        elif problem["type"] != "list_type" or key not in stage_resources:
             wish = "a section of keys" if problem["type"] == "model_type" else wish.split(", unable to")[0]
-            wishes.setdefault(key, []).append(f"expected {wish}" if key not in found else wish)
+            stage_resources.setdefault(key, []).append(f"expected {wish}" if key not in found else wish)
             found[key] = problem["input"]
-    for key, wanted in wishes.items():
+    for key, wanted in stage_resources.items():
         value = "" if isinstance(found[key], dict) else f" is {found[key]!r}"
         key = (*prefix, *key)
         lines.append(f"{_place(key, origins)}{'.'.join(key)}{value}: {' or '.join(wanted)}.")

@@ -13,14 +13,14 @@ from propray.formats.offsets import UNTYPED
 from propray.formats.parsing import parsed
 from propray.formats.tools import label_studio
 from propray.formats.writing import save
-from propray.models.folder import own_model, read_description
+from propray.models.folder import propray_model_at, read_description
 from propray.paths import AnyPath, to_path
 from propray.recipe.data import Source
 from propray.records import RANKING_SCORE, Record
 from propray.results.overwrite_checks import check_new
 from propray.results.result import MODEL_DETAILS
 from propray.selection.uncertainty import error_chances, labels_whole_text, pick_varied
-from propray.store.files import committing, read_json
+from propray.store.files import atomic_write, read_json
 
 _TOOLS = ("label-studio", "doccano")
 _CANDIDATES_PER_TASK = 10
@@ -34,7 +34,7 @@ def write_review(silver: AnyPath, output: AnyPath, tool: str, rows: int) -> dict
     for path in filter(None, (output, interface)):
         check_new(path)
     # A rare label may be in no row that the model tagged, and people must still be able to mark it.
-    model = own_model(silver)
+    model = propray_model_at(silver)
     labels = set(read_description(model)["settings"]["labels"] if model else ())
 
     def weighed() -> Iterator[tuple[float, str, Record]]:
@@ -59,7 +59,7 @@ def write_review(silver: AnyPath, output: AnyPath, tool: str, rows: int) -> dict
         )
     losses = save(chosen, output, tool, predicted=True)
     if interface:
-        with committing(interface) as draft:
+        with atomic_write(interface) as draft:
             choice = None if chosen[0].spans is not None else "single" if chosen[0].label else "multiple"
             draft.write_text(label_studio.interface(sorted(labels), choice), encoding="utf-8")
     return {

@@ -45,7 +45,7 @@ def dead_signs(store: AnyPath) -> list[AnyPath]:
 
 
 @contextmanager
-def showing_life(sign: AnyPath) -> Iterator[None]:
+def keeping_alive(sign: AnyPath) -> Iterator[None]:
     """By a shared lock, which excludes nobody and ends with the process, or in S3 by a heartbeat."""
     if isinstance(sign, Path):
         sign.parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +74,7 @@ def is_alive(sign: AnyPath) -> bool:
 def _signed_in(store: AnyPath, name: str) -> Iterator[None]:
     sign = store / "drivers" / f"{name}-{uuid.uuid4().hex[:8]}.alive"
     try:
-        with showing_life(sign):
+        with keeping_alive(sign):
             yield
     finally:
         sign.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from propray.paths import AnyPath
-from propray.store.files import committing
+from propray.store.files import atomic_write
 
 _SECONDS_BETWEEN_UPLOADS = 10
 
@@ -34,7 +34,7 @@ class EventLog:
             with self._path.open("ab") as file:
                 file.write(self._pending)
         elif self._pending:
-            with committing(self._path) as draft:
+            with atomic_write(self._path) as draft:
                 draft.write_bytes((self._path.read_bytes() if self._path.is_file() else b"") + self._pending)
         self._pending, self._flushed = b"", time.time()
 

@@ -15,7 +15,7 @@ from propray.paths import AnyPath, S3Path
 
 
 @contextmanager
-def committing(path: AnyPath, *, first_wins: bool = False) -> Iterator[Path]:
+def atomic_write(path: AnyPath, *, first_wins: bool = False) -> Iterator[Path]:
     """Yield a hidden path to write to, which becomes `path` in one step if the block succeeds."""
     if isinstance(path, S3Path):
         with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
@@ -42,7 +42,7 @@ def committing(path: AnyPath, *, first_wins: bool = False) -> Iterator[Path]:
 
 
 def write_json(path: AnyPath, value: Any, *, first_wins: bool = False) -> None:
-    with committing(path, first_wins=first_wins) as draft:
+    with atomic_write(path, first_wins=first_wins) as draft:
         draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 

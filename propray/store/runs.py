@@ -11,7 +11,7 @@ from typing import Any
 
 from propray import paths
 from propray.paths import AnyPath, to_path
-from propray.store.drivers import is_alive, showing_life
+from propray.store.drivers import is_alive, keeping_alive
 from propray.store.events import read_events
 from propray.store.files import read_json, write_json
 
@@ -62,7 +62,7 @@ class RunLog:
     @contextmanager
     def running(self, **fields: Any) -> Iterator[None]:
         """Record how the block ends."""
-        with showing_life(self.path.with_suffix(".alive")):
+        with keeping_alive(self.path.with_suffix(".alive")):
             self.update(status="running", doing="starting", **fields)
             try:
                 yield

@@ -48,7 +48,7 @@ class Task(Protocol):
     def network(self, encoder: PreTrainedModel, dropout: float) -> nn.Module:
         """It has the encoder as `.encoder`. Given targets, it returns the sum of the rows' losses."""
 
-    def place(self, network: Any, device: torch.device) -> None:
+    def move_to_device(self, network: Any, device: torch.device) -> None:
         """For inference, move to the device what the forward pass needs, and nothing that decoding does."""
 
     def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]: ...
@@ -56,7 +56,7 @@ class Task(Protocol):
     def labels_of(self, record: Record) -> Sequence[str]:
         """Those that this task gives: of the spans, or of the text."""
 
-    def sure(self, records: Sequence[Record], confidence: float) -> list[Record]:
+    def confident(self, records: Sequence[Record], confidence: float) -> list[Record]:
         """The part of this silver that its teacher was so sure of."""
 
     def encode(self, records: Sequence[Record]) -> Encoded: ...

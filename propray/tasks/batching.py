@@ -44,7 +44,7 @@ def run_batches(
     batches: list[list[int]],
     tensors: list[dict[str, Tensor]],
     device: torch.device,
-    beat: Callable[[], None] = lambda: None,
+    heartbeat: Callable[[], None] = lambda: None,
 ) -> dict[int, np.ndarray]:
     """The network's output row for each example in `batches`, by the example's index."""
     on_gpu = device.type == "cuda"
@@ -52,7 +52,7 @@ def run_batches(
     for inputs in tensors:
         result = network(**{name: tensor.to(device, non_blocking=on_gpu) for name, tensor in inputs.items()})
         results.append(result.float().to("cpu", non_blocking=on_gpu))
-        beat()
+        heartbeat()
     if on_gpu:
         # The only wait for the device, after every batch has been queued.
         torch.cuda.current_stream(device).synchronize()

@@ -11,7 +11,7 @@ _NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}]+")
 _GARBLED = regex.compile(r"[\x00-\x08\ufffd]")
 
 
-def flaw(text: str, unit: Unit, clean: Clean) -> str | None:
+def drop_reason(text: str, unit: Unit, clean: Clean) -> str | None:
     """`too_short`, `too_long` or `junk`, if the unit is."""
     longest = clean.max_characters
     if longest == "auto":

@@ -14,7 +14,7 @@ def text_hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
 
-class Seen:
+class SeenHashes:
     """A growing set of 64-bit hashes at eight bytes each, as sorted runs of falling size."""
 
     def __init__(self) -> None:

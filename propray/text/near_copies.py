@@ -17,7 +17,7 @@ _RUN = 8
 _WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+|[{UNSPACED}]", regex.V1)
 
 
-class Protected:
+class ProtectedGold:
     def __init__(self, records: Iterable[Record], unit: Unit, threshold: float) -> None:
         texts = defaultdict(list)
         self._units = set()

@@ -7,8 +7,8 @@ from typing import Any
 
 from propray.errors import ConfigError
 from propray.models.chain import input_columns_of
-from propray.models.folder import SETTINGS, read_description, singles_of
-from propray.paths import AnyPath, on_disk
+from propray.models.folder import SETTINGS, descriptions_in_order, read_description
+from propray.paths import AnyPath, local_copy
 from propray.records import RANKING_SCORE, Record, Span
 
 _NEEDED = "numpy pyarrow pydantic pytorch-crf regex rich ruamel.yaml safetensors sentencex torch transformers"
@@ -18,7 +18,7 @@ def save_pyfunc(model: AnyPath, target: Path) -> None:
     from mlflow import pyfunc
 
     # MLflow warns that there is no input example, which it would load the model to try.
-    with on_disk(model) as folder, warnings.catch_warnings(action="ignore"):
+    with local_copy(model) as folder, warnings.catch_warnings(action="ignore"):
         if any(folder.rglob("*.py")):
             raise ConfigError(
                 f"{model} has Python code of its own, so it is not given to MLflow. Serve a student."
@@ -58,7 +58,7 @@ def _signature(folder: Path) -> Any:
 
 
 def _outputs(folder: Path) -> list[str]:
-    last, writes = singles_of(folder)[-1], input_columns_of(folder).writes
+    last, writes = descriptions_in_order(folder)[-1], input_columns_of(folder).writes
     texts = ["labels" if last["settings"].get("independent") else "label", "probs"]
     texts += [RANKING_SCORE] * bool(last.get("ranking"))
     return [name for name in ("spans", *texts) if name in writes]

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from propray.paths import AnyPath, on_disk
-from propray.store.files import committing
+from propray.paths import AnyPath, local_copy
+from propray.store.files import atomic_write
 
 
 @dataclass
@@ -33,7 +33,7 @@ def save_checkpoint(
 ) -> None:
     checkpoint = {"state": vars(state), "network": network.state_dict(), "optimizer": optimizer.state_dict()}
     # Given a path, torch would not say why a write failed.
-    with committing(path) as draft, draft.open("wb") as file:
+    with atomic_write(path) as draft, draft.open("wb") as file:
         torch.save(checkpoint, file)
 
 
@@ -41,7 +41,7 @@ def restore(path: AnyPath, network: nn.Module, optimizer: torch.optim.Optimizer)
     """The checkpoint's state, or a new one if there is none."""
     if not path.is_file():
         return State()
-    with on_disk(path) as file:
+    with local_copy(path) as file:
         checkpoint = torch.load(file, map_location="cpu", weights_only=True)
     network.load_state_dict(checkpoint["network"])
     optimizer.load_state_dict(checkpoint["optimizer"])

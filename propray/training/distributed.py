@@ -16,7 +16,7 @@ class ProcessGroup:
         self.size = dist.get_world_size() if distributed else 1
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.rank == 0
 
     def share(self, items: list[T]) -> list[T]:

@@ -6,15 +6,15 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from propray.paths import AnyPath, on_disk
-from propray.store.files import committing
+from propray.paths import AnyPath, local_copy
+from propray.store.files import atomic_write
 from propray.tasks.base import Example
 
 
 def write_examples(groups: Iterable[Sequence[Example]], path: AnyPath) -> int:
     """Write a group at a time, and return the number of examples."""
     count = 0
-    with committing(path) as draft:
+    with atomic_write(path) as draft:
         batches = (_to_batch(examples) for examples in groups if examples)
         first = next(batches, pa.record_batch({}))
         with pa.ipc.new_file(str(draft), first.schema) as writer:
@@ -43,7 +43,7 @@ class ExampleFiles:
         self._batches = []
         for path in paths:
             # Closing frees the descriptor; the mapping lives as long as the batches do.
-            with on_disk(path) as copy, pa.memory_map(str(copy)) as file:
+            with local_copy(path) as copy, pa.memory_map(str(copy)) as file:
                 self._batches += pa.ipc.open_file(file).read_all().to_batches()
         self._firsts = np.cumsum([0, *map(len, self._batches)])
 

@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from propray import metrics
 from propray.errors import ProprayError
 from propray.models.single import save_model
-from propray.paths import filling
+from propray.paths import AnyPath, writable_folder
 from propray.store.events import EventLog
 from propray.store.files import write_json
 from propray.tasks import build_task
@@ -71,7 +71,7 @@ class Trainer:
         losses = []
         self._log({})
         while state.step < job.steps and state.evaluations_since_best < (job.train.patience or math.inf):
-            losses.append(self._step())
+            losses.append(self.step())
             evaluates = state.step % eval_every == 0 or state.step == job.steps
             saves = evaluates or state.step % checkpoint_every == 0
             # No loss may be left unchecked when weights are saved.
@@ -80,7 +80,7 @@ class Trainer:
                 losses = []
             if evaluates:
                 self._evaluate_and_keep_best()
-            if saves and self.group.leads:
+            if saves and self.group.is_leader:
                 self.events.flush()
                 save_checkpoint(job.checkpoint, state, self.network, self.optimizer)
         self._finish()
@@ -98,7 +98,7 @@ class Trainer:
         task = self.task.calibrated(scores)
         return task, metrics.score(task.decode(scores), self.job.dev, *metrics.judged_by(task.settings))
 
-    def _step(self) -> torch.Tensor:
+    def step(self) -> torch.Tensor:
         """One optimiser step. Returns this worker's part of the mean loss per example."""
         job, group, state = self.job, self.group, self.state
         started = time.perf_counter()
@@ -135,6 +135,14 @@ class Trainer:
         state.seconds += time.perf_counter() - started
         return total
 
+    def save(self) -> AnyPath:
+        """Write the network as it is now to the job's output, and return the model folder."""
+        job = self.job
+        base = {"encoder": job.model.encoder, "revision": job.model.revision}
+        with writable_folder(job.output / "model") as folder:
+            save_model(folder, job.task, self.task, self.network, base)
+        return job.output / "model"
+
     def _log_training(self, losses: list[torch.Tensor]) -> None:
         state = self.state
         parts = self.group.gather((float(torch.stack(losses).mean()), *self._unlogged))
@@ -165,7 +173,7 @@ class Trainer:
         if score > state.best_score:
             state.best_score, state.best_step, state.best_settings = score, state.step, task.settings
             state.evaluations_since_best = 0
-            if self.group.leads:
+            if self.group.is_leader:
                 weights = self.network.state_dict()
                 state.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
         curves = {name: scores[name] for name in _CURVES if scores.get(name) is not None}
@@ -174,14 +182,12 @@ class Trainer:
         self._log({f"curve/dev_{name}": value for name, value in curves.items()})
 
     def _finish(self) -> None:
-        if not self.group.leads:
+        if not self.group.is_leader:
             return
         job, state = self.job, self.state
         self.network.load_state_dict(state.best_weights)
         self.task.settings = state.best_settings
-        base = {"encoder": job.model.encoder, "revision": job.model.revision}
-        with filling(job.output / "model") as folder:
-            save_model(folder, job.task, self.task, self.network, base)
+        self.save()
         summary = {
             "steps": state.step,
             "best_step": state.best_step,
@@ -199,5 +205,5 @@ class Trainer:
         )
 
     def _log(self, values: dict[str, float]) -> None:
-        if self.group.leads:
+        if self.group.is_leader:
             self.events.append(self.state.step, values)

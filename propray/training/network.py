@@ -7,7 +7,7 @@ from torch import nn
 
 from propray.models.single import load_network
 from propray.nn.encoders import load_encoder, quiet
-from propray.paths import AnyPath, on_disk
+from propray.paths import AnyPath, local_copy
 from propray.recipe.model import ModelConfig
 from propray.recipe.train import Train
 from propray.tasks.base import Task
@@ -19,7 +19,7 @@ def initial_network(
     dropouts = (train.dropout, train.attention_dropout)
     network: Any
     if warm_start:
-        with on_disk(warm_start) as folder:
+        with local_copy(warm_start) as folder:
             network = load_network(task, folder, dropouts)
     else:
         network = task.network(load_encoder(model.encoder, model.revision, dropouts), train.dropout)

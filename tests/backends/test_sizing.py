@@ -27,7 +27,7 @@ def test_a_workers_size_can_be_asked_for():
 
 
 @pytest.mark.parametrize(
-    ("capacity", "wish", "message"),
+    ("capacity", "resources", "message"),
     [
         (MIXED, Resources(6, prefix="train."), "train.workers is 6, but the cluster has room for 5.*auto"),
         (MIXED, Resources(cpus=64, prefix="--"), "--cpus is 64, but no node has 64 CPUs and 1 GPU"),
@@ -36,9 +36,9 @@ def test_a_workers_size_can_be_asked_for():
         (Capacity([{"CPU": 0}]), AUTO, "No node has a CPU"),
     ],
 )
-def test_what_can_never_be_supplied_is_refused_with_the_fix(capacity, wish, message):
+def test_what_can_never_be_supplied_is_refused_with_the_fix(capacity, resources, message):
     with pytest.raises(ConfigError, match=message):
-        capacity.check(wish)
+        capacity.check(resources)
 
 
 def test_from_zero_tagging_asks_for_every_gpu_and_training_for_those_that_are_there():

@@ -5,7 +5,7 @@ import pytest
 
 import propray
 from propray.backends import open_backend
-from propray.backends.base import Needs, Resources, spread
+from propray.backends.base import Needs, Resources, map_unless_small
 from propray.backends.ray.tagging import Ledger
 from propray.inference.worker import Shard, TagJob
 from tests import toy
@@ -67,7 +67,7 @@ def test_every_stage_runs_on_ray_with_the_store_in_s3(run, s3, toy_recipe, tmp_p
     for module in ("controller.stages.train", "pool.prepare"):
         monkeypatch.setattr(
             f"propray.{module}.spread",
-            lambda on, work, items, _: spread(on, work, items, False),
+            lambda on, work, items, _: map_unless_small(on, work, items, False),
         )
     pool = [toy.write_jsonl(tmp_path / f"{seed}.jsonl", toy.documents(40, seed)) for seed in (5, 6)]
     on_ray = run(backend="ray", store=str(s3), data__pool=pool, method__iterations=1)

@@ -9,13 +9,13 @@ import pytest
 import propray
 from propray import formats
 from propray.api.inputs import source_of
-from propray.formats.labels import settled
+from propray.formats.labels import normalise_labels
 from propray.tasks.classification.decisions import with_text_labels
 from tests import toy
 
 
 def read(path, **options):
-    return settled(formats.read_labelled(source_of(path, **options)), path)
+    return normalise_labels(formats.read_labelled(source_of(path, **options)), path)
 
 
 @pytest.mark.parametrize(

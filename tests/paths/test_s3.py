@@ -13,12 +13,12 @@ from urllib3 import HTTPResponse
 import propray
 from propray import paths, records
 from propray.paths.s3 import client
-from propray.store.files import committing, read_json, write_json
+from propray.store.files import atomic_write, read_json, write_json
 from tests import toy
 
 
 def put(path, data):
-    with committing(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(data)
     return path
 

@@ -12,7 +12,7 @@ from propray.formats import discovery
 from propray.gold.gold import read_gold
 from propray.pool import prepare
 from propray.recipe.loading import load_recipe
-from propray.text.hashing import Seen
+from propray.text.hashing import SeenHashes
 from tests import toy
 
 ROWS = [{"id": n, "text": f"The first sentence of {n}. The second one of {n}."} for n in range(3000)]
@@ -104,7 +104,7 @@ def test_near_copies_of_dev_and_test_go_and_those_of_train_on_request(pool):
 
 @given(st.lists(st.lists(st.integers(0, 40))))
 def test_seen_gives_what_a_set_would(batches):
-    seen, plain = Seen(), set()
+    seen, plain = SeenHashes(), set()
     for batch in batches:
         firsts = [n for n, value in enumerate(batch) if value not in plain and not plain.add(value)]
         assert seen.add(np.array(batch, np.uint64)).tolist() == firsts

@@ -41,8 +41,8 @@ def test_only_what_no_kept_result_needs_is_removed(run, work, command, tmp_path)
 
 
 def test_a_stopped_run_stays_resumable_for_some_days(run, tmp_path, monkeypatch):
-    step = Trainer._step
-    monkeypatch.setattr(Trainer, "_step", lambda self: 1 / 0 if self.state.step == 3 else step(self))
+    step = Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda self: 1 / 0 if self.state.step == 3 else step(self))
     with pytest.raises(ZeroDivisionError):
         run(**SHORT, train__checkpoint_every=2)
     store = tmp_path / "store"

@@ -27,10 +27,10 @@ def steps_of(client, run, key):
 
 
 def test_a_resumed_run_is_one_finished_parent_with_a_child_per_model(run, monkeypatch):
-    step = Trainer._step
+    step = Trainer.step
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
-            Trainer, "_step", lambda self: 1 / 0 if self.job.silver and self.state.step == 45 else step(self)
+            Trainer, "step", lambda self: 1 / 0 if self.job.silver and self.state.step == 45 else step(self)
         )
         run(tracking__enabled=True)
     run(tracking__enabled=True, tag__workers=2)
@@ -64,7 +64,7 @@ def test_a_server_that_goes_down_mid_run_only_warns_and_is_caught_up(run, tmp_pa
     monkeypatch.setattr(tracking, "_SECONDS_BETWEEN_SYNCS", 0.2)
     port = free_port()
     settings = {"tracking": {"enabled": True, "uri": f"http://127.0.0.1:{port}"}, "method__iterations": 0}
-    step, sync, synced = Trainer._step, Replay.sync, []
+    step, sync, synced = Trainer.step, Replay.sync, []
     monkeypatch.setattr(
         Replay, "sync", lambda self, state: synced.append(found := sync(self, state)) or found
     )
@@ -79,7 +79,7 @@ def test_a_server_that_goes_down_mid_run_only_warns_and_is_caught_up(run, tmp_pa
 
     with ExitStack() as serving, monkeypatch.context() as patch:
         serving.enter_context(mlflow_server(tmp_path, port))
-        patch.setattr(Trainer, "_step", step_until_the_server_dies)
+        patch.setattr(Trainer, "step", step_until_the_server_dies)
         assert run(**settings).iterations[0]["training"]["steps"] == 60
     assert synced and "Cannot log to MLflow" in capsys.readouterr().err
     with mlflow_server(tmp_path, port):

@@ -18,12 +18,12 @@ import json, os, signal, sys
 import propray
 from propray.training.loop import Trainer
 
-step = Trainer._step
+step = Trainer.step
 def fatal(self):
     if self.job.silver and self.state.step == 35:
         os.kill(os.getpid(), signal.SIGKILL)
     return step(self)
-Trainer._step = fatal
+Trainer.step = fatal
 overrides = {"store": sys.argv[2], "train": json.loads(sys.argv[3])}
 propray.run(sys.argv[1], {**overrides, "train.checkpoint_every": 30}, output=sys.argv[2] + "-out")
 """

@@ -30,8 +30,8 @@ class RayBackend:
     def __init__(self, session: RaySession, cluster: Cluster, lanes: int = 1) -> None:
         self._session, self._cluster, self._lanes = session, cluster, lanes
 
-    def lanes(self, wish: Resources) -> tuple[int, int]:
-        return self._cluster.capacity().lanes(wish)
+    def lanes(self, resources: Resources) -> tuple[int, int]:
+        return self._cluster.capacity().lanes(resources)
 
     def divided(self, lanes: int) -> "RayBackend":
         return RayBackend(self._session, self._cluster, lanes)
@@ -41,13 +41,13 @@ class RayBackend:
         from ray.exceptions import RayError
         from ray.train import TrainingFailedError
 
-        wish = Resources.of(job.train)
+        resources = Resources.of(job.train)
         failures: list[set[str]] = []
         """For each, the nodes that were dead before it."""
         while True:
             capacity, dead = self._cluster.capacity(), set(nodes(alive=False))
-            crew = capacity.for_training(wish, job.train.batch_size, self._lanes)
-            self._announce("Training", crew, wish, capacity)
+            crew = capacity.for_training(resources, job.train.batch_size, self._lanes)
+            self._announce("Training", crew, resources, capacity)
             try:
                 return train_on_workers(job, crew)
             except (TrainingFailedError, RayError) as error:
@@ -63,10 +63,10 @@ class RayBackend:
             gauges.count_retries(1)
             progress.warn("A training worker failed or was lost. Going on from the last checkpoint.")
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], wish: Resources) -> Iterator[tuple[int, Totals]]:
+    def tag(self, job: TagJob, shards: Sequence[Shard], resources: Resources) -> Iterator[tuple[int, Totals]]:
         capacity = self._cluster.capacity()
-        crew = capacity.for_tagging(wish, self._lanes)
-        self._announce("Tagging", crew, wish, capacity, most=len(shards))
+        crew = capacity.for_tagging(resources, self._lanes)
+        self._announce("Tagging", crew, resources, capacity, most=len(shards))
         with self._explaining("Tagging"):
             yield from tag_on_actors(job, shards, crew)
 
@@ -77,13 +77,13 @@ class RayBackend:
                 panel.add(tasks_left=-1)
                 yield result
 
-    def call(self, function: Callable[[], T], wish: Resources) -> T:
+    def call(self, function: Callable[[], T], resources: Resources) -> T:
         # The driver does it only if it has a worker's hardware, and would hold no GPU memory afterwards.
-        at_home = self._session.private and self._lanes == 1 and wish.gpus != 0
+        at_home = self._session.private and self._lanes == 1 and resources.gpus != 0
         if at_home and not self._session.connected:
             return function()
         capacity = self._cluster.capacity()
-        crew = capacity.for_training(replace(wish, workers=1), 1, self._lanes)
+        crew = capacity.for_training(replace(resources, workers=1), 1, self._lanes)
         if at_home and not crew.gpus:
             return function()
         import ray
@@ -102,10 +102,10 @@ class RayBackend:
         return result
 
     def _announce(
-        self, what: str, crew: Workers, wish: Resources, capacity: Capacity, most: int | None = None
+        self, what: str, crew: Workers, resources: Resources, capacity: Capacity, most: int | None = None
     ) -> None:
-        if wish.workers not in ("auto", crew.workers):
-            progress.warn(f"Nodes were lost, so {crew.workers} of {wish.workers} workers go on.")
+        if resources.workers not in ("auto", crew.workers):
+            progress.warn(f"Nodes were lost, so {crew.workers} of {resources.workers} workers go on.")
         workers, room = min(crew.workers, most or crew.workers), crew.room(capacity.live)
         if room < workers:
             progress.note(

@@ -38,8 +38,8 @@ class Cluster:
             spare = spare_workers(self._promised, [node for node in live.values() if _HEAD not in node])
             lost = [node for name, node in self._seen.items() if name not in live]
             capacity = Capacity(list(live.values()), spare, lost)
-            for wish in () if self._seen else self._needs.wishes:
-                capacity.check(wish)
+            for resources in () if self._seen else self._needs.stage_resources:
+                capacity.check(resources)
             self._check_disk(
                 [name for name, node in live.items() if node.get("CPU") and name not in self._seen]
             )

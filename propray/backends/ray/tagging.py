@@ -115,7 +115,7 @@ class _TagActor:
 
         shards = [self._shards[number] for number in numbers]
         deaths = ray.get(self._ledger.begin.remote(numbers, ray.get_runtime_context().get_node_id()))
-        self._beat(_SECONDS_TO_LOAD if self._tagger is None else 0)
+        self._heartbeat(_SECONDS_TO_LOAD if self._tagger is None else 0)
         if deaths >= _ATTEMPTS:
             # Reading may itself be what kills, so it is risked once.
             start = (
@@ -128,9 +128,9 @@ class _TagActor:
         if self._tagger is None:
             prepare_worker(self._crew)
             self._tagger = ShardTagger(self._job, self._rows)
-            self._beat()
-        return list(self._tagger(shards, self._beat))
+            self._heartbeat()
+        return list(self._tagger(shards, self._heartbeat))
 
-    def _beat(self, grace: float = 0) -> None:
+    def _heartbeat(self, grace: float = 0) -> None:
         # This timer needs no interpreter lock, so it ends the process wherever that hangs.
         faulthandler.dump_traceback_later(self._job.patience + grace, exit=True, file=sys.__stderr__ or 2)

@@ -27,7 +27,7 @@ def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
     if several != settings.get("independent", False):
         kinds = ("one label per text", "several")
         raise ConfigError(f"{name} gives {kinds[several]}, and the gold has {kinds[not several]}.")
-    if model_folder.own_model(name):
+    if model_folder.propray_model_at(name):
         if labels != wanted or renames:
             raise ConfigError(
                 f"{name} has the labels {labels}, and the gold {wanted}. Train one with the same labels."
@@ -61,10 +61,10 @@ def adopt_tagger(recipe: Recipe, output: AnyPath) -> None:
     from propray.models.hf_import import import_classifier
 
     name = str(recipe.model.tagger)
-    if own := model_folder.own_model(name):
+    if own := model_folder.propray_model_at(name):
         model_folder.copy_model(own, output / "model")
         return
-    with paths.filling(output / "model") as folder:
+    with paths.writable_folder(output / "model") as folder:
         import_classifier(name, folder, recipe.method.trust_remote_code)
 
 
@@ -72,7 +72,7 @@ def _what_it_is(name: str, trusted: bool) -> tuple[TaskInfo, list[str], bool]:
     """Its task, its labels, and whether each has its own sigmoid."""
     from propray.models.hf_import import classifier_outputs
 
-    if not model_folder.is_classifier(name):
+    if not model_folder.is_hf_classifier(name):
         description = model_folder.read_description(model_folder.find_model(name))
         settings = description["settings"]
         return TASK_INFO[description["task"]], settings["labels"], settings.get("independent", False)
@@ -86,7 +86,7 @@ def _version(name: str) -> str:
     # A run that is repeated rewrites its model's card.
     files = [
         file
-        for file in paths.listing(model_folder.own_model(name) or to_path(name))
+        for file in paths.listing(model_folder.propray_model_at(name) or to_path(name))
         if file.path.name != model_folder.CARD
     ]
     return digest(name, files or hub_commit(name, None))
@@ -97,13 +97,13 @@ def adopt_teacher(method: Method, settings: Mapping[str, Any], output: AnyPath) 
     assert method.teacher is not None
     from propray.models.hf_import import import_classifier
 
-    if own := model_folder.own_model(method.teacher):
+    if own := model_folder.propray_model_at(method.teacher):
         model_folder.copy_model(own, output / "model")
         description = model_folder.read_description(output / "model")
         description["settings"]["metric"] = settings["metric"]
         write_json(output / "model" / model_folder.SETTINGS, description)
     else:
-        with paths.filling(output / "model") as folder:
+        with paths.writable_folder(output / "model") as folder:
             import_classifier(
                 method.teacher, folder, method.trust_remote_code, settings, method.teacher_labels
             )

@@ -154,9 +154,9 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
 
 
 def needs_of(plans: Sequence[Plan]) -> Needs:
-    wishes, reads = [], {}
+    stage_resources, reads = [], {}
     for plan in (leaf for own in plans for leaf in own.leaves):
-        wishes += [
+        stage_resources += [
             Resources.of(plan.recipe.tag),
             *(Resources.of(planned.recipe.train) for planned in plan.iterations),
         ]
@@ -166,4 +166,4 @@ def needs_of(plans: Sequence[Plan]) -> Needs:
         models = [planned.recipe.model for planned in plan.iterations]
         folders = [model.encoder for model in models if not model.revision and not is_vectors(model.encoder)]
         reads.update(dict.fromkeys(map(to_path, folders), "model.encoder"))
-    return Needs(list(dict.fromkeys(wishes)), {to_path(plans[0].recipe.store): "The store"}, reads)
+    return Needs(list(dict.fromkeys(stage_resources)), {to_path(plans[0].recipe.store): "The store"}, reads)

@@ -9,7 +9,7 @@ import numpy as np
 from propray.backends.base import Backend, Resources
 from propray.models import folder as model_folder
 from propray.models import ranking
-from propray.models.base import Work
+from propray.models.base import WorkCounts
 from propray.models.loading import open_predictor
 from propray.models.runtime import Runtime
 from propray.paths import AnyPath
@@ -27,7 +27,7 @@ def write_average(
     folder: AnyPath,
 ) -> None:
     """`routing` holds the `weights` and the `trend`. Whatever is left to pick is then picked on dev."""
-    first = model_folder.singles_of(next(iter(members.values())))[-1]
+    first = model_folder.descriptions_in_order(next(iter(members.values())))[-1]
     ranking_keys = recipe.method.model_dump(include={"nudge", "multipliers"})
     description = {
         "kind": "ensemble",
@@ -57,7 +57,7 @@ def summed(trainings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 def _picked(folder: AnyPath, recipe: Recipe, dev: list[Record]) -> dict[str, Any]:
     tag, trusted = recipe.tag, recipe.method.trust_remote_code
     ensemble: Any = open_predictor(folder, Runtime.of(tag.precision, None, tag.token_budget, trusted=trusted))
-    computed = ensemble.compute(ensemble.prepare(dev), lambda: None, Work())
+    computed = ensemble.compute(ensemble.prepare(dev), lambda: None, WorkCounts())
     picked = {"settings": ensemble.task.calibrated(ensemble.scores(computed)).settings}
     if ranking_keys := ensemble.description["ranking"]:
         truth = np.array([picked["settings"]["positive"] in record.classes for record in dev])

@@ -15,7 +15,7 @@ from propray.inference.model import Model
 from propray.paths import AnyPath
 from propray.recipe.schema import Recipe
 from propray.records import FIELDS, RANKING_SCORE, Record, from_table, is_classified, to_table
-from propray.store.files import committing, write_json
+from propray.store.files import atomic_write, write_json
 
 _SAMPLE_ROWS = 8
 
@@ -46,7 +46,7 @@ def keep(predicted: Splits, gold: Splits, settings: Mapping[str, Any], folder: A
 def write_records(records: Sequence[Record], path: AnyPath) -> None:
     """Without the user's other columns."""
     ranked = isinstance(records[0].columns.get(RANKING_SCORE), float)
-    with committing(path) as draft:
+    with atomic_write(path) as draft:
         table = to_table(records, [pa.field(RANKING_SCORE, pa.float64())] * ranked)
         pq.write_table(table, draft, compression="zstd")
 

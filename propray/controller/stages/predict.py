@@ -70,7 +70,7 @@ class Encode:
             model, method = self.recipe.model, self.recipe.method
             task = build_task(self.recipe.task, model, self.settings)
             own = (self.subset.in_languages(parquet.records(file)) for file in files)
-            sure = (task.sure(records, method.min_confidence) for records in own)
+            sure = (task.confident(records, method.min_confidence) for records in own)
             groups = (task.training_examples(records, soft=method.labels == "soft") for records in sure)
             write_json(count, write_examples(groups, path))
         return read_json(count)

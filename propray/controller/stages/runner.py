@@ -32,7 +32,7 @@ class Stages(StageKeys):
     def __init__(self, plan: Plan, backend: Backend, log: RunLog, locks: StageLocks) -> None:
         super().__init__(plan)
         self._backend, self._log, self._locks = backend, log, locks
-        self.evidence: dict[str, Any] = {}
+        self.details: dict[str, Any] = {}
         """By model, what `evaluate_stage.json` holds."""
         self.predictions: dict[str, AnyPath] = {}
         """The stored files, by their names in the output."""
@@ -71,7 +71,7 @@ class Stages(StageKeys):
         self.predictions.update(
             {f"{spec.name}.{split}.parquet": stage.output / f"{split}.parquet" for split in scores}
         )
-        self.evidence[spec.name] = {
+        self.details[spec.name] = {
             "documents": read_json(stage.output / "documents.json"),
             "task": description["task"],
             "settings": settings,

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from propray import gauges, progress
-from propray.backends.base import Backend, spread
+from propray.backends.base import Backend, map_unless_small
 from propray.controller.plan.iteration import Iteration, training_steps
 from propray.controller.stages.predict import Encode, Silver
 from propray.errors import DataError
@@ -148,7 +148,7 @@ def _encode(spec: TrainSpec, scratch: AnyPath, backend: Backend) -> tuple[list[A
     counts = []
     with progress.bar("Encoding silver", len(items), "files") as update:
         update(0)
-        for _, count in spread(
+        for _, count in map_unless_small(
             backend, Encode(recipe, spec.planned.settings, spec.subset), items, len(items) <= 4
         ):
             counts.append(count)

@@ -8,7 +8,7 @@ from propray.controller.plan.iteration import Iteration
 from propray.formats.vectors import read_vectors
 from propray.nn import gru
 from propray.nn.encoders import quiet
-from propray.paths import AnyPath, filling, to_path
+from propray.paths import AnyPath, to_path, writable_folder
 from propray.recipe.model import ModelConfig
 from propray.records import Record
 
@@ -20,7 +20,7 @@ def build_encoder(model: ModelConfig, gold: Sequence[Record], folder: AnyPath) -
         f"Word vectors: {len(words):,} are kept, which cover {len(wanted & set(words)):,} of the gold's "
         f"{len(wanted):,} distinct words."
     )
-    with filling(folder) as draft, quiet():
+    with writable_folder(folder) as draft, quiet():
         gru.save_gru(words, vectors, model.gru_size, draft)
 
 

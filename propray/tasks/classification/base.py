@@ -57,7 +57,7 @@ class Classification(ABC):
     def _targets(self, record: Record, soft: bool) -> list[Mapping[str, float]]:
         """For each of the record's items, the probability of each label that has any."""
 
-    def place(self, network: nn.Module, device: torch.device) -> None:
+    def move_to_device(self, network: nn.Module, device: torch.device) -> None:
         network.to(device)
 
     def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]:

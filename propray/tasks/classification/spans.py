@@ -66,7 +66,7 @@ class SpanClassification(Classification):
     def labels_of(self, record: Record) -> Sequence[str]:
         return span_labels(record)
 
-    def sure(self, records: Sequence[Record], confidence: float) -> list[Record]:
+    def confident(self, records: Sequence[Record], confidence: float) -> list[Record]:
         return [
             replace(record, spans=[span for span in record.spans or () if (span.score or 0) >= confidence])
             for record in records

@@ -72,7 +72,7 @@ class TextClassification(Classification):
     def labels_of(self, record: Record) -> Sequence[str]:
         return record.classes
 
-    def sure(self, records: Sequence[Record], confidence: float) -> list[Record]:
+    def confident(self, records: Sequence[Record], confidence: float) -> list[Record]:
         def is_sure(probs: Mapping[str, float]) -> bool:
             if self.settings["independent"]:
                 return all(max(p, 1 - p) >= confidence for p in probs.values())

@@ -70,7 +70,7 @@ class Tagging:
     def network(self, encoder: PreTrainedModel, dropout: float) -> Tagger:
         return Tagger(encoder, len(self._labels), self.settings["head"], dropout, self._layers > 1)
 
-    def place(self, network: Tagger, device: torch.device) -> None:
+    def move_to_device(self, network: Tagger, device: torch.device) -> None:
         for part in filter(None, (network.encoder, network.lstm, network.projection)):
             part.to(device)
 
@@ -102,7 +102,7 @@ class Tagging:
     def labels_of(self, record: Record) -> Sequence[str]:
         return span_labels(record)
 
-    def sure(self, records: Sequence[Record], confidence: float) -> list[Record]:
+    def confident(self, records: Sequence[Record], confidence: float) -> list[Record]:
         return [record for record in records if record.columns["confidence"] >= confidence]
 
     def encode(self, records: Sequence[Record]) -> Layout:

@@ -1,0 +1,127 @@
+"""Times the real training step and the real tagger on this machine, for the estimate that `check` gives."""
+
+import math
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from propray.controller.plan.iteration import Iteration
+from propray.inference.worker import Shard, ShardTagger, TagJob
+from propray.nn.precision import best_precision, default_device
+from propray.paths import AnyPath
+from propray.recipe.schema import Recipe
+from propray.records import Record
+from propray.tasks.base import Example
+from propray.training.distributed import ProcessGroup
+from propray.training.examples import write_examples
+from propray.training.job import TrainJob
+from propray.training.loop import Trainer
+
+_SECONDS_TIMED = 1.5
+_MOST_STEPS_TIMED = 20
+_CHARACTERS_IN_FIRST_SHARD = 500
+_MOST_CHARACTERS_IN_SHARD = 500_000
+
+
+class Speed(NamedTuple):
+    training_seconds_per_token: float
+    tagging_seconds_per_token: float
+    weight_bytes: int
+
+
+def measure_speed(planned: Iteration, examples: Sequence[Example], records: Sequence[Record]) -> Speed:
+    """Train a throwaway model on some of `examples` for a few seconds, then tag some of `records` with it."""
+    # Batches hold similar lengths, and a typical token lies in a longer example than the median one.
+    by_length = sorted(examples, key=lambda example: len(example["input_ids"]))
+    batch_size = planned.recipe.train.batch_size
+    typical = by_length[len(by_length) * 2 // 3 :][:batch_size]
+    tokens_per_step = batch_size * fmean(len(example["input_ids"]) for example in typical)
+    with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
+        trainer = Trainer(_train_job(planned, typical, Path(scratch)), ProcessGroup(default_device()))
+        training = _seconds_per_step(trainer) / tokens_per_step
+        weight_bytes = sum(parameter.nbytes for parameter in trainer.network.parameters())
+        model = trainer.save()
+        # The optimiser's state must not stay in memory beside the tagger.
+        del trainer
+        return Speed(training, _tagging_seconds_per_token(model, planned.recipe, records), weight_bytes)
+
+
+def _train_job(planned: Iteration, examples: Sequence[Example], folder: Path) -> TrainJob:
+    recipe = planned.recipe
+    precision = best_precision() if recipe.train.precision == "auto" else recipe.train.precision
+    write_examples([examples], folder / "gold.arrow")
+    return TrainJob(
+        task=recipe.task,
+        settings=planned.settings,
+        model=recipe.model,
+        # The step does the same work at any rate, and at zero no recipe can make it diverge.
+        train=recipe.train.model_copy(
+            update={"precision": "bf16" if precision == "bf16" else "fp32", "lr": 0.0, "head_lr": None}
+        ),
+        seed=recipe.seed,
+        steps=1 + _MOST_STEPS_TIMED,
+        gold=[folder / "gold.arrow"],
+        silver=[],
+        gold_share=Fraction(1),
+        dev=[],
+        warm_start=None,
+        checkpoint=folder / "checkpoint.pt",
+        events=folder / "events.jsonl",
+        output=folder,
+    )
+
+
+def _seconds_per_step(trainer: Trainer) -> float:
+    """Return the mean over a few steps, after one to warm up. Reading the loss waits for the device."""
+    trainer.step().item()
+    started, steps = time.perf_counter(), 0
+    while steps < _MOST_STEPS_TIMED and (not steps or time.perf_counter() - started < _SECONDS_TIMED):
+        trainer.step().item()
+        steps += 1
+    return (time.perf_counter() - started) / steps
+
+
+def _tagging_seconds_per_token(model: AnyPath, recipe: Recipe, records: Sequence[Record]) -> float:
+    """Tag ever larger shards until one takes long enough to time. The earlier ones warm the tagger up."""
+    tagger = ShardTagger(TagJob(model, recipe.tag.precision, recipe.tag.token_budget, silver=True))
+    if recipe.task_info.reads_spans:
+        records = [record for record in records if record.spans]
+    most = min(_MOST_CHARACTERS_IN_SHARD, sum(len(record.text) for record in records))
+    characters = min(_CHARACTERS_IN_FIRST_SHARD, math.ceil(most / 2))
+    while True:
+        rows = _Sample(_first_characters(records, characters))
+        (totals,) = tagger([Shard(rows, model.with_name(f"{characters}.parquet"))])
+        if characters >= most or (totals.tokens and totals.seconds >= _SECONDS_TIMED / 2):
+            return totals.seconds / max(1, totals.tokens)
+        characters *= 2
+
+
+def _first_characters(records: Sequence[Record], characters: int) -> list[Record]:
+    """Return the first records, with the last one cut so that they hold this many characters in all."""
+    taken = []
+    for record in records:
+        text = record.text[:characters]
+        spans = record.spans and [span for span in record.spans if span.end <= len(text)]
+        taken.append(replace(record, text=text, spans=spans))
+        characters -= len(text)
+        if not characters:
+            break
+    return taken
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """The rows of a shard that is held in memory."""
+
+    records: list[Record]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def read(self) -> list[Record]:
+        return self.records
