@@ -12,15 +12,15 @@ from propray.records import Record
 
 
 def read_labelled(source: Source) -> list[Record]:
-    """Gold or predictions, with a warning for each thing that the reader had to decide."""
+    """Read gold or predictions, and warn about each thing that the reader had to decide."""
     notes = Notes()
-    found = read_placed(source, notes)
+    placed_records = read_placed(source, notes)
     notes.warn()
-    return [item.record for item in found]
+    return [placed.record for placed in placed_records]
 
 
 def read_answers(source: Source) -> list[Record]:
-    """Gold that is only scored against, and so may come without its texts."""
+    """Read gold that is only scored against, and so may come without its texts."""
     (name, *others) = source.path
     if not others and "://" not in name and jigsaw.is_scores(path := paths.to_path(name)):
         return jigsaw.read_scores(path)
@@ -28,6 +28,7 @@ def read_answers(source: Source) -> list[Record]:
 
 
 def read_predictions(source: Source) -> list[Record]:
+    """Read predictions from a shared task's submission file, or from any labelled format."""
     path = None if source.path[0].startswith(hub.SCHEME) else paths.to_path(source.path[0])
     # A submission file has no articles beside it, which reading it as a split would need.
     readers = [(nlp4if.matches, nlp4if.read_predictions), (ptc.matches, ptc.read_predictions)]

@@ -1,4 +1,4 @@
-"""Tar archives of text files, and archives of those, which is how OpenWebText was first published."""
+"""Reads tar archives of text files, and archives of archives, as OpenWebText was first published."""
 
 import re
 import tarfile
@@ -7,23 +7,24 @@ from pathlib import PurePosixPath
 from typing import IO
 
 from propray.formats import texts
-from propray.formats.compression import decompressed, opened, plain_name
+from propray.formats.compression import decompressed, opened, uncompressed_name
 from propray.formats.rows import Row
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 
-_SHARD = re.compile(r"urlsf_subset\d+-\d+_data")
+_OPENWEBTEXT_SHARD = re.compile(r"urlsf_subset\d+-\d+_data")
 
 
 def matches(name: str) -> bool:
-    """OpenWebText's inner shards are tar files that do not say so."""
-    return plain_name(name).endswith(".tar") or _SHARD.fullmatch(plain_name(name)) is not None
+    """Return whether `name` is a tar file's. OpenWebText's inner shards are tar files without the suffix."""
+    inner_name = uncompressed_name(name)
+    return inner_name.endswith(".tar") or _OPENWEBTEXT_SHARD.fullmatch(inner_name) is not None
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
-    """One row per `.txt` member, whose name is its id. Nothing is unpacked to disk."""
+    """Yield one row per `.txt` member, whose name is its id. Nothing is unpacked to disk."""
     with opened(path) as file:
-        for number, (name, member) in enumerate(_documents(file, nested=False), 1):
+        for number, (name, member) in enumerate(_text_members(file, nested=False), 1):
             text, problem = texts.decode(member)
             if problem:
                 yield Row(path, number, problem=f"{name}: {problem}")
@@ -31,7 +32,7 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
                 yield Row(path, number, {source.id_column: name[:-4], source.text_column: text})
 
 
-def _documents(file: IO[bytes], *, nested: bool) -> Iterator[tuple[str, IO[bytes]]]:
+def _text_members(file: IO[bytes], *, nested: bool) -> Iterator[tuple[str, IO[bytes]]]:
     with tarfile.open(fileobj=file, mode="r|", errors="replace") as archive:
         while member := archive.next():
             # tarfile keeps every header that it has seen.
@@ -41,10 +42,10 @@ def _documents(file: IO[bytes], *, nested: bool) -> Iterator[tuple[str, IO[bytes
             if content and name.suffix.lower() == ".txt":
                 yield str(name), content
             elif content and matches(name.name) and not nested:
-                yield from _documents(decompressed(content, name.name), nested=True)
-        # tarfile takes a cut between members for the end, which is in truth two blocks of zeros.
+                yield from _text_members(decompressed(content, name.name), nested=True)
+        # tarfile accepts an archive that is cut off between members. A whole one ends in two zero blocks.
         if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError("the archive has no end")
-    # The compression's checksum comes last.
+    # Read to the end so that the compression's checksum, which comes last, is verified.
     while file.read(2**20):
         pass

@@ -1,4 +1,4 @@
-"""brat's standoff format: NAME.txt with its annotations in NAME.ann."""
+"""Reads and writes brat's standoff format: NAME.txt with its annotations in NAME.ann."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -16,11 +16,12 @@ from propray.recipe.data import Source
 from propray.records import Record
 
 _SPAN = re.compile(r"T\w*\s+(\S+) (\d+ \d+(?:;\d+ \d+)*)(?:\s(.*))?")
-_OTHER = re.compile(r"[REAMN#*]\w*\t")
+_OTHER_ANNOTATION = re.compile(r"[REAMN#*]\w*\t")
 _LINE = re.compile(r"[^\r\n]+")
 
 
 def files(path: AnyPath) -> list[AnyPath]:
+    """Return the `.ann` file and the `.txt` file that must lie beside it."""
     text = path.with_suffix(".txt")
     if not text.is_file():
         raise DataError(f"{path} has no {text.name} beside it. Keep each text with its annotations.")
@@ -38,12 +39,13 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
     for number, line in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
         if match := _SPAN.fullmatch(line.rstrip("\r")):
             try:
-                own = _spans(match, text, source)
+                line_spans = _parse_span_line(match, text, source)
             except DataError as error:
                 raise DataError(f"{path} line {number}: {error}") from None
-            spans += own
-            notes.update(["a discontinuous span is read as one span for each piece"] * (len(own) > 1))
-        elif _OTHER.match(line):
+            spans += line_spans
+            if len(line_spans) > 1:
+                notes.add("a discontinuous span is read as one span for each piece")
+        elif _OTHER_ANNOTATION.match(line):
             notes.add("relations, events, attributes and comments are not read")
         elif line.strip():
             raise DataError(
@@ -53,8 +55,11 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
     yield replace(row, file=path, values={**row.values, "spans": spans}, notes=tuple(sorted(notes)))
 
 
-def _spans(match: re.Match[str], text: str, source: Source) -> list[dict[str, Any]]:
-    """brat breaks a span at each line's end. Pieces with only white space between them are one span."""
+def _parse_span_line(match: re.Match[str], text: str, source: Source) -> list[dict[str, Any]]:
+    """Return the spans of one annotation line.
+
+    brat breaks a span at each line's end, so pieces with only white space between them become one span.
+    """
     pieces, position = [], 0
     for start, end in (map(int, piece.split()) for piece in match[2].split(";")):
         pieces.append(
@@ -71,12 +76,13 @@ def _spans(match: re.Match[str], text: str, source: Source) -> list[dict[str, An
 
 
 def write(records: Iterable[Record], folder: Path, name: str, losses: Notes) -> None:
-    taken: set[str] = set()
+    used_stems: set[str] = set()
     labels = set()
     for record in records:
         stem = re.sub(r"[^\w-]+", "_", record.id).lstrip("_")[:100] or "text"
-        stem += f"-{len(taken)}" * (stem.lower() in taken)
-        taken.add(stem.lower())
+        if stem.lower() in used_stems:
+            stem += f"-{len(used_stems)}"
+        used_stems.add(stem.lower())
         if stem != record.id:
             losses.add("brat names a text by its file, so an id changes", record.id)
         if record.spans is None:

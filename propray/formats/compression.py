@@ -22,8 +22,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def plain_name(name: str) -> str:
-    """In lower case and without the compression's suffix."""
+def uncompressed_name(name: str) -> str:
+    """Return the file name in lower case and without its compression suffix."""
     path = PurePath(name.lower().replace(".tgz", ".tar.gz"))
     return path.stem if path.suffix in _READERS else path.name
 
@@ -35,5 +35,6 @@ def decompressed(file: IO[bytes], name: str) -> IO[bytes]:
 
 @contextmanager
 def opened(path: AnyPath) -> Iterator[IO[bytes]]:
+    """Open the file for reading bytes, and decompress it if its suffix names a compression."""
     with path.open("rb") as raw, decompressed(raw, path.name) as file:
         yield file

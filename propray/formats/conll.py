@@ -17,18 +17,18 @@ from propray.recipe.data import Source
 DOCUMENT = re.compile(r"-DOCSTART-|# ?newdoc|#begin document", re.IGNORECASE)
 _HEADERS = {"token", "tokens", "word", "words", "form", "text"}
 _QUOTED = re.compile(r'"(?:[^"]|"")*(?:""|[;,])(?:[^"]|"")*"')
-_OPTION = "give the tags' column with --tag-column, or tag_column in a recipe"
+_TAG_COLUMN_HINT = "give the tags' column with --tag-column, or tag_column in a recipe"
 
 
 class _Line(NamedTuple):
     number: int
     cells: list[str]
     document: int
-    """The line at which it starts."""
+    """The line number at which this token's document starts."""
 
 
 def matches(path: AnyPath) -> bool:
-    """Whether a file whose name does not say so starts like CoNLL, perhaps below a title."""
+    """Return whether the file starts like CoNLL, perhaps below a title, whatever its name says."""
     with path.open("rb") as file:
         lines = file.read(2000).decode("utf-8-sig", "replace").strip().splitlines()[1:-1]
     rows = [line.split() for line in lines if line.strip() and not line.startswith(("#", "-DOCSTART-"))]
@@ -52,24 +52,28 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
                 "with tabs between them."
             )
     runs = [list(run) for _, run in groupby(lines, lambda line: line.cells[0])]
-    # A table may name each token's sentence in place of leaving blank lines.
+    # A table may name each token's sentence instead of separating sentences with blank lines.
     if len(sentences) == 1 and width > 2 and 2 * len(runs) <= len(lines):
         sentences = runs
-    column = next((own for own in range(width - 1) if width == 2 or _holds_tokens(sentences, own)), 0)
-    tags = _tag_column(path, lines, column + 1, source.tag_column)
-    if len(sentences) == len(lines) > 1 and _continued(lines, tags):
+    token_column = next(
+        (index for index in range(width - 1) if width == 2 or _holds_tokens(sentences, index)), 0
+    )
+    tag_column = _tag_column(path, lines, token_column + 1, source.tag_column)
+    if len(sentences) == len(lines) > 1 and _has_inside_tags(lines, tag_column):
         raise DataError(f"{path}: an empty row follows every token. Keep only those that end a sentence.")
-    notes = (f"columns {column + 1} and {tags + 1} are read, and no other; see --tag-column",) * (width > 2)
+    notes: tuple[str, ...] = ()
+    if width > 2:
+        notes = (f"columns {token_column + 1} and {tag_column + 1} are read, and no other; see --tag-column",)
     # One marker at the top, as Label Studio writes, does not make the whole file one document.
     has_documents = lines[0].document != lines[-1].document
     offsets: Counter[int] = Counter()
     for sentence in sentences:
-        tokens, first = [line.cells[column] for line in sentence], sentence[0]
+        tokens, first = [line.cells[token_column] for line in sentence], sentence[0]
         values: dict[str, Any]
         try:
             values = (
-                tagged(tokens, [line.cells[tags] for line in sentence])
-                if tags
+                tagged(tokens, [line.cells[tag_column] for line in sentence])
+                if tag_column
                 else {"text": " ".join(tokens)}
             )
         except DataError as error:
@@ -84,12 +88,16 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
 
 
 def _sentences(lines: list[str], is_table: bool) -> Iterator[list[_Line]]:
-    last = [line for line in lines if line.strip(";,")][-50:]
+    last_lines = [line for line in lines if line.strip(";,")][-50:]
     # A spreadsheet may have saved it, with its own separator and quotes.
-    fitting = (own for own in ";," if last and all(own in line and len(line.split()) == 1 for line in last))
-    separator = next(fitting, "")
-    splits = min((line.count(separator) for line in last), default=0)
-    document, first = 0, True
+    separators = (
+        mark
+        for mark in ";,"
+        if last_lines and all(mark in line and len(line.split()) == 1 for line in last_lines)
+    )
+    separator = next(separators, "")
+    splits = min((line.count(separator) for line in last_lines), default=0)
+    document, before_first_token = 0, True
     sentence: list[_Line] = []
     for number, line in enumerate([*lines, ""], 1):
         cells = (
@@ -105,43 +113,50 @@ def _sentences(lines: list[str], is_table: bool) -> Iterator[list[_Line]]:
             document, sentence = number if marker else document, []
             continue
         is_comment = not sentence and (cells[0] == "#" or line.startswith("# "))
-        is_header = first and len(cells) > 1 and _HEADERS & {cell.lower() for cell in cells[:-1]}
+        is_header = before_first_token and len(cells) > 1 and _HEADERS & {cell.lower() for cell in cells[:-1]}
         if any(map(TAG.fullmatch, cells[1:])) or not (is_comment or is_header):
             sentence.append(_Line(number, cells, document))
-            first = False
+            before_first_token = False
 
 
 def _holds_tokens(sentences: Sequence[Sequence[_Line]], column: int) -> bool:
-    """Not if it numbers the tokens, or names their sentence or document."""
-    values = [{line.cells[column] for line in sentence} for sentence in sentences]
-    varies = any(len(own) > 1 for own in values) or all(len(sentence) == 1 for sentence in sentences)
-    return varies and not all(value[:1].isdigit() for own in values for value in own)
+    """Return whether the column holds tokens, rather than token numbers or sentence or document names."""
+    cells_by_sentence = [{line.cells[column] for line in sentence} for sentence in sentences]
+    varies = any(len(cells) > 1 for cells in cells_by_sentence) or all(
+        len(sentence) == 1 for sentence in sentences
+    )
+    return varies and not all(cell[:1].isdigit() for cells in cells_by_sentence for cell in cells)
 
 
-def _continued(lines: Sequence[_Line], tags: int) -> bool:
-    return bool(tags) and any(line.cells[tags].startswith("I-") for line in lines)
+def _has_inside_tags(lines: Sequence[_Line], tag_column: int) -> bool:
+    return bool(tag_column) and any(line.cells[tag_column].startswith("I-") for line in lines)
 
 
-def _tag_column(path: AnyPath, lines: Sequence[_Line], first: int, wanted: int | str | None) -> int:
-    """The index of the last one, or 0 if there are only tokens."""
+def _tag_column(path: AnyPath, lines: Sequence[_Line], first: int, requested: int | str | None) -> int:
+    """Return the index of the tag column, or 0 if there are only tokens.
+
+    `requested` counts from 1. Without it, the last column that holds tags is chosen, from index `first` on.
+    """
     width = len(lines[0].cells)
-    if wanted is not None:
-        if not (str(wanted).isdigit() and first < int(wanted) <= width):
-            raise DataError(f"{path}: the tag column is {wanted}. Give a number from {first + 1} to {width}.")
-        return int(wanted) - 1
+    if requested is not None:
+        if not (str(requested).isdigit() and first < int(requested) <= width):
+            raise DataError(
+                f"{path}: the tag column is {requested}. Give a number from {first + 1} to {width}."
+            )
+        return int(requested) - 1
     if width == 1:
         return 0
-    values = {index: Counter(line.cells[index] for line in lines) for index in range(first, width)}
-    fitting = [index for index, own in values.items() if all(map(TAG.fullmatch, own))]
-    last = values[width - 1]
-    if fitting and (fitting[-1] == width - 1 or "O" not in last):
-        return fitting[-1]
+    counts_by_column = {index: Counter(line.cells[index] for line in lines) for index in range(first, width)}
+    tag_columns = [index for index, counts in counts_by_column.items() if all(map(TAG.fullmatch, counts))]
+    last_counts = counts_by_column[width - 1]
+    if tag_columns and (tag_columns[-1] == width - 1 or "O" not in last_counts):
+        return tag_columns[-1]
     line = next(line for line in lines if not TAG.fullmatch(line.cells[-1]))
     # Bare labels are fine, but what stands on the first line alone and nowhere else is a title.
-    is_title = line.number == 1 and last[line.cells[-1]] == 1 and len(last) > 2
-    if "O" in last and not is_title and not any(re.match("[BI]-", tag) for tag in last):
+    is_title = line.number == 1 and last_counts[line.cells[-1]] == 1 and len(last_counts) > 2
+    if "O" in last_counts and not is_title and not any(re.match("[BI]-", tag) for tag in last_counts):
         return width - 1
     raise DataError(
         f"{path} line {line.number}: {line.cells[-1]!r} is not a tag such as O, B-PER or I-PER. "
-        f"Remove a title, correct the line, or {_OPTION}."
+        f"Remove a title, correct the line, or {_TAG_COLUMN_HINT}."
     )

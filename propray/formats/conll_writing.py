@@ -11,7 +11,7 @@ from propray.records import Record, Span
 
 
 def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
-    """In IOB2. Tokens are what white space and the spans' edges set apart."""
+    """Write the records with IOB2 tags. Tokens are split at white space and at the spans' edges."""
     document = None
     with draft.open("w", encoding="utf-8", newline="\n") as file:
         for record in records:
@@ -21,27 +21,28 @@ def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> N
                 )
                 continue
             if document not in (None, record.doc_id) or record.doc_id != record.id:
-                file.write("-DOCSTART-\tO\n\n" * (document != record.doc_id))
+                if document != record.doc_id:
+                    file.write("-DOCSTART-\tO\n\n")
                 document = record.doc_id
-            pairs = list(_tokens(record, _apart(record, losses)))
+            pairs = list(_tagged_tokens(record, _non_overlapping_spans(record, losses)))
             if " ".join(token for token, _ in pairs) != record.text:
                 losses.add("CoNLL puts exactly one space between tokens, so the spacing changes", record.id)
             file.write("".join(f"{token}\t{tag}\n" for token, tag in pairs) + "\n")
 
 
-def _apart(record: Record, losses: Notes) -> list[Span]:
-    kept: list[Span] = []
+def _non_overlapping_spans(record: Record, losses: Notes) -> list[Span]:
+    disjoint: list[Span] = []
     for span in sorted(record.spans or (), key=lambda span: span.start - span.end):
         if not record.text[span.start : span.end].strip():
             losses.add("CoNLL cannot hold a span of white space", record.id)
-        elif any(span.start < other.end and other.start < span.end for other in kept):
+        elif any(span.start < other.end and other.start < span.end for other in disjoint):
             losses.add("CoNLL cannot hold overlapping spans, so the longer one is kept", record.id)
         else:
-            kept.append(span)
-    return sorted(kept, key=lambda span: span.start)
+            disjoint.append(span)
+    return sorted(disjoint, key=lambda span: span.start)
 
 
-def _tokens(record: Record, spans: Sequence[Span]) -> Iterator[tuple[str, str]]:
+def _tagged_tokens(record: Record, spans: Sequence[Span]) -> Iterator[tuple[str, str]]:
     edges = [0, *(edge for span in spans for edge in (span.start, span.end)), len(record.text)]
     for number, (start, end) in enumerate(pairwise(edges)):
         label = " ".join((spans[number // 2].label or UNTYPED).split()) if number % 2 else None

@@ -1,4 +1,4 @@
-"""Unlabelled text, read in bundles of files with the bad rows set aside."""
+"""Reads unlabelled text in bundles of files, and sets the bad rows aside."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,18 +13,18 @@ from propray.recipe.data import Source
 from propray.records import Record
 
 BUNDLE_BYTES = 2**24
-_BUNDLE_FILES = 2000
+_MAX_BUNDLE_FILES = 2000
 # So few bad rows never fail a job, since in a small file each one is a large share.
 _ALWAYS_TOLERATED = 10
-_HOPELESS_AFTER = 1000
+_EARLY_CHECK_ROWS = 1000
 
 
 def bundles(parts: Iterable[Part]) -> list[list[Part]]:
-    """Consecutive parts in groups that are each worth one task. A large part is by itself."""
+    """Group consecutive parts into bundles that are each worth one task. A large part stands alone."""
     groups: list[list[Part]] = []
     size = 0
     for part in parts:
-        if not groups or size + part.size > BUNDLE_BYTES or len(groups[-1]) == _BUNDLE_FILES:
+        if not groups or size + part.size > BUNDLE_BYTES or len(groups[-1]) == _MAX_BUNDLE_FILES:
             groups.append([])
             size = 0
         groups[-1].append(part)
@@ -34,12 +34,15 @@ def bundles(parts: Iterable[Part]) -> list[list[Part]]:
 
 @dataclass
 class Tally:
+    """The numbers of accepted and rejected rows, and the place and reason of the first rejection."""
+
     accepted: int = 0
     rejected: int = 0
     first_problem: str = ""
 
     @classmethod
     def of(cls, tallies: Sequence["Tally"]) -> "Tally":
+        """Return the sum of the tallies."""
         return cls(
             sum(tally.accepted for tally in tallies),
             sum(tally.rejected for tally in tallies),
@@ -51,6 +54,7 @@ class Tally:
         self.first_problem = self.first_problem or f"{place}: {reason}"
 
     def check(self, max_rejected: float) -> None:
+        """Raise `DataError` if every row was rejected, or more than the share `max_rejected` allows."""
         rows = self.accepted + self.rejected
         tolerated = max(max_rejected * rows, _ALWAYS_TOLERATED if max_rejected else 0)
         if self.rejected > tolerated or (self.rejected and not self.accepted):
@@ -68,7 +72,10 @@ def read_corpus(
     rejects: IO[str],
     input_columns: InputColumns | None = None,
 ) -> Iterator[tuple[Part, Record]]:
-    """Counts in `tally`, which the caller checks, and writes bad rows to `rejects` as JSON Lines."""
+    """Yield each good record with its part, and write bad rows to `rejects` as JSON Lines.
+
+    Rows are counted in `tally`, which the caller must check.
+    """
     for part in parts:
         for row, record in parsed(part, source, labelled=bool(input_columns and input_columns.reads_spans)):
             record = input_columns(record) if input_columns else record
@@ -79,5 +86,5 @@ def read_corpus(
             tally.reject(row.place, record)
             rejects.write(json.dumps({"file": str(row.file), "line": row.line, "reason": record}) + "\n")
             # A wrong column name must not cost a pass over a huge file.
-            if not tally.accepted and tally.rejected >= _HOPELESS_AFTER and max_rejected < 1:
+            if not tally.accepted and tally.rejected >= _EARLY_CHECK_ROWS and max_rejected < 1:
                 tally.check(max_rejected)

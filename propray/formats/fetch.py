@@ -68,7 +68,10 @@ def fetch_ptc(folder: Path, url: str = PTC_URL) -> None:
 
 
 def fetch_openwebtext(folder: Path, shards: int, url: str = OPENWEBTEXT_URL) -> None:
-    """Download the first of the hub's Parquet shards. Each appears when it is whole, and a part resumes."""
+    """Download the first `shards` Parquet shards from the Hugging Face Hub.
+
+    Each shard appears only when it is whole, and a partial download resumes.
+    """
     if not 1 <= shards <= OPENWEBTEXT_SHARDS:
         raise ConfigError(f"--shards is {shards}. OpenWebText has 1 to {OPENWEBTEXT_SHARDS}.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -96,20 +99,20 @@ def fetch_openwebtext(folder: Path, shards: int, url: str = OPENWEBTEXT_URL) -> 
 
 
 def _download(url: str, draft: Path, title: str) -> None:
-    """Go on from the end of `draft`, unless the server's file has changed since it was begun."""
+    """Resume the download at the end of `draft`, or start again if the server's file has changed."""
     etag = draft.with_suffix(".etag")
     version = etag.read_text() if etag.exists() and draft.exists() else ""
     # The last byte is asked for again, since a range that starts past the end is an error.
-    have = max(0, draft.stat().st_size - 1) if version else 0
-    headers = {"Range": f"bytes={have}-", "If-Range": version} if have else {}
+    received = max(0, draft.stat().st_size - 1) if version else 0
+    headers = {"Range": f"bytes={received}-", "If-Range": version} if received else {}
     with urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=60) as response:
-        have = have if response.status == 206 else 0
-        total = None if response.length is None else have + response.length
+        received = received if response.status == 206 else 0
+        total = None if response.length is None else received + response.length
         with draft.open("ab") as file, progress.bar(title, total and total // 10**6, "MB") as update:
-            file.truncate(have)
+            file.truncate(received)
             etag.write_text(response.headers.get("ETag", ""))
             while block := response.read(2**20):
-                have += file.write(block)
-                update(have // 10**6)
-    if total is not None and have < total:
-        raise ConnectionError(f"the connection broke after {have:,} of {total:,} bytes")
+                received += file.write(block)
+                update(received // 10**6)
+    if total is not None and received < total:
+        raise ConnectionError(f"the connection broke after {received:,} of {total:,} bytes")

@@ -3,26 +3,37 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from propray.formats.rows import kept_name
+from propray.formats.rows import renamed_input_column
 from propray.records import FIELDS, Record
 
 
 @dataclass(frozen=True)
 class InputColumns:
+    """A step that copies or moves the input columns that a model would overwrite to `input_NAME`."""
+
     reads_spans: bool = False
     """Whether the model labels the spans that come with the row."""
     writes: frozenset[str] = frozenset()
+    """The names of the fields and columns that the model writes."""
 
     def __call__(self, record: Record | str) -> Record | str:
-        """The record, or the reason why the model cannot take it."""
+        """Return the prepared record, or the reason why the model cannot take it."""
         if isinstance(record, str):
             return record
         if self.reads_spans and record.spans is None:
             return "the row has no `spans` to label. Name a run's chain/, or a tagger as the first --model."
         columns = dict(record.columns)
-        given: dict[str, Any] = {name: columns.pop(name) for name in self.writes if name in columns}
-        given |= {name: getattr(record, name) for name in self.writes if name in FIELDS and name != "spans"}
+        originals: dict[str, Any] = {name: columns.pop(name) for name in self.writes if name in columns}
+        originals |= {
+            name: getattr(record, name) for name in self.writes if name in FIELDS and name != "spans"
+        }
         if any(span.label for span in record.spans or ()):
-            given["spans"] = [{"start": s.start, "end": s.end, "label": s.label} for s in record.spans or ()]
-        kept = {kept_name(name, columns): given[name] for name in sorted(given) if given[name] is not None}
-        return replace(record, columns=columns | kept) if kept else record
+            originals["spans"] = [
+                {"start": span.start, "end": span.end, "label": span.label} for span in record.spans or ()
+            ]
+        renamed = {
+            renamed_input_column(name, columns): originals[name]
+            for name in sorted(originals)
+            if originals[name] is not None
+        }
+        return replace(record, columns=columns | renamed) if renamed else record

@@ -1,4 +1,4 @@
-"""The sentence task of NLP4IF 2019. Its fragment task has the files that `ptc` reads.
+"""Reads the sentence task of NLP4IF 2019. Its fragment task has the files that `ptc` reads.
 
 A line is `article line label`. Lines count from 1, blank ones included, and a template has `?` as label.
 """
@@ -19,33 +19,36 @@ _ENDINGS = (".labels", ".out")
 
 
 def matches(path: AnyPath) -> bool:
-    """By the first line that has anything."""
-    for file in (
-        _labels_files(path)[:1] if path.is_dir() or path.suffix.lower() in (*_ENDINGS, ".txt") else ()
-    ):
-        with file.open("rb") as raw:
-            first = raw.read(1000).decode("utf-8-sig", "replace").lstrip(" \t\r\n,;").partition("\n")[0]
-        match = _LINE.fullmatch(first.replace('"', "").strip())
-        return bool(match) and (file.suffix.lower() != ".txt" or first.count("\t") == 2)
-    return False
+    """Return whether the path holds sentence labels, judging by the first line that is not blank."""
+    if not (path.is_dir() or path.suffix.lower() in (*_ENDINGS, ".txt")):
+        return False
+    labels_files = _labels_files(path)
+    if not labels_files:
+        return False
+    file = labels_files[0]
+    with file.open("rb") as raw:
+        first = raw.read(1000).decode("utf-8-sig", "replace").lstrip(" \t\r\n,;").partition("\n")[0]
+    match = _LINE.fullmatch(first.replace('"', "").strip())
+    return bool(match) and (file.suffix.lower() != ".txt" or first.count("\t") == 2)
 
 
 def files(path: AnyPath) -> list[AnyPath]:
+    """Return every file that reading the split depends on."""
     return [*_labels_files(path), *ptc.articles_of(path).values()]
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
-    """A row for each line that the labels list, in their order."""
-    articles, latest = ptc.articles_of(path), ""
+    """Yield a row for each article line that the labels list, in their order."""
+    articles, loaded_article = ptc.articles_of(path), ""
     lines: list[re.Match[str]] = []
     for file, number, article, line, label in _rows(path):
         if article not in articles:
             raise DataError(f"{file} line {number}: there is no article{article}.txt beside the labels.")
-        if article != latest:
+        if article != loaded_article:
             (row,) = texts.read(articles[article], source)
             if row.values is None:
                 raise DataError(f"{row.place}: {row.problem}")
-            lines, latest = list(re.finditer(r"(?m)^[^\n]*", row.values[source.text_column])), article
+            lines, loaded_article = list(re.finditer(r"(?m)^[^\n]*", row.values[source.text_column])), article
         if not 0 < line <= len(lines):
             raise DataError(f"{file} line {number}: article{article}.txt has no line {line}.")
         values = {source.id_column: f"{article}:{line}", source.text_column: lines[line - 1][0].rstrip("\r")}
@@ -55,10 +58,13 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
 
 
 def read_predictions(path: AnyPath) -> list[Record]:
-    return [Record(f"{one}:{line}", "", one, label=label) for _, _, one, line, label in _rows(path)]
+    return [
+        Record(f"{article}:{line}", "", article, label=label) for _, _, article, line, label in _rows(path)
+    ]
 
 
 def to_line(record: Record) -> str:
+    """Format the record as a line of a submission file."""
     if not re.fullmatch(r"\d+:\d+", record.id) or record.label is None:
         raise DataError(
             f"The row {record.id!r} is not a line of an article with one label. Tag the task's template file."

@@ -1,4 +1,4 @@
-"""What a reader had to decide, or a writer had to leave out."""
+"""Collects warnings about what a reader had to decide, or a writer had to leave out."""
 
 from typing import Any
 
@@ -6,16 +6,18 @@ from propray import progress
 
 
 class Notes:
+    """A collection of messages, each with its count and the first place where it applied."""
+
     def __init__(self) -> None:
-        self._found: dict[str, dict[str, Any]] = {}
+        self._by_message: dict[str, dict[str, Any]] = {}
 
     def add(self, what: str, where: str) -> None:
-        self._found.setdefault(what, {"what": what, "count": 0, "first": where})["count"] += 1
+        self._by_message.setdefault(what, {"what": what, "count": 0, "first": where})["count"] += 1
 
     def to_list(self) -> list[dict[str, Any]]:
-        return list(self._found.values())
+        return list(self._by_message.values())
 
     def warn(self) -> None:
-        for note in self._found.values():
-            more = f" and {note['count'] - 1:,} more" * (note["count"] > 1)
+        for note in self._by_message.values():
+            more = f" and {note['count'] - 1:,} more" if note["count"] > 1 else ""
             progress.warn(f"{note['first']}{more}: {note['what']}.")

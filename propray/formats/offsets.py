@@ -12,7 +12,7 @@ from propray.recipe.values import Offsets
 from propray.records import Span
 
 UNTYPED = "_span"
-"""Stands for no label, in formats whose spans must have one."""
+"""The placeholder for no label, in formats whose spans must have one."""
 _LABEL_KEYS = ("label", "type", "entity_group", "entity", "entity_type", "category", "tag")
 SPAN_KEYS = {
     *_LABEL_KEYS,
@@ -30,23 +30,23 @@ SPAN_KEYS = {
         "token_end",
     ],
 }
-"""Those that are read, or that say nothing more."""
-_SHAPE = 'Write spans as [{"start": 0, "end": 5, "label": "X"}]; the label is optional.'
-_COUNTINGS: dict[Offsets, str] = {
+"""The keys of a span that are read, or that can be ignored without losing information."""
+_SPAN_FORMAT_HINT = 'Write spans as [{"start": 0, "end": 5, "label": "X"}]; the label is optional.'
+_UNIT_NAMES: dict[Offsets, str] = {
     "codepoints": "code points",
     "utf16": "UTF-16 units",
     "lf": "a count that takes CRLF as one",
 }
-_REMEDY = "pass --offsets {0}, or set offsets: {0} beside the path in a recipe"
+_OFFSETS_HINT = "pass --offsets {0}, or set offsets: {0} beside the path in a recipe"
 
 
 def parse_spans(
-    value: Any, text: str, offsets: Offsets | None, usual: Offsets = "codepoints"
+    value: Any, text: str, offsets: Offsets | None, default_unit: Offsets = "codepoints"
 ) -> list[Span] | None:
-    """Spans in code points, from a list of objects or `[start, end, label]` lists, or from its JSON.
+    """Parse a list of objects or of `[start, end, label]` lists, or its JSON, into spans in code points.
 
-    Where spans quote their text, that settles what the offsets count. Otherwise `offsets` does, or else
-    `usual`, unless another count fits the words better.
+    Where spans quote their text, the quotes decide which unit the offsets count. Otherwise `offsets` does, or
+    else `default_unit`. In that last case, it is an error if another unit fits the word boundaries better.
     """
     try:
         if isinstance(value, str):
@@ -57,64 +57,72 @@ def parse_spans(
             value = [dict(zip(value, items, strict=True)) for items in zip(*value.values(), strict=True)]
         if not isinstance(value, list):
             raise TypeError
-        spans = [_span(item) for item in value]
+        spans = [_parse_span(item) for item in value]
     except (KeyError, TypeError, ValueError, OverflowError):
-        raise DataError(f"cannot read the spans {str(value)[:80]}. {_SHAPE}") from None
+        raise DataError(f"cannot read the spans {str(value)[:80]}. {_SPAN_FORMAT_HINT}") from None
     for span in spans:
         check_span(span, None)
     quotes = [item.get("text") if isinstance(item, Mapping) else None for item in value]
     if any(isinstance(quote, str) and quote for quote in quotes):
-        return _by_quotes(spans, quotes, text, offsets or usual)
+        return _align_to_quotes(spans, quotes, text, offsets or default_unit)
 
-    counting = offsets or usual
-    ours = _counted(spans, text, {counting})
-    others = {
-        own: found
-        for own in _COUNTINGS
-        if not offsets and (found := _counted(spans, text, {own})) != ours and found
+    unit = offsets or default_unit
+    converted = _to_code_points(spans, text, {unit})
+    alternatives = {
+        other_unit: alternative
+        for other_unit in _UNIT_NAMES
+        if not offsets
+        and (alternative := _to_code_points(spans, text, {other_unit})) != converted
+        and alternative
     }
-    if ours is None:
-        hints = [f"The file may count {_COUNTINGS[own]}; if so, {_REMEDY.format(own)}." for own in others]
-        for span in spans if counting == "codepoints" else ():
-            check_span(span, text, hints[0] if hints else None)
-        raise DataError(
-            " ".join(
-                [
-                    f"a span starts or ends inside a character or past the text, in {_COUNTINGS[counting]}.",
-                    *hints,
-                ]
-            )
-        )
-    for own, theirs in others.items():
-        if _ragged(theirs, text) == 0 < _ragged(ours, text):
-            given, left, right = next(
-                three for three in zip(spans, ours, theirs, strict=True) if _ragged(three[1:2], text)
+    if converted is None:
+        hints = [
+            f"The file may count {_UNIT_NAMES[other_unit]}; if so, {_OFFSETS_HINT.format(other_unit)}."
+            for other_unit in alternatives
+        ]
+        if unit == "codepoints":
+            for span in spans:
+                check_span(span, text, hints[0] if hints else None)
+        problem = f"a span starts or ends inside a character or past the text, in {_UNIT_NAMES[unit]}."
+        raise DataError(" ".join([problem, *hints]))
+    for other_unit, other_spans in alternatives.items():
+        if _count_misaligned(other_spans, text) == 0 < _count_misaligned(converted, text):
+            raw, misaligned, aligned = next(
+                versions
+                for versions in zip(spans, converted, other_spans, strict=True)
+                if _count_misaligned(versions[1:2], text)
             )
             raise DataError(
-                f"span {given.start}-{given.end} is {text[left.start : left.end][:60]!r} in "
-                f"{_COUNTINGS[counting]} but {text[right.start : right.end][:60]!r} in {_COUNTINGS[own]}. "
-                f"If the second is meant, {_REMEDY.format(own)}; if the first, give {counting} instead."
+                f"span {raw.start}-{raw.end} is {text[misaligned.start : misaligned.end][:60]!r} in "
+                f"{_UNIT_NAMES[unit]} but {text[aligned.start : aligned.end][:60]!r} in "
+                f"{_UNIT_NAMES[other_unit]}. If the second is meant, {_OFFSETS_HINT.format(other_unit)}; "
+                f"if the first, give {unit} instead."
             )
-    return ours
+    return converted
 
 
-def _by_quotes(spans: list[Span], quotes: list[Any], text: str, first: Offsets) -> list[Span]:
+def _align_to_quotes(spans: list[Span], quotes: list[Any], text: str, preferred_unit: Offsets) -> list[Span]:
+    """Convert the spans to code points, with whichever way of counting makes them cover their quotes."""
+
     def fits(span: Span, quote: Any) -> bool:
         # Label Studio quotes a line break as a backslash and an n.
-        both = (text[span.start : span.end], quote or text[span.start : span.end])
-        return len({"".join(re.sub(r"\\[rn]", " ", str(own)).split()) for own in both}) == 1
+        covered = text[span.start : span.end]
+        versions = (covered, quote or covered)
+        return len({"".join(re.sub(r"\\[rn]", " ", str(version)).split()) for version in versions}) == 1
 
     kinds = ("utf16", "lf", "mark")
     candidates: list[set[str]] = [
-        {first},
-        *(set(own) for count in range(4) for own in combinations(kinds, count)),
+        {preferred_unit},
+        *(set(subset) for count in range(4) for subset in combinations(kinds, count)),
     ]
     fitting = (
-        found for own in candidates if (found := _counted(spans, text, own)) and all(map(fits, found, quotes))
+        converted
+        for candidate in candidates
+        if (converted := _to_code_points(spans, text, candidate)) and all(map(fits, converted, quotes))
     )
     # A count that is off by one can match too, if it only trades a space at the edge for another.
-    if found := min(fitting, key=lambda own: _ragged(own, text), default=None):
-        return found
+    if best := min(fitting, key=lambda option: _count_misaligned(option, text), default=None):
+        return best
     for span in spans:
         check_span(span, text)
     span, quote = next(pair for pair in zip(spans, quotes, strict=True) if not fits(*pair))
@@ -125,6 +133,7 @@ def _by_quotes(spans: list[Span], quotes: list[Any], text: str, first: Offsets) 
 
 
 def check_span(span: Span, text: str | None, hint: str | None = None) -> None:
+    """Raise `DataError` if the span is empty, starts below 0, or ends past `text`, unless that is None."""
     name = f"span {span.start}-{span.end}"
     if not 0 <= span.start < span.end:
         raise DataError(f"{name} holds no text. Offsets start at 0, and the end comes after the start.")
@@ -133,7 +142,7 @@ def check_span(span: Span, text: str | None, hint: str | None = None) -> None:
         raise DataError(f"{name} ends past the text ({len(text)} characters).\n{hint}")
 
 
-def _span(item: Any) -> Span:
+def _parse_span(item: Any) -> Span:
     if isinstance(item, list) and len(item) in (2, 3):
         item = dict(zip(("start", "end", "label"), item, strict=False))
     if not isinstance(item, Mapping):
@@ -158,28 +167,31 @@ def _span(item: Any) -> Span:
     )
 
 
-def _counted(spans: list[Span], text: str, kinds: Collection[str]) -> list[Span] | None:
-    """The spans in code points, or None if an offset is no character's edge. `mark` skips a BOM."""
+def _to_code_points(spans: list[Span], text: str, kinds: Collection[str]) -> list[Span] | None:
+    """Convert the spans to code points, or return None if an offset is not at a character's edge.
+
+    `kinds` says how the offsets were counted: `utf16` in UTF-16 units, `lf` with CRLF as one character, and
+    `mark` without a leading byte-order mark.
+    """
     utf16 = "utf16" in kinds and len(text.encode("utf-16-le")) != 2 * len(text)
     lf, mark = "lf" in kinds and "\r\n" in text, "mark" in kinds and text.startswith("\ufeff")
     if not (spans and (utf16 or lf or mark)):
         return spans if all(span.end <= len(text) for span in spans) else None
-    index: dict[int, int] = {}
-    count = 0
-    for position in range(mark, len(text) + 1):
-        index.setdefault(count, position)
-        count += (
-            1
-            + (utf16 and text[position : position + 1] > "\uffff")
-            - (lf and text.startswith("\r\n", position))
-        )
-    if any(span.start not in index or span.end not in index for span in spans):
+    position_of: dict[int, int] = {}
+    offset = 0
+    for position in range(1 if mark else 0, len(text) + 1):
+        position_of.setdefault(offset, position)
+        if utf16 and text[position : position + 1] > "\uffff":
+            offset += 2
+        elif not (lf and text.startswith("\r\n", position)):
+            offset += 1
+    if any(span.start not in position_of or span.end not in position_of for span in spans):
         return None
-    return [replace(span, start=index[span.start], end=index[span.end]) for span in spans]
+    return [replace(span, start=position_of[span.start], end=position_of[span.end]) for span in spans]
 
 
-def _ragged(spans: list[Span] | tuple[Span, ...], text: str) -> int:
-    """How many spans cut a word or have white space at an edge."""
+def _count_misaligned(spans: list[Span] | tuple[Span, ...], text: str) -> int:
+    """Count the spans that cut a word or have white space at an edge."""
 
     def cuts(position: int) -> bool:
         return 0 < position < len(text) and text[position - 1 : position + 1].isalnum()

@@ -1,4 +1,4 @@
-"""Parquet, and the Arrow files that `datasets` saves."""
+"""Reads and writes Parquet, and reads the Arrow files that `datasets` saves."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ from propray.records import Record, from_table, to_table
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
-    # Buffered, a row group is never in memory whole.
+    # Buffering keeps a row group from ever being in memory whole.
     with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=2**22, pre_buffer=False) as file:
         yield from _rows(path, file.schema_arrow, file.iter_batches(batch_size=256, use_threads=False))
 
@@ -38,15 +38,16 @@ def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> N
     records, columns = list(records), []
     for key in dict.fromkeys(key for record in records for key in record.columns):
         try:
-            kind = pa.array([record.columns.get(key) for record in records]).type
-            pq.write_table(pa.schema([(key, kind)]).empty_table(), pa.MockOutputStream())
+            column_type = pa.array([record.columns.get(key) for record in records]).type
+            pq.write_table(pa.schema([(key, column_type)]).empty_table(), pa.MockOutputStream())
         except (pa.ArrowException, OverflowError):
             losses.add(f"the column {key} has no one type that Parquet holds, so it is written as JSON", name)
-            kind = pa.string()
+            column_type = pa.string()
             records = [
-                replace(one, columns={**one.columns, key: dumped(one.columns.get(key))}) for one in records
+                replace(record, columns={**record.columns, key: dumped(record.columns.get(key))})
+                for record in records
             ]
-        columns.append(pa.field(key, kind))
+        columns.append(pa.field(key, column_type))
     pq.write_table(to_table(records, columns), draft, compression="zstd")
 
 
@@ -61,10 +62,10 @@ def schema(path: AnyPath) -> pa.Schema:
 
 
 def table(path: AnyPath) -> pa.Table:
-    """The whole of a file that is known to be small."""
+    """Read a whole file into memory. Use this only for files that are known to be small."""
     return pq.read_table(pa.BufferReader(path.read_bytes()))
 
 
 def records(path: AnyPath) -> list[Record]:
-    """Of a shard that propray wrote."""
+    """Read the records of a shard that propray wrote."""
     return from_table(table(path))

@@ -1,4 +1,4 @@
-"""From a part's raw rows to records."""
+"""Reads a part's raw rows and parses them into records."""
 
 import lzma
 import tarfile
@@ -28,7 +28,7 @@ from propray.formats import (
 from propray.formats.discovery import Part
 from propray.formats.rows import NOT_UTF8, Row, find_column, to_record
 from propray.formats.tools.reading import Reading
-from propray.formats.tools.tokens import with_names
+from propray.formats.tools.tokens import with_class_names
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.recipe.values import Format
@@ -52,13 +52,14 @@ READERS: dict[Format, Callable[[AnyPath, Source], Iterator[Row]]] = {
 def parsed(
     part: Part, source: Source, *, labelled: bool, rows: Iterable[Row] | None = None
 ) -> Iterator[tuple[Row, Record | str]]:
-    """Each of the part's rows with its record, or with the reason why it has none."""
+    """Yield each of the part's rows with its record, or with the reason why it has none."""
     return ((row, record) for row, _, record in readings(part, source, labelled=labelled, rows=rows))
 
 
 def readings(
     part: Part, source: Source, *, labelled: bool, rows: Iterable[Row] | None = None
 ) -> Iterator[tuple[Row, Reading, Record | str]]:
+    """Yield what `parsed` does, with each row's `Reading` between the row and its record."""
     if rows is None and part.format == "datasets":
         rows = hub.read(part.path, part.shard, source)
     try:
@@ -67,7 +68,7 @@ def readings(
     except UnicodeDecodeError:
         raise DataError(f"{part.path}: {NOT_UTF8}") from None
     except (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError, pa.ArrowException) as error:
-        # Decompressors raise OSError too, but without a number.
+        # Decompressors raise OSError too, but without an errno.
         if getattr(error, "errno", None):
             raise DataError(f"{part.path} cannot be read: {error}.") from None
         raise DataError(f"{part.path} is cut off or damaged ({error}). Copy or download it again.") from None
@@ -80,15 +81,22 @@ def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Readin
     name = part.name.removesuffix(".ann") if number is None else f"{part.name}:{number}"
     values = row.values
     if row.features and (labelled or source.text_column not in values):
-        values = with_names(values, row.features)
-        wanted = find_column(values, source.label_column if isinstance(source.label_column, str) else "label")
-        if labelled and wanted and isinstance(number := values[wanted], int) and wanted in row.features:
+        values = with_class_names(values, row.features)
+        label_column = find_column(
+            values, source.label_column if isinstance(source.label_column, str) else "label"
+        )
+        if (
+            labelled
+            and label_column
+            and isinstance(number := values[label_column], int)
+            and label_column in row.features
+        ):
             # `datasets` gives -1 to a row without a label.
-            named = with_names(number, row.features[wanted], True)
-            values[wanted] = None if named == -1 and "names" in row.features[wanted] else named
+            label = with_class_names(number, row.features[label_column], True)
+            values[label_column] = None if label == -1 and "names" in row.features[label_column] else label
     try:
         try:
-            reading = tools.understand(values, source, labelled)
+            reading = tools.read_row(values, source, labelled)
         except (AttributeError, KeyError, TypeError):
             raise DataError(
                 "the row looks like a labelling tool's, but is not as that tool writes it."
@@ -98,7 +106,7 @@ def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Readin
             source,
             name,
             labelled=labelled,
-            usual=reading.offsets,
+            default_unit=reading.offsets,
             label_column=reading.label_column,
         )
         if source.lang and not record.lang:
@@ -108,8 +116,13 @@ def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Readin
         return Reading({}), str(error)
 
 
-def _language(given: str | dict[str, str], file: str) -> str | None:
-    patterns = {"*": given} if isinstance(given, str) else given
+def _language(languages: str | dict[str, str], file_name: str) -> str | None:
+    patterns = {"*": languages} if isinstance(languages, str) else languages
     return next(
-        (own for pattern, own in patterns.items() if fnmatchcase(file.lower(), pattern.lower())), None
+        (
+            language
+            for pattern, language in patterns.items()
+            if fnmatchcase(file_name.lower(), pattern.lower())
+        ),
+        None,
     )

@@ -1,4 +1,4 @@
-"""The Propaganda Techniques Corpus of SemEval-2020 Task 11, in either release, and NLP4IF's fragments.
+"""Reads the Propaganda Techniques Corpus of SemEval-2020 Task 11, in either release, and NLP4IF's fragments.
 
 A split is named by its labels file, its folder of labels files or its folder of articles. A labels line is
 `article [technique] start end`, and the articles of `train-*` lie beside it in `train-articles`.
@@ -22,7 +22,7 @@ _ARTICLE = re.compile(r"article(\d+)\.txt")
 _LABELS = re.compile(r"article(\d+)\..*labels")
 _LINE = re.compile(r"(\d+)[\t ,;]+(?:(.+?)[\t ,;]+)?(-?\d+)[\t ,;]+(-?\d+)[\t ,;]*")
 _FRAGMENTS = re.compile("flc(?!-tc)", re.IGNORECASE)
-"""In the names of NLP4IF's files, of whose fragments three end past their article."""
+"""A pattern for the names of NLP4IF's fragment files. Three of their fragments end past the article."""
 _CLIPPED = "a fragment ends past its article, and only what lies inside is kept"
 
 
@@ -38,21 +38,22 @@ def matches(path: AnyPath) -> bool:
 
 
 def files(path: AnyPath) -> list[AnyPath]:
-    """Every file that reading the split depends on."""
+    """Return every file that reading the split depends on."""
     return [*_labels_files(path), *articles_of(path).values()]
 
 
 def version(files: list[Entry]) -> str:
+    """Return a hash of the files' names, sizes and versions."""
     return hashlib.sha256(repr([(file.path.name, *file[1:]) for file in files]).encode()).hexdigest()
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
-    """One row per article. With labels, an article that they do not mention has no spans."""
+    """Yield one row per article. If there are labels, an article that they do not mention has no spans."""
     articles = articles_of(path)
-    spans = _spans(path)
-    for article, found in spans.items():
+    spans = _spans_by_article(path)
+    for article, placed_spans in spans.items():
         if article not in articles:
-            place = found[0][0] if found else path
+            place = placed_spans[0][0] if placed_spans else path
             raise DataError(f"{place}: there is no article{article}.txt in {_articles_folder(path)}.")
     annotated = bool(_labels_files(path))
     if (path.is_dir() and annotated) or _LABELS.fullmatch(path.name):
@@ -66,22 +67,25 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
             values = {source.id_column: article, **row.values}
             if annotated:
                 text = row.values[source.text_column]
-                own = spans.get(article, [])
+                article_spans = spans.get(article, [])
                 if _FRAGMENTS.search(path.name):
-                    row = replace(row, notes=(_CLIPPED,) * sum(s.end > len(text) for _, s in own))
-                    own = [
-                        (at, replace(s, end=min(s.end, len(text)))) for at, s in own if s.start < len(text)
+                    clipped = tuple(_CLIPPED for _, span in article_spans if span.end > len(text))
+                    row = replace(row, notes=clipped)
+                    article_spans = [
+                        (where, replace(span, end=min(span.end, len(text))))
+                        for where, span in article_spans
+                        if span.start < len(text)
                     ]
-                values["spans"] = [_checked(*item, text).to_dict() for item in own]
+                values["spans"] = [_checked(where, span, text).to_dict() for where, span in article_spans]
             row = replace(row, values=values)
         yield row
 
 
 def read_predictions(path: AnyPath) -> list[Record]:
-    """Spans without their texts, since a submission file has no articles beside it."""
+    """Read spans without their texts, since a submission file has no articles beside it."""
     return [
-        Record(article, "", spans=[_checked(*item, None) for item in found])
-        for article, found in _spans(path).items()
+        Record(article, "", spans=[_checked(place, span, None) for place, span in placed_spans])
+        for article, placed_spans in _spans_by_article(path).items()
     ]
 
 
@@ -99,12 +103,12 @@ def _labels_files(path: AnyPath) -> list[AnyPath]:
     return [path]
 
 
-def _spans(path: AnyPath) -> dict[str, list[tuple[str, Span]]]:
-    """Each article's spans, with the file and line that each stood on."""
+def _spans_by_article(path: AnyPath) -> dict[str, list[tuple[str, Span]]]:
+    """Return each article's spans, with the file and line that each was read from."""
     spans: dict[str, list[tuple[str, Span]]] = {}
     for file in _labels_files(path):
-        if own := _LABELS.fullmatch(file.name):
-            spans.setdefault(own[1], [])
+        if name_match := _LABELS.fullmatch(file.name):
+            spans.setdefault(name_match[1], [])
         for number, match in parsed_lines(file, _LINE, "an optional technique, a start and an end"):
             article, label, start, end = match.groups()
             span = Span(int(start), int(end), None if label == "?" else label)
@@ -113,7 +117,10 @@ def _spans(path: AnyPath) -> dict[str, list[tuple[str, Span]]]:
 
 
 def parsed_lines(file: AnyPath, pattern: re.Pattern[str], fields: str) -> Iterator[tuple[int, re.Match[str]]]:
-    """The lines that hold anything, with their numbers. `fields` names what follows the article's number."""
+    """Yield the number and the match of each line that is not blank.
+
+    `fields` describes what follows the article's number, for the error message.
+    """
     for number, line in enumerate(file.read_text(encoding="utf-8-sig").splitlines(), 1):
         if not line.strip(" \t,;"):
             continue
@@ -134,6 +141,7 @@ def _articles_folder(path: AnyPath) -> AnyPath:
 
 
 def articles_of(path: AnyPath) -> dict[str, AnyPath]:
+    """Return the split's article files by article number."""
     folder = _articles_folder(path)
     if not folder.is_dir():
         raise DataError(f"{path}: its articles are not in {folder}. Keep that folder beside the labels.")

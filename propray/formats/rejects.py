@@ -1,4 +1,4 @@
-"""Where bad rows are set aside."""
+"""Writes the file in which bad rows are set aside."""
 
 import shutil
 import tempfile
@@ -12,7 +12,7 @@ from propray.store.files import atomic_write
 
 @contextmanager
 def rejects_file(path: AnyPath) -> Iterator[IO[str]]:
-    """A file to write to, which becomes `path` if the block succeeds and wrote anything."""
+    """Yield a temporary file that becomes `path` if the block succeeds and wrote anything."""
     with tempfile.TemporaryFile("w+", encoding="utf-8") as rejects:
         yield rejects
         if rejects.tell():

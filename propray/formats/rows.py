@@ -24,16 +24,16 @@ NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
 
 @dataclass(frozen=True)
 class Row:
-    """What a reader found at one place: its values, or why it has none."""
+    """What a reader found at one place in a file: the row's values, or the reason why it has none."""
 
     file: AnyPath | str
     line: int | None
     values: Mapping[str, Any] | None = None
     problem: str | None = None
     notes: tuple[str, ...] = ()
-    """What the reader decided for the user."""
+    """The decisions that the reader made for the user, to be shown as warnings."""
     item: int | None = None
-    """In a JSON array, whose items may share a line."""
+    """The row's position in a JSON array, counted from 1, since items may share a line."""
     features: Mapping[str, Any] | None = None
     """The `datasets` library's description of the columns, which names their classes."""
 
@@ -44,8 +44,8 @@ class Row:
         return str(self.file) if self.line is None else f"{self.file} {word} {self.line}{item}"
 
 
-def kept_name(name: str, taken: Iterable[str]) -> str:
-    """The name under which an input column survives when propray needs its own."""
+def renamed_input_column(name: str, taken: Iterable[str]) -> str:
+    """Return an unused name, such as `input_NAME`, for an input column whose name propray needs."""
     taken = set(taken)
     name = f"input_{name}"
     while name in taken:
@@ -59,49 +59,52 @@ def to_record(
     default_id: str,
     *,
     labelled: bool,
-    usual: Offsets = "codepoints",
+    default_unit: Offsets = "codepoints",
     label_column: str | None = None,
 ) -> Record:
-    """Raise `DataError`, without a place, for a bad row.
+    """Validate a row's values and return its record. A bad row raises `DataError`, without a place.
 
     Unless `labelled`, spans and any field that does not fit the schema are kept unread as `input_NAME`:
     text that is only to be tagged is not refused for its annotations.
     """
-    rest = dict(values)
+    remaining = dict(values)
     try:
-        size = len(json.dumps(rest, ensure_ascii=False, default=str).encode())
+        size = len(json.dumps(remaining, ensure_ascii=False, default=str).encode())
     except UnicodeEncodeError:
         raise DataError("the row holds a lone surrogate, half of a character. Remove it.") from None
     if size > MAX_ROW_BYTES:
         raise DataError(TOO_LARGE)
 
-    text_name = find_column(rest, source.text_column)
+    text_name = find_column(remaining, source.text_column)
     if text_name is None:
         raise DataError(
-            f"there is no column {source.text_column!r}, only {', '.join(map(repr, rest)) or '{}'}. "
+            f"there is no column {source.text_column!r}, only {', '.join(map(repr, remaining)) or '{}'}. "
             + NAME_THE_TEXT
         )
-    text = rest.pop(text_name)
+    text = remaining.pop(text_name)
     if not isinstance(text, str):
         raise DataError(f"the text is {'null' if text is None else repr(text)[:40]}. Give a string.")
-    id_name = find_column(rest, source.id_column)
+    id_name = find_column(remaining, source.id_column)
     if id_name is None and source.id_column != "id":
         raise DataError(f"there is no id column {source.id_column!r}, only {', '.join(map(repr, values))}.")
-    row_id = rest.pop(id_name) if id_name else None
+    row_id = remaining.pop(id_name) if id_name else None
 
-    fields = _take_labels(rest, source, source.label_column or label_column) if labelled else {}
+    fields = _take_labels(remaining, source, source.label_column or label_column) if labelled else {}
     for field, parse in _PARSERS.items():
-        if field not in fields and (name := find_column(rest, field)) is not None:
-            if not labelled and field in ("label", "labels") and not _is_text(rest[name]):
+        if field not in fields and (name := find_column(remaining, field)) is not None:
+            if not labelled and field in ("label", "labels") and not _is_text(remaining[name]):
                 continue
             try:
-                fields[field] = None if rest[name] is None else parse(rest[name])
+                fields[field] = None if remaining[name] is None else parse(remaining[name])
             except (TypeError, ValueError):
                 continue
-            del rest[name]
-    if labelled and (name := find_column(rest, "spans")) is not None:
-        fields["spans"] = parse_spans(rest.pop(name), text, source.offsets, usual)
-    columns = {kept_name(name, values) if name in FIELDS else name: value for name, value in rest.items()}
+            del remaining[name]
+    if labelled and (name := find_column(remaining, "spans")) is not None:
+        fields["spans"] = parse_spans(remaining.pop(name), text, source.offsets, default_unit)
+    columns = {
+        renamed_input_column(name, values) if name in FIELDS else name: value
+        for name, value in remaining.items()
+    }
     return Record(
         id=default_id if row_id in (None, "") else str(row_id),
         text=text,
@@ -110,37 +113,42 @@ def to_record(
     )
 
 
-def find_column(values: Mapping[str, Any], wanted: str) -> str | None:
-    """`wanted` as the row spells it, allowing for letter case and stray spaces."""
-    if wanted in values:
-        return wanted
-    return next((name for name in values if name.strip().lower() == wanted.lower()), None)
+def find_column(values: Mapping[str, Any], column: str) -> str | None:
+    """Return the row's spelling of `column`, allowing for letter case and stray spaces, or None."""
+    if column in values:
+        return column
+    return next((name for name in values if name.strip().lower() == column.lower()), None)
 
 
-def _take_labels(rest: dict[str, Any], source: Source, wanted: str | list[str] | None) -> dict[str, Any]:
-    """Removes the whole text's labels from the row. Fields that must stay unset are None."""
-    names = [wanted] if isinstance(wanted, str) else wanted or ["label", "labels"]
-    found = [name for name in (find_column(rest, own) for own in names) if name is not None]
-    if wanted and len(found) < len(names):
-        missing = next(name for name in names if find_column(rest, name) is None)
-        raise DataError(f"there is no label column {missing!r}, only {', '.join(map(repr, rest))}.")
+def _take_labels(
+    remaining: dict[str, Any], source: Source, label_column: str | list[str] | None
+) -> dict[str, Any]:
+    """Remove the whole text's labels from the row and return them as record fields.
+
+    Fields that must stay unset are None.
+    """
+    names = [label_column] if isinstance(label_column, str) else label_column or ["label", "labels"]
+    present = [name for name in (find_column(remaining, column) for column in names) if name is not None]
+    if label_column and len(present) < len(names):
+        missing = next(name for name in names if find_column(remaining, name) is None)
+        raise DataError(f"there is no label column {missing!r}, only {', '.join(map(repr, remaining))}.")
     fields: dict[str, Any] = {"label": None, "labels": None}
-    if isinstance(wanted, list):
+    if isinstance(label_column, list):
         return fields | labels.from_columns(
-            {own: rest.pop(name) for own, name in zip(names, found, strict=True)}
+            {label: remaining.pop(name) for label, name in zip(names, present, strict=True)}
         )
-    for name in found:
+    for name in present:
         try:
-            own = labels.from_cell(rest[name], source.label_separator)
+            cell_fields = labels.from_cell(remaining[name], source.label_separator)
         except (TypeError, ValueError):
-            if wanted:
+            if label_column:
                 raise DataError(
-                    f"cannot read the label {rest[name]!r:.60}. Give a name, or a list."
+                    f"cannot read the label {remaining[name]!r:.60}. Give a name, or a list."
                 ) from None
             continue
         # A Parquet file of propray's has both columns, of which one is null.
-        if rest.pop(name) is not None or len(found) == 1:
-            fields |= own
+        if remaining.pop(name) is not None or len(present) == 1:
+            fields |= cell_fields
     return fields
 
 

@@ -1,4 +1,4 @@
-"""Reads a little of a corpus, and works out how many rows the whole has."""
+"""Reads a sample of a corpus, and estimates how many rows the whole has."""
 
 import random
 from collections.abc import Sequence
@@ -13,23 +13,26 @@ from propray.recipe.data import Source
 from propray.records import Record
 
 _CHARACTERS = 6_000_000
-_FEWEST_PARTS = 3
-_MOST_PARTS = 500
-_MOST_ROWS_PER_PART = 20_000
+_MIN_PARTS = 3
+_MAX_PARTS = 500
+_MAX_ROWS_PER_PART = 20_000
 
 
 def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, float]:
-    """The starts of some parts, and how many rows the corpus has for each row sampled."""
+    """Read the first rows of some randomly chosen parts.
+
+    Return the records, their tally, and the estimated number of rows in the corpus per row sampled.
+    """
     records: list[Record] = []
     tally = Tally()
-    characters, covered = 0, 0.0
-    for part in random.Random(0).sample(parts, min(len(parts), _MOST_PARTS)):
+    characters, covered_bytes = 0, 0.0
+    for part in random.Random(0).sample(parts, min(len(parts), _MAX_PARTS)):
         if characters >= _CHARACTERS:
             break
-        limit = characters + _CHARACTERS // min(len(parts), _FEWEST_PARTS)
+        limit = characters + _CHARACTERS // min(len(parts), _MIN_PARTS)
         streamed = part.format in ("jsonl", "csv", "tar")
-        watched: Any = _Watched(paths.to_path(part.path)) if streamed else None
-        rows = READERS[part.format](watched, source) if streamed else None
+        tracked: Any = _TrackedPath(paths.to_path(part.path)) if streamed else None
+        rows = READERS[part.format](tracked, source) if streamed else None
         share = 1.0
         for count, (row, record) in enumerate(parsed(part, source, labelled=False, rows=rows), 1):
             if isinstance(record, str):
@@ -37,23 +40,27 @@ def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, 
             else:
                 records.append(record)
                 characters += len(record.text)
-            if (characters >= limit or count == _MOST_ROWS_PER_PART) and (
+            if (characters >= limit or count == _MAX_ROWS_PER_PART) and (
                 streamed or part.format in ("parquet", "datasets")
             ):
                 if streamed:
-                    share = watched.file.tell() / part.size
+                    share = tracked.file.tell() / part.size
                 elif part.format == "parquet":
                     share = count / parquet.footer(paths.to_path(part.path)).num_rows
                 else:
-                    known = hub.rows(part.path, source)
-                    share = count * len(parts) / known if known else _CHARACTERS / _FEWEST_PARTS / part.size
+                    total_rows = hub.rows(part.path, source)
+                    share = (
+                        count * len(parts) / total_rows
+                        if total_rows
+                        else _CHARACTERS / _MIN_PARTS / part.size
+                    )
                 break
-        covered += min(1.0, share) * part.size
+        covered_bytes += min(1.0, share) * part.size
     tally.accepted = len(records)
-    return records, tally, sum(part.size for part in parts) / covered if covered else 1.0
+    return records, tally, sum(part.size for part in parts) / covered_bytes if covered_bytes else 1.0
 
 
-class _Watched:
+class _TrackedPath:
     """A path that remembers the file it opened, whose position shows how far a reader has come."""
 
     def __init__(self, path: paths.AnyPath) -> None:

@@ -13,7 +13,10 @@ from propray.records import Record, is_classified
 
 
 def write_propaganda(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
-    """Of PTC and NLP4IF: a line per span, with its label if it has one, or a line per labelled sentence."""
+    """Write a PTC or NLP4IF submission.
+
+    It has a line per span, with the span's label if it has one, or a line per labelled sentence.
+    """
     with draft.open("w", encoding="utf-8", newline="") as file:
         for record in records:
             if record.spans is None or (is_classified(record) and ":" in record.id):
@@ -34,6 +37,7 @@ def write_propaganda(records: Iterable[Record], draft: Path, name: str, losses: 
 
 
 def write_jigsaw(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
+    """Write a Jigsaw submission: each row's id and its score for the toxic class."""
     with draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(["id", "toxic"])

@@ -1,4 +1,4 @@
-"""CSV and TSV. Every cell is read as text, so `NA` and `null` stay words."""
+"""Reads and writes CSV and TSV. Every cell is read as text, so `NA` and `null` stay words."""
 
 import csv
 import io
@@ -19,7 +19,7 @@ from propray.records import Record
 
 _SEPARATORS = ",;\t|"
 LINES_ABOVE_HEADER = 20
-_QUOTED = "propray_quoted"
+_QUOTED_COLUMN = "propray_quoted"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -57,23 +57,30 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
 
 
 def _swallows_rows(cells: list[str], columns: int) -> bool:
-    """Many TSV files use no quoting, so that a quote is just text. Then every line has all its tabs."""
+    """Return whether a quoted cell has taken in whole rows of a TSV file.
+
+    Many TSV files use no quoting, so that a quote is just text. Then every line has all its tabs.
+    """
     lines = "\t".join(cells).split("\n")
     return len(lines) > 1 and columns > 1 and all(line.count("\t") == columns - 1 for line in lines)
 
 
 def column_names(cells: list[str], place: str) -> list[str]:
+    """Return the header's names without surrounding spaces, and refuse a name that comes twice."""
     names = [name.strip() for name in cells]
-    if twice := next((name for name in names if name and names.count(name) > 1), None):
-        raise DataError(f"{place}: two columns are named {twice!r}. Rename one.")
+    if duplicate := next((name for name in names if name and names.count(name) > 1), None):
+        raise DataError(f"{place}: two columns are named {duplicate!r}. Rename one.")
     return names
 
 
 def row_values(names: list[str], cells: list[str], source: Source) -> dict[str, str | None]:
-    """An empty cell is null, except for the text. An empty cell under no name is no column."""
+    """Return the row's cells by column name.
+
+    An empty cell is null, except for the text. An empty cell in a column without a name is left out.
+    """
     cells = cells + [""] * (len(names) - len(cells))
-    if _QUOTED in names:
-        names, position = list(names), names.index(_QUOTED)
+    if _QUOTED_COLUMN in names:
+        names, position = list(names), names.index(_QUOTED_COLUMN)
         del names[position]
         quoted = cells.pop(position).split()
         cells = [
@@ -92,7 +99,7 @@ def is_header(cells: list[str], source: Source) -> bool:
     return source.text_column.lower() in names or known
 
 
-def no_header(path: AnyPath, source: Source, start: str) -> DataError:
+def no_header_error(path: AnyPath, source: Source, start: str) -> DataError:
     return DataError(
         f"{path} line 1: no header names a column {source.text_column!r}; the file starts {start[:80]!r}. "
         f"{NAME_THE_TEXT} For a token per line, give the format conll."
@@ -100,33 +107,37 @@ def no_header(path: AnyPath, source: Source, start: str) -> DataError:
 
 
 def _find_header(lines: list[str], path: AnyPath, source: Source) -> tuple[int, str]:
-    """The first line that names the text column, and the separator under which it does."""
+    """Return the index of the first line that names the text column, and the separator it does so with."""
     # A header of one column fits every separator, so the file's name decides.
-    first = "\t" if ".tsv" in path.name.lower() else ""
-    found = []
+    preferred = "\t" if ".tsv" in path.name.lower() else ""
+    candidates = []
     for index, line in enumerate(lines):
-        for separator in first + _SEPARATORS:
+        for separator in preferred + _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator), [])
             if is_header(cells, source):
-                found.append((sum(map(bool, cells)) == 1 < len(cells), index, separator))
-    if found:
-        # A title that is just the word pads its row with empty cells.
-        return min(found, key=lambda item: item[:2])[1:]
+                is_title = sum(map(bool, cells)) == 1 < len(cells)
+                candidates.append((is_title, index, separator))
+    if candidates:
+        # A title that is just the column's name is padded with empty cells. A real header wins over it.
+        return min(candidates, key=lambda candidate: candidate[:2])[1:]
     if _UNDECODED.search("".join(lines[:1])):
         raise DataError(f"{path}: {NOT_UTF8}")
-    raise no_header(path, source, "".join(lines))
+    raise no_header_error(path, source, "".join(lines))
 
 
 def to_cells(records: Iterable[Record], losses: Notes) -> Iterator[list[str]]:
-    """A header, then the rows. Spans quote their text, which keeps them right if line ends are changed."""
+    """Yield a header, then the cells of each record.
+
+    Spans quote their text, which keeps them right if line ends are changed.
+    """
     names = list(dict.fromkeys(name for record in records for name in record.to_dict()))
     yield names
     for record in records:
         row = record.to_dict()
         for span in row.get("spans", ()):
             span["text"] = record.text[span["start"] : span["end"]]
-        for name in (name for name, value in row.items() if name not in ("spans", "offset")):
-            if not isinstance(row[name], str | None):
+        for name in row:
+            if name not in ("spans", "offset") and not isinstance(row[name], str | None):
                 losses.add(
                     f"a table's cells have no types, so the column {name} is written as text", record.id
                 )
@@ -137,18 +148,24 @@ def to_cells(records: Iterable[Record], losses: Notes) -> Iterator[list[str]]:
 
 
 def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
-    """A cell that a spreadsheet would run gets an apostrophe, and a last column lists those cells."""
-    risky = any(is_formula(cell) for row in to_cells(records, Notes()) for cell in row)
+    """Write the records as CSV, or as TSV if `name` ends in `.tsv`.
+
+    A cell that a spreadsheet would run as a formula gets an apostrophe, and a last column lists those cells.
+    """
+    has_formulas = any(is_formula(cell) for row in to_cells(records, Notes()) for cell in row)
     with draft.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, delimiter="\t" if name.lower().endswith(".tsv") else ",")
         for number, row in enumerate(to_cells(records, losses)):
             quoted = " ".join(str(index) for index, cell in enumerate(row, 1) if is_formula(cell))
             if quoted:
                 losses.add(
-                    f"a cell that starts like a formula gets an apostrophe, listed in {_QUOTED}", row[0]
+                    f"a cell that starts like a formula gets an apostrophe, listed in {_QUOTED_COLUMN}",
+                    row[0],
                 )
-            cells = ["'" * is_formula(cell) + cell for cell in row]
-            writer.writerow(cells + [quoted if number else _QUOTED] * risky)
+            cells = ["'" + cell if is_formula(cell) else cell for cell in row]
+            if has_formulas:
+                cells.append(quoted if number else _QUOTED_COLUMN)
+            writer.writerow(cells)
 
 
 def is_formula(cell: str) -> bool:

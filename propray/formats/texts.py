@@ -1,4 +1,4 @@
-"""Text files, one document each."""
+"""Reads text files, one document each."""
 
 from collections.abc import Iterator
 from typing import IO
@@ -15,7 +15,10 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
 
 
 def decode(file: IO[bytes]) -> tuple[str, str | None]:
-    """The text, or why there is none. A byte-order mark and carriage returns stay: offsets count them."""
+    """Return the text and None, or an empty string and the reason why there is no text.
+
+    A byte-order mark and carriage returns stay, because offsets count them.
+    """
     content = file.read(MAX_ROW_BYTES + 1)
     try:
         return ("", TOO_LARGE) if len(content) > MAX_ROW_BYTES else (content.decode(), None)

@@ -1,4 +1,4 @@
-"""Between a tag per token and spans: IOB1, IOB2, BILOU, IOBES, and bare labels."""
+"""Converts a tag per token to spans. It reads IOB1, IOB2, BILOU, IOBES and bare labels."""
 
 import re
 from collections.abc import Sequence
@@ -7,24 +7,26 @@ from typing import Any
 from propray.errors import DataError
 
 TAG = re.compile(r"O|([BIESLUM])(?:[-_](\S.*))?", re.IGNORECASE)
-_ODD = re.compile(r"-?\d+|[-_]|.+[-_][BI]")
+_NOT_A_TAG = re.compile(r"-?\d+|[-_]|.+[-_][BI]")
 
 
 def role_and_label(tag: str) -> tuple[str, str | None]:
-    """`B-PER` gives B and PER. A bare label counts as an I."""
+    """Split a tag such as `B-PER` into its role B and its label PER. A bare label has the role I."""
     match = TAG.fullmatch(tag)
     return ((match[1] or "O").upper(), match[2]) if match else ("I", tag)
 
 
 def tagged(tokens: Sequence[str], tags: Sequence[str], text: str | None = None) -> dict[str, Any]:
-    """The `text` and its `spans`. Without a text, the tokens are joined by spaces.
+    """Return a row with the `text` and its `spans`. Without a text, the tokens are joined by spaces.
 
     An I that continues nothing starts a span, as in IOB1 and in seqeval.
     """
     if len(tokens) != len(tags):
         raise DataError(f"there are {len(tokens)} tokens but {len(tags)} tags. Give one tag per token.")
-    if odd := next((tag for tag in tags if _ODD.fullmatch(tag) and not TAG.fullmatch(tag)), None):
-        raise DataError(f"{odd!r} is not a tag. Write the letter O outside spans, and B-PER or I-PER inside.")
+    if bad_tag := next((tag for tag in tags if _NOT_A_TAG.fullmatch(tag) and not TAG.fullmatch(tag)), None):
+        raise DataError(
+            f"{bad_tag!r} is not a tag. Write the letter O outside spans, and B-PER or I-PER inside."
+        )
     text = " ".join(tokens) if text is None else text
     spans: list[dict[str, Any]] = []
     end, is_open = 0, False

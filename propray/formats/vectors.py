@@ -1,4 +1,7 @@
-"""fastText's text vectors, compressed or not: a line of sizes, then a word and its numbers per line."""
+"""Reads fastText's text vectors, compressed or not.
+
+The file has a line of sizes, then a word and its numbers per line.
+"""
 
 import zlib
 from collections.abc import Collection
@@ -10,21 +13,24 @@ from propray.formats.compression import opened
 from propray.paths import AnyPath
 
 
-def read_vectors(path: AnyPath, first: int, wanted: Collection[str]) -> tuple[list[str], np.ndarray]:
-    """The file's `first` words, which are its commonest, and any later ones that are `wanted`."""
-    missing = {word.encode() for word in wanted}
-    found: dict[str, np.ndarray] = {}
+def read_vectors(path: AnyPath, top_words: int, extra_words: Collection[str]) -> tuple[list[str], np.ndarray]:
+    """Return words and their vectors, of shape (words, dimensions).
+
+    The words are the file's first `top_words`, which are its commonest, and any later ones in `extra_words`.
+    """
+    missing = {word.encode() for word in extra_words}
+    vectors: dict[str, np.ndarray] = {}
     number = 1
     try:
         with opened(path) as file:
             rows, width = map(int, file.readline(100).decode("utf-8-sig").split())
             for number, line in enumerate(file, 2):
                 word, _, numbers = line.partition(b" ")
-                if line.strip() and (number - 2 < first or word in missing):
+                if line.strip() and (number - 2 < top_words or word in missing):
                     vector = np.array(numbers.split(), np.float32).reshape(width)
-                    found.setdefault(word.decode(errors="replace"), vector)
+                    vectors.setdefault(word.decode(errors="replace"), vector)
                     missing.discard(word)
-                if not missing and number - 1 >= first:
+                if not missing and number - 1 >= top_words:
                     break
             else:
                 if number - 1 < rows:
@@ -36,6 +42,6 @@ def read_vectors(path: AnyPath, first: int, wanted: Collection[str]) -> tuple[li
         ) from None
     except (EOFError, OSError, zlib.error) as error:
         raise DataError(f"{path} is cut off or damaged ({error}). Copy or download it again.") from None
-    if not found:
+    if not vectors:
         raise DataError(f"{path} holds none of the gold's words. Name vectors of the gold's language.")
-    return list(found), np.stack(list(found.values()))
+    return list(vectors), np.stack(list(vectors.values()))

@@ -1,4 +1,4 @@
-"""Excel workbooks. Every cell is read and written as text."""
+"""Reads and writes Excel workbooks. Every cell is read and written as text."""
 
 import re
 import zipfile
@@ -14,7 +14,7 @@ from propray.formats.tables import (
     LINES_ABOVE_HEADER,
     column_names,
     is_header,
-    no_header,
+    no_header_error,
     row_values,
     to_cells,
 )
@@ -22,9 +22,9 @@ from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import Record
 
-_MOST_BYTES = 1_000_000_000
-_LONGEST_CELL = 32_767
-_MOST_ROWS = 1_048_575
+_MAX_UNPACKED_BYTES = 1_000_000_000
+_MAX_CELL_CHARACTERS = 32_767
+_MAX_ROWS = 1_048_575
 # XML cannot hold these, so Excel writes _x000D_ and the like.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
@@ -34,7 +34,7 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
 
     with path.open("rb") as file:
         try:
-            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > _MOST_BYTES:
+            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > _MAX_UNPACKED_BYTES:
                 raise DataError(f"{path} unpacks to more than the limit of 1 GB. Save it as CSV.")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         except (zipfile.BadZipFile, KeyError, SyntaxError):
@@ -42,35 +42,35 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
                 f"{path} is not an xlsx workbook, or has a password. Save it again as xlsx."
             ) from None
         sheet, header = _find_header(book, path, source)
-        rows = islice(enumerate(_texts(sheet), 1), header, None)
+        rows = islice(enumerate(_rows_as_text(sheet), 1), header, None)
         names = column_names(next(rows)[1], f"{path} row {header + 1}")
         for number, cells in rows:
             if any(cell.strip() for cell in cells):
                 values = row_values(names + [""] * (len(cells) - len(names)), cells, source)
                 blank = not values[find_column(values, source.text_column) or next(iter(values))]
-                notes = ("the text's cell is empty, or a formula that was never computed",) * blank
+                notes = ("the text's cell is empty, or a formula that was never computed",) if blank else ()
                 yield Row(path, number, values, notes=notes)
 
 
 def _find_header(book: Any, path: AnyPath, source: Source) -> tuple[Any, int]:
     if source.sheet and source.sheet not in book.sheetnames:
         raise DataError(f"{path} has no sheet {source.sheet!r}, only {', '.join(book.sheetnames)}.")
-    found = {}
+    header_by_sheet = {}
     for sheet in [book[source.sheet]] if source.sheet else book.worksheets:
-        rows = enumerate(islice(_texts(sheet), LINES_ABOVE_HEADER))
+        rows = enumerate(islice(_rows_as_text(sheet), LINES_ABOVE_HEADER))
         if (header := next((number for number, cells in rows if is_header(cells, source)), None)) is not None:
-            found[sheet] = header
-    if len(found) > 1:
-        titles = ", ".join(sheet.title for sheet in found)
+            header_by_sheet[sheet] = header
+    if len(header_by_sheet) > 1:
+        titles = ", ".join(sheet.title for sheet in header_by_sheet)
         raise DataError(
             f"{path}: the sheets {titles} all hold text. Name one with --sheet, or sheet in a recipe."
         )
-    if not found:
-        raise no_header(path, source, " ".join(next(_texts(book.worksheets[0]), [])))
-    return found.popitem()
+    if not header_by_sheet:
+        raise no_header_error(path, source, " ".join(next(_rows_as_text(book.worksheets[0]), [])))
+    return header_by_sheet.popitem()
 
 
-def _texts(sheet: Any) -> Iterator[list[str]]:
+def _rows_as_text(sheet: Any) -> Iterator[list[str]]:
     from openpyxl.utils.escape import unescape
 
     # Some programs state a size that is too small.
@@ -90,11 +90,11 @@ def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> N
     sheet = book.create_sheet("records")
     try:
         for number, texts in enumerate(to_cells(records, losses)):
-            escaped = [_UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", text) for text in texts]
-            if number > _MOST_ROWS or max(map(len, escaped)) > _LONGEST_CELL:
+            escaped = [_UNWRITABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text) for text in texts]
+            if number > _MAX_ROWS or max(map(len, escaped)) > _MAX_CELL_CHARACTERS:
                 raise DataError(
-                    f"{name} cannot hold the row {texts[0]!r}: a workbook has at most {_MOST_ROWS:,} rows, "
-                    f"and a cell {_LONGEST_CELL:,} characters. Write CSV or JSON Lines."
+                    f"{name} cannot hold the row {texts[0]!r}: a workbook has at most {_MAX_ROWS:,} "
+                    f"rows, and a cell {_MAX_CELL_CHARACTERS:,} characters. Write CSV or JSON Lines."
                 )
             cells = [WriteOnlyCell(sheet, text or None) for text in escaped]
             for cell in cells:

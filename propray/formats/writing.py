@@ -31,19 +31,26 @@ SUFFIXES = tuple(_SUFFIXES)
 
 @dataclass(frozen=True)
 class Writer:
+    """The function that writes a format, and what that format can hold."""
+
     write: Callable[[Iterable[Record], Path, str, Notes], None]
-    """Takes the records, which it may walk twice, a draft, and the draft's final name."""
+    """The function that takes the records, a draft path, the draft's final name and notes of losses.
+
+    It may iterate over the records more than once.
+    """
     holds_columns: bool = True
     holds_scores: bool = True
     is_folder: bool = False
 
 
 def _for_tool(to_row: ToRow, dump: Any, reserved: Sequence[str], predicted: bool) -> Callable[..., None]:
+    """Build the write function for a labelling tool, which needs the `reserved` column names itself."""
+
     def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
         def rows() -> Iterator[dict[str, Any]]:
             for record in records:
-                own = ("text", "spans", *(("label", "labels") if record.spans is None else ()))
-                extras = {key: value for key, value in record.to_dict().items() if key not in own}
+                converted_keys = ("text", "spans", *(("label", "labels") if record.spans is None else ()))
+                extras = {key: value for key, value in record.to_dict().items() if key not in converted_keys}
                 for key in set(reserved) & set(extras):
                     extras[f"input_{key}"] = extras.pop(key)
                     losses.add(
@@ -58,16 +65,19 @@ def _for_tool(to_row: ToRow, dump: Any, reserved: Sequence[str], predicted: bool
     return write
 
 
-def _plain(dump: Any) -> Callable[..., None]:
+def _for_json(dump: Any) -> Callable[..., None]:
     return lambda records, draft, name, _: dump((record.to_dict() for record in records), draft, name)
 
 
 def writers(predicted: bool = False) -> dict[str, Writer]:
-    """`predicted` marks the spans as a model's, for the tools that tell those from people's."""
+    """Return the writers by format name.
+
+    `predicted` marks the spans as a model's, for the tools that tell those from people's.
+    """
     tool = functools.partial(_for_tool, predicted=predicted)
     return {
-        "jsonl": Writer(_plain(jsonl.write_lines)),
-        "json": Writer(_plain(jsonl.write_array)),
+        "jsonl": Writer(_for_json(jsonl.write_lines)),
+        "json": Writer(_for_json(jsonl.write_array)),
         "parquet": Writer(parquet.write),
         "csv": Writer(tables.write),
         "xlsx": Writer(workbooks.write),
@@ -81,30 +91,38 @@ def writers(predicted: bool = False) -> dict[str, Writer]:
     }
 
 
-def format_for(output: AnyPath, wanted: str | None = None) -> str:
-    if wanted and wanted not in writers():
-        raise ConfigError(f"Cannot write the format {wanted}. {suggest(wanted, writers())}")
-    found = wanted or next((own for end, own in _SUFFIXES.items() if output.name.lower().endswith(end)), None)
-    if found is None:
+def format_for(output: AnyPath, requested: str | None = None) -> str:
+    """Return the requested format, or else the one that the output's suffix implies."""
+    if requested and requested not in writers():
+        raise ConfigError(f"Cannot write the format {requested}. {suggest(requested, writers())}")
+    format = requested or next(
+        (name for suffix, name in _SUFFIXES.items() if output.name.lower().endswith(suffix)), None
+    )
+    if format is None:
         raise ConfigError(f"Cannot write {output}. End its name in {', '.join(_SUFFIXES)}, or give --to.")
-    return found
+    return format
 
 
 def write_records(records: Iterable[Record], draft: Path, name: str, format: str, predicted: bool) -> Notes:
-    """`draft` is a file to write, or for brat an empty folder."""
+    """Write the records to `draft`, and return what the format could not hold.
+
+    `draft` is a file to write, or for brat an empty folder.
+    """
     writer, losses = writers(predicted)[format], Notes()
-    for record in () if writer.holds_columns and writer.holds_scores else records:
-        for key in () if writer.holds_columns else _extras(record):
-            losses.add(f"{format} cannot hold the column {key}", record.id)
-        if not writer.holds_scores and any(
-            span.score is not None or span.probs for span in record.spans or ()
-        ):
-            losses.add(f"{format} cannot hold the spans' scores", record.id)
+    if not (writer.holds_columns and writer.holds_scores):
+        for record in records:
+            if not writer.holds_columns:
+                for key in _extra_columns(record):
+                    losses.add(f"{format} cannot hold the column {key}", record.id)
+            if not writer.holds_scores and any(
+                span.score is not None or span.probs for span in record.spans or ()
+            ):
+                losses.add(f"{format} cannot hold the spans' scores", record.id)
     writer.write(records, draft, name, losses)
     return losses
 
 
-def _extras(record: Record) -> list[str]:
+def _extra_columns(record: Record) -> list[str]:
     implied = {"id": record.id, "text": record.text, "doc_id": record.id, "offset": 0}
     return [
         key
@@ -114,7 +132,10 @@ def _extras(record: Record) -> list[str]:
 
 
 def save(records: Iterable[Record], output: AnyPath, format: str, predicted: bool) -> Notes:
-    """Gives what the format could not hold. `records` may be walked more than once."""
+    """Write the records to `output`, and return what the format could not hold.
+
+    `records` may be iterated over more than once.
+    """
     if not writers()[format].is_folder:
         with atomic_write(output) as draft:
             return write_records(records, draft, output.name, format, predicted)

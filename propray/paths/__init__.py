@@ -1,4 +1,4 @@
-"""Places on disk and in S3."""
+"""Handles files and folders in the same way on disk and in S3."""
 
 import hashlib
 import os
@@ -18,14 +18,16 @@ AnyPath = Path | S3Path
 
 
 class Entry(NamedTuple):
+    """A file with its size in bytes and its version."""
+
     path: AnyPath
     size: int
     version: str
-    """Changes when the file is written to."""
+    """A string that changes when the file is written to."""
 
 
 def to_path(name: str | os.PathLike[str] | S3Path) -> AnyPath:
-    """The absolute path or the `s3://` object that `name` stands for."""
+    """Return the absolute path or the `s3://` object that `name` stands for."""
     if isinstance(name, S3Path):
         return name
     name = os.fspath(name)
@@ -39,12 +41,13 @@ def to_path(name: str | os.PathLike[str] | S3Path) -> AnyPath:
 
 
 def relative(path: AnyPath, folder: AnyPath) -> str | None:
-    """The path below `folder`, or None if it is not there."""
+    """Return the path relative to `folder`, or None if it is not below it."""
     prefix = str(folder).removesuffix("/") + "/"
     return str(path).removeprefix(prefix) if str(path).startswith(prefix) else None
 
 
 def entry(file: AnyPath) -> Entry:
+    """Look up the file's size and version."""
     if isinstance(file, S3Path):
         head = file.head()
         return Entry(file, head["ContentLength"], head["ETag"])
@@ -53,7 +56,7 @@ def entry(file: AnyPath) -> Entry:
 
 
 def age(file: AnyPath) -> float:
-    """Seconds since it was written. In S3 that is by the server's clock, which all machines share."""
+    """Return the seconds since the file was written. S3 uses the server's clock, which all machines share."""
     if isinstance(file, Path):
         return time.time() - file.stat().st_mtime
     head = file.head()
@@ -62,38 +65,42 @@ def age(file: AnyPath) -> float:
 
 
 def check_bucket(*places: AnyPath) -> None:
-    """Fails for a missing bucket, of which a question about one object would not tell."""
-    for own in places:
-        own.is_dir()
+    """Raise an error for a missing bucket, which a request about one object would not reveal."""
+    for place in places:
+        place.is_dir()
 
 
 def listing(folder: AnyPath) -> list[Entry]:
-    """Every file below the folder, by name. In S3 it takes a request per thousand."""
+    """List every file below the folder, sorted by path. In S3 this takes a request per thousand files."""
     if isinstance(folder, S3Path):
-        items = folder.objects(deep=True)
-        found = [Entry(S3Path(folder.bucket, item["Key"]), item["Size"], item["ETag"]) for item in items]
+        objects = folder.objects(deep=True)
+        entries = [Entry(S3Path(folder.bucket, info["Key"]), info["Size"], info["ETag"]) for info in objects]
     else:
-        found = []
-        for path in _files(folder, ()):
+        entries = []
+        for path in _walk_files(folder, ()):
             # Another job may be removing files.
             with suppress(FileNotFoundError):
-                found.append(entry(path))
-    return sorted(found, key=lambda item: str(item.path))
+                entries.append(entry(path))
+    return sorted(entries, key=lambda file: str(file.path))
 
 
-def _files(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """Links to folders are followed, except back up."""
+def _walk_files(folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+    """Yield every file below the folder. Links to folders are followed, unless they lead back up."""
     real = folder.resolve()
-    if folder.is_dir() and os.access(folder, os.R_OK) and not any(up.is_relative_to(real) for up in above):
+    if (
+        folder.is_dir()
+        and os.access(folder, os.R_OK)
+        and not any(ancestor.is_relative_to(real) for ancestor in ancestors)
+    ):
         for path in folder.iterdir():
             if path.is_file():
                 yield path
             elif path.is_dir():
-                yield from _files(path, (*above, real))
+                yield from _walk_files(path, (*ancestors, real))
 
 
 def names(folder: AnyPath) -> set[str]:
-    """Of the files right in the folder, which need not exist."""
+    """Return the names of the files directly in the folder, which need not exist."""
     if isinstance(folder, S3Path):
         return {item["Key"].rpartition("/")[2] for item in folder.objects(deep=False)}
     return {file.name for file in os.scandir(folder) if file.is_file()} if folder.is_dir() else set()
@@ -123,14 +130,17 @@ def copy_tree(source: AnyPath, target: AnyPath) -> None:
                 draft.replace(copy)
             finally:
                 draft.unlink(missing_ok=True)
-    for item in listing(target):
-        if relative(item.path, target) not in names and item.path.suffix != ".tmp":
-            item.path.unlink(missing_ok=True)
+    for existing in listing(target):
+        if relative(existing.path, target) not in names and existing.path.suffix != ".tmp":
+            existing.path.unlink(missing_ok=True)
 
 
 @contextmanager
 def local_copy(path: AnyPath) -> Iterator[Path]:
-    """The file or folder itself, or for S3 a copy that lasts for the block. Memory maps outlive it."""
+    """Yield a local path: `path` itself, or for S3 a copy that lasts for the block.
+
+    Memory maps of the copy stay valid after the block.
+    """
     if isinstance(path, Path):
         yield path
         return
@@ -147,7 +157,10 @@ def local_copy(path: AnyPath) -> Iterator[Path]:
 
 
 def mirrored(folder: S3Path) -> Path:
-    """A copy on disk, made once per machine and version. Its users may be killed before they tidy up."""
+    """Return a cached copy of the folder on disk, made once per machine and version.
+
+    It is a cache, not a temporary copy, because its users may be killed before they can tidy up.
+    """
     files = listing(folder)
     if not files:
         raise FileNotFoundError(f"{folder} holds no files")
@@ -165,7 +178,7 @@ def mirrored(folder: S3Path) -> Path:
 
 @contextmanager
 def writable_folder(folder: AnyPath) -> Iterator[Path]:
-    """A folder on disk to write to, whose files are in `folder` when the block has succeeded."""
+    """Yield a folder on disk to write to, whose files are in `folder` once the block has succeeded."""
     if isinstance(folder, Path):
         folder.mkdir(parents=True, exist_ok=True)
         yield folder

@@ -1,4 +1,4 @@
-"""Objects in S3, behind the part of pathlib that propray uses. boto3 finds the endpoint and credentials."""
+"""Wraps S3 objects in the part of pathlib that propray uses. boto3 finds the endpoint and credentials."""
 
 import functools
 import io
@@ -15,7 +15,7 @@ from propray.errors import ConfigError, ProprayError
 _ATTEMPTS = 4
 # boto3 itself backs off from throttling and server errors, but not from these. A HEAD reply has no
 # body, so there an expired token is a bare 400.
-_CURED_BY_A_NEW_CLIENT = (
+_RETRY_WITH_NEW_CLIENT = (
     "ExpiredToken",
     "ExpiredTokenException",
     "TokenRefreshRequired",
@@ -82,17 +82,22 @@ class S3Path:
             return False
 
     def is_dir(self) -> bool:
-        found = self.ask(lambda s3: s3.list_objects_v2(Bucket=self.bucket, Prefix=self._prefix, MaxKeys=1))
-        return bool(found.get("Contents"))
+        reply = self.request(
+            lambda s3: s3.list_objects_v2(Bucket=self.bucket, Prefix=self._prefix, MaxKeys=1)
+        )
+        return bool(reply.get("Contents"))
 
     def head(self) -> dict[str, Any]:
-        return self.ask(lambda s3: s3.head_object(Bucket=self.bucket, Key=self.key))
+        return self.request(lambda s3: s3.head_object(Bucket=self.bucket, Key=self.key))
 
     def objects(self, *, deep: bool) -> Iterator[dict[str, Any]]:
-        """S3's description of each object in this folder, a thousand to a request."""
+        """Yield S3's description of each object in this folder, and with `deep` in its subfolders too.
+
+        Each request returns up to a thousand.
+        """
         query = {"Bucket": self.bucket, "Prefix": self._prefix, **({} if deep else {"Delimiter": "/"})}
         while True:
-            page = self.ask(lambda s3: s3.list_objects_v2(**query))
+            page = self.request(lambda s3: s3.list_objects_v2(**query))
             # Consoles make an empty object for each folder.
             yield from (item for item in page.get("Contents", ()) if not item["Key"].endswith("/"))
             if not page.get("IsTruncated"):
@@ -100,7 +105,7 @@ class S3Path:
             query["ContinuationToken"] = page["NextContinuationToken"]
 
     def read_bytes(self) -> bytes:
-        """In one request, so that an object which is being replaced comes whole."""
+        """Read the object in one request, so that one which is being replaced comes whole."""
         from botocore.exceptions import BotoCoreError
         from urllib3.exceptions import HTTPError
 
@@ -110,7 +115,7 @@ class S3Path:
                 return body.read()
             return None
 
-        if (data := self.ask(fetch)) is not None:
+        if (data := self.request(fetch)) is not None:
             return data
         with self.open("rb") as file:
             return file.read()
@@ -123,6 +128,8 @@ class S3Path:
         return io.BufferedReader(_Download(self), 2**18)
 
     def upload(self, file: Path, *, first_wins: bool = False) -> None:
+        """Upload `file` to this key. With `first_wins`, an object that already exists is left as it is."""
+
         def send(s3: Any) -> None:
             with file.open("rb") as body:
                 if first_wins:
@@ -130,27 +137,28 @@ class S3Path:
                 else:
                     s3.upload_fileobj(body, self.bucket, self.key)
 
-        self.ask(send, harmless=("PreconditionFailed",))
+        self.request(send, ignored_codes=("PreconditionFailed",))
 
     def unlink(self, missing_ok: bool = True) -> None:
-        self.ask(lambda s3: s3.delete_object(Bucket=self.bucket, Key=self.key))
+        self.request(lambda s3: s3.delete_object(Bucket=self.bucket, Key=self.key))
 
     def remove_tree(self) -> None:
         keys = [{"Key": item["Key"]} for item in self.objects(deep=True)]
         for first in range(0, len(keys), 1000):
-            doomed = {"Objects": keys[first : first + 1000], "Quiet": True}
-            reply = self.ask(lambda s3, own=doomed: s3.delete_objects(Bucket=self.bucket, Delete=own))  # type: ignore[misc]
+            batch = {"Objects": keys[first : first + 1000], "Quiet": True}
+            reply = self.request(lambda s3, batch=batch: s3.delete_objects(Bucket=self.bucket, Delete=batch))  # type: ignore[misc]
             # The request succeeds even if no key is deleted.
-            for failure in reply.get("Errors", ()):
+            if failures := reply.get("Errors"):
+                failure = failures[0]
                 raise ProprayError(f"{self}: S3 did not delete {failure['Key']} ({failure['Code']}).")
 
-    def ask(self, request: Callable[[Any], Any], harmless: tuple[str, ...] = ()) -> Any:
-        """Make a request about this path. An error whose code is `harmless` gives None."""
+    def request(self, call: Callable[[Any], Any], ignored_codes: tuple[str, ...] = ()) -> Any:
+        """Run `call` on the S3 client, with retries. An error whose code is in `ignored_codes` gives None."""
         from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
         for attempt in range(1, _ATTEMPTS + 1):
             try:
-                return request(client())
+                return call(client())
             except NoCredentialsError:
                 raise ConfigError(
                     f"{self}: there are no AWS credentials. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and "
@@ -160,15 +168,15 @@ class S3Path:
                 raise ProprayError(f"{self}: {error}. Check the network and AWS_ENDPOINT_URL.") from None
             except ClientError as error:
                 code = error.response["Error"].get("Code")
-                if code in harmless:
+                if code in ignored_codes:
                     return None
-                if code not in _CURED_BY_A_NEW_CLIENT or attempt == _ATTEMPTS:
-                    raise self._explained(code, error) from None
+                if code not in _RETRY_WITH_NEW_CLIENT or attempt == _ATTEMPTS:
+                    raise self._translate_error(code, error) from None
                 # A new session reads the credentials again, which something else may have renewed.
                 client.cache_clear()
                 time.sleep(attempt - 1)
 
-    def _explained(self, code: str, error: Exception) -> Exception:
+    def _translate_error(self, code: str, error: Exception) -> Exception:
         if code in ("404", "NoSuchKey"):
             return FileNotFoundError(f"{self} does not exist")
         if code == "NoSuchBucket":
@@ -185,7 +193,7 @@ class S3Path:
 
 
 class _Download(io.RawIOBase):
-    """Streams one version of an object. After a seek or a broken connection it asks for the rest."""
+    """A stream of one version of an object. After a seek or a broken connection it requests the rest."""
 
     def __init__(self, path: S3Path) -> None:
         self._path = path
@@ -203,7 +211,7 @@ class _Download(io.RawIOBase):
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         position = offset + (0, self._position, self._size)[whence]
         if position != self._position:
-            self._hang_up()
+            self._close_body()
             self._position = position
         return position
 
@@ -216,7 +224,7 @@ class _Download(io.RawIOBase):
             return 0
         query = {"Bucket": path.bucket, "Key": path.key, "IfMatch": self._version}
         for _ in range(_ATTEMPTS):
-            self._body = self._body or path.ask(
+            self._body = self._body or path.request(
                 lambda s3: s3.get_object(**query, Range=f"bytes={self._position}-")["Body"]
             )
             try:
@@ -227,25 +235,28 @@ class _Download(io.RawIOBase):
                 buffer[: len(data)] = data
                 self._position += len(data)
                 return len(data)
-            self._hang_up()
+            self._close_body()
         raise ProprayError(f"{path}: the connection keeps breaking. Running again resumes.")
 
     def close(self) -> None:
-        self._hang_up()
+        self._close_body()
         super().close()
 
-    def _hang_up(self) -> None:
+    def _close_body(self) -> None:
         if self._body is not None:
             self._body.close()
         self._body = None
 
 
 def arrow_file_system(path: S3Path) -> Any:
-    """For libraries that take one. A bare `S3FileSystem()` would ignore a custom endpoint."""
+    """Return a PyArrow file system for the path's bucket, for libraries that take one.
+
+    A bare `S3FileSystem()` would ignore a custom endpoint.
+    """
     from pyarrow.fs import S3FileSystem
 
     settings = client().meta
     custom = None if settings.endpoint_url.endswith(".amazonaws.com") else settings.endpoint_url
-    # Unlike boto3, it does not follow a bucket to its region.
-    region = path.ask(lambda s3: s3.head_bucket(Bucket=path.bucket)).get("BucketRegion")
+    # Unlike boto3, PyArrow does not follow a bucket to its region.
+    region = path.request(lambda s3: s3.head_bucket(Bucket=path.bucket)).get("BucketRegion")
     return S3FileSystem(endpoint_override=custom, region=region or settings.region_name)

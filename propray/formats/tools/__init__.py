@@ -1,4 +1,7 @@
-"""Rows as labelling tools and token data sets write them, in any container. A row's keys say which it is."""
+"""Reads rows as labelling tools and token data sets write them, in any file format.
+
+A row's keys say which tool wrote it.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,8 +21,11 @@ _DIALECTS = (
 )
 
 
-def understand(values: Mapping[str, Any], source: Source, labelled: bool) -> Reading:
-    """The row with a text and, if `labelled`, spans. Text that is only to be tagged keeps all its columns."""
+def read_row(values: Mapping[str, Any], source: Source, labelled: bool) -> Reading:
+    """Convert a tool's row to one with a text and, if `labelled`, spans.
+
+    Text that is only to be tagged keeps all its columns.
+    """
     if not labelled and find_column(values, source.text_column) is not None:
         return Reading(values)
     return next(filter(None, (read(dict(values), source) for read in _DIALECTS)), Reading(values))

@@ -1,4 +1,4 @@
-"""doccano's JSON Lines, whose offsets count UTF-16 units, as the browser does."""
+"""Reads and writes doccano's JSON Lines, whose offsets count UTF-16 units, as the browser does."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from propray.formats.tools.reading import Reading, listed
 from propray.recipe.data import Source
 from propray.records import Record, is_classified
 
-_KEYS = ("label", "entities", "labels", "annotations")
+_SPAN_COLUMNS = ("label", "entities", "labels", "annotations")
 
 
 def read(row: dict[str, Any], source: Source) -> Reading | None:
@@ -17,7 +17,7 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
         return None
     columns = {
         name: items
-        for key in _KEYS
+        for key in _SPAN_COLUMNS
         if (name := find_column(row, key)) and (items := listed(row[name])) is not None
     }
     columns = {
@@ -25,29 +25,32 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
     }
     if not columns:
         return None
-    name = max(columns, key=lambda own: len(columns[own]))
+    name = max(columns, key=lambda column: len(columns[column]))
     # Older exports name the annotator in each span.
     users = [str(item.get("user")) if isinstance(item, dict) else "None" for item in columns[name]]
     user = source.annotator if source.annotator and set(users) - {"None"} else next(reversed(users), None)
-    spans = [_span(item) for item, own in zip(columns[name], users, strict=True) if own == user]
+    spans = [_span(item) for item, author in zip(columns[name], users, strict=True) if author == user]
     del row[name]
     if not row.get("Comments"):
         row.pop("Comments", None)
     if isinstance(row.get("data"), str) and not find_column(row, source.text_column):
         row[source.text_column] = row.pop("data")
     notes: tuple[str, ...] = ("relations are not read",) if row.pop("relations", None) else ()
-    notes += ("of several annotators, one is read; see --annotator",) * (len(set(users)) > 1)
-    # Scripts write `entities` as well, with plain offsets under plain names.
-    own = name == "label" or any("start_offset" in item for item in columns[name] if isinstance(item, dict))
-    # Each annotator's file lists every text, also those that they never opened.
+    if len(set(users)) > 1:
+        notes += ("of several annotators, one is read; see --annotator",)
+    # Scripts write `entities` as well, with code point offsets under `start` and `end`.
+    from_doccano = name == "label" or any(
+        "start_offset" in item for item in columns[name] if isinstance(item, dict)
+    )
+    # Each annotator's file lists every text, even unopened ones, so a version with spans ranks higher.
     return Reading(
         {**row, "spans": spans},
         notes,
         True,
-        "utf16" if own else "codepoints",
+        "utf16" if from_doccano else "codepoints",
         row.get("id"),
         annotator=user if user in users and user != "None" else None,
-        rank=("found" * bool(spans),),
+        rank=("found" if spans else "",),
     )
 
 
@@ -62,10 +65,13 @@ def _span(item: Any) -> Any:
 
 
 def to_row(record: Record, extras: dict[str, Any], predicted: bool) -> dict[str, Any]:
-    def units(position: int) -> int:
+    def utf16_offset(position: int) -> int:
         return len(record.text[:position].encode("utf-16-le")) // 2
 
     if record.spans is None and is_classified(record):
         return {**extras, "text": record.text, "label": list(record.classes)}
-    spans = [[units(span.start), units(span.end), span.label or UNTYPED] for span in record.spans or ()]
+    spans = [
+        [utf16_offset(span.start), utf16_offset(span.end), span.label or UNTYPED]
+        for span in record.spans or ()
+    ]
     return {**extras, "text": record.text, **({} if record.spans is None else {"label": spans})}

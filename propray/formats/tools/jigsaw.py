@@ -1,4 +1,4 @@
-"""Jigsaw's toxic comments. The text is `comment_text`, or `content` for test, and the label `toxic`."""
+"""Reads Jigsaw's toxic comments. The text is `comment_text`, or `content` in test; the label is `toxic`."""
 
 import csv
 from collections.abc import Collection
@@ -13,10 +13,13 @@ from propray.records import Record
 
 
 def text_column(names: Collection[str], source: Source) -> str | None:
-    plain = {name.strip().lower(): name for name in names}
-    if source.text_column != "text" or "text" in plain:
+    """Return the name of Jigsaw's text column among `names`, or None if the table is not Jigsaw's."""
+    spellings = {name.strip().lower(): name for name in names}
+    if source.text_column != "text" or "text" in spellings:
         return None
-    return plain.get("comment_text") or (plain.get("content") if {"id", "lang"} <= set(plain) else None)
+    return spellings.get("comment_text") or (
+        spellings.get("content") if {"id", "lang"} <= set(spellings) else None
+    )
 
 
 def read(row: dict[str, Any], source: Source) -> Reading | None:
@@ -27,7 +30,7 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
 
 
 def is_scores(path: AnyPath) -> bool:
-    """A submission, or the test labels: `id,toxic` and no text."""
+    """Return whether the file is a submission or the test labels, which have `id,toxic` and no text."""
     if path.suffix.lower() != ".csv" or not path.is_file():
         return False
     with path.open("rb") as file:

@@ -1,4 +1,7 @@
-"""Label Studio's tasks, and its flat JSON-MIN and CSV exports with a row per annotation."""
+"""Reads and writes Label Studio's tasks, and reads its flat JSON-MIN and CSV exports.
+
+The flat exports have a row per annotation.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -21,51 +24,62 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
     if not isinstance(task.get("data"), dict) or find_column(task, source.text_column):
         return None
     values = {source.id_column: task.get("id"), **task["data"]}
-    values = _set_aside(values, "spans")
+    values = _rename_as_input(values, "spans")
     texts = [name for name, value in task["data"].items() if isinstance(value, str)]
     if source.text_column == "text" and len(texts) == 1:
         values["text"] = values.pop(texts[0])
-    done = [
-        own
-        for own in task.get("annotations") or task.get("completions") or ()
-        if not own.get("was_cancelled")
+    annotations = [
+        annotation
+        for annotation in task.get("annotations") or task.get("completions") or ()
+        if not annotation.get("was_cancelled")
     ]
     if source.annotator:
-        done = [own for own in done if source.annotator in _names(own.get("completed_by"))]
+        annotations = [
+            annotation
+            for annotation in annotations
+            if source.annotator in _annotator_names(annotation.get("completed_by"))
+        ]
     field = source.label_column if isinstance(source.label_column, str) else None
     field = None if field and find_column(values, field) else field
-    if not done:
-        unlabelled = _set_aside(values, "label", "labels", "probs")
+    if not annotations:
+        unlabelled = _rename_as_input(values, "label", "labels", "probs")
         return Reading(unlabelled | ({field: None} if field else {}), (_SKIPPED,))
-    done.sort(
-        key=lambda own: (
-            bool(own.get("ground_truth")),
-            str(own.get("updated_at") or own.get("created_at") or ""),
+    annotations.sort(
+        key=lambda annotation: (
+            bool(annotation.get("ground_truth")),
+            str(annotation.get("updated_at") or annotation.get("created_at") or ""),
         )
     )
-    results = [[item.get("value", {}) for item in own.get("result") or ()] for own in done]
-    found = [_spans(result) for result in results]
-    fields = [_choices(own, field) for own in done]
-    choices = [[name for names in own.values() for name in names] for own in fields]
-    marks = ([(s["start"], s["end"], s["label"]) for s in a] + b for a, b in zip(found, choices, strict=True))
+    results = [
+        [item.get("value", {}) for item in annotation.get("result") or ()] for annotation in annotations
+    ]
+    span_lists = [_spans(result) for result in results]
+    choices_by_field = [_choices(annotation, field) for annotation in annotations]
+    choices = [[name for names in by_field.values() for name in names] for by_field in choices_by_field]
+    answers = (
+        [(span["start"], span["end"], span["label"]) for span in spans] + labels
+        for spans, labels in zip(span_lists, choices, strict=True)
+    )
     notes = []
-    if len(set(map(frozenset, marks))) > 1:
+    if len(set(map(frozenset, answers))) > 1:
         notes.append("annotators disagree, and the ground truth or else the latest is read; see --annotator")
     if task.get("meta") or any(not {"labels", "choices"} & set(value) for value in results[-1]):
         notes.append("meta, relations and other results that are neither spans nor choices are not read")
-    if len(fields[-1]) > 1:
+    if len(choices_by_field[-1]) > 1:
         notes.append(
-            f"the choices of {' and '.join(sorted(fields[-1]))} are read as one set; see --label-column"
+            f"the choices of {' and '.join(sorted(choices_by_field[-1]))} are read as one set; "
+            "see --label-column"
         )
     if choices[-1] or field:
-        values = {**_set_aside(values, "label", "labels", "probs"), field or "labels": choices[-1]}
-    return Reading({**values, "spans": found[-1]}, tuple(notes), by_hand=True)
+        values = {**_rename_as_input(values, "label", "labels", "probs"), field or "labels": choices[-1]}
+    return Reading({**values, "spans": span_lists[-1]}, tuple(notes), by_hand=True)
 
 
 def read_flat(row: dict[str, Any], source: Source) -> Reading | None:
-    plain = {name: re.sub(r"[ -]", "_", name.strip().lower()) for name in row}
+    normalised = {name: re.sub(r"[ -]", "_", name.strip().lower()) for name in row}
     row = {
-        plain[name] if plain[name] in (*_BOOKKEEPING, "id") else name: value for name, value in row.items()
+        normalised[name] if normalised[name] in (*_BOOKKEEPING, "id") else name: value
+        for name, value in row.items()
     }
     columns = {name: items for name, value in row.items() if _holds_regions(items := listed(value))}
     if not columns and not ("annotation_id" in row and "annotator" in row):
@@ -78,7 +92,7 @@ def read_flat(row: dict[str, Any], source: Source) -> Reading | None:
             and not listed(value)
         ):
             raise DataError(f"the cell {name} is not valid JSON: {value[:60]!r}. Export it again.")
-    values = _set_aside(
+    values = _rename_as_input(
         {name: value for name, value in row.items() if name not in (*columns, *_BOOKKEEPING)}, "spans"
     )
     if not columns and row["annotation_id"] in (None, ""):
@@ -89,23 +103,31 @@ def read_flat(row: dict[str, Any], source: Source) -> Reading | None:
         if columns or source.label_column or row.get("label")
         else ("an annotation without spans is read as nothing found; for choices, see --label-column",)
     )
-    who, when = str(row.get("annotator")), str(row.get("updated_at") or "")
-    return Reading({**values, "spans": spans}, notes, True, task=row.get("id"), annotator=who, rank=(when,))
+    annotator, updated_at = str(row.get("annotator")), str(row.get("updated_at") or "")
+    return Reading(
+        {**values, "spans": spans}, notes, True, task=row.get("id"), annotator=annotator, rank=(updated_at,)
+    )
 
 
-def _choices(annotation: Mapping[str, Any], wanted: str | None) -> dict[str, list[str]]:
-    """By the name of their field."""
+def _choices(annotation: Mapping[str, Any], field: str | None) -> dict[str, list[str]]:
+    """Return the annotation's choices by the name of their field, or only those of `field` if it is set."""
     return {
         name: item["value"]["choices"]
         for item in annotation.get("result") or ()
         if "choices" in item.get("value", {})
-        and (name := str(item.get("from_name"))).casefold() == (wanted or name).casefold()
+        and (name := str(item.get("from_name"))).casefold() == (field or name).casefold()
     }
 
 
-def _set_aside(data: dict[str, Any], *names: str) -> dict[str, Any]:
-    """Annotations that came in with the task's data are nobody's work in this project."""
-    return {f"input_{own}" if (own := name.strip().lower()) in names else name: v for name, v in data.items()}
+def _rename_as_input(data: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Rename the columns in `names` to `input_NAME`.
+
+    Annotations that were imported with the task's data are not the work of this project's annotators.
+    """
+    return {
+        f"input_{key}" if (key := name.strip().lower()) in names else name: value
+        for name, value in data.items()
+    }
 
 
 def _holds_regions(items: list[Any] | None) -> bool:
@@ -125,12 +147,15 @@ def _spans(regions: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     return spans
 
 
-def _names(person: Any) -> list[str]:
+def _annotator_names(person: Any) -> list[str]:
     return [str(person.get(key)) for key in ("id", "email")] if isinstance(person, dict) else [str(person)]
 
 
 def to_row(record: Record, extras: dict[str, Any], predicted: bool) -> dict[str, Any]:
-    """A model's spans are predictions, which Label Studio shows but does not count as done."""
+    """Convert a record to a task.
+
+    A model's spans become predictions, which Label Studio shows but does not count as done.
+    """
     task: dict[str, Any] = {"data": {"text": record.text, **extras}}
     result: list[dict[str, Any]]
     if record.spans is not None:
@@ -160,7 +185,10 @@ def to_row(record: Record, extras: dict[str, Any], predicted: bool) -> dict[str,
 
 
 def interface(labels: Iterable[str], choice: str | None = None) -> str:
-    """The labelling configuration that the tasks fit. For whole texts, `choice` is `single` or `multiple`."""
+    """Return the XML labelling configuration that the tasks fit.
+
+    To label whole texts, set `choice` to `single` or `multiple`.
+    """
     kind, option = ("Choice", f' choice="{choice}"') if choice else ("Label", "")
     tags = "".join(f"    <{kind} value={quoteattr(label)}/>\n" for label in labels)
     text = '<Text name="text" value="$text"/>'

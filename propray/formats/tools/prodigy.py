@@ -1,4 +1,4 @@
-"""What Prodigy's `db-out` writes."""
+"""Reads and writes tasks in the format of Prodigy's `db-out`."""
 
 from typing import Any
 
@@ -13,31 +13,40 @@ _SPAN_VIEWS = (None, "ner_manual", "spans_manual", "blocks", "review", "relation
 
 
 def read(row: dict[str, Any], source: Source) -> Reading | None:
-    own = {
+    task = {
         key: value for name, value in row.items() if (key := name.strip().lower()) in _KEYS or key[:1] == "_"
     }
-    answer = str(own.get("answer")).lower()
-    answered = "answer" in own and answer in ("accept", "reject", "ignore", "none")
-    if "_input_hash" not in own and not (answered and {"spans", "accept"} & set(own)):
+    answer = str(task.get("answer")).lower()
+    answered = "answer" in task and answer in ("accept", "reject", "ignore", "none")
+    if "_input_hash" not in task and not (answered and {"spans", "accept"} & set(task)):
         return None
-    values = {name: value for name, value in row.items() if name.strip().lower() not in own}
+    values = {name: value for name, value in row.items() if name.strip().lower() not in task}
     notes: tuple[str, ...] = ()
-    asked = values.get("label") if own.get("_view_id") == "classification" else None
-    if answer != "accept" or own.get("_view_id") not in _SPAN_VIEWS:
-        values = {f"input_{name}" if name in ("label", "labels") else name: v for name, v in values.items()}
+    asked = values.get("label") if task.get("_view_id") == "classification" else None
+    if answer != "accept" or task.get("_view_id") not in _SPAN_VIEWS:
+        values = {
+            f"input_{name}" if name in ("label", "labels") else name: value for name, value in values.items()
+        }
     if asked and answer in ("accept", "reject"):
-        values["label"] = "not-" * (answer == "reject") + str(values.pop("input_label"))
+        values["label"] = ("not-" if answer == "reject" else "") + str(values.pop("input_label"))
     elif answer != "accept":
         notes = ("the task was rejected, ignored or never answered, so it is not gold",)
-    elif "accept" in own and not own.get("spans"):
-        values["labels"] = own["accept"]
-    elif str(own.get("_is_binary")).lower() == "true" or own.get("_view_id") not in _SPAN_VIEWS:
+    elif "accept" in task and not task.get("spans"):
+        values["labels"] = task["accept"]
+    elif str(task.get("_is_binary")).lower() == "true" or task.get("_view_id") not in _SPAN_VIEWS:
         notes = ("the task did not ask for all the spans of its text, so it is not gold",)
     else:
-        values["spans"] = own.get("spans") or []
-    who, when = str(own.get("_annotator_id") or own.get("_session_id")), str(own.get("_timestamp") or "")
+        values["spans"] = task.get("spans") or []
+    annotator = str(task.get("_annotator_id") or task.get("_session_id"))
+    timestamp = str(task.get("_timestamp") or "")
     return Reading(
-        values, notes, True, task=own.get("_input_hash"), annotator=who, rank=(when.zfill(30),), asked=asked
+        values,
+        notes,
+        True,
+        task=task.get("_input_hash"),
+        annotator=annotator,
+        rank=(timestamp.zfill(30),),
+        asked=asked,
     )
 
 

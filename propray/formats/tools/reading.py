@@ -1,4 +1,4 @@
-"""What a tool's row comes to."""
+"""Defines the common form that every labelling tool's row is converted to."""
 
 import json
 from collections.abc import Mapping
@@ -10,25 +10,27 @@ from propray.recipe.values import Offsets
 
 @dataclass(frozen=True)
 class Reading:
+    """A row's values under propray's column names, and what the tool says about their origin."""
+
     values: Mapping[str, Any]
     notes: tuple[str, ...] = ()
     by_hand: bool = False
     """Whether spans were selected with a mouse, and so may have stray white space at their edges."""
     offsets: Offsets = "codepoints"
-    """What the tool usually counts."""
+    """The unit that the tool's offsets usually count."""
     task: Any = None
-    """Rows with the same task and text are several annotators' work on one text."""
+    """The tool's task id. Rows with the same task and text are several annotators' work on one text."""
     annotator: str | None = None
     rank: tuple[str, ...] = ()
-    """Of such rows, the highest is read."""
+    """The sort key among rows with the same task and text. The highest is read."""
     label_column: str | None = None
-    """Where the whole text's label is, unless the user says."""
+    """The column that holds the whole text's label, unless the user names another."""
     asked: str | None = None
     """The one label that the annotator could only accept or reject."""
 
 
 def listed(value: Any) -> list[Any] | None:
-    """A list, also from the JSON in a table's cell."""
+    """Return the value if it is a list, the parsed list if it is a cell of JSON, and otherwise None."""
     if isinstance(value, str) and value.lstrip().startswith("["):
         try:
             value = json.loads(value)
