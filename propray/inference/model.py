@@ -13,7 +13,7 @@ from propray.records import Record, chunks
 
 
 class Model:
-    """Get one from `propray.load`."""
+    """A trained model that is ready to predict. Get one from `propray.load`."""
 
     def __init__(
         self,
@@ -25,13 +25,13 @@ class Model:
         trusted: bool = False,
     ) -> None:
         runtime = Runtime.of(precision, device, token_budget, expected_rows, trusted)
-        found = find_model(folder)
+        model_folder = find_model(folder)
         self.precision = runtime.precision
-        self._predictor = open_predictor(found, runtime)
-        self._input_columns = input_columns_of(found)
+        self._predictor = open_predictor(model_folder, runtime)
+        self._input_columns = input_columns_of(model_folder)
 
     def predict(self, texts: Iterable[str | Record]) -> list[Record]:
-        """One record per text, in order. A plain string gets its position as its id."""
+        """Return one record per text, in order. A plain string gets its position as its id."""
         if isinstance(texts, str):
             raise DataError("predict takes a list of texts. For one text, write predict([text]).")
         predicted = stream(self._predictor, chunks(_as_records(texts)), list, lambda _, records, __: records)
@@ -39,8 +39,8 @@ class Model:
 
 
 def _as_records(texts: Iterable[str | Record]) -> Iterator[Record]:
-    for index, item in enumerate(texts):
-        record = item if isinstance(item, Record) else Record(str(index), item)
+    for index, text in enumerate(texts):
+        record = text if isinstance(text, Record) else Record(str(index), text)
         try:
             record.text.encode()
         except (AttributeError, UnicodeEncodeError):

@@ -19,7 +19,10 @@ def stream(
     silver: bool = False,
     heartbeat: Callable[[], None] = lambda: None,
 ) -> Iterator[T]:
-    """Predicts each item's records together. Reading and writing run beside the forward pass."""
+    """Read, predict and write each item's records together, and yield what `write` returns.
+
+    Reading and writing run beside the forward pass.
+    """
 
     def compute(ready: tuple[S, Any]) -> tuple[S, Any, WorkCounts]:
         work = WorkCounts()
@@ -29,7 +32,7 @@ def stream(
         item, computed, work = done
         return write(item, predictor.finish(computed, silver), work)
 
-    return overlapped(items, lambda item: (item, predictor.prepare(read(item))), compute, finish)
+    return run_pipelined(items, lambda item: (item, predictor.prepare(read(item))), compute, finish)
 
 
 A = TypeVar("A")
@@ -41,21 +44,21 @@ C = TypeVar("C")
 D = TypeVar("D")
 
 
-def overlapped(
+def run_pipelined(
     items: Iterable[A], prepare: Callable[[A], B], compute: Callable[[B], C], finish: Callable[[C], D]
 ) -> Iterator[D]:
-    """`finish(compute(prepare(item)))` for each item in order, with at most three items under way.
+    """Yield `finish(compute(prepare(item)))` for each item in order, with at most three under way.
 
-    `items` is read and `compute` called in this thread, and the other two in helpers.
+    This thread reads `items` and calls `compute`. `prepare` and `finish` run in background threads.
     """
-    with ThreadPoolExecutor(2) as helpers:
-        started = (helpers.submit(prepare, item) for item in items)
-        current, behind = next(started, None), None
-        while current:
-            ready, current = current.result(), next(started, None)
+    with ThreadPoolExecutor(2) as executor:
+        started = (executor.submit(prepare, item) for item in items)
+        preparing, finishing = next(started, None), None
+        while preparing:
+            ready, preparing = preparing.result(), next(started, None)
             computed = compute(ready)
-            if behind:
-                yield behind.result()
-            behind = helpers.submit(finish, computed)
-        if behind:
-            yield behind.result()
+            if finishing:
+                yield finishing.result()
+            finishing = executor.submit(finish, computed)
+        if finishing:
+            yield finishing.result()

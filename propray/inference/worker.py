@@ -1,4 +1,4 @@
-"""Tags shards, each of which its worker commits by itself. So a retry is harmless."""
+"""Tags shards. Each worker commits its shards by itself, so a retry is harmless."""
 
 import json
 import time
@@ -22,10 +22,12 @@ from propray.store.files import atomic_write
 if TYPE_CHECKING:
     from propray.tasks.base import Task
 
-_TOTALS = "propray.totals"
+_TOTALS_KEY = "propray.totals"
 
 
 class Rows(Protocol):
+    """The input of a shard, whose length is known without reading it."""
+
     def __len__(self) -> int: ...
 
     def read(self) -> list[Record]: ...
@@ -47,33 +49,39 @@ class TaggedRows:
 
 @dataclass(frozen=True)
 class Blend:
-    """Predictions are averaged into the `probs` that the rows already have."""
+    """A weighted average of new predictions with the `probs` that the rows already have."""
 
     weight: float
     languages: Sequence[str]
-    """Other rows stay as they are. Empty means all."""
+    """The languages to blend, or all if it is empty. Rows of other languages stay as they are."""
 
-    def takes(self, record: Record) -> bool:
+    def applies_to(self, record: Record) -> bool:
         return is_in(record.lang, self.languages)
 
-    def into(self, rows: list[Record], predicted: list[Record], task: "Task") -> list[Record]:
+    def merge(self, rows: list[Record], predicted: list[Record], task: "Task") -> list[Record]:
+        """Return all `rows`, blended with `predicted`, which has a record for each that this applies to."""
+
         def table(record: Record) -> np.ndarray:
             return np.array([[(record.probs or {})[name] for name in task.settings["labels"]]])
 
-        taken = list(filter(self.takes, rows))
-        both = zip(taken, predicted, strict=True)
-        tables = [(1 - self.weight) * table(old) + self.weight * table(new) for old, new in both]
-        blended = iter(task.decode(task.scores_from(taken, tables)))
-        return [next(blended) if self.takes(row) else row for row in rows]
+        selected = list(filter(self.applies_to, rows))
+        pairs = zip(selected, predicted, strict=True)
+        tables = [(1 - self.weight) * table(old) + self.weight * table(new) for old, new in pairs]
+        blended = iter(task.decode(task.scores_from(selected, tables)))
+        return [next(blended) if self.applies_to(row) else row for row in rows]
 
 
 @dataclass(frozen=True)
 class Shard:
+    """A unit of tagging work: some rows, and the file that receives their predictions."""
+
     rows: Rows
     output: AnyPath
 
 
 class Totals(NamedTuple):
+    """The counts and the time of one tagged shard."""
+
     rows: int
     spans: int
     characters: int
@@ -82,13 +90,15 @@ class Totals(NamedTuple):
     tokens: int
     padding: int
     labels: Mapping[str, int] = {}
-    """How many spans or texts got each."""
+    """The number of spans or texts that got each label."""
     unrouted: int = 0
-    """Rows whose language an ensemble has no weights for."""
+    """The number of rows whose language an ensemble has no weights for."""
 
 
 @dataclass(frozen=True)
 class TagJob:
+    """The model and the options with which a worker tags shards."""
+
     model: AnyPath
     precision: str
     token_budget: int | None = None
@@ -98,7 +108,7 @@ class TagJob:
     trusted: bool = False
     """Whether the model's own code may run."""
     patience: float = 600
-    """Seconds that a Ray worker may go without finishing a batch before it counts as hung."""
+    """The seconds that a Ray worker may go without finishing a batch before it counts as hung."""
     blend: Blend | None = None
 
 
@@ -106,7 +116,7 @@ class ShardTagger:
     """Loads the model once, then tags any number of shards."""
 
     def __init__(self, job: TagJob, rows: int = 0) -> None:
-        """`rows` is about how many this worker will tag."""
+        """Load the job's model. `rows` is about how many rows this worker will tag."""
         # Imported here, so that a driver which only hands out shards never loads transformers.
         from propray.models.loading import open_predictor
         from propray.models.runtime import Runtime
@@ -119,19 +129,19 @@ class ShardTagger:
     def __call__(
         self, shards: Iterable[Shard], heartbeat: Callable[[], None] = lambda: None
     ) -> Iterator[Totals]:
-        """Each shard's totals, once it is committed. `heartbeat` is called after every batch."""
+        """Yield each shard's totals once it is committed. `heartbeat` is called after every batch."""
         from propray.inference.pipeline import stream
 
         latest = time.perf_counter()
         blend, task = self._job.blend, self._predictor.task
 
         def read(shard: Shard) -> list[Record]:
-            return [record for record in shard.rows.read() if not blend or blend.takes(record)]
+            return [record for record in shard.rows.read() if not blend or blend.applies_to(record)]
 
         def commit(shard: Shard, records: list[Record], work: Counter[str]) -> Totals:
             nonlocal latest
             if blend:
-                records = blend.into(shard.rows.read(), records, task)
+                records = blend.merge(shard.rows.read(), records, task)
             table = to_table(records, self._columns)
             started, latest = latest, time.perf_counter()
             totals = Totals(
@@ -152,14 +162,14 @@ class ShardTagger:
 
 
 def write_shard(table: pa.Table, totals: Totals, path: AnyPath, *, first_wins: bool) -> None:
-    """The totals ride in the footer, so they are committed with the rows."""
+    """Write a shard atomically. The totals go in the footer, so they are committed with the rows."""
     with (
         atomic_write(path, first_wins=first_wins) as draft,
         pq.ParquetWriter(draft, table.schema, compression="zstd") as writer,
     ):
         writer.write_table(table)
-        writer.add_key_value_metadata({_TOTALS: json.dumps(totals)})
+        writer.add_key_value_metadata({_TOTALS_KEY: json.dumps(totals)})
 
 
 def read_totals(path: AnyPath) -> Totals:
-    return Totals(*json.loads(parquet.footer(path).metadata[_TOTALS.encode()]))
+    return Totals(*json.loads(parquet.footer(path).metadata[_TOTALS_KEY.encode()]))

@@ -1,4 +1,4 @@
-"""What single models, ensembles and chains have in common."""
+"""The interface that single models, ensembles and chains have in common."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,22 +13,29 @@ if TYPE_CHECKING:
 
 
 WorkCounts = Counter[str]
-"""What was computed: `tokens`, `padding` and `unrouted` rows."""
+"""Counts of what was computed: `tokens`, `padding` and `unrouted` rows."""
 
 
 class Predictor(Protocol):
-    """Records go through three steps. Only `compute` uses the device, so the others can run beside it."""
+    """A loaded model, which predicts in three steps: `prepare`, `compute` and `finish`.
+
+    Only `compute` uses the device, so the other two can run beside it.
+    """
 
     task: "Task"
-    """Of the last prediction."""
+    """The task of the final prediction, which in a chain is the last member's."""
 
     def columns(self, silver: bool) -> Sequence[pa.Field]:
-        """What it adds to the record's own fields."""
+        """Return the columns that the model adds to a record's standard fields."""
 
-    def prepare(self, records: list[Record]) -> Any: ...
+    def prepare(self, records: list[Record]) -> Any:
+        """Tokenize and batch the records."""
 
-    def compute(self, ready: Any, heartbeat: Callable[[], None], work: WorkCounts) -> Any: ...
+    def compute(self, ready: Any, heartbeat: Callable[[], None], work: WorkCounts) -> Any:
+        """Run the network, calling `heartbeat` after each batch and adding to the counts in `work`."""
 
-    def scores(self, computed: Any) -> "Scores": ...
+    def scores(self, computed: Any) -> "Scores":
+        """Return the undecoded scores for the result of `compute`."""
 
-    def finish(self, computed: Any, silver: bool) -> list[Record]: ...
+    def finish(self, computed: Any, silver: bool) -> list[Record]:
+        """Decode the result of `compute` into records, with the silver columns if `silver` is set."""

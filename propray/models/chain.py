@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def write_chain(folder: AnyPath, models: Sequence[AnyPath]) -> None:
+    """Write a model folder that holds copies of `models` and runs them in order."""
     tasks = [task for model in models for task in _tasks_in(model)]
     for position, task in enumerate(tasks):
         if not task.reads_spans and any(task.writes == earlier.writes for earlier in tasks[:position]):
@@ -45,7 +46,7 @@ def _tasks_in(folder: AnyPath) -> list[TaskInfo]:
 
 
 class Chain:
-    """Each model gets the records of the one before."""
+    """A predictor that passes each member the records that the one before it predicted."""
 
     def __init__(self, members: Sequence[Predictor]) -> None:
         self._members, self.task = members, members[-1].task

@@ -20,15 +20,18 @@ CARD = "README.md"
 HEAD = "head.safetensors"
 MEMBERS = "members"
 ANY_LANGUAGE = "*"
-"""In the weights of an ensemble, the default for rows of any other language, or of none."""
+"""The key of an ensemble's default weights, for rows of an unlisted language or of none."""
 
 
 def propray_model_at(path: str | os.PathLike[str] | AnyPath) -> AnyPath | None:
-    """The model folder at `path`, or the one inside it if `path` is a run's output."""
-    return next((own for own in (to_path(path), to_path(path) / "model") if (own / SETTINGS).is_file()), None)
+    """Return the model folder at `path`, or the one inside it if `path` is a run's output, or None."""
+    return next(
+        (folder for folder in (to_path(path), to_path(path) / "model") if (folder / SETTINGS).is_file()), None
+    )
 
 
 def find_model(path: str | os.PathLike[str] | AnyPath) -> AnyPath:
+    """Return the model folder as `propray_model_at` does, but raise a `ConfigError` if there is none."""
     if folder := propray_model_at(path):
         return folder
     raise ConfigError(
@@ -37,17 +40,18 @@ def find_model(path: str | os.PathLike[str] | AnyPath) -> AnyPath:
 
 
 def is_hf_classifier(name: str) -> bool:
-    """Whether `name` is for transformers to load. A mistyped path must not be asked of the hub."""
+    """Return whether `name` is for transformers to load. A mistyped path must not be sent to the Hub."""
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).parent.exists()
     return not propray_model_at(name) and bool(on_hub or (to_path(name) / "config.json").is_file())
 
 
 def weights_digest(folder: Path) -> str:
-    """Changes with what the model computes, wherever it lies and whatever its card says."""
+    """Return a digest that changes with what the model computes, but not with its location or its card."""
     return files_digest(folder, (file for file in folder.rglob("*") if file.is_file() and file.name != CARD))
 
 
 def read_description(folder: AnyPath) -> dict[str, Any]:
+    """Read the folder's `propray.json`, and check its format version."""
     try:
         description = read_json(folder / SETTINGS)
         version = description["format"]
@@ -61,43 +65,50 @@ def read_description(folder: AnyPath) -> dict[str, Any]:
 
 
 def members_of(folder: AnyPath) -> dict[str, AnyPath]:
-    """Of an ensemble or a chain. In a store they stay where they were trained, so paths may climb."""
-    found = {}
+    """Return the folders of an ensemble's or a chain's members, by name.
+
+    In a store, members stay where they were trained, so their relative paths may contain `..`.
+    """
+    members = {}
     for name, path in read_description(folder).get("members", {}).items():
         member = folder
         for step in path.split("/"):
             member = member.parent if step == ".." else member / step
-        found[name] = member
-    return found
+        members[name] = member
+    return members
 
 
 def descriptions_in_order(folder: AnyPath) -> list[dict[str, Any]]:
-    """The descriptions of the models that run in turn. An ensemble is described like its members."""
+    """Return the descriptions of the models that run one after another, with chains flattened.
+
+    An ensemble counts as one model, and is described like its members.
+    """
     description = read_description(folder)
     if description["kind"] != "chain":
         return [description]
-    return [own for member in members_of(folder).values() for own in descriptions_in_order(member)]
+    return [nested for member in members_of(folder).values() for nested in descriptions_in_order(member)]
 
 
 def describe(folder: AnyPath, description: Mapping[str, Any], members: Mapping[str, AnyPath]) -> None:
-    """Write the description of a composite whose members lie elsewhere in the same store."""
+    """Write the description of an ensemble or chain whose members lie elsewhere in the same store."""
     paths = {name: os.path.relpath(f"/{member}", f"/{folder}") for name, member in members.items()}
     write_json(folder / SETTINGS, {**description, "format": FORMAT, "members": paths})
 
 
 def assemble(folder: AnyPath, description: Mapping[str, Any], members: Mapping[str, AnyPath]) -> None:
-    """Write a composite that holds its members."""
-    kept = [folder / MEMBERS / name for name in members]
-    for item in listing(folder):
-        stays = item.path == folder / SETTINGS or item.path.suffix == ".tmp"
-        if not stays and not any(relative(item.path, own) for own in kept):
-            item.path.unlink(missing_ok=True)
-    for member, target in zip(members.values(), kept, strict=True):
+    """Write an ensemble or chain that holds copies of its members, and remove the folder's other files."""
+    targets = [folder / MEMBERS / name for name in members]
+    for file in listing(folder):
+        stays = file.path == folder / SETTINGS or file.path.suffix == ".tmp"
+        if not stays and not any(relative(file.path, member_folder) for member_folder in targets):
+            file.path.unlink(missing_ok=True)
+    for member, target in zip(members.values(), targets, strict=True):
         copy_model(member, target)
-    describe(folder, description, dict(zip(members, kept, strict=True)))
+    describe(folder, description, dict(zip(members, targets, strict=True)))
 
 
 def copy_model(source: AnyPath, target: AnyPath) -> None:
+    """Copy a model so that the copy holds all its members, even those that lie outside `source`."""
     members = members_of(source)
     if all(relative(member, source) for member in members.values()):
         copy_tree(source, target)

@@ -1,4 +1,4 @@
-"""Makes a plain transformers folder of a model, where its head allows that."""
+"""Exports a model as a plain transformers folder, where its head allows that."""
 
 import math
 import shutil
@@ -25,7 +25,7 @@ _TEXT_HEADS = {
 
 
 def to_transformers(folder: Path, target: Path) -> list[str]:
-    """Gives the ways in which the pipeline's predictions will differ."""
+    """Export the model to `target`, and return notes on how a pipeline's predictions will differ."""
     description = model_folder.read_description(folder)
     settings, encoder = description["settings"], folder / model_folder.ENCODER
     task = TASK_INFO[description["task"]]
@@ -38,7 +38,7 @@ def to_transformers(folder: Path, target: Path) -> list[str]:
         shutil.copytree(encoder, target, dirs_exist_ok=True)
         return ["This is the given teacher, with its own names for the labels."]
     with quiet():
-        convert = _tagger if task.finds_spans else _text_classifier
+        convert = _convert_tagger if task.finds_spans else _convert_text_classifier
         model, notes = convert(encoder, load_file(folder / model_folder.HEAD), settings)
         model.save_pretrained(target)
         tokenizer = load_tokenizer(str(encoder))
@@ -47,12 +47,14 @@ def to_transformers(folder: Path, target: Path) -> list[str]:
     return notes
 
 
-def _around(kind: Any, encoder: Path, names: Sequence[str], **options: Any) -> tuple[Any, set[str]]:
-    """With the weights that the encoder does not supply."""
-    model, report = kind.from_pretrained(
+def _load_with_new_head(
+    model_class: Any, encoder: Path, labels: Sequence[str], **options: Any
+) -> tuple[Any, set[str]]:
+    """Load the encoder as `model_class`, and return it with the names of the weights that it lacked."""
+    model, report = model_class.from_pretrained(
         encoder,
-        id2label=dict(enumerate(names)),
-        label2id={name: index for index, name in enumerate(names)},
+        id2label=dict(enumerate(labels)),
+        label2id={label: index for index, label in enumerate(labels)},
         trust_remote_code=False,
         output_loading_info=True,
         **SAFE_LOADING,
@@ -61,7 +63,7 @@ def _around(kind: Any, encoder: Path, names: Sequence[str], **options: Any) -> t
     return model, set(report["missing_keys"])
 
 
-def _tagger(encoder: Path, head: dict[str, Any], settings: dict[str, Any]) -> tuple[Any, list[str]]:
+def _convert_tagger(encoder: Path, head: dict[str, Any], settings: dict[str, Any]) -> tuple[Any, list[str]]:
     if settings.get("overlaps") == "keep" and len(settings["labels"]) > 1:
         raise ConfigError(f"A transformers model has one tag per word, and this one several. {_OTHER_WAYS}.")
     if settings["head"] != "linear":
@@ -70,7 +72,7 @@ def _tagger(encoder: Path, head: dict[str, Any], settings: dict[str, Any]) -> tu
             f"{_OTHER_WAYS}; or train with --set model.head=linear."
         )
     tags = ["O", *(f"{role}-{label}" for label in settings["labels"] or ["SPAN"] for role in "BI")]
-    model, missing = _around(AutoModelForTokenClassification, encoder, tags)
+    model, missing = _load_with_new_head(AutoModelForTokenClassification, encoder, tags)
     if missing != {"classifier.weight", "classifier.bias"}:
         raise ConfigError(f"{type(model).__name__} has layers that this model's head lacks. {_OTHER_WAYS}.")
     point = settings["operating_point"]
@@ -89,7 +91,9 @@ def _tagger(encoder: Path, head: dict[str, Any], settings: dict[str, Any]) -> tu
     return model, notes
 
 
-def _text_classifier(encoder: Path, head: dict[str, Any], settings: dict[str, Any]) -> tuple[Any, list[str]]:
+def _convert_text_classifier(
+    encoder: Path, head: dict[str, Any], settings: dict[str, Any]
+) -> tuple[Any, list[str]]:
     family, labels = load_config(str(encoder), None).model_type, settings["labels"]
     if family not in _TEXT_HEADS or settings["tags"] or settings.get("tagger_labels"):
         raise ConfigError(
@@ -97,18 +101,18 @@ def _text_classifier(encoder: Path, head: dict[str, Any], settings: dict[str, An
             f"transformers has too. {_OTHER_WAYS}."
         )
     problem = f"{'multi' if settings['independent'] else 'single'}_label_classification"
-    model, _ = _around(AutoModelForSequenceClassification, encoder, labels, problem_type=problem)
+    model, _ = _load_with_new_head(AutoModelForSequenceClassification, encoder, labels, problem_type=problem)
     notes = [
         f"Use the pipeline with truncation=True. It reads only the first {settings['max_tokens']} tokens."
     ]
     if (threshold := settings["operating_point"].get("threshold", 0.5)) != 0.5:
-        moved = torch.tensor([settings["positive"] in (None, label) for label in labels])
-        head["projection.bias"] -= math.log(threshold / (1 - threshold)) * moved
+        is_shifted = torch.tensor([settings["positive"] in (None, label) for label in labels])
+        head["projection.bias"] -= math.log(threshold / (1 - threshold)) * is_shifted
         notes.append(
             f"The scores are shifted so that 0.5 decides as propray's threshold of {threshold} does."
         )
-    for ours, theirs in zip(("dense", "projection"), _TEXT_HEADS[family], strict=True):
-        model.get_submodule(theirs).load_state_dict(
-            {key: head[f"{ours}.{key}"] for key in ("weight", "bias")}
+    for propray_name, hf_name in zip(("dense", "projection"), _TEXT_HEADS[family], strict=True):
+        model.get_submodule(hf_name).load_state_dict(
+            {key: head[f"{propray_name}.{key}"] for key in ("weight", "bias")}
         )
     return model, notes

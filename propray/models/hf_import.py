@@ -1,4 +1,4 @@
-"""Makes a model folder of a transformers classifier of tokens or of texts."""
+"""Imports a transformers token or text classifier as a model folder."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -17,17 +17,17 @@ from propray.tasks.tagging.decoding import Point
 _LONGEST_WINDOW = 512
 
 Outputs = list[tuple[str, str | None]]
-"""The role and label of each of a classifier's outputs. That of a text classifier has no role."""
+"""The role (such as B, I or O) and label of each of a classifier's outputs. Text labels have no role."""
 
 
 def classifier_outputs(name: str, trusted: bool) -> tuple[TaskInfo, Outputs, bool]:
-    """With its task, and whether each output has its own sigmoid."""
+    """Return the classifier's task, its outputs, and whether each output has its own sigmoid."""
     task, config = encoders.classifier_config(name, trusted)
     names = [config.id2label[index] for index in range(config.num_labels)]
     if task.labels_texts:
-        several = config.problem_type == "multi_label_classification" or len(names) == 1
-        return task, [("", own) for own in names], several
-    if all(own.startswith("LABEL_") for own in names):
+        multi_label = config.problem_type == "multi_label_classification" or len(names) == 1
+        return task, [("", output_name) for output_name in names], multi_label
+    if all(output_name.startswith("LABEL_") for output_name in names):
         raise ConfigError(
             f"{name} calls its outputs {', '.join(names)}, and none of them O. "
             "Name them O, B-X and I-X under id2label in its config.json."
@@ -42,8 +42,11 @@ def import_classifier(
     settings: Mapping[str, Any] | None = None,
     renames: Mapping[str, str | None] | None = None,
 ) -> None:
-    """It takes the labels, unit and metric of a run's `settings`. A label renamed to None is dropped."""
-    task, outputs, several = classifier_outputs(name, trusted)
+    """Write the classifier `name` to `folder` as a propray model.
+
+    It takes the labels, unit and metric of a run's `settings`, if any. A label renamed to None is dropped.
+    """
+    task, outputs, multi_label = classifier_outputs(name, trusted)
     classifier = encoders.load_classifier(name, trusted)
     tokenizer = encoders.load_tokenizer(name, None, trusted)
     with encoders.quiet():
@@ -52,39 +55,42 @@ def import_classifier(
     labels = sorted({label for _, label in outputs if label})
     renamed = [(role, (renames or {}).get(label, label) if label else None) for role, label in outputs]
     if task.finds_spans:
-        own = dict(settings or {"labels": labels, "unit": "row", "metric": "exact"})
-        # As the transformers pipeline decodes, which also leaves touching spans apart.
-        own.update(operating_point=asdict(Point(decoder="argmax", gap=-1)), overlaps="shortest")
-        folded = [
-            _tag(*both, own["labels"], label) for both, (_, label) in zip(renamed, outputs, strict=True)
+        task_settings = dict(settings or {"labels": labels, "unit": "row", "metric": "exact"})
+        # Decode as the transformers pipeline does, which also leaves touching spans apart.
+        task_settings.update(operating_point=asdict(Point(decoder="argmax", gap=-1)), overlaps="shortest")
+        classifier_tags = [
+            _tag_index(role, label, task_settings["labels"], original)
+            for (role, label), (_, original) in zip(renamed, outputs, strict=True)
         ]
     else:
-        own = {**(settings or _text_settings(labels, several)), "tags": [], "tagger_labels": []}
-        folded = [own["labels"].index(label) if label else -1 for _, label in renamed]
+        task_settings = {**(settings or _text_settings(labels, multi_label)), "tags": [], "tagger_labels": []}
+        classifier_tags = [task_settings["labels"].index(label) if label else -1 for _, label in renamed]
     window = min(encoders.longest_input(classifier.config) or _LONGEST_WINDOW, _LONGEST_WINDOW)
     description = {
         "format": model_folder.FORMAT,
         "kind": "single",
         "task": task.name,
-        "classifier_tags": folded,
+        "classifier_tags": classifier_tags,
     }
     write_json(
         folder / model_folder.SETTINGS,
-        {**description, "settings": {**own, "head": "linear", "max_tokens": window}},
+        {**description, "settings": {**task_settings, "head": "linear", "max_tokens": window}},
     )
 
 
-def _tag(role: str, label: str | None, labels: Sequence[str], original: str | None) -> int:
+def _tag_index(role: str, label: str | None, labels: Sequence[str], original: str | None) -> int:
+    """Return an output's tag in the numbering of `nn.crf`. An output whose label was dropped becomes O."""
     if role == "O" or (original is not None and label is None):
         return 0
-    return 2 * (labels.index(label) if label and labels else 0) + 2 - (role in "BSU")
+    begin_tag = 1 + 2 * (labels.index(label) if label and labels else 0)
+    return begin_tag if role in "BSU" else begin_tag + 1
 
 
-def _text_settings(labels: list[str], several: bool) -> dict[str, Any]:
-    positive = None if several else positive_of(dict.fromkeys(labels, 1))
+def _text_settings(labels: list[str], multi_label: bool) -> dict[str, Any]:
+    positive = None if multi_label else positive_of(dict.fromkeys(labels, 1))
     return {
         "labels": labels,
-        "independent": several,
+        "independent": multi_label,
         "shares": [1 / len(labels)] * len(labels),
         "class_weights": [1.0] * len(labels),
         "unit": "row",
@@ -92,5 +98,5 @@ def _text_settings(labels: list[str], several: bool) -> dict[str, Any]:
         "positive": positive,
         "long_text": "windows",
         "tag_columns": [],
-        "operating_point": {"threshold": 0.5} if several or positive else {},
+        "operating_point": {"threshold": 0.5} if multi_label or positive else {},
     }

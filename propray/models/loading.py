@@ -18,11 +18,11 @@ def open_predictor(folder: AnyPath, runtime: Runtime) -> Predictor:
     if description["kind"] == "ensemble":
         check_alike(
             {
-                name: model_folder.descriptions_in_order(model_folder.find_model(own))[-1]
-                for name, own in folders.items()
+                name: model_folder.descriptions_in_order(model_folder.find_model(member))[-1]
+                for name, member in folders.items()
             }
         )
     elif description["kind"] != "chain":
         raise ConfigError(f"{folder} is a model of the kind {description['kind']}. Upgrade propray.")
-    members = [open_predictor(model_folder.find_model(own), runtime) for own in folders.values()]
+    members = [open_predictor(model_folder.find_model(member), runtime) for member in folders.values()]
     return Chain(members) if description["kind"] == "chain" else Ensemble(members, description)

@@ -26,8 +26,8 @@ class Runtime:
         expected_rows: int = 0,
         trusted: bool = False,
     ) -> Self:
-        """With the default device and the `auto` precision resolved."""
+        """Build a runtime, resolving the default device and the `auto` precision."""
         check_precision(precision)
-        own = torch.device(device) if device else default_device()
-        resolved = best_precision(own) if precision == "auto" else precision
-        return cls(own, resolved, token_budget, expected_rows, trusted)
+        resolved_device = torch.device(device) if device else default_device()
+        resolved_precision = best_precision(resolved_device) if precision == "auto" else precision
+        return cls(resolved_device, resolved_precision, token_budget, expected_rows, trusted)

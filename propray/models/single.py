@@ -1,4 +1,4 @@
-"""One network with its task: saving it, loading it and running it."""
+"""Saves, loads and runs one network with its task."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,22 +17,24 @@ from propray.models import folder as model_folder
 from propray.models.base import WorkCounts
 from propray.models.runtime import Runtime
 from propray.nn.encoders import load_classifier, load_encoder, load_tokenizer, quiet
-from propray.nn.hf_classifier import adopt
+from propray.nn.hf_classifier import wrap_classifier
 from propray.nn.precision import for_inference
 from propray.paths import AnyPath, local_copy
 from propray.records import Record
 from propray.store.files import write_json
 from propray.tasks import TASKS
 from propray.tasks.base import Encoded, Scores, Task
-from propray.tasks.batching import collated, default_budget, run_batches, sorted_batches
+from propray.tasks.batching import collate_batches, default_budget, run_batches, sorted_batches
 
 _Batched = tuple[int, list[list[int]], list[dict[str, torch.Tensor]]]
 """A token budget, the batches under it, and their tensors."""
 _Computed = tuple[Encoded, list[np.ndarray]]
-"""With each example's output."""
+"""The encoded records, and the network's output for each example."""
 
 
 class Single:
+    """A predictor with one network. It halves its token budget whenever the device runs out of memory."""
+
     def __init__(self, folder: AnyPath, runtime: Runtime) -> None:
         description = model_folder.read_description(folder)
         self._device = runtime.device
@@ -42,7 +44,9 @@ class Single:
             classifier = tags and load_classifier(encoder, runtime.trusted)
             tokenizer = load_tokenizer(encoder, None, runtime.trusted)
             self.task = TASKS[description["task"]](tokenizer, description["settings"])
-            network: Any = adopt(self.task, classifier, tags) if classifier else load_network(self.task, copy)
+            network: Any = (
+                wrap_classifier(self.task, classifier, tags) if classifier else load_network(self.task, copy)
+            )
         network.eval().encoder = for_inference(
             network.encoder, runtime.precision, self._device, runtime.expected_rows
         )
@@ -54,7 +58,7 @@ class Single:
 
     def prepare(self, records: list[Record]) -> tuple[Encoded, _Batched]:
         encoded = self.task.encode(records)
-        return encoded, self._batched(encoded)
+        return encoded, self._make_batches(encoded)
 
     def compute(
         self, ready: tuple[Encoded, _Batched], heartbeat: Callable[[], None], work: WorkCounts
@@ -65,10 +69,11 @@ class Single:
                 with suppress(torch.OutOfMemoryError):
                     outputs = run_batches(self.network, batches, tensors, self._device, heartbeat)
                     tokens = sum(len(example["input_ids"]) for example in encoded.examples)
-                    work.update(tokens=tokens, padding=sum(b["input_ids"].numel() for b in tensors) - tokens)
+                    padded_tokens = sum(batch["input_ids"].numel() for batch in tensors)
+                    work.update(tokens=tokens, padding=padded_tokens - tokens)
                     return encoded, [outputs[index] for index in range(len(outputs))]
                 self._halve_budget(batches)
-            budget, batches, tensors = self._batched(encoded)
+            budget, batches, tensors = self._make_batches(encoded)
 
     def scores(self, computed: _Computed) -> Scores:
         return self.task.scores(self.network, *computed)
@@ -76,10 +81,10 @@ class Single:
     def finish(self, computed: _Computed, silver: bool) -> list[Record]:
         return self.task.decode(self.scores(computed), silver=silver)
 
-    def _batched(self, encoded: Encoded) -> _Batched:
+    def _make_batches(self, encoded: Encoded) -> _Batched:
         budget = self._budget
         batches = sorted_batches(encoded.examples, budget)
-        return budget, batches, collated(self.task, encoded.examples, batches, self._device)
+        return budget, batches, collate_batches(self.task, encoded.examples, batches, self._device)
 
     def _halve_budget(self, batches: list[list[int]]) -> None:
         if all(len(batch) == 1 for batch in batches):
@@ -94,7 +99,10 @@ class Single:
 def save_model(
     folder: Path, task_name: str, task: Task, network: nn.Module, base: dict[str, str | None]
 ) -> None:
-    """`base` names the pretrained encoder, for the record only."""
+    """Write the network and its task as a model folder.
+
+    `base` names the pretrained encoder, for information only.
+    """
     with quiet():
         network.encoder.save_pretrained(folder / model_folder.ENCODER)  # type: ignore[operator, union-attr]
         task.tokenizer.save_pretrained(folder / model_folder.ENCODER)

@@ -1,1 +1,1 @@
-"""Networks: tensors in, tensors out."""
+"""The neural networks, which take tensors and return tensors."""

@@ -9,7 +9,10 @@ from propray.nn.losses import Loss
 
 
 class SpanCls(nn.Module):
-    """A small Transformer over a span's tokens alone. Its only embedding is its own first token."""
+    """A small Transformer that pools a span's tokens into one vector, without their context.
+
+    Its only embedding is a learned first token, which it puts before the span.
+    """
 
     def __init__(self, width: int, layers: int, dropout: float) -> None:
         super().__init__()
@@ -22,7 +25,10 @@ class SpanCls(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, hidden: Tensor, positions: Tensor) -> Tensor:
-        """`positions` (batch, longest span) holds the span's tokens, and -1 past its end."""
+        """Return one vector per span, as (batch, width).
+
+        `positions` (batch, longest span) holds the indices of the span's tokens, and -1 past its end.
+        """
         tokens = hidden.gather(1, positions.clamp(min=0)[:, :, None].expand(-1, -1, hidden.shape[2]))
         tokens = torch.cat([self.first.expand(len(hidden), 1, -1), tokens * (positions >= 0)[:, :, None]], 1)
         padding = nn.functional.pad(positions < 0, (1, 0))
@@ -32,7 +38,10 @@ class SpanCls(nn.Module):
 
 
 class Classifier(nn.Module):
-    """Without features or `span_cls`, the head is that of transformers' sequence classifiers."""
+    """An encoder with a two-layer classification head.
+
+    Without features or `span_cls`, the head is the same as that of transformers' sequence classifiers.
+    """
 
     def __init__(
         self, encoder: Any, loss: Loss, dropout: float, features: int = 0, span_cls: SpanCls | None = None
@@ -45,7 +54,7 @@ class Classifier(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.projection = nn.Linear(width, len(loss.weights))
         with torch.no_grad():
-            self.projection.bias.copy_(loss.blind_scores)
+            self.projection.bias.copy_(loss.prior_logits)
 
     def forward(
         self,
@@ -55,7 +64,7 @@ class Classifier(nn.Module):
         features: Tensor | None = None,
         targets: Tensor | None = None,
     ) -> Tensor:
-        """Scores (batch, labels), or with `targets` of that shape the loss summed over rows."""
+        """Return the logits (batch, labels), or with `targets` of that shape the loss summed over rows."""
         hidden = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
         with torch.autocast(hidden.device.type, enabled=False):
             pooled = self.span_cls(hidden.float(), positions) if self.span_cls else hidden[:, 0].float()
@@ -66,9 +75,14 @@ class Classifier(nn.Module):
 
 
 @torch.no_grad()
-def add_markers(encoder: Any, first: int, like: list[int]) -> None:
-    """Give the ids from `first` on embeddings near those of `like`, unless the encoder has them already."""
-    if encoder.get_input_embeddings().num_embeddings < first + len(like):
-        encoder.resize_token_embeddings(first + len(like), mean_resizing=False)
+def add_markers(encoder: Any, first_id: int, similar_ids: list[int]) -> None:
+    """Add embeddings for the span markers, whose ids start at `first_id`, unless the encoder has them.
+
+    Each starts as the embedding of the matching token in `similar_ids`, plus noise.
+    """
+    if encoder.get_input_embeddings().num_embeddings < first_id + len(similar_ids):
+        encoder.resize_token_embeddings(first_id + len(similar_ids), mean_resizing=False)
         table = encoder.get_input_embeddings().weight
-        table[first:] = table[like] + 0.5 * table[like].std() * torch.randn_like(table[like])
+        table[first_id:] = table[similar_ids] + 0.5 * table[similar_ids].std() * torch.randn_like(
+            table[similar_ids]
+        )

@@ -14,50 +14,54 @@ _FORBIDDEN = -1e9
 
 
 class Transitions(NamedTuple):
+    """The transition scores of a linear-chain CRF."""
+
     start: Tensor
-    """(tags,)"""
+    """The score of starting with each tag, as (tags,)."""
     step: Tensor
-    """(from, to)"""
+    """The score of each tag following another, as (from, to)."""
     end: Tensor
-    """(tags,)"""
+    """The score of ending with each tag, as (tags,)."""
 
     @classmethod
     def flat(cls, tags: int) -> "Transitions":
+        """Return transitions whose scores are all zero."""
         return cls(torch.zeros(tags), torch.zeros(tags, tags), torch.zeros(tags))
 
     def legal(self) -> "Transitions":
-        """An I may follow only the B or I of its own label."""
+        """Return fp32 scores under which an I may follow only the B or I of its own label."""
         tag = torch.arange(len(self.start), device=self.start.device)
         inside = (tag > 0) & (tag % 2 == 0)
         label = (tag + 1) // 2
-        stray = inside[None, :] & (label[:, None] != label[None, :])
+        illegal = inside[None, :] & (label[:, None] != label[None, :])
         return Transitions(
             self.start.float().masked_fill(inside, _FORBIDDEN),
-            self.step.float().masked_fill(stray, _FORBIDDEN),
+            self.step.float().masked_fill(illegal, _FORBIDDEN),
             self.end.float(),
         )
 
 
 def word_mask(lengths: Tensor, words: int) -> Tensor:
+    """Return a (batch, words) mask that is true for words and false for padding."""
     return torch.arange(words, device=lengths.device) < lengths[:, None]
 
 
 def viterbi(emissions: Tensor, lengths: Tensor, transitions: Transitions) -> Tensor:
-    """The best legal path per row: (batch, words), O past each length."""
+    """Return the best legal tag path of each row, as (batch, words), with O past each length."""
     start, step, end = transitions.legal()
     # Sums of log-scores lose the argmax in bf16 on long rows.
     columns = emissions.float().unbind(1)
     mask = word_mask(lengths, len(columns))
-    stay = torch.arange(len(start), device=emissions.device)
+    same_tag = torch.arange(len(start), device=emissions.device)
 
     best = start + columns[0]
     pointers = []
     for word in range(1, len(columns)):
         reached, pointer = (best[:, :, None] + step).max(1)
-        on = mask[:, word, None]
-        best = torch.where(on, reached + columns[word], best)
+        is_word = mask[:, word, None]
+        best = torch.where(is_word, reached + columns[word], best)
         best = best - best.amax(1, keepdim=True)
-        pointers.append(torch.where(on, pointer, stay))
+        pointers.append(torch.where(is_word, pointer, same_tag))
 
     path = [(best + end).argmax(1, keepdim=True)]
     for pointer in reversed(pointers):
@@ -66,7 +70,10 @@ def viterbi(emissions: Tensor, lengths: Tensor, transitions: Transitions) -> Ten
 
 
 def log_marginals(emissions: Tensor, lengths: Tensor, transitions: Transitions) -> Tensor:
-    """log P(tag at word) over legal paths: (batch, words, tags), meaningless past each length."""
+    """Return log P(tag at word) over legal paths, as (batch, words, tags).
+
+    The values past each length are meaningless.
+    """
     start, step, end = transitions.legal()
     columns = emissions.float().unbind(1)
     mask = word_mask(lengths, len(columns))
@@ -83,5 +90,5 @@ def log_marginals(emissions: Tensor, lengths: Tensor, transitions: Transitions) 
 
 
 def by_class(log_tags: Tensor) -> Tensor:
-    """Log-probabilities of tags to those of O and of each label: (..., 1 + 2k) -> (..., 1 + k)."""
+    """Merge the log-probabilities of B and I for each label, and keep O: (..., 1 + 2k) -> (..., 1 + k)."""
     return torch.cat([log_tags[..., :1], torch.logaddexp(log_tags[..., 1::2], log_tags[..., 2::2])], dim=-1)

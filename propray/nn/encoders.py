@@ -1,4 +1,7 @@
-"""Loads Hugging Face encoders and tokenizers. Their own code runs only if trusted, and no pickle does."""
+"""Loads Hugging Face encoders and tokenizers.
+
+A model's custom code runs only if it is trusted, and pickled weights are never loaded.
+"""
 
 import threading
 from collections.abc import Iterator
@@ -23,7 +26,7 @@ from propray.paths import S3Path, mirrored, to_path
 from propray.recipe.tasks import TASK_INFO, TaskInfo
 
 # transformers imports a model's modules on first use, which is not safe from two threads.
-_importing = threading.RLock()
+_import_lock = threading.RLock()
 _REMEDIES = {
     "encoder": "Set model.encoder to",
     "model": "Name a propray model, or give a classifier as",
@@ -35,7 +38,7 @@ CUDA it downloads activation kernels from the Hub and runs them."""
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Without transformers' bars and its report on the unused pretraining head."""
+    """Silence transformers' progress bars and its report on the unused pretraining head."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -49,9 +52,12 @@ def quiet() -> Iterator[None]:
 
 @contextmanager
 def _loading(name: str, role: str = "encoder") -> Iterator[str]:
-    """Yields the name for transformers, which cannot read S3."""
+    """Yield a name that transformers can load, and raise a `ConfigError` if loading it fails.
+
+    transformers cannot read S3, so a folder there is mirrored to disk first.
+    """
     try:
-        with _importing, quiet():
+        with _import_lock, quiet():
             yield (
                 str(mirrored(folder))
                 if "://" in name and isinstance(folder := to_path(name), S3Path)
@@ -65,17 +71,18 @@ def _loading(name: str, role: str = "encoder") -> Iterator[str]:
 
 
 def hub_commit(name: str, revision: str | None) -> str | None:
-    """The commit that `revision` stands for now, or None for a folder."""
-    with _loading(name) as own:
-        config = cached_file(own, "config.json", revision=revision)
-    return None if Path(own).is_dir() else Path(str(config)).parent.name
+    """Return the Hub commit that `revision` points to now, or None if `name` is a folder."""
+    with _loading(name) as source:
+        config = cached_file(source, "config.json", revision=revision)
+    return None if Path(source).is_dir() else Path(str(config)).parent.name
 
 
 def check_weights(name: str, revision: str | None) -> None:
+    """Raise a `ConfigError` unless the encoder has safetensors weights."""
     files = ("model.safetensors", "model.safetensors.index.json")
-    with _loading(name) as own:
+    with _loading(name) as source:
         if not any(
-            cached_file(own, file, revision=revision, _raise_exceptions_for_missing_entries=False)
+            cached_file(source, file, revision=revision, _raise_exceptions_for_missing_entries=False)
             for file in files
         ):
             raise ValueError(
@@ -85,13 +92,13 @@ def check_weights(name: str, revision: str | None) -> None:
 
 
 def load_config(name: str, revision: str | None) -> Any:
-    with _loading(name) as own:
-        return AutoConfig.from_pretrained(own, revision=revision, trust_remote_code=False)
+    with _loading(name) as source:
+        return AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
 
 
 def load_tokenizer(name: str, revision: str | None = None, trusted: bool = False) -> Any:
-    with _loading(name) as own:
-        tokenizer = AutoTokenizer.from_pretrained(own, revision=revision, trust_remote_code=trusted)
+    with _loading(name) as source:
+        tokenizer = AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=trusted)
         if not tokenizer.is_fast:
             raise ValueError("its tokenizer gives no offsets.")
         if len(tokenizer) <= len(tokenizer.all_special_ids):
@@ -100,7 +107,10 @@ def load_tokenizer(name: str, revision: str | None = None, trusted: bool = False
 
 
 def longest_input(config: Any) -> int | None:
-    """Tokens that the position embeddings allow. RoBERTa's family spends two on padding."""
+    """Return how many tokens the position embeddings allow, or None if the config sets no limit.
+
+    RoBERTa's family spends two positions on padding.
+    """
     positions = getattr(config, "max_position_embeddings", None)
     if not positions or positions < 0:
         return None
@@ -110,7 +120,10 @@ def longest_input(config: Any) -> int | None:
 def load_encoder(
     name: str, revision: str | None = None, dropouts: tuple[float, float] | None = None
 ) -> PreTrainedModel:
-    """In fp32. `dropouts` are the hidden and the attention dropout, whatever the architecture calls them."""
+    """Load a pretrained encoder in fp32.
+
+    `dropouts` are the hidden and the attention dropout, whatever the architecture calls them.
+    """
     config = load_config(name, revision)
     for key, value in config.to_dict().items():
         if (
@@ -118,10 +131,12 @@ def load_encoder(
             and key.endswith(("dropout", "dropout_prob", "dropout_rate", "pdrop"))
             and value is not None
         ):
-            setattr(config, key, dropouts["attention" in key or "attn" in key])
-    with _loading(name) as own:
+            hidden_dropout, attention_dropout = dropouts
+            is_attention = "attention" in key or "attn" in key
+            setattr(config, key, attention_dropout if is_attention else hidden_dropout)
+    with _loading(name) as source:
         encoder, report = AutoModel.from_pretrained(
-            own,
+            source,
             revision=revision,
             config=config,
             dtype="float32",
@@ -129,36 +144,41 @@ def load_encoder(
             output_loading_info=True,
             **SAFE_LOADING,
         )
-        # transformers would fill them at random, as for a model whose own code it has not run.
+        # transformers would fill missing weights at random, as when a model's custom code has not run.
         if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
             raise ValueError(f"it has no weights for {min(missing)}.")
         return encoder
 
 
 def classifier_config(name: str, trusted: bool) -> tuple[TaskInfo, Any]:
-    """The task that it does, and its configuration."""
-    with _loading(name, "model") as own:
-        stated = PreTrainedConfig.get_config_dict(own)[0]
-        code, kinds = stated.get("auto_map", {}), stated.get("architectures") or []
-        # Untrusted, transformers would put a stock class in place of the model's own without a word.
-        if code and not trusted:
+    """Return the task that a transformers classifier performs, and its configuration."""
+    with _loading(name, "model") as source:
+        config_dict = PreTrainedConfig.get_config_dict(source)[0]
+        custom_classes, architectures = (
+            config_dict.get("auto_map", {}),
+            config_dict.get("architectures") or [],
+        )
+        # Untrusted, transformers would silently put a stock class in place of the model's own.
+        if custom_classes and not trusted:
             raise ConfigError(
                 f"{name} comes with Python code of its own, which was not run. If you trust it, "
                 "pass --trust-remote-code, or set method.trust_remote_code in a recipe."
             )
-        for kind, task in product((*kinds, *code), TASK_INFO.values()):
-            if task.hf_architecture and kind.endswith(task.hf_architecture):
-                return task, AutoConfig.from_pretrained(own, trust_remote_code=trusted)
-        raise ValueError(f"it is a {kinds[0] if kinds else 'bare model'}, not a token or text classifier.")
+        for class_name, task in product((*architectures, *custom_classes), TASK_INFO.values()):
+            if task.hf_architecture and class_name.endswith(task.hf_architecture):
+                return task, AutoConfig.from_pretrained(source, trust_remote_code=trusted)
+        raise ValueError(
+            f"it is a {architectures[0] if architectures else 'bare model'}, not a token or text classifier."
+        )
 
 
 def load_classifier(name: str, trusted: bool) -> Any:
     task, _ = classifier_config(name, trusted)
     # For `main`, transformers would ask an outside service to convert pickled weights.
     commit = hub_commit(name, None)
-    with _loading(name, "model") as own:
+    with _loading(name, "model") as source:
         model, report = getattr(transformers, f"AutoModel{task.hf_architecture}").from_pretrained(
-            own,
+            source,
             revision=commit,
             dtype="float32",
             trust_remote_code=trusted,

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_FAMILY = ("bert", "roberta", "xlm-roberta", "camembert")
+_BERT_FAMILY = ("bert", "roberta", "xlm-roberta", "camembert")
 
 
 def fusable(encoder: Any) -> bool:
+    """Return whether `FusedEncoder` can replace this encoder."""
     config = encoder.config
     return (
-        config.model_type in _FAMILY
+        config.model_type in _BERT_FAMILY
         and config.hidden_act == "gelu"
         and not getattr(config, "is_decoder", False)
         and getattr(config, "position_embedding_type", "absolute") == "absolute"
@@ -25,6 +26,8 @@ def fusable(encoder: Any) -> bool:
 
 
 class FusedLayer(nn.Module):
+    """One Transformer layer, with its query, key and value projections merged."""
+
     def __init__(self, layer: Any, heads: int) -> None:
         super().__init__()
         attention = layer.attention.self
@@ -41,7 +44,10 @@ class FusedLayer(nn.Module):
         )
 
     def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        """`hidden` is (batch, tokens, width), and `mask` (batch, 1, 1, tokens) is added to the scores."""
+        """Apply the layer to `hidden`, which is (batch, tokens, width).
+
+        `mask` (batch, 1, 1, tokens) is added to the attention scores.
+        """
         query, key, value = self.qkv(hidden).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(query, key, value, mask)
         hidden = self.mix_norm(self.mix(attended.transpose(1, 2).flatten(2)).add_(hidden))
@@ -49,6 +55,8 @@ class FusedLayer(nn.Module):
 
 
 class FusedEncoder(nn.Module):
+    """An inference-only encoder that reuses the weights of a transformers one."""
+
     def __init__(self, encoder: Any) -> None:
         super().__init__()
         self.embeddings = encoder.embeddings

@@ -34,7 +34,10 @@ class GruEncoder(PreTrainedModel):
         self.post_init()
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> BaseModelOutput:
-        """A single position, where a classifier looks: the maximum plus the mean of all words' states."""
+        """Return the maximum plus the mean of all words' states, as a sequence of length one.
+
+        A classifier reads the first position, so it gets this pooled vector.
+        """
         lengths = attention_mask.sum(1)
         words = self.dropout(self.embed_tokens(input_ids))
         # Packed, or the backward direction would start in the padding.
@@ -50,15 +53,17 @@ AutoModel.register(GruConfig, GruEncoder)
 
 
 def words_of(text: str) -> list[str]:
-    """As the encoder's tokenizer cuts them."""
-    plain = normalizers.NFC().normalize_str(text)
-    return [word for word, _ in pre_tokenizers.BertPreTokenizer().pre_tokenize_str(plain)]
+    """Split the text into words as the encoder's tokenizer does."""
+    normalized = normalizers.NFC().normalize_str(text)
+    return [word for word, _ in pre_tokenizers.BertPreTokenizer().pre_tokenize_str(normalized)]
 
 
 def save_gru(words: list[str], vectors: np.ndarray, size: int, folder: Path) -> None:
-    """An untrained encoder. Words outside `words` share the zero vector."""
-    kept = [index for index, word in enumerate(words) if word not in _SPECIAL]
-    vocabulary = {word: n for n, word in enumerate([*_SPECIAL, *(words[index] for index in kept)])}
+    """Write an untrained encoder and its tokenizer. Words outside `words` share the zero vector."""
+    word_indices = [index for index, word in enumerate(words) if word not in _SPECIAL]
+    vocabulary = {
+        word: token_id for token_id, word in enumerate([*_SPECIAL, *(words[index] for index in word_indices)])
+    }
     tokenizer = Tokenizer(models.WordLevel(vocabulary, _UNKNOWN))
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.NFC(), pre_tokenizers.BertPreTokenizer()
     tokenizer.post_processor = processors.TemplateProcessing(f"{_FIRST} $A", special_tokens=[(_FIRST, 2)])
@@ -67,7 +72,7 @@ def save_gru(words: list[str], vectors: np.ndarray, size: int, folder: Path) -> 
     ).save_pretrained(folder)
     torch.manual_seed(0)
     encoder = GruEncoder(GruConfig(len(vocabulary), vectors.shape[1], 2 * size))
-    table = torch.from_numpy(vectors[kept])
+    table = torch.from_numpy(vectors[word_indices])
     # fastText's values are far smaller than a GRU's initial weights expect.
     encoder.embed_tokens.weight.data = nn.functional.pad(table / table.std(), (0, 0, len(_SPECIAL), 0))
     encoder.save_pretrained(folder)

@@ -8,7 +8,7 @@ from propray.nn import crf
 
 
 class LinearHead(nn.Module):
-    """A softmax per word."""
+    """A head that takes an independent softmax over the tags of each word."""
 
     def __init__(self, tags: int) -> None:
         super().__init__()
@@ -21,7 +21,7 @@ class LinearHead(nn.Module):
         return emissions.float().log_softmax(-1)
 
     def nll(self, emissions: Tensor, lengths: Tensor, tags: Tensor) -> Tensor:
-        """Negative log-likelihood per row."""
+        """Return the negative log-likelihood of each row."""
         chosen = self.log_marginals(emissions, lengths).gather(2, tags[:, :, None])[:, :, 0]
         return -(chosen * crf.word_mask(lengths, tags.shape[1])).sum(1)
 
@@ -41,7 +41,7 @@ class CrfHead(nn.Module):
         return crf.log_marginals(emissions, lengths, transitions)
 
     def nll(self, emissions: Tensor, lengths: Tensor, tags: Tensor) -> Tensor:
-        """Negative log-likelihood per row."""
+        """Return the negative log-likelihood of each row."""
         with torch.autocast(emissions.device.type, enabled=False):
             return -self.crf(emissions.float(), tags, crf.word_mask(lengths, tags.shape[1]), reduction="none")
 

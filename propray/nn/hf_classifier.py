@@ -1,4 +1,4 @@
-"""A transformers classifier as the encoder and projection of one of propray's networks."""
+"""Wraps a transformers classifier as the encoder and projection of one of propray's networks."""
 
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -10,23 +10,23 @@ from torch import Tensor, nn
 from propray.nn import fused
 from propray.nn.classifier import Classifier
 
-_NEVER = -1e4
+_MASKED_SCORE = -1e4
 
 
-class Fold(nn.Module):
+class LabelPooling(nn.Module):
     """Pools a classifier's scores into propray's tags or labels: output `i` counts towards `tags[i]`."""
 
     def __init__(self, tags: Sequence[int], count: int) -> None:
         super().__init__()
         belongs = torch.tensor(tags)[None, :] == torch.arange(count)[:, None]
-        self.mask = nn.Buffer(torch.where(belongs, 0.0, _NEVER), persistent=False)
+        self.mask = nn.Buffer(torch.where(belongs, 0.0, _MASKED_SCORE), persistent=False)
 
     def forward(self, scores: Tensor) -> Tensor:
         return (scores[..., None, :] + self.mask).logsumexp(-1)
 
 
-class Whole(nn.Module):
-    """Any classifier, with its scores in place of hidden states."""
+class ClassifierAsEncoder(nn.Module):
+    """A wrapper that returns any classifier's logits in place of an encoder's hidden states."""
 
     def __init__(self, classifier: Any) -> None:
         super().__init__()
@@ -41,14 +41,18 @@ class Whole(nn.Module):
         return SimpleNamespace(last_hidden_state=scores if scores.ndim == 3 else scores[:, None])
 
 
-def adopt(task: Any, classifier: Any, tags: Sequence[int]) -> nn.Module:
-    """The task's network around the classifier. An output whose tag is -1 is dropped."""
-    ours = type(classifier).__module__.startswith("transformers.")
+def wrap_classifier(task: Any, classifier: Any, tags: Sequence[int]) -> nn.Module:
+    """Build the task's network around the classifier. An output whose tag is -1 is dropped."""
+    is_stock_class = type(classifier).__module__.startswith("transformers.")
     # A tagger of BERT's family is split at its last layer, so that its encoder can be fused.
-    split = ours and type(classifier).__name__.endswith("TokenClassification") and fused.fusable(classifier)
-    network = task.network(classifier.base_model if split else Whole(classifier), 0.0)
-    fold = Fold(tags, network.projection.out_features)
-    network.projection = nn.Sequential(classifier.classifier, fold) if split else fold
+    split = (
+        is_stock_class
+        and type(classifier).__name__.endswith("TokenClassification")
+        and fused.fusable(classifier)
+    )
+    network = task.network(classifier.base_model if split else ClassifierAsEncoder(classifier), 0.0)
+    pooling = LabelPooling(tags, network.projection.out_features)
+    network.projection = nn.Sequential(classifier.classifier, pooling) if split else pooling
     if isinstance(network, Classifier):
         network.dense, network.activation = nn.Identity(), nn.Identity()  # type: ignore[assignment]
     return network

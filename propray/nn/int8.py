@@ -9,31 +9,39 @@ _LEVELS = 127
 
 @torch.no_grad()
 def shrinks(encoder: nn.Module, vocabulary: int) -> dict[nn.Module, Tensor]:
-    """For the layers that widen the hidden state, factors that tame its few huge channels.
+    """Return, for each layer that widens the hidden state, factors that scale down its outlier channels.
 
-    Those channels would take up most of a token's levels. They are the same for any text, so fixed tokens
-    find them. The square root shares the damage between inputs and weights, as in SmoothQuant.
+    Those few huge input channels would take up most of a token's quantisation levels. They are the same for
+    any text, so fixed tokens find them. The square root shares the error between inputs and weights, as in
+    SmoothQuant.
     """
-    found = {}
+    factors = {}
 
     def measure(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        sizes = inputs[0].flatten(0, -2).square().mean(0).sqrt()
-        found[layer] = (sizes / sizes.median().clamp_min(1e-12)).clamp_min(1).rsqrt()
+        channel_rms = inputs[0].flatten(0, -2).square().mean(0).sqrt()
+        factors[layer] = (channel_rms / channel_rms.median().clamp_min(1e-12)).clamp_min(1).rsqrt()
 
     linears = [layer for layer in encoder.modules() if type(layer) is nn.Linear]
-    hooks = [own.register_forward_pre_hook(measure) for own in linears if own.out_features > own.in_features]
+    hooks = [
+        linear.register_forward_pre_hook(measure)
+        for linear in linears
+        if linear.out_features > linear.in_features
+    ]
     tokens = torch.linspace(0, min(vocabulary, 5000) - 1, 48).long()[None]
     encoder(input_ids=tokens, attention_mask=torch.ones_like(tokens))
     for hook in hooks:
         hook.remove()
-    return found
+    return factors
 
 
 class Int8Linear(nn.Module):
-    """Weights are scaled per output channel and inputs per token, so a row does not depend on its batch."""
+    """A linear layer that computes in int8.
+
+    Weights are scaled per output channel and inputs per token, so a row does not depend on its batch.
+    """
 
     def __init__(self, linear: nn.Linear, shrink: Tensor | None = None) -> None:
-        """Each input channel is multiplied by `shrink`, and its weights are divided by it."""
+        """Quantise `linear`. Each input channel is multiplied by `shrink`, and its weights divided by it."""
         super().__init__()
         self.shrink = shrink
         weight = linear.weight.detach().float() / (1 if shrink is None else shrink)

@@ -8,20 +8,26 @@ from torch.nn import functional
 
 
 class Loss(nn.Module):
-    """With `independent` labels, binary cross-entropy whose weights scale the positive terms."""
+    """Class-weighted cross-entropy.
+
+    With `independent` labels it is binary cross-entropy, whose weights scale the positive terms.
+    """
 
     def __init__(self, weights: Sequence[float], shares: Sequence[float], independent: bool) -> None:
-        """`shares` says how often each label comes in the gold."""
+        """Take each label's weight, and in `shares` how often it occurs in the gold."""
         super().__init__()
         self.independent = independent
-        own, priors = torch.tensor(weights), torch.tensor(shares).clamp(1e-4, 1 - 1e-4)
-        self.blind_scores = (own * priors / ((1 - priors) if independent else (own * priors).sum())).log()
-        """The best scores for a network that cannot read, from which training starts."""
+        class_weights, priors = torch.tensor(weights), torch.tensor(shares).clamp(1e-4, 1 - 1e-4)
+        weighted_priors = class_weights * priors
+        self.prior_logits = (weighted_priors / ((1 - priors) if independent else weighted_priors.sum())).log()
+        """The best logits for a network that ignores its input. Training starts from them."""
         # torch divides by the batch's weights. Their mean over the gold is the same for every worker.
-        self.weights = nn.Buffer(own if independent else own / (own * priors).sum(), persistent=False)
+        self.weights = nn.Buffer(
+            class_weights if independent else class_weights / weighted_priors.sum(), persistent=False
+        )
 
     def forward(self, scores: Tensor, targets: Tensor) -> Tensor:
-        """(batch, labels) -> (batch,)"""
+        """Return the loss of each row: (batch, labels) -> (batch,)."""
         if self.independent:
             return functional.binary_cross_entropy_with_logits(
                 scores, targets, pos_weight=self.weights, reduction="none"

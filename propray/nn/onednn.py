@@ -7,6 +7,7 @@ _USUAL_ROWS = 512
 
 
 def packable(dtype: torch.dtype) -> bool:
+    """Return whether `PackedLinear` supports this dtype on this CPU."""
     return dtype == torch.float32 or (
         dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     )

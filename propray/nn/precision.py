@@ -1,4 +1,4 @@
-"""Which device and number format to compute in."""
+"""Chooses the device and number format to compute in, and prepares an encoder for them."""
 
 import platform
 import shutil
@@ -16,8 +16,8 @@ from propray.recipe.values import Precision
 
 PRECISIONS = get_args(Precision)
 COMPILE_FROM_ROWS = 5_000_000
-"""Per GPU. Below this, the time that compiling takes is not won back."""
-_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+"""The number of rows per GPU from which compiling saves more time than it takes."""
+_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def default_device() -> torch.device:
@@ -29,12 +29,15 @@ def default_device() -> torch.device:
 
 
 def best_precision(device: torch.device | None = None) -> str:
-    """What `auto` means here: 16 bits where they have instructions. Emulated, they are slower than fp32."""
+    """Return the precision that `auto` means on this device.
+
+    It is a 16-bit format where the hardware has instructions for one. Emulated, those are slower than fp32.
+    """
     device = device or default_device()
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    has = torch.cpu.get_capabilities()
-    native = device.type == "cpu" and any(has.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    capabilities = torch.cpu.get_capabilities()
+    native = device.type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
     return "bf16" if native else "fp32"
 
 
@@ -44,11 +47,11 @@ def check_precision(precision: str) -> None:
 
 
 def for_inference(encoder: Any, precision: str, device: torch.device, expected_rows: int) -> nn.Module:
-    """The encoder in its fastest form, which may share weights with the given one."""
+    """Return the encoder in its fastest form, which may share weights with the one passed in."""
     vocabulary = encoder.config.vocab_size
     if fused.fusable(encoder):
         encoder = fused.FusedEncoder(encoder).eval()
-    dtype = _TYPES.get(precision, torch.float32)
+    dtype = _DTYPES.get(precision, torch.float32)
     encoder.to(device, dtype)
     on_x86 = device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
     if precision == "int8":

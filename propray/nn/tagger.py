@@ -1,4 +1,4 @@
-"""An encoder, a projection of each word's first token, and a head."""
+"""The tagging network: an encoder, a projection of each word's first token, and a head."""
 
 import torch
 from torch import Tensor, nn
@@ -7,15 +7,18 @@ from transformers import PreTrainedModel
 from propray.nn import crf
 from propray.nn.heads import HEADS
 
-_RARE = -5.0
-"""Where the scores of a label's own sequence start, since it is nearly all O."""
+_INITIAL_SPAN_BIAS = -5.0
+"""The initial bias of B and I where each label has its own tag sequence, which is nearly all O."""
 
 
 class Tagger(nn.Module):
     def __init__(
         self, encoder: PreTrainedModel, labels: int, head: str, dropout: float, layered: bool = False
     ) -> None:
-        """`layered` gives each label its own sequence of O, B and I. They share the head."""
+        """Build the network.
+
+        `layered` gives each label its own sequence of O, B and I, called a layer. The layers share the head.
+        """
         super().__init__()
         width = encoder.config.hidden_size
         self.layers, tags = (labels, 3) if layered else (1, 1 + 2 * labels)
@@ -27,7 +30,7 @@ class Tagger(nn.Module):
         self.projection = nn.Linear(width // 2 * 2 if self.lstm else width, self.layers * tags)
         self.head = HEADS[head](tags)
         if layered:
-            self.projection.bias.data.view(labels, 3)[:, 1:] = _RARE
+            self.projection.bias.data.view(labels, 3)[:, 1:] = _INITIAL_SPAN_BIAS
 
     def forward(
         self,
@@ -39,7 +42,7 @@ class Tagger(nn.Module):
         probs: Tensor | None = None,
         soft: Tensor | None = None,
     ) -> Tensor:
-        """Emissions (batch, words, layers * tags), or with targets the loss summed over rows.
+        """Return the emissions (batch, words, layers * tags), or with targets the loss summed over rows.
 
         `positions` (batch, words) holds each word's first token, so the words lie to the left and the mask
         has no holes. Rows where `soft` is set learn from `probs` (batch, words, layers, classes), the others
@@ -55,18 +58,20 @@ class Tagger(nn.Module):
             emissions = self.projection(words)
             if tags is None:
                 return emissions
-            emissions, lengths = _as_rows(emissions.unflatten(2, (self.layers, -1))), self._repeated(lengths)
-            losses = self.head.nll(emissions, lengths, _as_rows(tags))
+            emissions = _layers_to_rows(emissions.unflatten(2, (self.layers, -1)))
+            lengths = self._repeat_per_layer(lengths)
+            losses = self.head.nll(emissions, lengths, _layers_to_rows(tags))
             if probs is not None and soft is not None:
                 # `probs` is zero past each length.
                 marginals = crf.by_class(self.head.log_marginals(emissions, lengths))
-                losses = torch.where(self._repeated(soft), -(_as_rows(probs) * marginals).sum((1, 2)), losses)
+                soft_losses = -(_layers_to_rows(probs) * marginals).sum((1, 2))
+                losses = torch.where(self._repeat_per_layer(soft), soft_losses, losses)
             return losses.sum()
 
-    def _repeated(self, per_row: Tensor) -> Tensor:
+    def _repeat_per_layer(self, per_row: Tensor) -> Tensor:
         return per_row[:, None].expand(-1, self.layers).flatten()
 
 
-def _as_rows(layered: Tensor) -> Tensor:
-    """(batch, words, layers, ...) -> (batch * layers, words, ...)"""
+def _layers_to_rows(layered: Tensor) -> Tensor:
+    """Make each layer a row of its own: (batch, words, layers, ...) -> (batch * layers, words, ...)."""
     return layered.transpose(1, 2).flatten(0, 1)

@@ -1,4 +1,4 @@
-"""Tasks: what turns records into tensors and a network's outputs back into records."""
+"""A task turns records into tensors, and a network's outputs back into records."""
 
 from typing import Any
 
@@ -17,5 +17,5 @@ TASKS: dict[str, type[Task]] = {
 
 
 def build_task(name: str, model: ModelConfig, settings: dict[str, Any]) -> Task:
-    """With the tokenizer of the recipe's encoder."""
+    """Build the named task with the tokenizer of the recipe's encoder."""
     return TASKS[name](load_tokenizer(model.encoder, model.revision), settings)

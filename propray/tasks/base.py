@@ -1,4 +1,4 @@
-"""What the training loop and the tagger need of a task. They never ask which one they hold."""
+"""The interface that training and inference need of a task. They never ask which task they hold."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol, Self
@@ -17,63 +17,71 @@ Example = dict[str, np.ndarray]
 
 
 class Encoded(Protocol):
-    """Records as examples, with whatever the task needs to find its way back."""
+    """Records encoded as examples, with whatever the task needs to map outputs back to the records."""
 
     @property
     def examples(self) -> Sequence[Example]: ...
 
 
 class Scores(Protocol):
-    """What a network makes of some records, before any decision."""
+    """A network's scores for some records, before they are decoded into labels or spans."""
 
     @property
     def probabilities(self) -> Sequence[np.ndarray]:
-        """A table for each record, whose shape does not depend on the encoder. An ensemble averages them."""
+        """One table per record, whose shape does not depend on the encoder. An ensemble averages them."""
 
 
 class Task(Protocol):
+    """The encoding, network and decoding of one kind of prediction."""
+
     tokenizer: Any
     settings: dict[str, Any]
-    """JSON from which, with the tokenizer, the task is built again."""
+    """The JSON values from which, with the tokenizer, the task can be rebuilt."""
     silver_columns: Sequence[pa.Field]
-    """What `decode` adds for a student's sake."""
+    """The columns that `decode` adds to silver, for training a student on it."""
     soft_gold: ClassVar[bool]
     """Whether probabilities in the gold are its soft labels. If not, they are a model's, and ignored."""
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None: ...
 
     @classmethod
-    def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]: ...
+    def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
+        """Derive the task's settings from the recipe and the training gold."""
 
     def network(self, encoder: PreTrainedModel, dropout: float) -> nn.Module:
-        """It has the encoder as `.encoder`. Given targets, it returns the sum of the rows' losses."""
+        """Build the task's network, which holds the encoder as `.encoder`.
+
+        When it is called with targets, the network returns the sum of the rows' losses.
+        """
 
     def move_to_device(self, network: Any, device: torch.device) -> None:
-        """For inference, move to the device what the forward pass needs, and nothing that decoding does."""
+        """Move what inference's forward pass needs to the device, and nothing that decoding needs."""
 
-    def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]: ...
+    def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]:
+        """Encode the records with their targets, which are probabilities if `soft` is set."""
 
     def labels_of(self, record: Record) -> Sequence[str]:
-        """Those that this task gives: of the spans, or of the text."""
+        """Return the record's labels of the kind that this task predicts: its spans' or its text's."""
 
     def confident(self, records: Sequence[Record], confidence: float) -> list[Record]:
-        """The part of this silver that its teacher was so sure of."""
+        """Return the part of the silver that its teacher predicted with at least this confidence."""
 
     def encode(self, records: Sequence[Record]) -> Encoded: ...
 
     def collate(self, examples: Sequence[Example]) -> dict[str, Tensor]: ...
 
     def scores(self, network: Any, encoded: Any, outputs: Sequence[np.ndarray]) -> Scores:
-        """`outputs` holds the network's row for each example."""
+        """Turn the network's `outputs`, one row for each example, into scores for the records."""
 
-    def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> Scores: ...
+    def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> Scores:
+        """Build scores from tables like `Scores.probabilities`, such as an ensemble's averages."""
 
     def decode(self, scores: Any, *, silver: bool = False) -> list[Record]:
-        """One record for each that was scored."""
+        """Return one predicted record for each record that was scored."""
 
     @staticmethod
     def calibrates(settings: dict[str, Any]) -> bool:
-        """Whether `calibrated` has anything to tune."""
+        """Return whether `calibrated` has anything to tune under these settings."""
 
     def calibrated(self, scores: Any) -> Self:
-        """This task with its decoding tuned on the scored gold."""
+        """Return this task with its decoding tuned on the scored gold."""

@@ -11,12 +11,19 @@ from propray.tasks.base import Example, Task
 
 
 def default_budget(device: torch.device) -> int:
-    """A CPU is fastest while a batch's activations fit its cache; a GPU needs more, but not more padding."""
+    """Return the default number of tokens per batch.
+
+    A CPU is fastest while a batch's activations fit its cache. A GPU needs larger batches, but not so large
+    that they add padding.
+    """
     return 8192 if device.type == "cuda" else 384
 
 
 def sorted_batches(examples: Sequence[Example], budget: int) -> list[list[int]]:
-    """Indices, longest first. Padded, a batch holds at most `budget` tokens, or a single example."""
+    """Group the examples' indices into batches, longest first.
+
+    A batch holds at most `budget` tokens, padding included, or else a single example.
+    """
     lengths = [len(example["input_ids"]) for example in examples]
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     batches = []
@@ -28,10 +35,13 @@ def sorted_batches(examples: Sequence[Example], budget: int) -> list[list[int]]:
     return batches
 
 
-def collated(
+def collate_batches(
     task: Task, examples: Sequence[Example], batches: list[list[int]], device: torch.device
 ) -> list[dict[str, Tensor]]:
-    """On the host, and for a GPU in pinned memory, from which it copies while it computes."""
+    """Collate each batch into tensors on the host.
+
+    For a GPU they are in pinned memory, from which it can copy while it computes.
+    """
     tensors = [task.collate([examples[index] for index in batch]) for batch in batches]
     if device.type != "cuda":
         return tensors
@@ -46,7 +56,7 @@ def run_batches(
     device: torch.device,
     heartbeat: Callable[[], None] = lambda: None,
 ) -> dict[int, np.ndarray]:
-    """The network's output row for each example in `batches`, by the example's index."""
+    """Return the network's output row for each example in `batches`, keyed by the example's index."""
     on_gpu = device.type == "cuda"
     results = []
     for inputs in tensors:

@@ -1,4 +1,4 @@
-"""What a training needs in order to go on exactly as if it had never stopped."""
+"""Checkpoints, from which a training resumes exactly as if it had never stopped."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,15 +12,18 @@ from propray.store.files import atomic_write
 
 @dataclass
 class State:
-    """The mixer, the schedule and dropout follow from `step`, so they have no state of their own."""
+    """The progress of a training, and its best result so far.
+
+    The mixer, the schedule and dropout follow from `step`, so they have no state of their own.
+    """
 
     step: int = 0
     drawn: list[int] = field(default_factory=lambda: [0, 0])
-    """Gold and silver examples trained on."""
+    """The numbers of gold and of silver examples trained on."""
     draws_checksum: int = 0
-    """Equal for two runs that trained on the same examples in the same steps."""
+    """A checksum that is equal for two runs that trained on the same examples in the same steps."""
     seconds: float = 0.0
-    """Spent in steps, without evaluation."""
+    """The time spent in training steps, without evaluation."""
     evaluations_since_best: int = 0
     best_step: int = 0
     best_score: float = -1.0
@@ -32,13 +35,13 @@ def save_checkpoint(
     path: AnyPath, state: State, network: nn.Module, optimizer: torch.optim.Optimizer
 ) -> None:
     checkpoint = {"state": vars(state), "network": network.state_dict(), "optimizer": optimizer.state_dict()}
-    # Given a path, torch would not say why a write failed.
+    # torch gets an open file, because with a path it would not say why a write failed.
     with atomic_write(path) as draft, draft.open("wb") as file:
         torch.save(checkpoint, file)
 
 
 def restore(path: AnyPath, network: nn.Module, optimizer: torch.optim.Optimizer) -> State:
-    """The checkpoint's state, or a new one if there is none."""
+    """Load the checkpoint into the network and optimiser and return its state, or a new one if absent."""
     if not path.is_file():
         return State()
     with local_copy(path) as file:

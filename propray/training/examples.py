@@ -45,12 +45,12 @@ class ExampleFiles:
             # Closing frees the descriptor; the mapping lives as long as the batches do.
             with local_copy(path) as copy, pa.memory_map(str(copy)) as file:
                 self._batches += pa.ipc.open_file(file).read_all().to_batches()
-        self._firsts = np.cumsum([0, *map(len, self._batches)])
+        self._batch_starts = np.cumsum([0, *map(len, self._batches)])
 
     def __len__(self) -> int:
-        return int(self._firsts[-1])
+        return int(self._batch_starts[-1])
 
     def __getitem__(self, index: int) -> Example:
-        home = np.searchsorted(self._firsts, index, side="right") - 1
-        batch, row = self._batches[home], index - self._firsts[home]
+        batch_index = np.searchsorted(self._batch_starts, index, side="right") - 1
+        batch, row = self._batches[batch_index], index - self._batch_starts[batch_index]
         return {name: batch[name][row].values.to_numpy() for name in batch.schema.names}

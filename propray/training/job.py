@@ -15,7 +15,10 @@ SUMMARY = "training.json"
 
 @dataclass(frozen=True)
 class TrainJob:
-    """All paths are absolute, since workers have their own working folders."""
+    """The data, settings and output paths of one training.
+
+    All paths are absolute, since workers have their own working folders.
+    """
 
     task: str
     settings: dict[str, Any]
@@ -31,4 +34,4 @@ class TrainJob:
     checkpoint: AnyPath
     events: AnyPath
     output: AnyPath
-    """Receives `model/` and the summary."""
+    """The folder that receives `model/` and the summary."""

@@ -18,7 +18,7 @@ from propray.store.events import EventLog
 from propray.store.files import write_json
 from propray.tasks import build_task
 from propray.tasks.base import Task
-from propray.tasks.batching import collated, default_budget, run_batches, sorted_batches
+from propray.tasks.batching import collate_batches, default_budget, run_batches, sorted_batches
 from propray.training.checkpoints import restore, save_checkpoint
 from propray.training.distributed import ProcessGroup
 from propray.training.examples import ExampleFiles
@@ -39,7 +39,7 @@ class Trainer:
         self.job = job
         self.group = group
         self.task = build_task(job.task, job.model, job.settings)
-        self._masked = Masker(self.task.tokenizer)
+        self._masker = Masker(self.task.tokenizer)
         self.dev = self.task.encode(job.dev)
         self.sources = (ExampleFiles(job.gold), ExampleFiles(job.silver))
         self.mixer = Mixer(
@@ -56,7 +56,7 @@ class Trainer:
         self.state = restore(job.checkpoint, self.network, self.optimizer)
         self.events = EventLog(job.events)
         self._unlogged = [0, 0, 0]
-        """Gold, silver and the checksum of what this worker has trained on since the last event."""
+        """The gold count, silver count and checksum of this worker's examples since the last event."""
         # Encoders carry parts that a task never calls, such as a pooler.
         self.parallel = (
             DistributedDataParallel(self.network, process_group=group.gradients, find_unused_parameters=True)
@@ -86,20 +86,23 @@ class Trainer:
         self._finish()
 
     def evaluate(self) -> tuple[Task, dict[str, Any]]:
-        """The task tuned on dev, and its score. Workers share out the batches that one worker would run."""
+        """Return the task with its decoding tuned on dev, and its dev metrics.
+
+        The workers divide among them the same batches that a single worker would run.
+        """
         self.network.eval()
         batches = self.group.share(sorted_batches(self.dev.examples, default_budget(self.group.device)))
         with self._autocast():
-            tensors = collated(self.task, self.dev.examples, batches, self.group.device)
-            own = run_batches(self.network, batches, tensors, self.group.device)
-        found = {index: row for part in self.group.gather(own) for index, row in part.items()}
-        outputs = [found[index] for index in range(len(found))]
+            tensors = collate_batches(self.task, self.dev.examples, batches, self.group.device)
+            local_outputs = run_batches(self.network, batches, tensors, self.group.device)
+        by_index = {index: row for part in self.group.gather(local_outputs) for index, row in part.items()}
+        outputs = [by_index[index] for index in range(len(by_index))]
         scores = self.task.scores(self.network, self.dev, outputs)
         task = self.task.calibrated(scores)
         return task, metrics.score(task.decode(scores), self.job.dev, *metrics.judged_by(task.settings))
 
     def step(self) -> torch.Tensor:
-        """One optimiser step. Returns this worker's part of the mean loss per example."""
+        """Take one optimiser step, and return this worker's part of the mean loss per example."""
         job, group, state = self.job, self.group, self.state
         started = time.perf_counter()
         torch.manual_seed(
@@ -108,18 +111,22 @@ class Trainer:
         self.network.train()
         draws = group.share(self.mixer.batch(state.step))
         examples = [self.sources[source][row] for source, row in draws]
-        size = math.ceil(len(examples) / job.train.accumulation)
+        micro_batch_size = math.ceil(len(examples) / job.train.accumulation)
         total = torch.zeros((), device=group.device)
-        for first in range(0, len(examples), size):
-            batch = self.task.collate(examples[first : first + size])
+        for first in range(0, len(examples), micro_batch_size):
+            batch = self.task.collate(examples[first : first + micro_batch_size])
             if job.train.masking:
-                batch["input_ids"] = self._masked(batch["input_ids"], job.train.masking)
-            waits = self.parallel.no_sync if self.parallel and first + size < len(examples) else nullcontext
-            with waits():
+                batch["input_ids"] = self._masker(batch["input_ids"], job.train.masking)
+            sync_context = (
+                self.parallel.no_sync
+                if self.parallel and first + micro_batch_size < len(examples)
+                else nullcontext
+            )
+            with sync_context():
                 with self._autocast():
                     module = self.parallel or self.network
                     loss = module(**{name: tensor.to(group.device) for name, tensor in batch.items()})
-                # DDP averages over workers, whose shares may differ in size; the sum is what is wanted.
+                # DDP averages over workers, whose shares may differ in size; this scaling makes it a sum.
                 (loss * group.size / job.train.batch_size).backward()
             total += loss.detach() / job.train.batch_size
         if job.train.clip:
@@ -167,7 +174,7 @@ class Trainer:
     def _evaluate_and_keep_best(self) -> None:
         state = self.state
         task, scores = self.evaluate()
-        # All follow the first worker, so that rounding on unlike machines cannot stop only some of them.
+        # All use the leader's score, so that rounding on different machines cannot stop only some workers.
         score = self.group.gather(scores["score"])[0]
         state.evaluations_since_best += 1
         if score > state.best_score:

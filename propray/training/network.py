@@ -16,6 +16,7 @@ from propray.tasks.base import Task
 def initial_network(
     task: Task, model: ModelConfig, train: Train, device: torch.device, warm_start: AnyPath | None = None
 ) -> nn.Module:
+    """Build the network on `device`, from the model `warm_start` or else from the pretrained encoder."""
     dropouts = (train.dropout, train.attention_dropout)
     network: Any
     if warm_start:

@@ -7,7 +7,7 @@ from propray.recipe.train import Train
 
 
 def make_optimizer(network: nn.Module, train: Train) -> torch.optim.Optimizer:
-    """The head can have its own rate. Biases and norms do not decay."""
+    """Build the optimiser. The head can have its own learning rate, and biases and norms do not decay."""
     groups = []
     for in_encoder, lr in ((True, train.lr), (False, train.head_lr or train.lr)):
         for is_matrix, decay in ((True, train.weight_decay), (False, 0.0)):
@@ -25,7 +25,10 @@ def make_optimizer(network: nn.Module, train: Train) -> torch.optim.Optimizer:
 
 
 def set_learning_rate(optimizer: torch.optim.Optimizer, train: Train, step: int, steps: int) -> None:
-    """The rate follows from the step, counted from 0, so there is no schedule to checkpoint."""
+    """Set the learning rate for a step, counted from 0.
+
+    The rate follows from the step alone, so there is no scheduler to checkpoint.
+    """
     warmup = int(train.warmup * steps)
     if step < warmup:
         factor = (step + 1) / warmup

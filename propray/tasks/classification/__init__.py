@@ -1,1 +1,1 @@
-"""Labels for given spans and for whole texts."""
+"""The tasks that classify existing spans and whole texts."""

@@ -1,4 +1,4 @@
-"""What the two classification tasks share."""
+"""The code that span classification and text classification share."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -21,26 +21,29 @@ from propray.tasks.tokenizing import Tokens, padded
 
 
 @dataclass(frozen=True)
-class Items:
-    """Records as examples. An item is what gets a label: a distinct span, or a text with all its windows."""
+class EncodedItems:
+    """Records encoded as examples.
+
+    An item is what gets a label: a distinct span, or a text with all its windows.
+    """
 
     records: Sequence[Record]
     examples: list[Example]
     item_bounds: np.ndarray
-    """(items + 1,): each item's first example, then the number of examples."""
+    """The index of each item's first example, then the number of examples, as (items + 1,)."""
     record_bounds: np.ndarray
-    """(records + 1,): the same for each record's items."""
+    """The index of each record's first item, then the number of items, as (records + 1,)."""
 
 
 @dataclass(frozen=True)
-class Table:
+class ItemScores:
     records: Sequence[Record]
     probabilities: Sequence[np.ndarray]
-    """For each record, (items, labels)."""
+    """One (items, labels) table for each record."""
 
 
 class Classification(ABC):
-    """See `tasks.base.Task` for what each method promises."""
+    """The base of both classification tasks. See `tasks.base.Task` for what each method promises."""
 
     silver_columns: Sequence[pa.Field] = ()
 
@@ -51,21 +54,24 @@ class Classification(ABC):
         self._tokens = Tokens(tokenizer, settings["max_tokens"])
 
     @abstractmethod
-    def encode(self, records: Sequence[Record]) -> Items: ...
+    def encode(self, records: Sequence[Record]) -> EncodedItems: ...
 
     @abstractmethod
     def _targets(self, record: Record, soft: bool) -> list[Mapping[str, float]]:
-        """For each of the record's items, the probability of each label that has any."""
+        """Return a mapping from label to probability for each of the record's items. Absent labels are 0."""
 
     def move_to_device(self, network: nn.Module, device: torch.device) -> None:
         network.to(device)
 
     def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]:
         items = self.encode(records)
-        targets = (own for record in records for own in self._targets(record, soft))
+        targets = (probs for record in records for probs in self._targets(record, soft))
         return [
-            {**example, "targets": np.array([own.get(label, 0) for label in self._labels], np.float32)}
-            for own, (first, last) in zip(targets, pairwise(items.item_bounds), strict=True)
+            {
+                **example,
+                "targets": np.array([label_probs.get(label, 0) for label in self._labels], np.float32),
+            }
+            for label_probs, (first, last) in zip(targets, pairwise(items.item_bounds), strict=True)
             for example in items.examples[first:last]
         ]
 
@@ -76,23 +82,34 @@ class Classification(ABC):
             if name in examples[0]
         }
 
-    def scores(self, network: Any, encoded: Items, outputs: Sequence[np.ndarray]) -> Table:
-        raw = torch.from_numpy(np.array(outputs, np.float64).reshape(-1, len(self._labels)))
-        windows = (raw.sigmoid() if self.settings["independent"] else raw.softmax(1)).numpy()
+    def scores(self, network: Any, encoded: EncodedItems, outputs: Sequence[np.ndarray]) -> ItemScores:
+        logits = torch.from_numpy(np.array(outputs, np.float64).reshape(-1, len(self._labels)))
+        window_probs = (logits.sigmoid() if self.settings["independent"] else logits.softmax(1)).numpy()
         bounds = encoded.item_bounds
-        items = np.add.reduceat(windows, bounds[:-1]) / np.diff(bounds)[:, None] if len(windows) else windows
-        return Table(encoded.records, [items[first:last] for first, last in pairwise(encoded.record_bounds)])
+        item_probs = (
+            np.add.reduceat(window_probs, bounds[:-1]) / np.diff(bounds)[:, None]
+            if len(window_probs)
+            else window_probs
+        )
+        return ItemScores(
+            encoded.records, [item_probs[first:last] for first, last in pairwise(encoded.record_bounds)]
+        )
 
-    def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> Table:
-        return Table(records, probabilities)
+    def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> ItemScores:
+        return ItemScores(records, probabilities)
 
     def _loss(self) -> Loss:
         return Loss(*(self.settings[key] for key in ("class_weights", "shares", "independent")))
 
 
-def shared_settings(recipe: Recipe, items: Sequence[Sequence[str]], independent: bool) -> dict[str, Any]:
-    """For the labels of each item of the gold. With `independent`, each label has its own sigmoid."""
-    counts = dict(sorted(Counter(label for labels in items for label in set(labels)).items()))
+def shared_settings(
+    recipe: Recipe, item_labels: Sequence[Sequence[str]], independent: bool
+) -> dict[str, Any]:
+    """Return the settings that both tasks have, from the labels of each gold item.
+
+    With `independent`, each label has its own sigmoid.
+    """
+    counts = dict(sorted(Counter(label for labels in item_labels for label in set(labels)).items()))
     if len(counts) < (1 if recipe.data.multi_label is True else 2):
         raise DataError(
             f"{recipe.data.train}: the training gold has only the label {', '.join(counts)}. "
@@ -101,7 +118,7 @@ def shared_settings(recipe: Recipe, items: Sequence[Sequence[str]], independent:
     return {
         "labels": list(counts),
         "independent": independent,
-        "shares": [count / len(items) for count in counts.values()],
+        "shares": [count / len(item_labels) for count in counts.values()],
         "class_weights": class_weights(recipe.train.class_weights, counts, recipe.train.effective_beta),
         "head": recipe.model.head,
         "unit": recipe.data.unit,
@@ -110,9 +127,14 @@ def shared_settings(recipe: Recipe, items: Sequence[Sequence[str]], independent:
 
 
 def class_weights(scheme: str | Mapping[str, float], counts: Mapping[str, int], beta: float) -> list[float]:
-    """Derived ones give the commonest label 1. The effective number is that of Cui and others (2019)."""
+    """Return the loss weight of each label in `counts`.
+
+    Weights that are derived from the counts give the commonest label 1. The `effective` scheme uses the
+    effective number of samples of Cui and others (2019).
+    """
     if not isinstance(scheme, str):
-        for label in set(scheme) - set(counts):
+        if unknown := set(scheme) - set(counts):
+            label = next(iter(unknown))
             raise ConfigError(f"train.class_weights: the gold has no label {label}. {suggest(label, counts)}")
         return [float(scheme.get(label, 1)) for label in counts]
     sizes = [{"none": 1, "inverse": n, "effective": 1 - beta**n}[scheme] for n in counts.values()]

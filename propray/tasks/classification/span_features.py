@@ -1,4 +1,4 @@
-"""What a window cannot show of a span: how often its words come in the whole text, and its full length."""
+"""Span features that a window cannot show: repetition in the whole text, and the span's full length."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -12,37 +12,43 @@ from propray.text.units import words
 WIDTHS = {"repetition": 12, "length": 2}
 # Next to hundreds of hidden values, inputs of size 1 are learned too slowly.
 _SCALE = 4
-_STEM = 5
+_STEM_LETTERS = 5
 
 
 def span_features(text: str, spans: Sequence[tuple[int, int]], inputs: Sequence[str]) -> list[np.ndarray]:
-    """Repeats ignore case and punctuation, and are counted for whole words and for their first letters."""
+    """Return a vector of the features that `inputs` names for each span.
+
+    Repeats ignore case and punctuation, and are counted for whole words and for their first letters.
+    """
     ranges = [(start, end) for start, end in words(text) if text[start].isalnum()]
     starts, ends = [start for start, _ in ranges], [end for _, end in ranges]
-    plain = [text[start:end].casefold() for start, end in ranges]
-    indexes = [_Index(plain), _Index([word[:_STEM] for word in plain])]
-    found = []
+    folded_words = [text[start:end].casefold() for start, end in ranges]
+    indexes = [_WordIndex(folded_words), _WordIndex([word[:_STEM_LETTERS] for word in folded_words])]
+    vectors = []
     for start, end in spans:
         first, last = bisect_right(ends, start), bisect_left(starts, end)
         values: list[float] = []
-        for index in indexes if "repetition" in inputs else ():
-            others = index.others(first, last)
-            count, before = len(others), bisect_left(others, first)
-            values += [count > 0, count > 1, count > 3, math.log1p(count), before > 0, math.log1p(before)]
+        if "repetition" in inputs:
+            for index in indexes:
+                repeats = index.other_starts(first, last)
+                count, before = len(repeats), bisect_left(repeats, first)
+                values += [count > 0, count > 1, count > 3, math.log1p(count), before > 0, math.log1p(before)]
         if "length" in inputs:
             values += [math.log1p(max(0, last - first)) / 2, last - first == 1]
-        found.append(_SCALE * np.array(values, np.float32))
-    return found
+        vectors.append(_SCALE * np.array(values, np.float32))
+    return vectors
 
 
-class _Index:
+class _WordIndex:
     def __init__(self, words: list[str]) -> None:
         self._words, self._places = words, defaultdict(list)
         for place, word in enumerate(words):
             self._places[word].append(place)
 
-    def others(self, first: int, last: int) -> list[int]:
-        """Where else the words from `first` to `last` start, in order."""
-        own = self._words[first:last]
-        places = self._places[own[0]] if own else []
-        return [place for place in places if place != first and self._words[place : place + len(own)] == own]
+    def other_starts(self, first: int, last: int) -> list[int]:
+        """Return the other positions at which the phrase `words[first:last]` starts, in order."""
+        phrase = self._words[first:last]
+        places = self._places[phrase[0]] if phrase else []
+        return [
+            place for place in places if place != first and self._words[place : place + len(phrase)] == phrase
+        ]

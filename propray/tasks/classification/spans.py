@@ -1,4 +1,4 @@
-"""The task of labelling given spans."""
+"""The task of labelling spans that the input already has."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,22 +11,27 @@ from propray.nn.classifier import Classifier, SpanCls, add_markers
 from propray.recipe.schema import Recipe
 from propray.records import Record, span_labels
 from propray.tasks.base import Example
-from propray.tasks.classification.base import Classification, Items, Table, shared_settings
+from propray.tasks.classification.base import Classification, EncodedItems, ItemScores, shared_settings
 from propray.tasks.classification.decisions import distinct_spans, with_span_labels
 from propray.tasks.classification.span_features import WIDTHS, span_features
-from propray.tasks.tokenizing import both_ends
+from propray.tasks.tokenizing import truncate_middle
 
 
 class SpanClassification(Classification):
-    """The markers are two ids past the tokenizer's own, so no text can spell them."""
+    """Classifies each span of a text in its context.
+
+    The markers around a span are two ids past the tokenizer's vocabulary, so no text can spell them.
+    """
 
     soft_gold: ClassVar[bool] = False
 
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
-        items = [list(own) for record in gold for own in _by_offsets(record, soft=False)]
+        item_labels = [
+            list(label_probs) for record in gold for label_probs in _targets_per_span(record, soft=False)
+        ]
         return {
-            **shared_settings(recipe, items, independent=True),
+            **shared_settings(recipe, item_labels, independent=True),
             **recipe.model.model_dump(include={"context", "span_layers", "inputs"}),
             "metric": "technique" if recipe.metric == "auto" else recipe.metric,
             "operating_point": {},
@@ -42,26 +47,27 @@ class SpanClassification(Classification):
         features = sum(WIDTHS[name] for name in set(settings["inputs"]))
         return Classifier(encoder, self._loss(), dropout, features, span_cls)
 
-    def encode(self, records: Sequence[Record]) -> Items:
+    def encode(self, records: Sequence[Record]) -> EncodedItems:
         for record in records:
-            _check(record)
+            _check_spans(record)
         examples: list[Example] = []
-        marked = [record for record in records if record.spans]
-        for record, (ids, encoding) in zip(
-            marked, self._tokens.encode([r.text for r in marked]), strict=True
-        ):
+        with_spans = [record for record in records if record.spans]
+        encodings = self._tokens.encode([record.text for record in with_spans])
+        for record, (ids, encoding) in zip(with_spans, encodings, strict=True):
             starts, ends = np.maximum.accumulate(np.array(encoding.offsets).reshape(-1, 2)).T
             spans = distinct_spans(record)
-            own = [
+            span_examples = [
                 self._example(ids, int(ends.searchsorted(start, "right")), int(starts.searchsorted(end)))
                 for start, end in spans
             ]
             if inputs := self.settings["inputs"]:
-                for example, features in zip(own, span_features(record.text, spans, inputs), strict=True):
+                for example, features in zip(
+                    span_examples, span_features(record.text, spans, inputs), strict=True
+                ):
                     example["features"] = features
-            examples += own
+            examples += span_examples
         bounds = np.cumsum([0, *(len(distinct_spans(record)) for record in records)])
-        return Items(records, examples, np.arange(len(examples) + 1), bounds)
+        return EncodedItems(records, examples, np.arange(len(examples) + 1), bounds)
 
     def labels_of(self, record: Record) -> Sequence[str]:
         return span_labels(record)
@@ -72,31 +78,34 @@ class SpanClassification(Classification):
             for record in records
         ]
 
-    def decode(self, scores: Table, *, silver: bool = False) -> list[Record]:
-        both = zip(scores.records, scores.probabilities, strict=True)
-        return [with_span_labels(record, own, self.settings) for record, own in both]
+    def decode(self, scores: ItemScores, *, silver: bool = False) -> list[Record]:
+        scored = zip(scores.records, scores.probabilities, strict=True)
+        return [with_span_labels(record, probabilities, self.settings) for record, probabilities in scored]
 
     @staticmethod
     def calibrates(settings: dict[str, Any]) -> bool:
         return False
 
-    def calibrated(self, scores: Table) -> Self:
+    def calibrated(self, scores: ItemScores) -> Self:
         return self
 
     def _targets(self, record: Record, soft: bool) -> list[Mapping[str, float]]:
-        return _by_offsets(record, soft)
+        return _targets_per_span(record, soft)
 
     def _example(self, ids: list[int], first: int, last: int) -> Example:
-        """Context grows equally on both sides. When one runs out, the other takes the rest."""
+        """Build the window around the span `ids[first:last]`.
+
+        Context grows equally on both sides. When one side runs out, the other takes the rest.
+        """
         tokens, last = self._tokens, max(first, last)
         markers = self.settings["head"] == "markers"
-        room = tokens.room - 2 * markers
-        span = both_ends(ids[first:last], room) or [tokens.unknown]
+        room = tokens.room - 2 if markers else tokens.room
+        span = truncate_middle(ids[first:last], room) or [tokens.unknown]
         spare, context = room - len(span), self.settings["context"]
         before, after = (side if context is None else min(side, context) for side in (first, len(ids) - last))
-        each = spare // 2
-        left = min(before, spare - after if after < each else each)
-        right = min(after, spare - before if before < each else each)
+        half = spare // 2
+        left = min(before, spare - after if after < half else half)
+        right = min(after, spare - before if before < half else half)
         if markers:
             span = [len(self.tokenizer), *span, len(self.tokenizer) + 1]
         example = {"input_ids": tokens.window([*ids[first - left : first], *span, *ids[last : last + right]])}
@@ -105,7 +114,7 @@ class SpanClassification(Classification):
         return example
 
 
-def _check(record: Record) -> None:
+def _check_spans(record: Record) -> None:
     if record.spans is None:
         raise DataError(
             f"This model labels given spans, and the text {record.id!r} has none. "
@@ -118,9 +127,10 @@ def _check(record: Record) -> None:
             )
 
 
-def _by_offsets(record: Record, soft: bool) -> list[Mapping[str, float]]:
-    found: dict[tuple[int, int], dict[str, float]] = {}
+def _targets_per_span(record: Record, soft: bool) -> list[Mapping[str, float]]:
+    """Return the label probabilities of each distinct span, merging spans with the same offsets."""
+    by_offsets: dict[tuple[int, int], dict[str, float]] = {}
     for span in record.spans or ():
-        own = span.probs if soft and span.probs else {str(span.label): 1.0}
-        found.setdefault((span.start, span.end), {}).update(own)
-    return list(found.values())
+        label_probs = span.probs if soft and span.probs else {str(span.label): 1.0}
+        by_offsets.setdefault((span.start, span.end), {}).update(label_probs)
+    return list(by_offsets.values())

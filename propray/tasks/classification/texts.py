@@ -15,11 +15,11 @@ from propray.nn.classifier import Classifier
 from propray.recipe.schema import Recipe
 from propray.records import Record
 from propray.tasks.base import Example
-from propray.tasks.classification.base import Classification, Items, Table, shared_settings
+from propray.tasks.classification.base import Classification, EncodedItems, ItemScores, shared_settings
 from propray.tasks.classification.decisions import with_text_labels, with_threshold
-from propray.tasks.tokenizing import both_ends
+from propray.tasks.tokenizing import truncate_middle
 
-_MOST_TAGS = 500
+_MAX_TAGS = 500
 
 
 class TextClassification(Classification):
@@ -27,18 +27,18 @@ class TextClassification(Classification):
 
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
-        model, several = recipe.model, any(record.labels is not None for record in gold)
-        settings = shared_settings(recipe, [record.classes for record in gold], several)
+        model, multi_label = recipe.model, any(record.labels is not None for record in gold)
+        settings = shared_settings(recipe, [record.classes for record in gold], multi_label)
         shares = dict(zip(settings["labels"], settings["shares"], strict=True))
-        positive = None if several else positive_of(shares, model.positive)
-        if several and model.positive:
+        positive = None if multi_label else positive_of(shares, model.positive)
+        if multi_label and model.positive:
             raise ConfigError("model.positive is one of two classes, and the gold is multi-label. Remove it.")
-        if not (several or positive) and model.threshold != "auto":
+        if not (multi_label or positive) and model.threshold != "auto":
             raise ConfigError("model.threshold is for two classes or for multi-label gold. Remove it.")
         tags = sorted({tag for record in gold for tag in _column_tags(record, model.tag_columns)})
-        if len(tags) > _MOST_TAGS:
+        if len(tags) > _MAX_TAGS:
             raise DataError(
-                f"model.tag_columns hold {len(tags):,} distinct tags, and the limit is {_MOST_TAGS}. "
+                f"model.tag_columns hold {len(tags):,} distinct tags, and the limit is {_MAX_TAGS}. "
                 "Name columns of tags, not of words."
             )
         point = {"threshold": 0.5 if model.threshold == "auto" else model.threshold}
@@ -49,25 +49,26 @@ class TextClassification(Classification):
             "long_text": model.long_text,
             "tag_columns": model.tag_columns,
             "tags": tags,
-            "threshold_search": model.threshold if several or positive else None,
-            "operating_point": point if several or positive else {},
+            "threshold_search": model.threshold if multi_label or positive else None,
+            "operating_point": point if multi_label or positive else {},
         }
 
     def network(self, encoder: Any, dropout: float) -> Classifier:
-        return Classifier(encoder, self._loss(), dropout, len(self._inputs))
+        return Classifier(encoder, self._loss(), dropout, len(self._feature_tags))
 
-    def encode(self, records: Sequence[Record]) -> Items:
+    def encode(self, records: Sequence[Record]) -> EncodedItems:
         examples: list[Example] = []
-        bounds, inputs = [0], self._inputs
-        for record, (ids, _) in zip(records, self._tokens.encode([r.text for r in records]), strict=True):
+        bounds, feature_tags = [0], self._feature_tags
+        encodings = self._tokens.encode([record.text for record in records])
+        for record, (ids, _) in zip(records, encodings, strict=True):
             extra = {}
-            if inputs:
+            if feature_tags:
                 tags = _column_tags(record, self.settings["tag_columns"])
                 tags |= {span.label or "" for span in record.spans or ()}
-                extra["features"] = np.array([tag in tags for tag in inputs], np.float32)
-            examples += [{"input_ids": self._tokens.window(own), **extra} for own in self._windows(ids)]
+                extra["features"] = np.array([tag in tags for tag in feature_tags], np.float32)
+            examples += [{"input_ids": self._tokens.window(window), **extra} for window in self._windows(ids)]
             bounds.append(len(examples))
-        return Items(records, examples, np.array(bounds), np.arange(len(records) + 1))
+        return EncodedItems(records, examples, np.array(bounds), np.arange(len(records) + 1))
 
     def labels_of(self, record: Record) -> Sequence[str]:
         return record.classes
@@ -80,22 +81,22 @@ class TextClassification(Classification):
 
         return [record for record in records if is_sure(record.probs or {})]
 
-    def decode(self, scores: Table, *, silver: bool = False) -> list[Record]:
-        both = zip(scores.records, scores.probabilities, strict=True)
-        return [with_text_labels(record, own, self.settings) for record, own in both]
+    def decode(self, scores: ItemScores, *, silver: bool = False) -> list[Record]:
+        scored = zip(scores.records, scores.probabilities, strict=True)
+        return [with_text_labels(record, probabilities, self.settings) for record, probabilities in scored]
 
     @staticmethod
     def calibrates(settings: dict[str, Any]) -> bool:
         return settings.get("threshold_search") == "auto"
 
-    def calibrated(self, scores: Table) -> Self:
+    def calibrated(self, scores: ItemScores) -> Self:
         tuned = copy.copy(self)
         tuned.settings = dict(with_threshold(scores.records, scores.probabilities, self.settings))
         return tuned
 
     @property
-    def _inputs(self) -> list[str]:
-        """The tags of the columns, then the labels of the tagger that runs first."""
+    def _feature_tags(self) -> list[str]:
+        """The one-hot inputs: the tags of the columns, then the labels of the tagger that runs first."""
         return [*self.settings["tags"], *self.settings.get("tagger_labels", ())]
 
     def _targets(self, record: Record, soft: bool) -> list[Mapping[str, float]]:
@@ -104,18 +105,20 @@ class TextClassification(Classification):
     def _windows(self, ids: list[int]) -> list[list[int]]:
         room, policy = self._tokens.room, self.settings["long_text"]
         if len(ids) <= room or policy != "windows":
-            return [ids[:room] if policy == "start" else both_ends(ids, room)]
+            return [ids[:room] if policy == "start" else truncate_middle(ids, room)]
         starts = np.linspace(0, len(ids) - room, math.ceil(len(ids) / room)).astype(int)
         return [ids[start : start + room] for start in starts]
 
 
 def _column_tags(record: Record, columns: Sequence[str]) -> set[str]:
-    """A cell holds a list of tags, or tags between spaces."""
+    """Return the record's tags as `column=tag`. A cell holds a list of tags, or tags between spaces."""
     tags = set()
     for column in columns:
         if (name := find_column(record.columns, column)) is None:
             raise DataError(f"The row {record.id!r} has no column {column!r}, which model.tag_columns names.")
         cell = record.columns[name]
-        items = listed(cell)
-        tags |= {f"{column}={tag}" for tag in (str(cell or "").split() if items is None else items)}
+        listed_tags = listed(cell)
+        tags |= {
+            f"{column}={tag}" for tag in (str(cell or "").split() if listed_tags is None else listed_tags)
+        }
     return tags

@@ -1,1 +1,1 @@
-"""Span tagging."""
+"""The task that finds spans by tagging words."""

@@ -1,4 +1,4 @@
-"""From a network's scores to spans, at a given operating point."""
+"""Decodes a network's scores into spans, at an operating point."""
 
 import unicodedata
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from propray.tasks.tagging.windows import Layout
 
 _PADDED_WORDS_PER_BATCH = 2**15
 _QUOTES = frozenset("\"'“”‘’«»‹›„‚「」『』")
-_TAKES: dict[Punctuation, Callable[[str], bool]] = {
+_PUNCTUATION_TESTS: dict[Punctuation, Callable[[str], bool]] = {
     "quotes": _QUOTES.__contains__,
     "all": lambda character: unicodedata.category(character).startswith("P"),
 }
@@ -26,6 +26,8 @@ _TAKES: dict[Punctuation, Callable[[str], bool]] = {
 
 @dataclass(frozen=True)
 class Point:
+    """An operating point: the settings that turn scores into spans. See `recipe.model.OperatingPoint`."""
+
     decoder: Decoder = "viterbi"
     bias: float = 0.0
     gap: int = 0
@@ -33,7 +35,7 @@ class Point:
 
 
 class Lattice:
-    """Scores for every word of some records. Each unit is decoded whole, across its windows.
+    """The tag scores for every word of some records. Each unit is decoded whole, across its windows.
 
     Where each label has its own tag sequence, the words come once for each of these layers.
     """
@@ -41,74 +43,86 @@ class Lattice:
     def __init__(
         self, layout: Layout, emissions: np.ndarray, head: Head, labels: Labels, layers: int
     ) -> None:
-        """`emissions` is (words, layers * tags)."""
+        """Compute the marginals from `emissions`, which is (words, layers * tags)."""
         self.layout, self.labels, self._layers = layout, labels, layers
         words = len(emissions)
         self._emissions = torch.from_numpy(emissions).unflatten(1, (layers, -1)).transpose(0, 1).flatten(0, 1)
         starts = layout.unit_bounds[:-1] + words * np.arange(layers)[:, None]
         self._unit_bounds = np.append(starts, words * layers)
         self._transitions = crf.Transitions(*(scores.detach().cpu() for scores in head.transitions()))
-        self._log_tags = self._per_unit(
+        self._log_tags = self._apply_per_unit(
             head.log_marginals, self._emissions, torch.empty_like(self._emissions)
         )
         self._log_classes = crf.by_class(self._log_tags)
         self._classes = self._log_classes.exp().clamp(max=1).numpy()
-        self._found: dict[tuple[Decoder, float], list[list[Span]]] = {}
+        self._decoded: dict[tuple[Decoder, float], list[list[Span]]] = {}
 
     @property
     def marginals(self) -> np.ndarray:
-        """(words, layers, classes): of O and of each label in the layer, with no bias."""
+        """The probability of O and of each label in the layer, with no bias: (words, layers, classes)."""
         return self._by_word(self._classes)
 
     @property
     def probabilities(self) -> list[np.ndarray]:
+        """The tag probabilities of each record, as (words, layers, tags)."""
         tags = self._by_word(self._log_tags.exp().numpy())
         return [tags[first:last] for first, last in pairwise(self.layout.record_bounds)]
 
     def _by_word(self, rows: np.ndarray) -> np.ndarray:
+        """Reshape (layers * words, columns) to (words, layers, columns)."""
         return rows.reshape(self._layers, len(self.layout.ranges), rows.shape[1]).swapaxes(0, 1)
 
     def spans(self, point: Point) -> list[list[Span]]:
-        """Each record's spans, in order. Touching spans of one label are joined, unless the gap is -1."""
+        """Return each record's spans, in order.
+
+        Touching spans of one label are joined, unless the gap is -1.
+        """
         key = (point.decoder, point.bias)
-        if key not in self._found:
-            decoders = {"viterbi": self._best_path, "marginals": self._best_words, "argmax": self._best_tags}
-            self._found[key] = self._to_spans(decoders[point.decoder](point.bias).numpy())
+        if key not in self._decoded:
+            decoders = {
+                "viterbi": self._best_path,
+                "marginals": self._best_classes,
+                "argmax": self._best_tags,
+            }
+            self._decoded[key] = self._to_spans(decoders[point.decoder](point.bias).numpy())
         return [
-            merge_spans(_widened(spans, record.text, point.punctuation), point.gap)
-            for record, spans in zip(self.layout.records, self._found[key], strict=True)
+            merge_spans(_include_punctuation(spans, record.text, point.punctuation), point.gap)
+            for record, spans in zip(self.layout.records, self._decoded[key], strict=True)
         ]
 
     def _best_path(self, bias: float) -> Tensor:
         biased = self._emissions.clone()
         biased[:, 1:] += bias
-        return self._per_unit(
+        return self._apply_per_unit(
             lambda emissions, lengths: crf.viterbi(emissions, lengths, self._transitions),
             biased,
             torch.empty(len(biased), dtype=torch.int64),
         )
 
-    def _best_words(self, bias: float) -> Tensor:
-        """Each word's likeliest class. A span starts where the class changes or B outweighs I."""
+    def _best_classes(self, bias: float) -> Tensor:
+        """Tag each word by its likeliest class. A span starts where the class changes or B outweighs I."""
         biased = self._log_classes.clone()
         biased[:, 1:] += bias
         classes = biased.argmax(1)
         inside = 2 * classes[:, None]
         begins = self._log_tags.gather(1, (inside - 1).clamp(min=0)) > self._log_tags.gather(1, inside)
-        return self._legal(classes, begins[:, 0])
+        return self._to_legal_tags(classes, begins[:, 0])
 
     def _best_tags(self, bias: float) -> Tensor:
-        """Each word's likeliest tag. An I that continues nothing starts a span."""
+        """Give each word its likeliest tag. An I that continues nothing starts a span."""
         tags = (self._log_tags + bias * (torch.arange(self._log_tags.shape[1]) > 0)).argmax(1)
-        return self._legal((tags + 1) // 2, tags % 2 == 1)
+        return self._to_legal_tags((tags + 1) // 2, tags % 2 == 1)
 
-    def _legal(self, classes: Tensor, begins: Tensor) -> Tensor:
+    def _to_legal_tags(self, classes: Tensor, begins: Tensor) -> Tensor:
+        """Turn classes into tags, with B at `begins`, at each change of class and at each unit's start."""
         begins = begins | (classes != classes.roll(1))
         begins[self._unit_bounds[:-1]] = True
         return (2 * classes - begins.long()).clamp(min=0)
 
     @torch.no_grad()
-    def _per_unit(self, function: Callable[[Tensor, Tensor], Tensor], rows: Tensor, out: Tensor) -> Tensor:
+    def _apply_per_unit(
+        self, function: Callable[[Tensor, Tensor], Tensor], rows: Tensor, out: Tensor
+    ) -> Tensor:
         """Fill `out` by applying `function` to padded batches of units of similar length."""
         bounds = torch.from_numpy(self._unit_bounds)
         lengths, order = bounds.diff().sort(descending=True, stable=True)
@@ -123,25 +137,28 @@ class Lattice:
         return out
 
     def _to_spans(self, tags: np.ndarray) -> list[list[Span]]:
+        """Return each record's spans. A span's score is the mean probability of its label over its words."""
         layout = self.layout
         firsts, lasts, labels = to_runs(tags)
         totals = np.concatenate([np.zeros_like(self._classes[:1]), self._classes]).cumsum(0, dtype=np.float64)
         scores = (totals[lasts, labels + 1] - totals[firsts, labels + 1]) / (lasts - firsts)
         layers, within = np.divmod(firsts, max(1, len(layout.ranges)))
         firsts, lasts, labels = within, within + lasts - firsts, labels + layers
-        owners = np.searchsorted(layout.record_bounds, firsts, side="right") - 1
-        found: list[list[Span]] = [[] for _ in layout.records]
-        columns = (owners, layout.ranges[firsts, 0], layout.ranges[lasts - 1, 1], labels, scores)
-        for owner, start, end, label, score in zip(*(column.tolist() for column in columns), strict=True):
-            found[owner].append(Span(start, end, self.labels[label], round(score, 6)))
-        return found
+        record_indices = np.searchsorted(layout.record_bounds, firsts, side="right") - 1
+        record_spans: list[list[Span]] = [[] for _ in layout.records]
+        columns = (record_indices, layout.ranges[firsts, 0], layout.ranges[lasts - 1, 1], labels, scores)
+        for record_index, start, end, label, score in zip(
+            *(column.tolist() for column in columns), strict=True
+        ):
+            record_spans[record_index].append(Span(start, end, self.labels[label], round(score, 6)))
+        return record_spans
 
 
-def _widened(spans: list[Span], text: str, punctuation: Punctuation) -> list[Span]:
-    """Each span takes in the marks next to it, but none that its neighbour holds."""
+def _include_punctuation(spans: list[Span], text: str, punctuation: Punctuation) -> list[Span]:
+    """Widen each span over the punctuation next to it, but not into a neighbouring span."""
     if punctuation == "none":
         return spans
-    takes = _TAKES[punctuation]
+    is_included = _PUNCTUATION_TESTS[punctuation]
     widened: list[Span] = []
     for index, span in enumerate(spans):
         start, end = span.start, span.end
@@ -150,9 +167,9 @@ def _widened(spans: list[Span], text: str, punctuation: Punctuation) -> list[Spa
         ceiling = next(
             (after.start for after in spans[index + 1 : index + 2] if after.start >= end), len(text)
         )
-        while start > floor and takes(text[start - 1]):
+        while start > floor and is_included(text[start - 1]):
             start -= 1
-        while end < ceiling and takes(text[end]):
+        while end < ceiling and is_included(text[end]):
             end += 1
         widened.append(Span(start, end, span.label, span.score))
     return widened

@@ -9,7 +9,7 @@ from propray.metrics import METRICS
 from propray.metrics.spans import character, marked
 from propray.tasks.tagging.decoding import Lattice, Point
 
-# Plainest first: on a tie the earlier value wins.
+# The simplest value comes first, because the earlier value wins a tie.
 _GRID: dict[str, tuple[Any, ...]] = {
     "decoder": ("viterbi", "marginals"),
     "bias": (
@@ -38,7 +38,7 @@ _GRID: dict[str, tuple[Any, ...]] = {
 
 
 def pick(lattice: Lattice, search: Mapping[str, Any], metric: str) -> Point:
-    """The best point for the lattice's own gold, among the values that `search` leaves as `auto`.
+    """Return the best point for the lattice's own gold, among the values that `search` leaves as `auto`.
 
     `overlap` alone rewards marking far too much and chopping it up. So a point is judged by the mean of
     `metric` and `character` F1, and one that marks more than `max_marked` times the gold loses to any other.
@@ -48,16 +48,18 @@ def pick(lattice: Lattice, search: Mapping[str, Any], metric: str) -> Point:
     grid = {name: values if search[name] == "auto" else (search[name],) for name, values in _GRID.items()}
 
     @functools.cache
-    def merit(point: Point) -> tuple[float, float]:
-        found = lattice.spans(point)
-        pairs = list(zip(found, gold, strict=True))
-        excess = max(0, sum(map(marked, found)) - allowed)
+    def objective(point: Point) -> tuple[float, float]:
+        predicted = lattice.spans(point)
+        pairs = list(zip(predicted, gold, strict=True))
+        excess = max(0, sum(map(marked, predicted)) - allowed)
         return -excess, METRICS[metric](pairs).score.f1 + character(pairs).score.f1
 
-    def climb(point: Point) -> Point:
+    def coordinate_ascent(point: Point) -> Point:
         for name in ("bias", "gap", "punctuation") * 2:
-            point = max((replace(point, **{name: value}) for value in grid[name]), key=merit)
+            point = max((replace(point, **{name: value}) for value in grid[name]), key=objective)
         return point
 
-    plainest = Point(**{name: values[0] for name, values in grid.items()})
-    return max((climb(replace(plainest, decoder=decoder)) for decoder in grid["decoder"]), key=merit)
+    simplest = Point(**{name: values[0] for name, values in grid.items()})
+    return max(
+        (coordinate_ascent(replace(simplest, decoder=decoder)) for decoder in grid["decoder"]), key=objective
+    )

@@ -1,4 +1,4 @@
-"""Between character spans and per-word targets. `nn.crf` gives the numbering of tags."""
+"""Converts between character spans and per-word targets. `nn.crf` gives the numbering of tags."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,45 +9,52 @@ from propray.records import Span, merge_spans
 from propray.text.hashing import stable_hash
 
 Labels = Sequence[str | None]
-"""The task's labels; `[None]` for untyped spans."""
+"""The task's labels, or `[None]` for untyped spans."""
 
 
 def to_tags(spans: Sequence[Span], ranges: np.ndarray, labels: Labels, overlaps: str) -> np.ndarray:
-    """(words, layers). A word that a span touches is inside it."""
+    """Return each word's tags, as (words, layers). A word that a span touches is inside it."""
     if labels[0] is None:
         spans = [Span(span.start, span.end) for span in spans]
     merged = merge_spans(spans)
     if overlaps == "keep":
-        layers = [_painted([s for s in merged if s.label == label], ranges, [label]) for label in labels]
+        layers = [
+            _paint_word_tags([span for span in merged if span.label == label], ranges, [label])
+            for label in labels
+        ]
         return np.stack(layers, 1)
     if overlaps == "random":
-        # A hash, so that every worker and every resumption draws the same.
-        return _painted(sorted(merged, key=lambda s: stable_hash(repr(s), 0, "overlap")), ranges, labels)[
-            :, None
-        ]
-    return _painted(sorted(merged, key=lambda span: span.start - span.end), ranges, labels)[:, None]
+        # The order comes from a hash, so that every worker and every resumed run gets the same one.
+        ordered = sorted(merged, key=lambda span: stable_hash(repr(span), 0, "overlap"))
+    else:
+        # The longest span comes first, so that shorter ones overwrite it.
+        ordered = sorted(merged, key=lambda span: span.start - span.end)
+    return _paint_word_tags(ordered, ranges, labels)[:, None]
 
 
-def _painted(merged: Sequence[Span], ranges: np.ndarray, labels: Labels) -> np.ndarray:
-    """A tag per word. Later spans cover earlier ones."""
-    owners = np.full(len(ranges), -1)
+def _paint_word_tags(merged: Sequence[Span], ranges: np.ndarray, labels: Labels) -> np.ndarray:
+    """Return one tag per word. Later spans overwrite earlier ones."""
+    span_of_word = np.full(len(ranges), -1)
     for index, span in enumerate(merged):
-        owners[_words_in(span.start, span.end, ranges)] = index
-    # The last entry serves the owner -1.
-    begins = np.array([*(1 + 2 * labels.index(span.label) for span in merged), 0], np.int32)
-    continues = (owners >= 0) & (np.diff(owners, prepend=-1) == 0)
-    return begins[owners] + continues
+        span_of_word[_words_in(span.start, span.end, ranges)] = index
+    # Words outside every span have the index -1, which picks the O at the end.
+    begin_tags = np.array([*(1 + 2 * labels.index(span.label) for span in merged), 0], np.int32)
+    continues = (span_of_word >= 0) & (np.diff(span_of_word, prepend=-1) == 0)
+    return begin_tags[span_of_word] + continues
 
 
 def to_runs(tags: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The first word, the word after the last, and the label's index of each span in legal tags."""
+    """Return the first word, the word after the last, and the label's index of each span in legal tags."""
     firsts = np.flatnonzero(tags % 2 == 1)
     breaks = np.append(np.flatnonzero((tags == 0) | (tags % 2 == 1)), len(tags))
     return firsts, breaks[np.searchsorted(breaks, firsts, side="right")], tags[firsts] // 2
 
 
 def to_marginals(marginals: np.ndarray, ranges: np.ndarray, labels: Labels) -> list[dict[str, Any]]:
-    """Soft labels as a span per word: `score` is P(in any span), and `probs` has that of each label."""
+    """Return soft labels as one span per word.
+
+    Its `score` is the probability of lying in any span, and `probs` has the probability of each label.
+    """
     probs = np.hstack(
         [marginals[:, :, 0].prod(1, keepdims=True), marginals[:, :, 1:].reshape(-1, len(labels))]
     )
@@ -61,7 +68,10 @@ def to_marginals(marginals: np.ndarray, ranges: np.ndarray, labels: Labels) -> l
 def from_marginals(
     marginals: Sequence[Mapping[str, Any]], ranges: np.ndarray, labels: Labels, layers: int
 ) -> np.ndarray:
-    """(words, layers, classes). Each word takes the soft label of the range in which it starts, if any."""
+    """Return soft targets, as (words, layers, classes), from the spans that `to_marginals` made.
+
+    Each word takes the soft label of the range in which it starts, if there is one.
+    """
     inside = np.zeros((len(marginals) + 1, len(labels)), np.float32)
     for row, span in zip(inside, marginals, strict=False):
         row[:] = span["score"] if labels[0] is None else [span["probs"].get(label, 0) for label in labels]

@@ -42,12 +42,12 @@ class Tagging:
 
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
-        found = {span.label: record.id for record in gold for span in record.spans or ()}
-        labels = sorted(label for label in found if label is not None)
+        id_by_label = {span.label: record.id for record in gold for span in record.spans or ()}
+        labels = sorted(label for label in id_by_label if label is not None)
         typed = bool(labels) if recipe.model.typed == "auto" else recipe.model.typed
-        if typed and None in found:
+        if typed and None in id_by_label:
             raise DataError(
-                f"{recipe.data.train}: a span of {found[None]!r} has no label, but the spans are typed. "
+                f"{recipe.data.train}: a span of {id_by_label[None]!r} has no label, but the spans are typed. "
                 "Label every span, or set model.typed=false to ignore labels."
             )
         if labels and not typed and recipe.metric in ("typed-overlap", "exact"):
@@ -128,25 +128,30 @@ class Tagging:
 
     def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> Lattice:
         table = np.concatenate(
-            [np.empty((0, self._width)), *(p.reshape(-1, self._width) for p in probabilities)]
+            [
+                np.empty((0, self._width)),
+                *(record_probs.reshape(-1, self._width) for record_probs in probabilities),
+            ]
         )
         emissions, head = np.log(table + 1e-30).astype(np.float32), LinearHead(self._width // self._layers)
         return Lattice(self.encode(records), emissions, head, self._labels, self._layers)
 
     def decode(self, scores: Lattice, *, silver: bool = False) -> list[Record]:
         layout, marginals = scores.layout, scores.marginals
-        found = scores.spans(Point(**self.settings["operating_point"]))
+        record_spans = scores.spans(Point(**self.settings["operating_point"]))
         records = []
         for record, spans, (first, last) in zip(
-            layout.records, found, pairwise(layout.record_bounds), strict=True
+            layout.records, record_spans, pairwise(layout.record_bounds), strict=True
         ):
             columns = record.columns
             if silver:
-                own = marginals[first:last]
+                record_marginals = marginals[first:last]
                 columns = {
                     **columns,
-                    "confidence": float(own.max(2).min(initial=1)),
-                    "marginals": targets.to_marginals(own, layout.ranges[first:last], self._labels),
+                    "confidence": float(record_marginals.max(2).min(initial=1)),
+                    "marginals": targets.to_marginals(
+                        record_marginals, layout.ranges[first:last], self._labels
+                    ),
                 }
             records.append(replace(record, spans=spans, columns=columns))
         return records

@@ -14,21 +14,24 @@ from propray.text.units import units, words
 
 @dataclass(frozen=True)
 class Layout:
-    """Records as one run of words, numbered from 0 across all of them."""
+    """Records laid out as one sequence of words, numbered from 0 across all of them."""
 
     records: Sequence[Record]
     ranges: np.ndarray
-    """(words, 2): each word's characters in its record."""
+    """The start and end character of each word in its record, as (words, 2)."""
     record_bounds: np.ndarray
-    """(records + 1,): the first word of each record, then the number of words."""
+    """The first word of each record, then the number of words, as (records + 1,)."""
     unit_bounds: np.ndarray
-    """The same for units, of which none is empty."""
+    """The first word of each unit, then the number of words. No unit is empty."""
     examples: list[Example]
     covered: list[slice]
     """The words in each example."""
 
     def stitch(self, outputs: Sequence[np.ndarray], width: int) -> np.ndarray:
-        """One row per word, (words, width). Two windows divide the words that they share in the middle."""
+        """Join the windows' outputs into one row per word, as (words, width).
+
+        Where two windows overlap, each supplies its half of the shared words.
+        """
         stitched = np.zeros((len(self.ranges), width), np.float32)
         reached = 0
         for covered, output in zip(self.covered, outputs, strict=True):
@@ -39,6 +42,8 @@ class Layout:
 
 
 class Windower:
+    """Splits records into units, and units into windows that fit the encoder."""
+
     def __init__(self, tokens: Tokens, unit: Unit) -> None:
         self.tokens, self.unit, self.room = tokens, unit, tokens.room
 
@@ -55,34 +60,39 @@ class Windower:
         unit_bounds = [0]
         examples, covered = [], []
         for (index, start, text), (ids, encoding) in zip(pieces, encodings, strict=True):
-            own = np.array(words(text), np.int64)
+            word_ranges = np.array(words(text), np.int64)
             ends = np.array([end for _, end in encoding.offsets] or [0])
             # A word takes the first token that reaches it; one the tokenizer drops borrows a neighbour's.
-            firsts = np.searchsorted(np.maximum.accumulate(ends), own[:, 0], side="right")
-            firsts = np.minimum(firsts, len(ends) - 1)
-            for first, last in self._windows(firsts, len(ends)):
-                begin = firsts[first]
+            first_tokens = np.searchsorted(np.maximum.accumulate(ends), word_ranges[:, 0], side="right")
+            first_tokens = np.minimum(first_tokens, len(ends) - 1)
+            for first, last in self._windows(first_tokens, len(ends)):
+                begin = first_tokens[first]
                 examples.append(
                     {
                         "input_ids": self.tokens.window(ids[begin : begin + self.room]),
-                        "positions": (firsts[first:last] - begin + len(self.tokens.prefix)).astype(np.int32),
+                        "positions": (first_tokens[first:last] - begin + len(self.tokens.prefix)).astype(
+                            np.int32
+                        ),
                     }
                 )
                 covered.append(slice(unit_bounds[-1] + first, unit_bounds[-1] + last))
-            ranges.append(own + start)
-            record_sizes[index + 1] += len(own)
-            unit_bounds.append(unit_bounds[-1] + len(own))
+            ranges.append(word_ranges + start)
+            record_sizes[index + 1] += len(word_ranges)
+            unit_bounds.append(unit_bounds[-1] + len(word_ranges))
         return Layout(
             records, np.concatenate(ranges), record_sizes.cumsum(), np.array(unit_bounds), examples, covered
         )
 
-    def _windows(self, firsts: np.ndarray, tokens: int) -> Iterator[tuple[int, int]]:
-        """Ranges of words. Each window starts at a word and shares about a third of the one before."""
+    def _windows(self, first_tokens: np.ndarray, token_count: int) -> Iterator[tuple[int, int]]:
+        """Yield each window's range of words.
+
+        Each window starts at a word and shares about a third of the one before.
+        """
         first = 0
-        while tokens > self.room:
-            last = int(np.searchsorted(firsts, firsts[first] + self.room))
-            if last == len(firsts):
+        while token_count > self.room:
+            last = int(np.searchsorted(first_tokens, first_tokens[first] + self.room))
+            if last == len(first_tokens):
                 break
             yield first, last
-            first = int(np.searchsorted(firsts, firsts[first] + self.room * 2 // 3))
-        yield first, len(firsts)
+            first = int(np.searchsorted(first_tokens, first_tokens[first] + self.room * 2 // 3))
+        yield first, len(first_tokens)

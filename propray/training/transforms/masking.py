@@ -1,4 +1,4 @@
-"""Noise for training: hides tokens, so that a model must learn from more than the plainest cue."""
+"""Masks random tokens in training, so that a model must learn from more than the most obvious cue."""
 
 from typing import Any
 
@@ -13,6 +13,9 @@ class Masker:
         self._vocabulary = len(tokenizer)
 
     def __call__(self, ids: Tensor, share: float) -> Tensor:
-        """Padding, special tokens and a span's markers, which lie past the vocabulary, stay as they are."""
+        """Replace each text token by the mask token with the probability `share`.
+
+        Padding, special tokens and a span's markers, which lie past the vocabulary, stay as they are.
+        """
         is_text = (ids < self._vocabulary) & ~torch.isin(ids, self._special)
         return ids.masked_fill(is_text & (torch.rand(ids.shape) < share), self._mask)
