@@ -42,12 +42,13 @@ class Tagging:
 
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
-        id_by_label = {span.label: record.id for record in gold for span in record.spans or ()}
-        labels = sorted(label for label in id_by_label if label is not None)
+        record_id_by_label = {span.label: record.id for record in gold for span in record.spans or ()}
+        labels = sorted(label for label in record_id_by_label if label is not None)
         typed = bool(labels) if recipe.model.typed == "auto" else recipe.model.typed
-        if typed and None in id_by_label:
+        if typed and None in record_id_by_label:
             raise DataError(
-                f"{recipe.data.train}: a span of {id_by_label[None]!r} has no label, but the spans are typed. "
+                f"{recipe.data.train}: a span of {record_id_by_label[None]!r} has no label, "
+                "but the spans are typed. "
                 "Label every span, or set model.typed=false to ignore labels."
             )
         if labels and not typed and recipe.metric in ("typed-overlap", "exact"):
