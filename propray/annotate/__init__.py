@@ -1,1 +1,1 @@
-"""The `tag` command: cuts a corpus into shards once, then has the backend tag those that are missing."""
+"""Implements the `tag` command, which cuts a corpus into shards once and tags those that are missing."""

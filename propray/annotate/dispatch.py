@@ -18,20 +18,21 @@ _SECONDS_BETWEEN_JOURNALS = 30
 def tag_shards(
     backend: Backend, job: TagJob, shards: Sequence[Shard], resources: Resources, title: str
 ) -> dict[str, Any]:
-    """The shards' outputs lie in one folder, and a name stands for one content.
+    """Tag the shards that are not committed yet, and return a summary of all the shards.
 
-    One listing shows which are committed. Their totals are in their footers, and copied to a journal so that
-    resuming reads only the footers of the last half minute.
+    The shards' outputs must lie in one folder, and a file name must always stand for the same content. One
+    listing then shows which are committed. Their totals are in their footers, and are copied to a journal so
+    that resuming reads only the footers of the last half minute.
     """
-    path = shards[0].output.with_name(_JOURNAL)
-    journal = read_json(path) if path.is_file() else {}
-    missing = _missing(shards, journal)
+    journal_path = shards[0].output.with_name(_JOURNAL)
+    journal = read_json(journal_path) if journal_path.is_file() else {}
+    missing = _missing_shards(shards, journal)
     total = sum(len(shard.rows) for shard in shards)
-    left = sum(len(shard.rows) for shard in missing)
+    rows_left = sum(len(shard.rows) for shard in missing)
     if missing:
-        resumed = f", of {total:,}" if left < total else ""
-        progress.note(f"{title}: tagging {left:,} rows in {job.precision}{resumed}.")
-        written = time.monotonic()
+        resumed = f", of {total:,}" if rows_left < total else ""
+        progress.note(f"{title}: tagging {rows_left:,} rows in {job.precision}{resumed}.")
+        last_written = time.monotonic()
         try:
             with (
                 gauges.working(progress.titled(title), "shards_left", len(missing)) as panel,
@@ -41,29 +42,33 @@ def tag_shards(
                 panel.add(rows_total=0, tokens_total=0, padding_total=0)
                 for index, totals in backend.tag(job, missing, resources):
                     journal[missing[index].output.name] = totals
-                    left -= totals.rows
-                    update(total - left)
+                    rows_left -= totals.rows
+                    update(total - rows_left)
                     panel.add(
                         rows_total=totals.rows, tokens_total=totals.tokens, padding_total=totals.padding
                     )
                     panel.add(shards_done=1, shards_left=-1)
-                    if time.monotonic() - written > _SECONDS_BETWEEN_JOURNALS:
-                        write_json(path, journal)
-                        written = time.monotonic()
+                    if time.monotonic() - last_written > _SECONDS_BETWEEN_JOURNALS:
+                        write_json(journal_path, journal)
+                        last_written = time.monotonic()
         except (OSError, ProprayError):
-            # A driver that finishes removes the cut input from under any other.
-            if _missing(shards, journal):
+            # A driver that finishes removes the spooled input, which other drivers may still be reading.
+            if _missing_shards(shards, journal):
                 raise
             progress.note(f"{title}: another driver tagged the remaining shards.")
     else:
         progress.note(f"{title}: already tagged.")
-    write_json(path, journal)
+    write_json(journal_path, journal)
 
-    each = [Totals(*journal[shard.output.name]) for shard in shards]
-    sums = {name: sum(getattr(own, name) for own in each) for name in Totals._fields if name != "labels"}
+    shard_totals = [Totals(*journal[shard.output.name]) for shard in shards]
+    sums = {
+        name: sum(getattr(totals, name) for totals in shard_totals)
+        for name in Totals._fields
+        if name != "labels"
+    }
     labels: Counter[str] = Counter()
-    for own in each:
-        labels.update(own.labels)
+    for totals in shard_totals:
+        labels.update(totals.labels)
     return {
         "rows": sums["rows"],
         "spans": sums["spans"],
@@ -74,8 +79,8 @@ def tag_shards(
     }
 
 
-def _missing(shards: Sequence[Shard], journal: dict[str, Totals]) -> list[Shard]:
-    """The shards that are not committed. The totals of the others are added to the journal."""
+def _missing_shards(shards: Sequence[Shard], journal: dict[str, Totals]) -> list[Shard]:
+    """Return the shards that are not committed, and add the totals of the others to `journal`."""
     present = paths.names(shards[0].output.parent)
     for shard in shards:
         if shard.output.name in present and shard.output.name not in journal:

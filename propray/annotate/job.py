@@ -1,7 +1,8 @@
-"""Brings an output up to date with its input.
+"""Brings the output of `tag` up to date with its input.
 
-The marker lists the bundles of input files that have been cut. A bundle stands while all its files are
-unchanged, so new files cost only their own tagging, and a changed or removed one that of its bundle.
+The output's marker file lists the bundles of input files that have been cut into shards. A bundle stays valid
+while all its files are unchanged. So a new file costs only its own tagging, and a changed or removed file
+costs the tagging of its bundle.
 """
 
 import time
@@ -12,8 +13,15 @@ from typing import Any
 from propray import gauges, paths, progress
 from propray.annotate.columns import Columns
 from propray.annotate.dispatch import tag_shards
-from propray.annotate.output import MARKER, claim, join, recast, remove_temporary_files, work_folder
-from propray.annotate.spool import Bundle, Cut, SpooledRows
+from propray.annotate.output import (
+    MARKER,
+    claim_output,
+    join_shards,
+    remove_temporary_files,
+    rewrite_with_columns,
+    work_folder,
+)
+from propray.annotate.spool import Bundle, BundleCutter, SpooledRows
 from propray.backends.base import Backend, Needs, Resources, map_unless_small
 from propray.errors import ConfigError, DataError
 from propray.formats import discovery
@@ -30,6 +38,8 @@ _SECONDS_BETWEEN_MARKERS = 30
 
 @dataclass(frozen=True)
 class Request:
+    """The input, output, model and settings of one `tag` command."""
+
     source: Source
     output: AnyPath
     model: AnyPath
@@ -48,58 +58,59 @@ class Request:
 
 
 def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
+    """Tag whatever the output still lacks of the input, and return a summary of the whole output."""
     source, output = request.source, request.output
     folder = work_folder(output)
     read_description(request.model)
     parts = discovery.parts(source)
-    written = output if folder != output else output / "part-0.parquet"
-    if discovery.reaches(source, written) or any(
+    sample_output = output if folder != output else output / "part-0.parquet"
+    if discovery.reaches(source, sample_output) or any(
         paths.relative(paths.to_path(part.path), output) for part in parts if part.format != "datasets"
     ):
         raise ConfigError(f"{output} is the input, holds it or lies inside it. Name another output.")
     present = paths.names(folder)
     with paths.local_copy(request.model) as model:
-        marker = claim(output, present, weights_digest(model))
+        marker = claim_output(output, present, weights_digest(model))
     if folder == output:
         _check_same_input(request, parts, marker, present)
     precision = request.precision
     if precision == "auto":
         precision = marker.get("precision") or backend.call(_best_precision, request.resources)
 
-    settings = digest(marker["model"], precision, source.reading)
-    whole = digest(settings, [part.signature for part in parts])
-    if folder != output and marker.get("whole") == whole and "summary" in marker and output.is_file():
+    settings_key = digest(marker["model"], precision, source.reading)
+    input_key = digest(settings_key, [part.signature for part in parts])
+    if folder != output and marker.get("whole") == input_key and "summary" in marker and output.is_file():
         progress.note("Already tagged.")
         return marker["summary"]
     # One file is written in input order, which bundles that were added later would break.
-    if marker.get("settings") != settings or (folder != output and marker.get("whole") != whole):
+    if marker.get("settings") != settings_key or (folder != output and marker.get("whole") != input_key):
         if marker["bundles"]:
             progress.note("The input or the settings have changed, so everything is tagged again.")
         marker["bundles"] = []
     marker.pop("summary", None)
-    marker.update(input=source.path, precision=precision, settings=settings, whole=whole)
+    marker.update(input=source.path, precision=precision, settings=settings_key, whole=input_key)
 
-    def save(cut: Sequence[Bundle]) -> None:
-        write_json(folder / MARKER, {**marker, "bundles": list(map(asdict, cut))})
+    def save_marker(cut_bundles: Sequence[Bundle]) -> None:
+        write_json(folder / MARKER, {**marker, "bundles": list(map(asdict, cut_bundles))})
 
-    cut = _cut(request, backend, parts, marker, present, save)
-    tally = Tally.of([Tally(**bundle.tally) for bundle in cut])
+    cut_bundles = _cut_bundles(request, backend, parts, marker, present, save_marker)
+    tally = Tally.of([Tally(**bundle.tally) for bundle in cut_bundles])
     gauges.Panel("Input").set(rows_read=tally.accepted + tally.rejected, rows_rejected=tally.rejected)
     tally.check(request.max_rejected)
     if not tally.accepted:
         raise DataError(f"{source} holds no rows to tag.")
-    columns = Columns(bundle.columns for bundle in cut).for_parquet()
+    columns = Columns(bundle.columns for bundle in cut_bundles).for_parquet()
     shards = [
-        Shard(SpooledRows(folder / "_spool" / bundle.piece(index), rows), folder / bundle.shard(index))
-        for bundle in cut
+        Shard(SpooledRows(folder / "_spool" / bundle.spool_file(index), rows), folder / bundle.shard(index))
+        for bundle in cut_bundles
         for index, rows in enumerate(bundle.rows)
     ]
     files = [shard.output for shard in shards]
-    _drop_stale(folder, present, cut)
+    _drop_stale(folder, present, cut_bundles)
     if marker.get("columns") != digest(columns):
-        recast([file for file in files if file.name in present], columns)
+        rewrite_with_columns([file for file in files if file.name in present], columns)
         marker["columns"] = digest(columns)
-    save(cut)
+    save_marker(cut_bundles)
 
     job = TagJob(request.model, precision, columns=columns, trusted=request.trusted)
     if request.imported and any(file.name not in present for file in files):
@@ -113,89 +124,104 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
         "rejected_folder": str(folder / "_rejected") if tally.rejected else None,
     }
     if folder != output:
-        join(files, output)
-    save(cut)
+        join_shards(files, output)
+    save_marker(cut_bundles)
     remove_temporary_files(folder)
-    for file in files if folder != output else ():
-        file.unlink(missing_ok=True)
+    if folder != output:
+        for file in files:
+            file.unlink(missing_ok=True)
     return marker["summary"]
 
 
 def _check_same_input(
     request: Request, parts: Sequence[discovery.Part], marker: dict[str, Any], present: set[str]
 ) -> None:
-    """An input may move, or be named anew with more files. Any other would remove tagged rows."""
-    paid = [entry for entry in marker["bundles"] if Bundle(**entry).shard(0) in present]
-    lost = {file for entry in paid for file in entry["files"]} - {part.signature for part in parts}
-    if lost and marker["input"] != list(request.source.path):
+    """Raise `ConfigError` if a different input would remove rows that are already tagged.
+
+    The same input may move, or be named anew with more files.
+    """
+    tagged_bundles = [bundle for bundle in marker["bundles"] if Bundle(**bundle).shard(0) in present]
+    tagged_files = {file for bundle in tagged_bundles for file in bundle["files"]}
+    lost_files = tagged_files - {part.signature for part in parts}
+    if lost_files and marker["input"] != list(request.source.path):
         raise ConfigError(
             f"{request.output} holds the tagged rows of {', '.join(marker['input'])}, which would be "
             "removed. Name another output, or remove this one."
         )
 
 
-def _cut(
+def _cut_bundles(
     request: Request,
     backend: Backend,
     parts: Sequence[discovery.Part],
     marker: dict[str, Any],
     present: set[str],
-    save: Callable[[Sequence[Bundle]], None],
+    save_marker: Callable[[Sequence[Bundle]], None],
 ) -> list[Bundle]:
-    """Every bundle of the input, with each shard either tagged or spooled."""
+    """Cut what is left to cut, and return every bundle of the input, in order.
+
+    Afterwards each shard is either tagged or spooled.
+    """
     folder = work_folder(request.output)
     spooled = paths.names(folder / "_spool")
-    left = {part.signature: part for part in parts}
+    unassigned_parts = {part.signature: part for part in parts}
     done, todo = [], []
-    for bundle in (Bundle(**entry) for entry in marker["bundles"]):
-        if all(signature in left for signature in bundle.files):
-            own = [left.pop(signature) for signature in bundle.files]
+    for bundle in (Bundle(**fields) for fields in marker["bundles"]):
+        if all(signature in unassigned_parts for signature in bundle.files):
+            bundle_parts = [unassigned_parts.pop(signature) for signature in bundle.files]
             stored = (
-                bundle.shard(n) in present or bundle.piece(n) in spooled for n in range(len(bundle.rows))
+                bundle.shard(index) in present or bundle.spool_file(index) in spooled
+                for index in range(len(bundle.rows))
             )
             if bundle.tally and all(stored):
                 done.append(bundle)
             else:
-                todo.append((bundle.name, own))
+                todo.append((bundle.name, bundle_parts))
     # Until a bundle has been cut again, the marker must go on naming it, or its shards would count as stale.
-    waiting = {entry["name"]: Bundle(**entry) for entry in marker["bundles"] if entry["name"] in dict(todo)}
-    first = 1 + max((int(name[:6]) for name in [*waiting, *(bundle.name for bundle in done)]), default=-1)
-    for number, group in enumerate(bundles(left.values()), first):
-        # Named in the marker from the start, so that it keeps its place if a later one is cut first.
+    waiting = {
+        fields["name"]: Bundle(**fields) for fields in marker["bundles"] if fields["name"] in dict(todo)
+    }
+    first_number = 1 + max(
+        (int(name[:6]) for name in [*waiting, *(bundle.name for bundle in done)]), default=-1
+    )
+    for number, group in enumerate(bundles(unassigned_parts.values()), first_number):
+        # The marker names the bundle from the start, so it keeps its place if a later one is cut first.
         files = [part.signature for part in group]
         name = f"{number:06}-{digest(marker['settings'], files)[:8]}"
         waiting[name] = Bundle(name, files)
         todo.append((name, group))
 
     if todo:
-        little = sum(part.size for _, group in todo for part in group) <= 2 * BUNDLE_BYTES
-        saved = time.monotonic()
-        save([*done, *waiting.values()])
+        small = sum(part.size for _, group in todo for part in group) <= 2 * BUNDLE_BYTES
+        last_saved = time.monotonic()
+        save_marker([*done, *waiting.values()])
         try:
             with progress.bar("Reading", len(todo), "bundles") as update:
                 update(0)
-                cut = Cut(request.source, request.max_rejected, folder, input_columns_of(request.model))
-                for count, (_, bundle) in enumerate(map_unless_small(backend, cut, todo, little), 1):
+                cutter = BundleCutter(
+                    request.source, request.max_rejected, folder, input_columns_of(request.model)
+                )
+                for count, (_, bundle) in enumerate(map_unless_small(backend, cutter, todo, small), 1):
                     done.append(bundle)
                     waiting.pop(bundle.name, None)
                     update(count)
-                    if time.monotonic() - saved > _SECONDS_BETWEEN_MARKERS:
-                        save([*done, *waiting.values()])
-                        saved = time.monotonic()
+                    if time.monotonic() - last_saved > _SECONDS_BETWEEN_MARKERS:
+                        save_marker([*done, *waiting.values()])
+                        last_saved = time.monotonic()
         finally:
-            save([*done, *waiting.values()])
+            save_marker([*done, *waiting.values()])
     return sorted(done, key=lambda bundle: bundle.name)
 
 
-def _drop_stale(folder: AnyPath, present: set[str], cut: Sequence[Bundle]) -> None:
+def _drop_stale(folder: AnyPath, present: set[str], cut_bundles: Sequence[Bundle]) -> None:
     """Remove the shards and the rejected rows of input that has changed or gone."""
-    shards = {bundle.shard(index) for bundle in cut for index in range(len(bundle.rows))}
+    shards = {bundle.shard(index) for bundle in cut_bundles for index in range(len(bundle.rows))}
     stale = [name for name in present - shards if name.startswith("part-") and name.endswith(".parquet")]
     if stale:
         progress.note(f"Removing {len(stale):,} shards whose input has changed or gone.")
     for name in stale:
         (folder / name).unlink()
-    for name in paths.names(folder / "_rejected") - {f"{bundle.name}.jsonl" for bundle in cut}:
+    for name in paths.names(folder / "_rejected") - {f"{bundle.name}.jsonl" for bundle in cut_bundles}:
         (folder / "_rejected" / name).unlink()
 
 

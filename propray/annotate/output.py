@@ -1,4 +1,4 @@
-"""The folder or file that `tag` writes."""
+"""Manages the folder or file that `tag` writes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ MARKER = "_propray.json"
 
 
 def work_folder(output: AnyPath) -> AnyPath:
-    """Where the shards go: `output` itself, or a hidden folder beside it if it names a file."""
+    """Return the folder for the shards: `output` itself, or a hidden one beside it if it names a file."""
     remedy = f"Name a folder, or a file that ends in {', '.join(SUFFIXES)}."
     looks_like_file = discovery.format_of(output.name) or output.suffix.lower() in (
         ".xls",
@@ -37,10 +37,11 @@ def work_folder(output: AnyPath) -> AnyPath:
     return output.with_name(f".{output.name}.propray")
 
 
-def claim(output: AnyPath, present: set[str], model: str) -> dict[str, Any]:
-    """The marker of this output, unless it holds the work of another model or of someone else.
+def claim_output(output: AnyPath, present: set[str], model: str) -> dict[str, Any]:
+    """Return the output's marker, or a new one if it has none for the model whose digest is `model`.
 
-    `present` names the files in its work folder.
+    Raise `ConfigError` if the output holds the work of another model or another program, or has another
+    format. `present` names the files in its work folder.
     """
     folder = work_folder(output)
     occupied = (
@@ -58,16 +59,17 @@ def claim(output: AnyPath, present: set[str], model: str) -> dict[str, Any]:
     return marker if marker.get("model") == model else {"format": FORMAT, "model": model, "bundles": []}
 
 
-def recast(files: Sequence[AnyPath], columns: Sequence[pa.Field]) -> None:
+def rewrite_with_columns(files: Sequence[AnyPath], columns: Sequence[pa.Field]) -> None:
     """Give tagged shards the columns that later input has added or widened."""
     for file in files:
         table = to_table(parquet.records(file), columns)
         write_shard(table, read_totals(file), file, first_wins=False)
 
 
-def join(files: Sequence[AnyPath], output: AnyPath) -> None:
+def join_shards(files: Sequence[AnyPath], output: AnyPath) -> None:
+    """Concatenate the shards into one file, in the format that the name of `output` implies."""
     if output.suffix.lower() != ".parquet":
-        save(_Stored(files), output, format_for(output), predicted=True).warn()
+        save(_ShardRecords(files), output, format_for(output), predicted=True).warn()
         return
     with (
         atomic_write(output) as draft,
@@ -78,8 +80,8 @@ def join(files: Sequence[AnyPath], output: AnyPath) -> None:
 
 
 @dataclass(frozen=True)
-class _Stored:
-    """Records that can be walked again and again, with one shard in memory."""
+class _ShardRecords:
+    """The records of some shards, which can be iterated repeatedly with one shard in memory."""
 
     files: Sequence[AnyPath]
 
@@ -88,7 +90,7 @@ class _Stored:
 
 
 def remove_temporary_files(folder: AnyPath) -> None:
-    """Remove the spool, and the drafts that killed workers left."""
+    """Remove the spool, and the partly written shards that killed workers left."""
     paths.remove_tree(folder / "_spool")
     for name in paths.names(folder):
         if name.startswith(".part-") and name.endswith(".tmp"):

@@ -20,26 +20,32 @@ from propray.store.files import atomic_write
 
 @dataclass
 class Bundle:
-    """Input files that were cut together, as the output's marker remembers them."""
+    """A group of input files that are cut into shards together, as the output's marker records it."""
 
     name: str
-    """Sorts in the order of the input, and stands for the files' versions and how they were read."""
+    """A name that sorts in input order, and identifies the files' versions and how they were read."""
     files: list[str]
+    """The signatures of the input files."""
     rows: list[int] = field(default_factory=list)
-    """In each shard."""
+    """The number of rows in each shard."""
     tally: dict[str, Any] = field(default_factory=dict)
-    """Empty until the bundle has been cut."""
+    """The counts of accepted and rejected rows. It is empty until the bundle has been cut."""
     columns: list[list[str]] = field(default_factory=list)
+    """The types of the other columns, as `Columns.dump` returns them."""
 
     def shard(self, index: int) -> str:
+        """Return the name of the file that holds the tagged rows of shard `index`."""
         return f"part-{self.name}-{index:06}.parquet"
 
-    def piece(self, index: int) -> str:
+    def spool_file(self, index: int) -> str:
+        """Return the name of the file that holds the input rows of shard `index`."""
         return f"{self.name}-{index:06}.arrow"
 
 
 @dataclass(frozen=True)
 class SpooledRows:
+    """The input rows of one shard, stored as an Arrow file in the spool."""
+
     path: AnyPath
     rows: int
 
@@ -51,14 +57,16 @@ class SpooledRows:
 
 
 @dataclass(frozen=True)
-class Cut:
+class BundleCutter:
+    """A task that reads one bundle's input files and writes a spool file for each shard."""
+
     source: Source
     max_rejected: float
     folder: AnyPath
     input_columns: InputColumns
 
-    def __call__(self, item: tuple[str, Sequence[Part]]) -> Bundle:
-        name, parts = item
+    def __call__(self, named_parts: tuple[str, Sequence[Part]]) -> Bundle:
+        name, parts = named_parts
         bundle = Bundle(name, [part.signature for part in parts])
         tally, columns = Tally(), Columns()
         options = pa.ipc.IpcWriteOptions(compression="zstd")
@@ -71,7 +79,7 @@ class Cut:
                     columns.learn([record for _, record in pairs], part)
                 table = to_table(chunk, columns.fields())
                 with (
-                    atomic_write(self.folder / "_spool" / bundle.piece(index)) as draft,
+                    atomic_write(self.folder / "_spool" / bundle.spool_file(index)) as draft,
                     pa.ipc.new_file(str(draft), table.schema, options=options) as writer,
                 ):
                     writer.write_table(table)

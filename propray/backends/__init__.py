@@ -1,4 +1,4 @@
-"""Where work runs: in this process, or on Ray."""
+"""The backends, which run work either in this process or on Ray."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,10 @@ from propray.paths import AnyPath
 
 @contextmanager
 def open_backend(name: str, log: AnyPath, needs: Needs) -> Iterator[Backend]:
-    """Ray is imported and started only when there is work for it, and its chatter goes to `log`."""
+    """Yield the backend called `name`, which is `local` or `ray`.
+
+    Ray is imported and started only when there is work for it, and its messages go to `log`.
+    """
     try:
         if name == "local":
             yield LocalBackend()

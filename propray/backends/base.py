@@ -1,4 +1,4 @@
-"""What the controller needs of the place where work runs."""
+"""The interface between the controller and the backends that run its work."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,10 +23,11 @@ class Resources:
     cpus: Auto | int = "auto"
     gpus: Auto | float = "auto"
     prefix: str = ""
-    """What stands before these names where the user sets them, such as `train.`."""
+    """The prefix with which the user sets these names, such as `train.`. Error messages quote it."""
 
     @classmethod
     def of(cls, section: Train | Tag, prefix: str | None = None) -> "Resources":
+        """Return the resources that the `train` or `tag` section of a recipe asks for."""
         return cls(
             section.workers, section.cpus, section.gpus, prefix or f"{type(section).__name__.lower()}."
         )
@@ -34,36 +35,48 @@ class Resources:
 
 @dataclass(frozen=True)
 class Needs:
-    """Of a whole job. A cluster that cannot meet them is refused before any work."""
+    """The resources and paths that a whole job needs.
+
+    A cluster that cannot provide them is refused before any work starts.
+    """
 
     stage_resources: Sequence[Resources] = ()
     writes: Mapping[AnyPath, str] = field(default_factory=dict)
-    """The folders that workers write to, and what the user calls each."""
+    """The folders that workers write to, each with the name that error messages give it."""
     reads: Mapping[AnyPath, str] = field(default_factory=dict)
+    """The paths that workers read, each with the name that error messages give it."""
 
 
 class Backend(Protocol):
+    """A place where training, tagging and other work can run."""
+
     def train(self, job: TrainJob) -> None:
-        """Return when the job's output is written."""
+        """Train a model, and return once the job's output is written."""
 
     def tag(self, job: TagJob, shards: Sequence[Shard], resources: Resources) -> Iterator[tuple[int, Totals]]:
-        """Yield each shard's position and totals once it is committed, in any order."""
+        """Tag the shards, and yield each one's index and totals once it is committed, in any order."""
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
-        """Yield each item's position and small result, in any order. A call has one CPU and may repeat."""
+        """Apply `function` to each item, and yield the item's index and its result, in any order.
+
+        Results must be small. Each call has one CPU and may be repeated.
+        """
 
     def call(self, function: Callable[[], T], resources: Resources) -> T:
-        """Run `function` on the hardware of one such worker."""
+        """Run `function` on the hardware of one worker with these resources, and return its result."""
 
     def lanes(self, resources: Resources) -> tuple[int, int]:
-        """How many such stages it is best to run at once, and how many fit."""
+        """Return the best and the largest number of stages with these resources to run at once."""
 
     def divided(self, lanes: int) -> "Backend":
-        """This backend, sizing each stage so that `lanes` of them fit."""
+        """Return a backend that sizes each stage so that `lanes` of them can run at once."""
 
 
 def map_unless_small(
-    backend: Backend, function: Callable[[S], T], items: Sequence[S], little: bool
+    backend: Backend, function: Callable[[S], T], items: Sequence[S], small: bool
 ) -> Iterator[tuple[int, T]]:
-    """`backend.map`, except for work so `little` that starting workers would take longer."""
-    return enumerate(map(function, items)) if little or len(items) < 2 else backend.map(function, items)
+    """Map on the backend, or in this process if the work is `small` or has fewer than two items.
+
+    Starting workers would take longer than such work itself.
+    """
+    return enumerate(map(function, items)) if small or len(items) < 2 else backend.map(function, items)

@@ -1,4 +1,4 @@
-"""Runs everything in this process, as one worker."""
+"""The local backend, which runs everything in this process as one worker."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from propray.paths import AnyPath
-from propray.pool.scan import documents
+from propray.pool.scan import read_documents
 from propray.recipe.data import Data
 from propray.records import Record, to_table
 from propray.store.files import atomic_write, digest
@@ -21,20 +21,23 @@ from propray.text.near_copies import ProtectedGold
 from propray.text.units import cut
 
 GROUP_ROWS = 2000
-_REPORT = b"propray.report"
+_REPORT_KEY = b"propray.report"
 
 
 def clean_units(
     records: Iterable[Record], data: Data, protected: ProtectedGold
 ) -> tuple[list[Record], Counter[str], list[dict[str, Any]]]:
-    """The units that are kept, what was counted on the way, and the near-copies found."""
-    kept, copies = [], []
+    """Cut the documents into units, and drop those that are filtered out or match protected gold.
+
+    Return the remaining units, the counts of documents and of each outcome, and the near-copies found.
+    """
+    units, near_copies = [], []
     counts: Counter[str] = Counter()
     for record in records:
         counts["documents"] += 1
         if original := protected.original_of(record.text):
             counts["near_copy"] += 1
-            copies.append({"id": record.id, "copy_of": original[0], "share": round(original[1], 3)})
+            near_copies.append({"id": record.id, "copy_of": original[0], "share": round(original[1], 3)})
             continue
         for unit in cut(record, data.unit):
             reason = drop_reason(unit.text, data.unit, data.clean) or (
@@ -42,8 +45,8 @@ def clean_units(
             )
             counts[reason or "clean"] += 1
             if not reason:
-                kept.append(unit)
-    return kept, counts, copies
+                units.append(unit)
+    return units, counts, near_copies
 
 
 def slice_file(folder: AnyPath, number: int) -> AnyPath:
@@ -52,7 +55,7 @@ def slice_file(folder: AnyPath, number: int) -> AnyPath:
 
 @dataclass(frozen=True)
 class CleanSlices:
-    """Called with the numbers of some slices, it commits a Parquet file for each."""
+    """A task that takes the numbers of some slices and commits a Parquet file of clean units for each."""
 
     scanned: Sequence[AnyPath]
     data: Data
@@ -60,20 +63,20 @@ class CleanSlices:
     folder: AnyPath
 
     def __call__(self, slices: Sequence[int]) -> None:
-        for number, records in zip(slices, documents(self.scanned, slices), strict=True):
-            units, counts, copies = clean_units(records, self.data, self.protected)
+        for number, records in zip(slices, read_documents(self.scanned, slices), strict=True):
+            units, counts, near_copies = clean_units(records, self.data, self.protected)
             units.sort(key=lambda unit: (stable_hash(unit.id, self.data.seed, "unit"), unit.text))
             hashed = [replace(unit, columns={"hash": text_hash(unit.text)}) for unit in units]
             table = to_table(hashed, [pa.field("hash", pa.uint64())])
-            content = digest([(unit.id, unit.lang, unit.columns["hash"]) for unit in hashed])
-            report = json.dumps({"counts": counts, "near_copies": copies, "digest": content})
-            table = table.replace_schema_metadata({**table.schema.metadata, _REPORT: report})
+            content_digest = digest([(unit.id, unit.lang, unit.columns["hash"]) for unit in hashed])
+            report = json.dumps({"counts": counts, "near_copies": near_copies, "digest": content_digest})
+            table = table.replace_schema_metadata({**table.schema.metadata, _REPORT_KEY: report})
             with atomic_write(slice_file(self.folder, number), first_wins=True) as draft:
                 pq.write_table(table, draft, row_group_size=GROUP_ROWS, compression="zstd")
 
 
 def read_slice(path: AnyPath) -> tuple[np.ndarray, dict[str, Any]]:
-    """The hash of each unit's text, and the slice's report."""
+    """Return the hash of each unit's text, and the slice's report."""
     with path.open("rb") as raw, pq.ParquetFile(raw) as file:
         hashes = file.read(["hash"], use_threads=False)["hash"].to_numpy()
-        return hashes, json.loads(file.metadata.metadata[_REPORT])
+        return hashes, json.loads(file.metadata.metadata[_REPORT_KEY])

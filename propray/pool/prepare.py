@@ -1,4 +1,7 @@
-"""The `prepare` stage. Its key comes from the files' names, sizes and versions, so a resume reads none."""
+"""Runs the `prepare` stage, which cleans and deduplicates slices until the pool has enough units.
+
+The stage's key comes from the files' names, sizes and versions, so a resumed run reads none of them.
+"""
 
 import functools
 import json
@@ -18,7 +21,7 @@ from propray.formats.discovery import Part
 from propray.gold.gold import Gold
 from propray.paths import AnyPath
 from propray.pool.clean import CleanSlices, read_slice, slice_file
-from propray.pool.pool import Pool, kept_file
+from propray.pool.pool import Pool, kept_rows_file
 from propray.pool.scan import Scan
 from propray.recipe.data import Data
 from propray.recipe.hashing import hashed_values
@@ -29,39 +32,45 @@ from propray.text.hashing import SeenHashes
 from propray.text.near_copies import ProtectedGold
 
 SLICE_BYTES = 2**21
-"""Of the corpus as it is stored."""
+"""The approximate size of a slice, in bytes of the corpus as it is stored."""
 DROPPED = ("too_short", "too_long", "junk", "protected", "duplicate")
-_FASTEST_GROWTH = 8
-# Every task opens every scanned file, so a large wave gets larger tasks and not more of them.
+_MAX_WAVE_GROWTH = 8
+# A wave is a range of slices that are cleaned together. Every task opens every scanned file, so a large
+# wave gets larger tasks and not more of them.
 _TASKS_PER_WAVE = 64
-_MOST_SLICES_PER_TASK = 16
-# Generous, because a guess that is too low costs a second pass over the corpus.
+_MAX_SLICES_PER_TASK = 16
+# These are generous, because a guess that is too low costs a second pass over the corpus.
 _BYTES_PER_UNIT = {"sentence": 300, "paragraph": 1000, "row": 10_000}
 
 
 def protected_gold(data: Data, gold: Gold) -> list[Record]:
-    open_to_pool = {"test", "dev" * gold.dev_selected} if data.transductive else set()
+    """Return the gold records whose text must be kept out of the pool."""
+    open_to_pool: set[str] = set()
+    if data.transductive:
+        open_to_pool = {"test", "dev"} if gold.dev_selected else {"test"}
     splits = [getattr(gold, role) for role in sorted(set(data.clean.protect) - open_to_pool)]
     return [record for split in splits if split for record in split.records]
 
 
 def prepare_pool(
-    store: AnyPath, data: Data, parts: Sequence[Part], gold: Gold, wanted: int | None, backend: Backend
+    store: AnyPath, data: Data, parts: Sequence[Part], gold: Gold, min_units: int | None, backend: Backend
 ) -> Pool:
-    """At least `wanted` units, or all that there are."""
-    work = _Preparation(store, data, parts, protected_gold(data, gold), wanted)
-    work.stage.ensure(functools.partial(work.run, backend))
-    return work.pool()
+    """Return a pool of at least `min_units` units, or of all units if there are fewer or it is None."""
+    preparation = _Preparation(store, data, parts, protected_gold(data, gold), min_units)
+    preparation.stage.ensure(functools.partial(preparation.run, backend))
+    return preparation.pool()
 
 
 def stored_pool(
-    store: AnyPath, data: Data, parts: Sequence[Part], gold: Gold, wanted: int | None
+    store: AnyPath, data: Data, parts: Sequence[Part], gold: Gold, min_units: int | None
 ) -> Pool | None:
-    work = _Preparation(store, data, parts, protected_gold(data, gold), wanted)
-    return work.pool() if work.stage.done else None
+    """Return what `prepare_pool` would if the store already holds it, and otherwise None."""
+    preparation = _Preparation(store, data, parts, protected_gold(data, gold), min_units)
+    return preparation.pool() if preparation.stage.done else None
 
 
 def check_not_empty(data: Data, units: int, counts: Counter[str]) -> None:
+    """Raise `DataError` if the pool has no units, saying what cleaning dropped."""
     if not units:
         reasons = ", ".join(f"{counts[name]:,} {name}" for name in ("near_copy", *DROPPED) if counts[name])
         raise DataError(
@@ -72,25 +81,27 @@ def check_not_empty(data: Data, units: int, counts: Counter[str]) -> None:
 
 
 class _Preparation:
+    """The `scan`, `refine` and `prepare` stages of one pool."""
+
     def __init__(
         self,
         store: AnyPath,
         data: Data,
         parts: Sequence[Part],
         protected: list[Record],
-        wanted: int | None,
+        min_units: int | None,
     ) -> None:
         assert data.pool is not None
         self._store, self._data, self._source, self._parts = store, data, data.pool, parts
-        self._protected_records, self._wanted = protected, wanted
+        self._protected_records, self._min_units = protected, min_units
         self._bytes = sum(part.size for part in parts)
-        self._slices = max(1, math.ceil(self._bytes / SLICE_BYTES))
+        self._slice_count = max(1, math.ceil(self._bytes / SLICE_BYTES))
         reading = self._source.reading
         self._corpus_key = digest(reading, [part.signature for part in parts], data.seed, data.max_rejected)
         texts = [(record.doc_id, record.text, record.lang) for record in protected]
         key = digest(self._corpus_key, data.unit, hashed_values(data.clean, {"deduplicate"}), texts)
         self.folder = Stage.at(store, "refine", 1, key).folder
-        self.stage = Stage.at(store, "prepare", 3, key, data.clean.deduplicate, wanted)
+        self.stage = Stage.at(store, "prepare", 3, key, data.clean.deduplicate, min_units)
 
     def pool(self) -> Pool:
         summary, output = self.stage.summary, self.stage.output
@@ -100,35 +111,40 @@ class _Preparation:
         return Pool(self.folder, output, summary["sizes"], summary["digests"], report, stages)
 
     def run(self, backend: Backend, output: AnyPath) -> dict[str, Any]:
-        wanted = self._wanted or math.inf
-        guess = min(self._slices, wanted * _BYTES_PER_UNIT[self._data.unit] / SLICE_BYTES)
-        scan = self._scan(backend, math.ceil(guess))
+        """Clean and deduplicate waves of slices until there are enough units, and return the summary."""
+        min_units = self._min_units or math.inf
+        estimated_slices = min(self._slice_count, min_units * _BYTES_PER_UNIT[self._data.unit] / SLICE_BYTES)
+        scan = self._scan(backend, math.ceil(estimated_slices))
         sizes: list[int] = []
-        digests, copies = [], []
+        digests, near_copies = [], []
         counts: Counter[str] = Counter()
         seen = SeenHashes()
-        with progress.bar("Cleaning the pool", self._wanted, "units") as update:
-            while len(sizes) < self._slices and sum(sizes) < wanted:
-                # The slices so far show how many units a slice gives, but few of them may mislead.
-                more = (wanted - sum(sizes)) * len(sizes) / max(1, sum(sizes)) if sizes else 1
-                more = min(more, _FASTEST_GROWTH * max(1, len(sizes))) if self._wanted else more
-                wave = range(len(sizes), math.ceil(min(self._slices, len(sizes) + more)))
+        with progress.bar("Cleaning the pool", self._min_units, "units") as update:
+            while len(sizes) < self._slice_count and sum(sizes) < min_units:
+                # The slices so far show how many units a slice gives. A few may mislead, so growth is capped.
+                more_slices = (min_units - sum(sizes)) * len(sizes) / max(1, sum(sizes)) if sizes else 1
+                more_slices = (
+                    min(more_slices, _MAX_WAVE_GROWTH * max(1, len(sizes)))
+                    if self._min_units
+                    else more_slices
+                )
+                wave = range(len(sizes), math.ceil(min(self._slice_count, len(sizes) + more_slices)))
                 scan = scan if wave.stop <= scan["slices"] else self._scan(backend, wave.stop)
                 self._refine(
                     backend, wave, scan, lambda done: update(int(done * sum(sizes) / max(1, len(sizes))))
                 )
                 for number in wave:
                     hashes, report = read_slice(slice_file(self.folder, number))
-                    kept = seen.add(hashes) if self._data.clean.deduplicate else np.arange(len(hashes))
-                    with atomic_write(kept_file(output, number)) as draft, draft.open("wb") as file:
-                        np.save(file, kept.astype(np.int32))
-                    counts.update(report["counts"], duplicate=len(hashes) - len(kept))
-                    copies += report["near_copies"]
-                    sizes.append(len(kept))
-                    digests.append(digest(report["digest"], kept.tolist()))
+                    kept_rows = seen.add(hashes) if self._data.clean.deduplicate else np.arange(len(hashes))
+                    with atomic_write(kept_rows_file(output, number)) as draft, draft.open("wb") as file:
+                        np.save(file, kept_rows.astype(np.int32))
+                    counts.update(report["counts"], duplicate=len(hashes) - len(kept_rows))
+                    near_copies += report["near_copies"]
+                    sizes.append(len(kept_rows))
+                    digests.append(digest(report["digest"], kept_rows.tolist()))
         check_not_empty(self._data, sum(sizes), counts)
         with atomic_write(output / "near_copies.jsonl") as draft:
-            draft.write_text("".join(json.dumps(copy) + "\n" for copy in copies))
+            draft.write_text("".join(json.dumps(copy) + "\n" for copy in near_copies))
         tally = Tally(**scan["tally"])
         report = {
             "rows": tally.accepted,
@@ -141,41 +157,49 @@ class _Preparation:
         }
         return {"sizes": sizes, "digests": digests, "report": report, "scan": scan["folder"].parent.name}
 
-    def _scan(self, backend: Backend, needed: int) -> dict[str, Any]:
-        """Keeps 16, 128, 1,024 or so on slices, so that runs of similar sizes share a pass."""
-        kept = 16
-        while kept < needed:
-            kept *= 8
-        kept = min(kept, self._slices)
-        stage = Stage.at(self._store, "scan", 1, self._corpus_key, kept)
+    def _scan(self, backend: Backend, needed_slices: int) -> dict[str, Any]:
+        """Run or reuse a `scan` stage that keeps at least `needed_slices` slices, and return its summary.
+
+        The number is rounded up to 16, 128, 1,024 and so on, so that runs of similar sizes share a pass.
+        """
+        kept_slices = 16
+        while kept_slices < needed_slices:
+            kept_slices *= 8
+        kept_slices = min(kept_slices, self._slice_count)
+        stage = Stage.at(self._store, "scan", 1, self._corpus_key, kept_slices)
         data, folder = self._data, stage.folder / "documents"
 
         def work(_: AnyPath) -> dict[str, Any]:
-            scan = Scan(self._source, data.max_rejected, data.seed, self._slices, kept, folder)
-            items = list(enumerate(bundles(self._parts)))
-            found = {}
-            with progress.bar("Reading the pool", len(items), "bundles") as update:
+            scan = Scan(self._source, data.max_rejected, data.seed, self._slice_count, kept_slices, folder)
+            numbered_bundles = list(enumerate(bundles(self._parts)))
+            results = {}
+            with progress.bar("Reading the pool", len(numbered_bundles), "bundles") as update:
                 update(0)
-                for index, result in map_unless_small(backend, scan, items, self._bytes <= 4 * BUNDLE_BYTES):
-                    found[index] = result
-                    update(len(found))
-            tally = Tally.of([Tally(**found[index]["tally"]) for index in sorted(found)])
+                for index, result in map_unless_small(
+                    backend, scan, numbered_bundles, self._bytes <= 4 * BUNDLE_BYTES
+                ):
+                    results[index] = result
+                    update(len(results))
+            tally = Tally.of([Tally(**results[index]["tally"]) for index in sorted(results)])
             tally.check(data.max_rejected)
-            files = sorted(name for result in found.values() for name in result["files"])
+            files = sorted(name for result in results.values() for name in result["files"])
             return {"tally": asdict(tally), "files": files}
 
-        return {**stage.ensure(work).summary, "slices": kept, "folder": folder}
+        return {**stage.ensure(work).summary, "slices": kept_slices, "folder": folder}
 
     def _refine(
         self, backend: Backend, wave: range, scan: dict[str, Any], update: Callable[[int], None]
     ) -> None:
+        """Clean the slices of `wave` that have no file yet, calling `update` with the number done."""
         present = paths.names(self.folder)
         missing = [number for number in wave if slice_file(self.folder, number).name not in present]
         if missing:
             files = [scan["folder"] / name for name in scan["files"]]
             refine = CleanSlices(files, self._data, self._protected, self.folder)
-            size = min(_MOST_SLICES_PER_TASK, math.ceil(len(missing) / _TASKS_PER_WAVE))
-            tasks = [missing[first : first + size] for first in range(0, len(missing), size)]
+            slices_per_task = min(_MAX_SLICES_PER_TASK, math.ceil(len(missing) / _TASKS_PER_WAVE))
+            tasks = [
+                missing[first : first + slices_per_task] for first in range(0, len(missing), slices_per_task)
+            ]
             done = wave.stop - len(missing)
             for index, _ in map_unless_small(backend, refine, tasks, len(missing) <= 4):
                 done += len(tasks[index])

@@ -1,4 +1,4 @@
-"""Says in words how much of the pool was read, and what cleaning dropped."""
+"""Describes how much of the pool was read, and what cleaning dropped."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Picks the silver whose correction would mend the most for the reading that it takes."""
+"""Exports for human review the silver rows that are likely to have the most errors for their length."""
 
 import heapq
 import math
@@ -24,10 +24,11 @@ from propray.store.files import atomic_write, read_json
 
 _TOOLS = ("label-studio", "doccano")
 _CANDIDATES_PER_TASK = 10
-_MODELS_OWN = ("marginals", RANKING_SCORE)
+_MODEL_COLUMNS = ("marginals", RANKING_SCORE)
 
 
 def write_review(silver: AnyPath, output: AnyPath, tool: str, rows: int) -> dict[str, Any]:
+    """Write up to `rows` uncertain predictions as tasks for the labelling `tool`, and return a summary."""
     if tool not in _TOOLS:
         raise ConfigError(f"Cannot write tasks for {tool}. {suggest(tool, _TOOLS)}")
     interface = output.with_suffix(".xml") if tool == "label-studio" else None
@@ -37,22 +38,30 @@ def write_review(silver: AnyPath, output: AnyPath, tool: str, rows: int) -> dict
     model = propray_model_at(silver)
     labels = set(read_description(model)["settings"]["labels"] if model else ())
 
-    def weighed() -> Iterator[tuple[float, str, Record]]:
-        for record in _records(silver):
-            of_text = labels_whole_text(record)
-            labels.update(
-                (record.probs or ()) if of_text else (s.label or UNTYPED for s in record.spans or ())
-            )
-            if doubts := error_chances(record):
-                worth = sum(doubt for doubt, _ in doubts) / math.sqrt(max(1, len(record.text)))
-                columns = {name: v for name, v in record.columns.items() if name not in _MODELS_OWN}
-                # Probabilities that came back beside a confirmed label would be read as soft gold.
-                plain = replace(record, probs=None, spans=None) if of_text else record
-                yield worth, max(doubts)[1].casefold(), replace(plain, columns=columns)
+    def prioritised_records() -> Iterator[tuple[float, str, Record]]:
+        """Yield each scored record's priority, its least certain words, and the record to export.
 
-    chosen = pick_varied(
-        heapq.nlargest(rows * _CANDIDATES_PER_TASK, weighed(), key=lambda item: item[0]), rows
+        The labels that occur are added to `labels` on the way.
+        """
+        for record in _silver_records(silver):
+            is_text_label = labels_whole_text(record)
+            if is_text_label:
+                labels.update(record.probs or ())
+            else:
+                labels.update(span.label or UNTYPED for span in record.spans or ())
+            if chances := error_chances(record):
+                priority = sum(chance for chance, _ in chances) / math.sqrt(max(1, len(record.text)))
+                columns = {
+                    name: value for name, value in record.columns.items() if name not in _MODEL_COLUMNS
+                }
+                # Probabilities that came back beside a confirmed label would be read as soft gold.
+                exported = replace(record, probs=None, spans=None) if is_text_label else record
+                yield priority, max(chances)[1].casefold(), replace(exported, columns=columns)
+
+    candidates = heapq.nlargest(
+        rows * _CANDIDATES_PER_TASK, prioritised_records(), key=lambda candidate: candidate[0]
     )
+    chosen = pick_varied(candidates, rows)
     if not chosen:
         raise DataError(
             f"{silver} holds no predictions with scores. Name a run's output, or the output of `tag`."
@@ -60,7 +69,9 @@ def write_review(silver: AnyPath, output: AnyPath, tool: str, rows: int) -> dict
     losses = save(chosen, output, tool, predicted=True)
     if interface:
         with atomic_write(interface) as draft:
-            choice = None if chosen[0].spans is not None else "single" if chosen[0].label else "multiple"
+            choice = None
+            if chosen[0].spans is None:
+                choice = "single" if chosen[0].label else "multiple"
             draft.write_text(label_studio.interface(sorted(labels), choice), encoding="utf-8")
     return {
         "output": str(output),
@@ -72,20 +83,24 @@ def write_review(silver: AnyPath, output: AnyPath, tool: str, rows: int) -> dict
     }
 
 
-def _records(silver: AnyPath) -> Iterator[Record]:
-    """Of a run, those of its last iteration."""
+def _silver_records(silver: AnyPath) -> Iterator[Record]:
+    """Yield the records of an output of `tag`, or the silver of a run's last iteration."""
     if not (silver / MODEL_DETAILS).is_file():
         source = Source(path=[str(silver)])
         for part in discovery.parts(source):
-            yield from (one for _, one in parsed(part, source, labelled=True) if isinstance(one, Record))
+            yield from (
+                record for _, record in parsed(part, source, labelled=True) if isinstance(record, Record)
+            )
         return
-    taught = [own for own in read_json(silver / MODEL_DETAILS)["models"].values() if own["silver_folder"]]
+    students = [
+        model for model in read_json(silver / MODEL_DETAILS)["models"].values() if model["silver_folder"]
+    ]
     files = []
-    if taught:
+    if students:
         # Runs that share a teacher share this folder, whatever their pools.
-        folder = to_path(taught[-1]["silver_folder"])
+        folder = to_path(students[-1]["silver_folder"])
         present = {name for name in paths.names(folder) if name.endswith(".parquet")}
-        files = [folder / name for name in sorted(present & set(taught[-1].get("silver_shards", present)))]
+        files = [folder / name for name in sorted(present & set(students[-1].get("silver_shards", present)))]
     if not files:
         raise DataError(f"{silver} has no silver in its store. Tag some text with it, and name that output.")
     for file in files:

@@ -5,21 +5,28 @@ from collections.abc import Sequence
 
 from propray.records import Record
 
-_MOST_ALIKE = 2
+_MAX_ALIKE = 2
 
 
 def labels_whole_text(record: Record) -> bool:
+    """Return whether the record is a prediction for the whole text, and not for its words or spans."""
     return bool(record.probs) and "marginals" not in record.columns
 
 
 def error_chances(record: Record) -> list[tuple[float, str]]:
-    """The chance that each word is wrong, with the word. Output of `tag` tells only that of its spans."""
+    """Return the chance that each word is labelled wrongly, paired with the word.
+
+    The output of `tag` has no word marginals, so it gives a pair for each span. A prediction for the whole
+    text gives one pair.
+    """
     if record.probs and labels_whole_text(record):
-        shares = record.probs.values()
-        return [(1 - max(shares) if record.label else sum(min(p, 1 - p) for p in shares), record.text)]
+        probs = record.probs.values()
+        return [(1 - max(probs) if record.label else sum(min(prob, 1 - prob) for prob in probs), record.text)]
     if "marginals" not in record.columns:
         return [
-            (1 - s.score, record.text[s.start : s.end]) for s in record.spans or () if s.score is not None
+            (1 - span.score, record.text[span.start : span.end])
+            for span in record.spans or ()
+            if span.score is not None
         ]
     return [
         (
@@ -31,14 +38,18 @@ def error_chances(record: Record) -> list[tuple[float, str]]:
 
 
 def pick_varied(candidates: Sequence[tuple[float, str, Record]], rows: int) -> list[Record]:
-    """Rows from one document, or in doubt over the same words, go to the back after the first two."""
+    """Return the first `rows` distinct texts among (priority, least certain words, record) candidates.
+
+    Rows from one document, or with the same least certain words, go to the back after the first two.
+    """
     seen: Counter[tuple[str, str]] = Counter()
-    first, later = [], []
-    for _, words, record in {item[2].text: item for item in candidates}.values():
+    varied, repeats = [], []
+    by_text = {record.text: (words, record) for _, words, record in candidates}
+    for words, record in by_text.values():
         keys = [("words", words), ("document", record.doc_id)]
-        if all(seen[key] < _MOST_ALIKE for key in keys):
+        if all(seen[key] < _MAX_ALIKE for key in keys):
             seen.update(keys)
-            first.append(record)
+            varied.append(record)
         else:
-            later.append(record)
-    return [*first, *later][:rows]
+            repeats.append(record)
+    return [*varied, *repeats][:rows]

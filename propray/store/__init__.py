@@ -1,1 +1,1 @@
-"""What runs keep on disk: cached stages, their events, and the state of each run."""
+"""The store, where runs keep their cached stages, the stages' events, and the state of each run."""

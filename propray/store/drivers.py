@@ -1,4 +1,7 @@
-"""Which drivers are at work on a store. Any number may be, but none starts while `clean` is removing."""
+"""Tracks which drivers are working on a store.
+
+Any number may work at once, but none starts while `clean` is removing files.
+"""
 
 import fcntl
 import time
@@ -12,77 +15,84 @@ from propray.paths import AnyPath
 from propray.store.files import write_json
 
 DRIVER = uuid.uuid4().hex[:8]
-"""This process, in the names of its attempts."""
+"""The id of this process, which appears in the names of its attempts."""
 _CLEANER = "clean"
-_SECONDS_BETWEEN_BEATS = 20
+_SECONDS_BETWEEN_HEARTBEATS = 20
 
 
 @contextmanager
 def driving(store: AnyPath) -> Iterator[None]:
-    # Both sides sign in before they look for the other, so at least one of them sees it.
-    with _signed_in(store, DRIVER):
-        if _CLEANER in _present(store):
+    """Register this process as a driver for the block, and first wait for any `clean` to finish."""
+    # A driver and `clean` each register before looking for the other, so at least one sees the other.
+    with _registered(store, DRIVER):
+        if _CLEANER in _live_names(store):
             progress.note(f"Waiting for `propray clean` to finish with {store}.")
-            while _CLEANER in _present(store):
+            while _CLEANER in _live_names(store):
                 time.sleep(1)
         yield
 
 
 @contextmanager
 def cleaning(store: AnyPath) -> Iterator[set[str]]:
-    """Yields the drivers at work."""
-    with _signed_in(store, _CLEANER):
+    """Keep new drivers from starting during the block, and yield the ids of those already running."""
+    with _registered(store, _CLEANER):
         yield drivers(store)
 
 
 def drivers(store: AnyPath) -> set[str]:
-    return _present(store) - {_CLEANER}
+    """Return the ids of the drivers that are working on the store."""
+    return _live_names(store) - {_CLEANER}
 
 
-def dead_signs(store: AnyPath) -> list[AnyPath]:
-    """Of killed drivers."""
-    return [sign for sign in _signs(store) if not is_alive(sign)]
+def stale_alive_files(store: AnyPath) -> list[AnyPath]:
+    """Return the `.alive` files that killed drivers left behind."""
+    return [alive_file for alive_file in _alive_files(store) if not is_alive(alive_file)]
 
 
 @contextmanager
-def keeping_alive(sign: AnyPath) -> Iterator[None]:
-    """By a shared lock, which excludes nobody and ends with the process, or in S3 by a heartbeat."""
-    if isinstance(sign, Path):
-        sign.parent.mkdir(parents=True, exist_ok=True)
-        with sign.open("a+") as alive:
-            fcntl.flock(alive, fcntl.LOCK_SH)
+def keeping_alive(alive_file: AnyPath) -> Iterator[None]:
+    """Make `is_alive` true of `alive_file` while the block runs.
+
+    On a disk this holds a shared lock, which excludes nobody and ends with the process. In S3 it rewrites the
+    file as a heartbeat.
+    """
+    if isinstance(alive_file, Path):
+        alive_file.parent.mkdir(parents=True, exist_ok=True)
+        with alive_file.open("a+") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
             yield
     else:
-        write_json(sign, time.time())
-        with progress.repeating(lambda: write_json(sign, time.time()), _SECONDS_BETWEEN_BEATS):
+        write_json(alive_file, time.time())
+        with progress.repeating(lambda: write_json(alive_file, time.time()), _SECONDS_BETWEEN_HEARTBEATS):
             yield
 
 
-def is_alive(sign: AnyPath) -> bool:
+def is_alive(alive_file: AnyPath) -> bool:
+    """Return whether a process holds the file's lock or, in S3, has rewritten the file recently."""
     with suppress(FileNotFoundError):
-        if not isinstance(sign, Path):
-            return paths.age(sign) < 4 * _SECONDS_BETWEEN_BEATS
-        with sign.open("r+") as alive:
+        if not isinstance(alive_file, Path):
+            return paths.age(alive_file) < 4 * _SECONDS_BETWEEN_HEARTBEATS
+        with alive_file.open("r+") as file:
             try:
-                fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 return True
     return False
 
 
 @contextmanager
-def _signed_in(store: AnyPath, name: str) -> Iterator[None]:
-    sign = store / "drivers" / f"{name}-{uuid.uuid4().hex[:8]}.alive"
+def _registered(store: AnyPath, name: str) -> Iterator[None]:
+    alive_file = store / "drivers" / f"{name}-{uuid.uuid4().hex[:8]}.alive"
     try:
-        with keeping_alive(sign):
+        with keeping_alive(alive_file):
             yield
     finally:
-        sign.unlink(missing_ok=True)
+        alive_file.unlink(missing_ok=True)
 
 
-def _present(store: AnyPath) -> set[str]:
-    return {sign.name.partition("-")[0] for sign in _signs(store) if is_alive(sign)}
+def _live_names(store: AnyPath) -> set[str]:
+    return {alive_file.name.partition("-")[0] for alive_file in _alive_files(store) if is_alive(alive_file)}
 
 
-def _signs(store: AnyPath) -> list[AnyPath]:
+def _alive_files(store: AnyPath) -> list[AnyPath]:
     return [store / "drivers" / name for name in paths.names(store / "drivers")]

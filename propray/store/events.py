@@ -1,4 +1,4 @@
-"""A training's history, one JSON line per event. Progress bars, `status` and MLflow all read it."""
+"""Records a training's history as one JSON line per event. Progress bars, `status` and MLflow read it."""
 
 import io
 import json
@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_UPLOADS = 10
 
 
 class EventLog:
-    """Appends events. S3 cannot append, so there the whole history is uploaded every few seconds."""
+    """An append-only log of events. S3 cannot append, so there it is uploaded whole every few seconds."""
 
     def __init__(self, path: AnyPath) -> None:
         self._path = path
@@ -40,9 +40,9 @@ class EventLog:
 
 
 def read_events(path: AnyPath, position: int = 0) -> tuple[list[dict[str, Any]], int]:
-    """The whole events from byte `position` on, and the position to go on from.
+    """Return the complete events from byte `position` on, and the position to continue from.
 
-    A step can occur twice: a resumed training repeats the steps after its checkpoint.
+    A step can occur twice, because a resumed training repeats the steps after its checkpoint.
     """
     events = []
     # In S3 the history may be replaced at any moment, so it is fetched in one piece.

@@ -1,4 +1,4 @@
-"""Writes that a kill cannot leave half done, and the hashes that name things."""
+"""Provides atomic writes, which a kill cannot leave half done, and the hashes that name things."""
 
 import errno
 import hashlib
@@ -16,7 +16,10 @@ from propray.paths import AnyPath, S3Path
 
 @contextmanager
 def atomic_write(path: AnyPath, *, first_wins: bool = False) -> Iterator[Path]:
-    """Yield a hidden path to write to, which becomes `path` in one step if the block succeeds."""
+    """Yield a hidden path to write to, which becomes `path` in one step if the block succeeds.
+
+    If `first_wins` is set and `path` already exists, it is left as it is.
+    """
     if isinstance(path, S3Path):
         with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
             yield Path(scratch, "draft")
@@ -51,12 +54,12 @@ def read_json(path: AnyPath) -> Any:
 
 
 def digest(*parts: Any) -> str:
-    """A short, stable name for JSON-like values."""
+    """Return a short, stable hash of JSON-like values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
 
 
 def files_digest(folder: Path, files: Iterable[Path]) -> str:
-    """Changes with the bytes of these files under `folder`, wherever it lies."""
+    """Return a hash of the files' bytes and their paths within `folder`, wherever that folder lies."""
     hashes = []
     for path in sorted(files):
         with path.open("rb") as file:

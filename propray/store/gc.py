@@ -11,7 +11,7 @@ from typing import Any
 from propray import paths
 from propray.errors import ConfigError
 from propray.paths import AnyPath, Entry, to_path
-from propray.store.drivers import cleaning, dead_signs, drivers
+from propray.store.drivers import cleaning, drivers, stale_alive_files
 from propray.store.files import read_json
 from propray.store.runs import read_runs
 from propray.store.stages import MANIFEST
@@ -22,47 +22,57 @@ _ATTEMPT = re.compile(r"attempt-(\w+)-\w+")
 
 
 def clean(store: AnyPath, keep_days: float, dry_run: bool) -> dict[str, Any]:
-    """A running job may yet reach any stage, so beside one only the attempts of dead drivers go."""
+    """Remove unneeded stages and abandoned attempts, and return a report of what was removed.
+
+    A running job may yet reach any stage, so while one runs only the attempts of dead drivers are removed.
+    """
     if not (store / "stages").is_dir():
         raise ConfigError(f"{store} is not a propray store: it has no stages. Name one with --store.")
     with nullcontext(drivers(store)) if dry_run else cleaning(store) as running:
         runs = read_runs(store)
-        named = {stage for run in runs for stage in run.get("stages", ())}
-        needed = {stage for run in runs if _kept(run, store, keep_days) for stage in run.get("stages", ())}
-        removed, waiting = [], 0
-        for stage, files in sorted(_contents(store).items()):
+        referenced = {stage for run in runs for stage in run.get("stages", ())}
+        needed = {
+            stage
+            for run in runs
+            if _needs_its_stages(run, store, keep_days)
+            for stage in run.get("stages", ())
+        }
+        removed, left_for_running_jobs = [], 0
+        for stage, files in sorted(_files_by_stage(store).items()):
             sizes: Counter[str] = Counter()
             for file in files:
                 sizes[str(paths.relative(file.path, store / stage)).partition("/")[0]] += file.size
             # A run that stopped while preparing its pool has named no stage yet.
-            if stage not in named and not running and paths.age(files[-1].path) < keep_days * _DAY:
+            if stage not in referenced and not running and paths.age(files[-1].path) < keep_days * _DAY:
                 needed.add(stage)
             if stage not in needed and not running:
-                doomed = {stage: ("unreferenced stage", sizes.total())}
+                to_remove = {stage: ("unreferenced stage", sizes.total())}
             else:
-                waiting += stage not in needed
-                doomed = {
+                if stage not in needed:
+                    left_for_running_jobs += 1
+                to_remove = {
                     f"{stage}/{name}": ("abandoned attempt", sizes[name])
-                    for name in _abandoned(store / stage, sizes, running)
+                    for name in _abandoned_folders(store / stage, sizes, running)
                 }
-            for name, (reason, size) in doomed.items():
+            for name, (reason, size) in to_remove.items():
                 removed.append({"path": str(store / name), "reason": reason, "bytes": size})
                 if not dry_run:
-                    # First, so that a clean that is cut off leaves no half stage that counts as done.
+                    # The manifest goes first, so an interrupted clean leaves no partial stage marked done.
                     (store / name / MANIFEST).unlink(missing_ok=True)
                     paths.remove_tree(store / name)
-        for sign in () if dry_run or running else dead_signs(store):
-            sign.unlink(missing_ok=True)
+        if not dry_run and not running:
+            for alive_file in stale_alive_files(store):
+                alive_file.unlink(missing_ok=True)
     return {
         "store": str(store),
         "dry_run": dry_run,
         "removed": removed,
-        "bytes": sum(item["bytes"] for item in removed),
-        "left_for_running_jobs": waiting,
+        "bytes": sum(removal["bytes"] for removal in removed),
+        "left_for_running_jobs": left_for_running_jobs,
     }
 
 
-def _contents(store: AnyPath) -> dict[str, list[Entry]]:
+def _files_by_stage(store: AnyPath) -> dict[str, list[Entry]]:
     contents: dict[str, list[Entry]] = {}
     for file in paths.listing(store / "stages"):
         if match := _STAGE.match(str(paths.relative(file.path, store))):
@@ -70,16 +80,24 @@ def _contents(store: AnyPath) -> dict[str, list[Entry]]:
     return contents
 
 
-def _abandoned(folder: AnyPath, names: Counter[str], running: set[str]) -> list[str]:
+def _abandoned_folders(folder: AnyPath, names: Counter[str], running: set[str]) -> list[str]:
+    """Return the names of a stage's subfolders that are no longer needed.
+
+    These are the attempts of dead drivers, except the one that won, and the scratch folder if the stage is
+    done and no driver is running.
+    """
     dead = [name for name in names if (match := _ATTEMPT.fullmatch(name)) and match[1] not in running]
     if not (folder / MANIFEST).is_file():
         return dead
     winner = read_json(folder / MANIFEST)["attempt"]
-    return [name for name in dead if name != winner] + ["scratch"] * ("scratch" in names and not running)
+    abandoned = [name for name in dead if name != winner]
+    if "scratch" in names and not running:
+        abandoned.append("scratch")
+    return abandoned
 
 
-def _kept(run: dict[str, Any], store: AnyPath, keep_days: float) -> bool:
-    """Whether the run can still be resumed, or an output folder holds its result."""
+def _needs_its_stages(run: dict[str, Any], store: AnyPath, keep_days: float) -> bool:
+    """Return whether the run can still be resumed, or an output folder holds its result."""
     if run["status"] != "finished" and time.time() - run["updated"] < keep_days * _DAY:
         return True
     for host, output in run.get("outputs", ()):
@@ -89,7 +107,7 @@ def _kept(run: dict[str, Any], store: AnyPath, keep_days: float) -> bool:
             return True
         # The folder may be gone, or have another use by now.
         with suppress(FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
-            models = [_STAGE.search(entry["model"]) for entry in read_json(result)["iterations"]]
+            models = [_STAGE.search(iteration["model"]) for iteration in read_json(result)["iterations"]]
             if all(model and model[0] in run.get("stages", ()) for model in models):
                 return True
     return False

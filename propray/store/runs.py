@@ -1,4 +1,4 @@
-"""The state of each run, as `status` shows it and tracking replays it."""
+"""Records the state of each run, which `status` shows and tracking replays."""
 
 import os
 import socket
@@ -19,7 +19,10 @@ FORMAT = 1
 
 
 class RunLog:
-    """Keeps `STORE/runs/ID.json` up to date. A sweep has one too, whose `cells` name those of its runs."""
+    """The writer of a run's state file, `STORE/runs/ID.json`.
+
+    A sweep has such a file too, whose `cells` name the files of its runs.
+    """
 
     def __init__(self, store: AnyPath, run_id: str, **fields: Any) -> None:
         self.path = store / "runs" / f"{run_id}.json"
@@ -28,7 +31,7 @@ class RunLog:
         output = to_path(fields["output"])
         names = [str(output)]
         if isinstance(output, Path) and isinstance(store, Path):
-            # For when both are moved together.
+            # The relative path still holds if the output and the store are moved together.
             names.append(os.path.relpath(output, store))
         self._state.update(stages=[], outputs=[[socket.gethostname(), name] for name in names])
 
@@ -44,14 +47,14 @@ class RunLog:
     def update(self, **fields: Any) -> None:
         with self._lock:
             self._state.update(fields, updated=time.time())
-            # `clean` goes by these, so they keep what earlier and other drivers of this run have noted.
+            # `clean` relies on these lists, so they keep what earlier and other drivers of this run added.
             stored = read_json(self.path) if self.path.is_file() else {}
             for name in ("stages", "outputs"):
                 self._state[name] += [item for item in stored.get(name, ()) if item not in self._state[name]]
             write_json(self.path, self._state)
 
     def uses(self, *stages: AnyPath) -> None:
-        """Note stages' folders, to be written with the next update."""
+        """Record that the run uses these stage folders. They are written with the next update."""
         names = {"/".join(str(folder).split("/")[-3:]) for folder in stages}
         self._state["stages"] = sorted({*self._state["stages"], *names})
 
@@ -61,7 +64,7 @@ class RunLog:
 
     @contextmanager
     def running(self, **fields: Any) -> Iterator[None]:
-        """Record how the block ends."""
+        """Mark the run as running during the block, and then as finished, failed or stopped."""
         with keeping_alive(self.path.with_suffix(".alive")):
             self.update(status="running", doing="starting", **fields)
             try:
@@ -74,7 +77,7 @@ class RunLog:
 
 
 def read_runs(store: AnyPath) -> list[dict[str, Any]]:
-    """Every run's state, oldest first. One whose driver was killed is `stopped`."""
+    """Return every run's state, oldest first. A run whose driver was killed has the status `stopped`."""
     runs = []
     for path in (store / "runs" / name for name in paths.names(store / "runs") if name.endswith(".json")):
         alive = is_alive(path.with_suffix(".alive"))
@@ -86,10 +89,10 @@ def read_runs(store: AnyPath) -> list[dict[str, Any]]:
 
 
 def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
-    """What `status` says of a run or a sweep."""
+    """Return the summary that `status` shows for a run or a sweep."""
     models = list(state["models"].values())
     results = [model["result"] for model in models if "result" in model]
-    scores = [own["dev"]["score"] for own in results if own["role"] != "member"]
+    scores = [result["dev"]["score"] for result in results if result["role"] != "member"]
     detail = state["error"] if state["status"] == "failed" else state["doing"]
     latest = models[-1] if models else {}
     if state["status"] != "failed" and "steps" in latest and "result" not in latest:

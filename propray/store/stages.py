@@ -23,7 +23,10 @@ class Stage:
 
     @classmethod
     def at(cls, store: AnyPath, kind: str, version: int, *arguments: Any) -> "Stage":
-        """Raise `version` whenever the stage would give something else for the same arguments."""
+        """Return the stage whose key is the hash of `version` and `arguments`.
+
+        Increase `version` whenever the stage would give something else for the same arguments.
+        """
         return cls(store / "stages" / kind / digest(version, *arguments))
 
     @property
@@ -36,7 +39,7 @@ class Stage:
 
     @property
     def scratch(self) -> AnyPath:
-        """Shared by the attempts, so that one can resume another; removed when the stage is done."""
+        """The folder that attempts share so that one can resume another. It goes when the stage is done."""
         return self.folder / "scratch"
 
     @property
@@ -45,7 +48,7 @@ class Stage:
 
     @property
     def output(self) -> AnyPath:
-        """The folder of the attempt that won."""
+        """The folder of the attempt that finished first."""
         return self.folder / read_json(self._manifest)["attempt"]
 
     @property
@@ -53,22 +56,22 @@ class Stage:
         return read_json(self._manifest)["summary"]
 
     def ensure(self, work: Callable[[AnyPath], Any]) -> "Stage":
-        """Unless the stage is done, call `work` with a new folder and keep what it returns as the summary."""
+        """Call `work` with a new folder and keep its result as the summary, unless the stage is done."""
         if not self.done:
             attempt = self.folder / f"attempt-{DRIVER}-{uuid.uuid4().hex[:8]}"
             try:
                 manifest = {"format": FORMAT, "attempt": attempt.name, "summary": work(attempt)}
                 write_json(self._manifest, manifest, first_wins=True)
             except Exception:
-                # The winner removes the scratch files from under the other attempts.
+                # The winning attempt removes the scratch files, which can make the others fail.
                 if not self.done:
                     raise
             finally:
                 if not self.done or self.output != attempt:
-                    _tidy(attempt)
+                    _remove_or_warn(attempt)
             if self.output != attempt:
                 progress.note("Another driver finished this stage first, and its result is used.")
-            _tidy(self.scratch)
+            _remove_or_warn(self.scratch)
         return self
 
     @property
@@ -76,7 +79,7 @@ class Stage:
         return self.folder / MANIFEST
 
 
-def _tidy(folder: AnyPath) -> None:
+def _remove_or_warn(folder: AnyPath) -> None:
     try:
         remove_tree(folder)
     except ProprayError as error:

@@ -11,13 +11,13 @@ from propray.recipe.train import Train
 
 @pytest.mark.parametrize(("losses", "faults", "attempts"), [(8, 0, 9), (8, 2, 11), (0, 9, 3), (4, 9, 7)])
 def test_lost_nodes_use_up_none_of_a_trainings_three_attempts(monkeypatch, capsys, losses, faults, attempts):
-    dead, crews = set(), []
+    dead, workers_per_attempt = set(), []
 
-    def train(job, crew):
-        crews.append(crew)
-        if len(crews) <= losses:
-            dead.add(len(crews))
-        if len(crews) <= losses + faults:
+    def train(job, workers):
+        workers_per_attempt.append(workers)
+        if len(workers_per_attempt) <= losses:
+            dead.add(len(workers_per_attempt))
+        if len(workers_per_attempt) <= losses + faults:
             raise WorkerGroupError("died", {0: RuntimeError("died")})
 
     monkeypatch.setattr(ray_backend, "train_on_workers", train)
@@ -30,5 +30,5 @@ def test_lost_nodes_use_up_none_of_a_trainings_three_attempts(monkeypatch, capsy
     else:
         with pytest.raises(ProprayError, match="Training failed on Ray: died"):
             backend.train(SimpleNamespace(train=Train()))
-    assert len(crews) == attempts
+    assert len(workers_per_attempt) == attempts
     assert "waits for new nodes: it wants 1 × (4 CPUs and 1 GPU)" in capsys.readouterr().err

@@ -12,7 +12,7 @@ AUTO = Resources()
 
 def test_one_worker_per_gpu_or_per_share_of_the_cpus():
     assert MIXED.for_tagging(AUTO) == MIXED.for_training(AUTO, 32) == Workers(5, 2, 1)
-    assert MIXED.for_training(AUTO, batch_size=2).workers == 2
+    assert MIXED.for_training(AUTO, batch_size=2).count == 2
     small, large = Capacity([{"CPU": 2}]), Capacity([{"CPU": 32}, {"CPU": 16}])
     assert small.for_tagging(AUTO) == small.for_training(Resources(2), 32) == Workers(2, 1, 0)
     assert large.for_tagging(AUTO) == Workers(12, 4, 0)
@@ -21,7 +21,7 @@ def test_one_worker_per_gpu_or_per_share_of_the_cpus():
 
 def test_a_workers_size_can_be_asked_for():
     assert Capacity([GPU, GPU]).for_tagging(Resources(gpus=0.5)) == Workers(4, 2, 0.5)
-    assert Capacity([{"CPU": 16, "GPU": 2}]).for_tagging(Resources(gpus=0.4)).workers == 4
+    assert Capacity([{"CPU": 16, "GPU": 2}]).for_tagging(Resources(gpus=0.4)).count == 4
     assert Capacity([HEAD, GPU]).for_tagging(Resources(cpus=3, gpus=0)) == Workers(3, 3, 0)
     assert Capacity([GPU, GPU]).lanes(Resources(1, gpus=0.5)) == (4, 4)
 

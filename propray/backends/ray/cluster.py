@@ -1,4 +1,4 @@
-"""The nodes of a cluster over the time of one job, and whether they can do it."""
+"""Tracks a cluster's nodes during one job, and checks that they can run it."""
 
 import tempfile
 import threading
@@ -17,13 +17,15 @@ _HEAD = "node:__internal_head__"
 
 
 def nodes(*, alive: bool) -> dict[str, Node]:
-    """By id."""
+    """Return the resources of the live or the dead nodes, keyed by node id."""
     import ray
 
     return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"] == alive}
 
 
 class Cluster:
+    """One job's view of a Ray cluster. It remembers the nodes it has seen, to tell which were lost."""
+
     def __init__(self, session: RaySession, needs: Needs) -> None:
         self._session, self._needs = session, needs
         self._promised = [] if session.private else promised_workers()
@@ -31,69 +33,86 @@ class Cluster:
         self._lock = threading.Lock()
 
     def capacity(self) -> Capacity:
-        """The first call checks the job's needs, and later ones that new nodes see its files."""
+        """Return the cluster's live, spare and lost nodes.
+
+        The first call checks the job's needs. Later calls check that new nodes can see the job's files.
+        """
         with self._lock:
             self._session.connect()
             live = nodes(alive=True)
             spare = spare_workers(self._promised, [node for node in live.values() if _HEAD not in node])
-            lost = [node for name, node in self._seen.items() if name not in live]
+            lost = [node for node_id, node in self._seen.items() if node_id not in live]
             capacity = Capacity(list(live.values()), spare, lost)
-            for resources in () if self._seen else self._needs.stage_resources:
-                capacity.check(resources)
-            self._check_disk(
-                [name for name, node in live.items() if node.get("CPU") and name not in self._seen]
+            if not self._seen:
+                for resources in self._needs.stage_resources:
+                    capacity.check(resources)
+            self._check_shared_paths(
+                [node_id for node_id, node in live.items() if node.get("CPU") and node_id not in self._seen]
             )
             self._seen.update(live)
         return capacity
 
-    def _check_disk(self, new: Sequence[str]) -> None:
+    def _check_shared_paths(self, new_nodes: Sequence[str]) -> None:
+        """Raise `ConfigError` if other nodes cannot see a local path that the job reads or writes."""
         import ray
 
         needs = self._needs
-        local = {
+        local_paths = {
             path: role for path, role in {**needs.writes, **needs.reads}.items() if isinstance(path, Path)
         }
-        others = [name for name in new if name != ray.get_runtime_context().get_node_id()]
-        if local and others:
-            unseen = _unseen({path: path in needs.writes for path in local}, others)
+        other_nodes = [node_id for node_id in new_nodes if node_id != ray.get_runtime_context().get_node_id()]
+        if local_paths and other_nodes:
+            unseen = _paths_unseen_by({path: path in needs.writes for path in local_paths}, other_nodes)
         else:
-            # Nobody can be asked yet, but no node that is added will share this machine's own disk.
-            own = Path("/").stat().st_dev if self._promised and not self._seen else None
-            unseen = [path for path in local if path in needs.writes and _nearest(path).stat().st_dev == own]
+            # No other node can be asked yet, but none that is added will share this machine's root disk.
+            root_device = Path("/").stat().st_dev if self._promised and not self._seen else None
+            unseen = [
+                path
+                for path in local_paths
+                if path in needs.writes and _nearest_existing(path).stat().st_dev == root_device
+            ]
         if unseen:
             raise ConfigError(
-                f"{local[unseen[0]]} is {unseen[0]}, which other nodes of the cluster cannot see. "
+                f"{local_paths[unseen[0]]} is {unseen[0]}, which other nodes of the cluster cannot see. "
                 "Move it to s3://BUCKET/PREFIX, or to a disk that every node mounts at this path."
             )
 
 
-def _unseen(written: Mapping[Path, bool], others: Sequence[str]) -> list[Path]:
-    """A copy will do for reading. A folder that is written to gets a new file for the nodes to find."""
+def _paths_unseen_by(is_written: Mapping[Path, bool], node_ids: Sequence[str]) -> list[Path]:
+    """Return the paths that at least one of the nodes cannot see.
+
+    A path that is only read just has to exist there, since a copy will do. A folder that is written to must
+    be shared, so it gets a new file for the nodes to find.
+    """
     import ray
     from ray.exceptions import RayError
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    with ExitStack() as held:
-        signs = {path: str(_nearest(path)) for path in written}
-        for path in filter(written.get, written):
+    with ExitStack() as cleanup:
+        probes = {path: str(_nearest_existing(path)) for path in is_written}
+        for path in filter(is_written.get, is_written):
             path.mkdir(parents=True, exist_ok=True)
-            signs[path] = held.enter_context(tempfile.NamedTemporaryFile(prefix=".propray-", dir=path)).name
-        look: Any = ray.remote(num_cpus=0)(lambda names: [name for name in names if not Path(name).exists()])
-        asked = [
-            look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)).remote(
-                [*signs.values()]
-            )
-            for node in others
+            probes[path] = cleanup.enter_context(
+                tempfile.NamedTemporaryFile(prefix=".propray-", dir=path)
+            ).name
+        find_missing: Any = ray.remote(num_cpus=0)(
+            lambda names: [name for name in names if not Path(name).exists()]
+        )
+        replies = [
+            find_missing.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=False)
+            ).remote([*probes.values()])
+            for node_id in node_ids
         ]
         missing = set()
-        for answer in asked:
+        for reply in replies:
             try:
-                missing.update(ray.get(answer))
+                missing.update(ray.get(reply))
             except RayError:
                 continue  # The node has gone meanwhile.
-    return [path for path, sign in signs.items() if sign in missing]
+    return [path for path, probe in probes.items() if probe in missing]
 
 
-def _nearest(path: Path) -> Path:
-    """The path, or the closest folder above it that exists."""
-    return next(own for own in (path, *path.parents) if own.exists())
+def _nearest_existing(path: Path) -> Path:
+    """Return the path if it exists, or else the closest folder above it that does."""
+    return next(candidate for candidate in (path, *path.parents) if candidate.exists())

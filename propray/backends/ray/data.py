@@ -12,23 +12,29 @@ from propray.errors import ProprayError
 S = TypeVar("S")
 T = TypeVar("T")
 # Ray Data has one current context per process, and a sweep has several threads.
-_planning = threading.Lock()
+_context_lock = threading.Lock()
 
 
 @contextmanager
 def work_items(count: int) -> Iterator[Any]:
-    """A data set with a block for each `index`. Unlike a read, it takes no CPU from the workers."""
+    """Yield a data set of `count` blocks, each with one row that holds its `index`.
+
+    Unlike a read, this takes no CPU from the workers.
+    """
     import ray.data
 
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.enable_rich_progress_bars = False
     context.print_on_execution_start = False
-    with _planning, ray.data.DataContext.current(context):
+    with _context_lock, ray.data.DataContext.current(context):
         yield ray.data.from_items([{"index": index} for index in range(count)], override_num_blocks=count)
 
 
 def results(dataset: Any) -> Iterator[tuple[int, Any]]:
-    """Workers return their own errors as results, which keeps Ray from wrapping or retrying them."""
+    """Run the data set, yield each index with its result, and raise any result that is a `ProprayError`.
+
+    Workers return these errors as results, which keeps Ray from wrapping or retrying them.
+    """
     for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
         for index, pickled in zip(batch["index"].tolist(), batch["result"], strict=True):
             result = pickle.loads(pickled)
@@ -38,6 +44,8 @@ def results(dataset: Any) -> Iterator[tuple[int, Any]]:
 
 
 def map_on_tasks(function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
+    """Apply `function` to each item in a one-CPU task, and return (index, result) pairs in any order."""
+
     def call(batch: dict[str, Any]) -> dict[str, Any]:
         (index,) = batch["index"]
         try:

@@ -1,4 +1,7 @@
-"""Ray's Jobs API. A job gets propray's code and the files it is given, and no environment variable."""
+"""Submits and follows jobs through Ray's Jobs API.
+
+A job receives propray's code and the files submitted with it, but none of the user's environment variables.
+"""
 
 import asyncio
 import logging
@@ -25,6 +28,8 @@ _VARIABLES = {"RAY_JOB_STOP_WAIT_TIME_S": "30"}
 
 
 class Jobs:
+    """A client of the Jobs API at the address of a Ray dashboard."""
+
     def __init__(self, address: str) -> None:
         self.address = (address if "://" in address else f"http://{address}").rstrip("/")
         if not self.address.startswith(("http://", "https://")) or without_password(address) != address:
@@ -34,7 +39,7 @@ class Jobs:
             )
         from ray.job_submission import JobSubmissionClient
 
-        class Impatient(JobSubmissionClient):
+        class ClientWithTimeouts(JobSubmissionClient):
             def _do_request(self, method: str, endpoint: str, **options: Any) -> Any:
                 seconds = _SECONDS_TO_ANSWER if endpoint == "/api/version" else 120
                 return super()._do_request(method, endpoint, timeout=seconds, **options)
@@ -46,12 +51,12 @@ class Jobs:
         ):
             logging.getLogger(f"ray.{name}").setLevel(logging.WARNING)
         # Ray lets RAY_ADDRESS win over the address that it is given, but this variable over that.
-        with self._explaining(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
-            self._client = Impatient(self.address)
+        with self._translating_errors(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
+            self._client = ClientWithTimeouts(self.address)
 
     def submit(self, name: str, arguments: Sequence[str], files: Mapping[str, str], output: str) -> str:
-        """Run `propray ARGUMENTS` in a folder that holds `files`. Returns the job's id."""
-        with tempfile.TemporaryDirectory(prefix="propray-") as folder, self._explaining():
+        """Start `propray ARGUMENTS` in a folder that holds `files` (name to text), and return the job id."""
+        with tempfile.TemporaryDirectory(prefix="propray-") as folder, self._translating_errors():
             unneeded = shutil.ignore_patterns("__pycache__", "jobs", ".*")
             shutil.copytree(_PACKAGE, Path(folder, "propray"), ignore=unneeded)
             for file, text in files.items():
@@ -82,18 +87,18 @@ class Jobs:
             ) from None
 
     def state(self, job: str) -> dict[str, Any]:
-        with self._explaining():
-            return self._described(self._client.get_job_info(job))
+        with self._translating_errors():
+            return self._describe(self._client.get_job_info(job))
 
     def states(self) -> list[dict[str, Any]]:
-        """Of the jobs that run propray, however they were submitted, oldest first."""
-        with self._explaining():
+        """Return the states of the jobs that run propray, however they were submitted, oldest first."""
+        with self._translating_errors():
             jobs = [
                 job for job in self._client.list_jobs() if job.submission_id and "propray" in job.entrypoint
             ]
-        return sorted(map(self._described, jobs), key=lambda job: job["started"])
+        return sorted(map(self._describe, jobs), key=lambda job: job["started"])
 
-    def _described(self, job: Any) -> dict[str, Any]:
+    def _describe(self, job: Any) -> dict[str, Any]:
         return {
             "id": job.submission_id,
             "address": self.address,
@@ -107,7 +112,7 @@ class Jobs:
         }
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         from ray.exceptions import AuthenticationError
         from requests import RequestException
 

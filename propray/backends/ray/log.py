@@ -16,8 +16,11 @@ _LOGGERS = ("ray", "ray.data", "ray.train")
 
 
 @contextmanager
-def kept_as(log: AnyPath) -> Iterator[Path]:
-    """A file to append to. S3 cannot append, so it gets the file when the job ends."""
+def local_log_file(log: AnyPath) -> Iterator[Path]:
+    """Yield a local file to append the log to.
+
+    S3 cannot append, so a log in S3 is written to a temporary file and uploaded when the job ends.
+    """
     if isinstance(log, Path):
         log.parent.mkdir(parents=True, exist_ok=True)
         yield log
@@ -32,30 +35,34 @@ def kept_as(log: AnyPath) -> Iterator[Path]:
 
 @contextmanager
 def logging_to(path: Path) -> Iterator[Callable[[], None]]:
-    """Yields what attaches the file again, since `ray.init` removes its logger's handlers."""
+    """Send Ray's loggers to `path`, and yield a function that attaches the file to them again.
+
+    The function is needed because `ray.init` removes its logger's handlers.
+    """
     handler = logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     handler.setLevel(logging.INFO)
-    before = {logger: logger.handlers for logger in map(logging.getLogger, _LOGGERS)}
+    previous_handlers = {logger: logger.handlers for logger in map(logging.getLogger, _LOGGERS)}
 
     def attach() -> None:
-        for logger in before:
+        for logger in previous_handlers:
             logger.handlers = [] if logger.propagate else [handler]
 
     attach()
     try:
         yield attach
     finally:
-        for logger, handlers in before.items():
+        for logger, handlers in previous_handlers.items():
             logger.handlers = handlers
         handler.close()
 
 
 @functools.cache
-def spend_restart_notice() -> None:
-    """Ray's core prints an error, once per process, about arguments that Ray Data's own pools pass safely.
+def silence_restart_notice() -> None:
+    """Trigger a harmless error message of Ray's while stderr is muted, so that the user never sees it.
 
-    No setting sends it to a log, so it is drawn out here by an actor that never starts.
+    Ray's core prints the error once per process, about arguments that Ray Data's actor pools pass safely. No
+    setting sends it to a log, so it is triggered here by an actor that never starts.
     """
     import ray
 

@@ -8,14 +8,17 @@ _SECONDS_BETWEEN_READINGS = 2
 
 
 def publishing(run: str) -> AbstractContextManager[None]:
-    """Totals are gauges too, because Ray's counters cannot start at zero."""
+    """Return a context manager that publishes the gauges every few seconds, tagged with `run`.
+
+    Totals are published as gauges too, because Ray's counters cannot start at zero.
+    """
     from ray.util.metrics import Gauge
 
     published = {
         name: Gauge(f"propray_{name}", meaning, ("run", "stage")) for name, meaning in gauges.MEANINGS.items()
     }
 
-    # Every value every time: Ray drops a gauge that has not been set since it was last collected.
+    # Every value is set each time, because Ray drops a gauge that was not set since it was last collected.
     def publish() -> None:
         for (name, stage), value in gauges.read().items():
             published[name].set(value, {"run": run, "stage": stage})

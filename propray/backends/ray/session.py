@@ -24,6 +24,8 @@ TOKEN_REMEDY = (
 
 
 class RaySession:
+    """A connection to Ray that is opened by the first `connect` and closed when the `with` block ends."""
+
     def __init__(self, log: AnyPath) -> None:
         self.log = log
         ray = sys.modules.get("ray")
@@ -40,6 +42,7 @@ class RaySession:
         self._cleanup.__exit__(*error)
 
     def connect(self) -> None:
+        """Start or join the cluster, unless this session is already connected."""
         # A sweep's threads outlive an interrupt, and Ray would start a new cluster for them.
         if self._closed:
             raise ProprayError("Stopped.")
@@ -52,37 +55,37 @@ class RaySession:
         import ray.data
         import ray.train
 
-        self._file = self._cleanup.enter_context(ray_log.kept_as(self.log))
-        attach_log = self._cleanup.enter_context(ray_log.logging_to(self._file))
+        self._log_file = self._cleanup.enter_context(ray_log.local_log_file(self.log))
+        attach_log = self._cleanup.enter_context(ray_log.logging_to(self._log_file))
         if not ray.is_initialized():
             if self.private:
-                self._start()
+                self._start_private_cluster()
             else:
-                _join(os.environ["RAY_ADDRESS"])
+                _join_cluster(os.environ["RAY_ADDRESS"])
             self._cleanup.callback(ray.shutdown)
             attach_log()
-        ray_log.spend_restart_notice()
+        ray_log.silence_restart_notice()
         self._cleanup.enter_context(publishing(str(self.log.parent)))
         self.connected = True
 
-    def _start(self) -> None:
+    def _start_private_cluster(self) -> None:
         import ray
 
         # Ray's sockets go here, and their paths may be only about a hundred bytes long.
         scratch = Path(tempfile.mkdtemp(prefix="propray-", dir=os.environ.get("RAY_TMPDIR", "/tmp")))
-        self._cleanup.push(lambda failure, *_: self._clear(scratch, failure))
-        # A head that finds no such file in its home asks three clouds' metadata services where it is.
+        self._cleanup.push(lambda failure, *_: self._collect_logs_and_clean_up(scratch, failure))
+        # Without this file in its home folder, a head node asks three clouds' metadata services where it is.
         (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
         home = Path.home()
-        # No setting moves the tokens of `aws sso login`.
+        # The tokens of `aws sso login` are always looked up under HOME, which is replaced below.
         (scratch / ".aws").symlink_to(home / ".aws")
         real_paths = {"XDG_CACHE_HOME": str(home / ".cache"), "PYTHONUSERBASE": str(home / ".local")}
         with environment({**real_paths, **os.environ, "HOME": str(scratch)}):
             ray.init(address="local", _temp_dir=str(scratch), log_to_driver=False, configure_logging=False)
 
-    def _clear(self, scratch: Path, failure: type[BaseException] | None) -> None:
+    def _collect_logs_and_clean_up(self, scratch: Path, failure: type[BaseException] | None) -> None:
         """Append what workers printed to the log; keep the rest of Ray's logs only after a failure."""
-        with self._file.open("ab") as log:
+        with self._log_file.open("ab") as log:
             for path in sorted(scratch.glob("session_latest/logs/worker-*.err")):
                 log.write(path.read_bytes())
             if failure:
@@ -91,7 +94,7 @@ class RaySession:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _join(address: str) -> None:
+def _join_cluster(address: str) -> None:
     import ray
     from ray.exceptions import AuthenticationError
 
@@ -115,7 +118,10 @@ def _join(address: str) -> None:
 
 
 def _private_settings() -> dict[str, str]:
-    """Ray reads these when it is imported. The user's own values win."""
+    """Return the environment variables for a private cluster. Values that the user has set win.
+
+    Ray reads these variables when it is imported.
+    """
     defaults = {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled://",
@@ -135,12 +141,13 @@ _TOKEN = secrets.token_hex(32)
 
 @contextmanager
 def environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
+    """Set these environment variables for the duration of the block."""
+    previous = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:
         yield
     finally:
-        for name, value in before.items():
+        for name, value in previous.items():
             if value is None:
                 os.environ.pop(name, None)
             else:

@@ -1,4 +1,4 @@
-"""Fits workers to a cluster."""
+"""Chooses the number and size of a stage's workers to fit a cluster."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,126 +10,154 @@ from propray.errors import ConfigError
 Node = Mapping[str, float]
 """A node's resources, as Ray names them."""
 
-_MOST_CPUS_PER_GPU = 4
+_MAX_CPUS_PER_GPU = 4
 _BYTES_PER_CPU_TRAINER = 4e9
 
 
 @dataclass(frozen=True)
 class Workers:
-    workers: int
+    """The number of workers that a stage gets, and the CPUs and GPUs of each."""
+
+    count: int
     cpus: int
     gpus: float
 
     def room(self, nodes: Sequence[Node]) -> int:
-        """How many such workers fit. A worker cannot take its share from two GPUs."""
+        """Return how many workers of this size fit. A worker cannot take its share from two GPUs."""
         return sum(
-            int(min(node.get("CPU", 0) // self.cpus, self._by_gpus(int(node.get("GPU", 0)))))
+            int(min(node.get("CPU", 0) // self.cpus, self._room_on_gpus(int(node.get("GPU", 0)))))
             for node in nodes
         )
 
-    def _by_gpus(self, count: int) -> float:
-        return count * int(1.000001 / self.gpus) if self.gpus else math.inf
+    def _room_on_gpus(self, gpu_count: int) -> float:
+        return gpu_count * int(1.000001 / self.gpus) if self.gpus else math.inf
 
     def __str__(self) -> str:
+        cpus = f"{self.cpus} CPUs" if self.cpus > 1 else f"{self.cpus} CPU"
         gpus = f" and {self.gpus:g} GPU" if self.gpus else ""
-        return f"{self.cpus} CPU{'s' * (self.cpus > 1)}{gpus}"
+        return f"{cpus}{gpus}"
 
 
 @dataclass(frozen=True)
 class Capacity:
+    """The nodes that a job can use now or later."""
+
     live: Sequence[Node]
     spare: Sequence[Node] = ()
-    """What an autoscaler can add."""
+    """The nodes that an autoscaler can add."""
     lost: Sequence[Node] = ()
-    """Gone during this job. They count only when no other node would do, and are then waited for."""
+    """The nodes lost during this job. They count only when no other node would do, and are then awaited."""
 
     @property
     def has_gpus(self) -> bool:
         return any(node.get("GPU") for node in (*self.live, *self.spare, *self.lost))
 
     def check(self, resources: Resources) -> None:
-        least, key = self._least(resources), resources.prefix
-        room = least.room([*self.live, *self.spare])
-        if not room and least.gpus and not replace(least, cpus=1).room([*self.live, *self.spare]):
-            found, remedy = (
-                f"{key}gpus is {least.gpus:g}, but no node has a GPU and a CPU",
+        """Raise `ConfigError` if the live and spare nodes together cannot supply these resources."""
+        smallest, prefix = self._smallest_worker(resources), resources.prefix
+        room = smallest.room([*self.live, *self.spare])
+        if not room and smallest.gpus and not replace(smallest, cpus=1).room([*self.live, *self.spare]):
+            problem, remedy = (
+                f"{prefix}gpus is {smallest.gpus:g}, but no node has a GPU and a CPU",
                 "Set it to 0 or auto",
             )
         elif not room and resources.cpus == "auto":
-            found, remedy = "No node has a CPU to work with", "Use backend local"
+            problem, remedy = "No node has a CPU to work with", "Use backend local"
         elif not room:
-            found, remedy = (
-                f"{key}cpus is {resources.cpus}, but no node has {least}",
+            problem, remedy = (
+                f"{prefix}cpus is {resources.cpus}, but no node has {smallest}",
                 "Lower it, or set it to auto",
             )
         elif resources.workers != "auto" and resources.workers > room:
-            found = (
-                f"{key}workers is {resources.workers}, but the cluster has room for {room}, at {least} each"
+            problem = (
+                f"{prefix}workers is {resources.workers}, but the cluster has room for {room}, "
+                f"at {smallest} each"
             )
             remedy = "Lower it, or set it to auto"
         else:
             return
-        raise ConfigError(f"{found}. {remedy}, or add nodes. If an autoscaler can, set PROPRAY_SCALES_TO.")
+        raise ConfigError(f"{problem}. {remedy}, or add nodes. If an autoscaler can, set PROPRAY_SCALES_TO.")
 
     def lanes(self, resources: Resources) -> tuple[int, int]:
-        """The usual and the largest number of stages at once. More is better: they exchange no gradients."""
-        least = self._least(resources)
-        nodes = self._nodes(least, math.inf)
-        usual = self._shares(resources, nodes)
-        if not least.gpus:
+        """Return the best and the largest number of stages with these resources to run at once.
+
+        More stages are better than more workers per stage, since stages exchange no gradients.
+        """
+        smallest = self._smallest_worker(resources)
+        nodes = self._nodes_for(smallest, math.inf)
+        best = self._default_worker_count(resources, nodes)
+        if not smallest.gpus:
             # An autoscaler's nodes may not say how much memory they will have.
-            usual = min(usual, sum(int(node.get("memory", 1e12) // _BYTES_PER_CPU_TRAINER) for node in nodes))
-        workers = 1 if resources.workers == "auto" else resources.workers
-        return max(1, usual // workers), max(1, least.room(nodes) // workers)
+            best = min(best, sum(int(node.get("memory", 1e12) // _BYTES_PER_CPU_TRAINER) for node in nodes))
+        per_stage = 1 if resources.workers == "auto" else resources.workers
+        return max(1, best // per_stage), max(1, smallest.room(nodes) // per_stage)
 
     def for_training(self, resources: Resources, batch_size: int, lanes: int = 1) -> Workers:
-        """All trainers must start together, so `auto` takes the GPUs that are there and waits for no more.
+        """Choose the workers for one of `lanes` concurrent trainings.
 
-        On CPUs a single worker takes the largest node, since threads cost less than exchanging gradients.
+        All trainers must start together, so `auto` takes the GPUs that are there and waits for no more. On
+        CPUs a single worker takes the largest node, since threads cost less than exchanging gradients.
         """
-        least = self._least(resources)
-        nodes = self._nodes(least, lanes * (1 if resources.workers == "auto" else resources.workers))
-        auto = min(least.room(nodes) // lanes or 1, batch_size) if least.gpus else 1
-        return self._fit(resources, nodes, auto, lanes)
+        smallest = self._smallest_worker(resources)
+        nodes = self._nodes_for(smallest, lanes * (1 if resources.workers == "auto" else resources.workers))
+        auto_count = min(smallest.room(nodes) // lanes or 1, batch_size) if smallest.gpus else 1
+        return self._fit(resources, nodes, auto_count, lanes)
 
     def for_tagging(self, resources: Resources, lanes: int = 1) -> Workers:
-        """Taggers start one by one, so `auto` asks for all that the cluster can grow to."""
-        nodes = self._nodes(
-            self._least(resources), math.inf if resources.workers == "auto" else lanes * resources.workers
-        )
-        return self._fit(resources, nodes, self._shares(resources, nodes) // lanes or 1, lanes)
+        """Choose the workers for one of `lanes` concurrent tagging passes.
 
-    def _least(self, resources: Resources) -> Workers:
-        """The smallest worker that will do."""
+        Taggers start one by one, so `auto` asks for all that the cluster can grow to.
+        """
+        nodes = self._nodes_for(
+            self._smallest_worker(resources),
+            math.inf if resources.workers == "auto" else lanes * resources.workers,
+        )
+        return self._fit(resources, nodes, self._default_worker_count(resources, nodes) // lanes or 1, lanes)
+
+    def _smallest_worker(self, resources: Resources) -> Workers:
+        """Return the smallest single worker that satisfies `resources`."""
         return Workers(
             1,
             1 if resources.cpus == "auto" else resources.cpus,
             float(self.has_gpus) if resources.gpus == "auto" else resources.gpus,
         )
 
-    def _nodes(self, least: Workers, workers: float) -> list[Node]:
-        """The live nodes, and as many spare ones as these workers need."""
-        nodes, room = list(self.live), least.room(self.live)
+    def _nodes_for(self, smallest: Workers, count: float) -> list[Node]:
+        """Return the live nodes, and as many spare ones as `count` workers of this size need.
+
+        The lost nodes are added if no worker fits on the others.
+        """
+        nodes, room = list(self.live), smallest.room(self.live)
         for node in self.spare:
-            if room < workers and least.room([node]):
+            if room < count and smallest.room([node]):
                 nodes.append(node)
-                room += least.room([node])
+                room += smallest.room([node])
         return nodes if room else [*nodes, *self.lost]
 
-    def _shares(self, resources: Resources, nodes: Sequence[Node]) -> int:
-        """One thread per worker is fastest; large nodes get four, to hold fewer copies of the model."""
-        least = self._least(resources)
-        if least.gpus or resources.cpus != "auto" or all(node.get("CPU", 0) <= 8 for node in nodes):
-            return least.room(nodes)
-        return replace(least, cpus=4).room(nodes)
+    def _default_worker_count(self, resources: Resources, nodes: Sequence[Node]) -> int:
+        """Return how many workers to divide the nodes into when the user has not said.
 
-    def _fit(self, resources: Resources, nodes: Sequence[Node], auto: int, lanes: int) -> Workers:
-        """As many CPUs each as leaves room for all. When nodes have been lost, fewer workers go on."""
-        least = self._least(resources)
-        workers = min(auto if resources.workers == "auto" else resources.workers, least.room(nodes) or 1)
-        most = _MOST_CPUS_PER_GPU if least.gpus else int(max(node.get("CPU", 0) for node in nodes))
-        sizes = range(most, 0, -1) if resources.cpus == "auto" else ()
-        crews = (Workers(workers, cpus, least.gpus) for cpus in sizes)
-        return next(
-            (crew for crew in crews if crew.room(nodes) >= workers * lanes), replace(least, workers=workers)
+        On CPUs one thread per worker is fastest. If any node is large, workers get four, so that memory holds
+        fewer copies of the model.
+        """
+        smallest = self._smallest_worker(resources)
+        if smallest.gpus or resources.cpus != "auto" or all(node.get("CPU", 0) <= 8 for node in nodes):
+            return smallest.room(nodes)
+        return replace(smallest, cpus=4).room(nodes)
+
+    def _fit(self, resources: Resources, nodes: Sequence[Node], auto_count: int, lanes: int) -> Workers:
+        """Return workers that each have as many CPUs as leaves room for all of them in every lane.
+
+        When nodes have been lost, fewer workers than requested go on.
+        """
+        smallest = self._smallest_worker(resources)
+        count = min(
+            auto_count if resources.workers == "auto" else resources.workers, smallest.room(nodes) or 1
         )
+        max_cpus = _MAX_CPUS_PER_GPU if smallest.gpus else int(max(node.get("CPU", 0) for node in nodes))
+        if resources.cpus == "auto":
+            for cpus in range(max_cpus, 0, -1):
+                workers = Workers(count, cpus, smallest.gpus)
+                if workers.room(nodes) >= count * lanes:
+                    return workers
+        return replace(smallest, count=count)

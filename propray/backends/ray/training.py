@@ -1,4 +1,4 @@
-"""One attempt at a training on Ray Train."""
+"""Runs one attempt at a training on Ray Train."""
 
 import signal
 import threading
@@ -13,27 +13,27 @@ from propray.paths import s3
 from propray.training.job import TrainJob
 
 
-def train_on_workers(job: TrainJob, crew: Workers) -> None:
-    """Nothing is retried here, since the next attempt may need another crew."""
+def train_on_workers(job: TrainJob, workers: Workers) -> None:
+    """Run the training once. Nothing is retried here, since the next attempt may need other workers."""
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchConfig, TorchTrainer
 
-    resources = {"CPU": crew.cpus, **({"GPU": crew.gpus} if crew.gpus else {})}
+    resources = {"CPU": workers.cpus, **({"GPU": workers.gpus} if workers.gpus else {})}
     scratch = job.checkpoint.parent / "ray"
     storage: dict[str, Any] = {"storage_path": str(scratch).removeprefix("s3://")}
     if isinstance(scratch, s3.S3Path):
         storage["storage_filesystem"] = s3.arrow_file_system(scratch)
-    never: Any = {"max_failures": 0, "controller_failure_limit": 0, "max_preemption_failures": 0}
+    no_retries: Any = {"max_failures": 0, "controller_failure_limit": 0, "max_preemption_failures": 0}
     trainer = TorchTrainer(
-        _train,
-        train_loop_config={"job": job, "crew": crew},
+        _train_on_worker,
+        train_loop_config={"job": job, "workers": workers},
         torch_config=TorchConfig(backend="gloo"),
         scaling_config=ScalingConfig(
-            num_workers=crew.workers, use_gpu=bool(crew.gpus), resources_per_worker=resources
+            num_workers=workers.count, use_gpu=bool(workers.gpus), resources_per_worker=resources
         ),
         # Under a name that it knows, Ray Train would resume by itself; only our checkpoints may.
         run_config=RunConfig(
-            name=f"propray-{uuid.uuid4().hex[:8]}", failure_config=FailureConfig(**never), **storage
+            name=f"propray-{uuid.uuid4().hex[:8]}", failure_config=FailureConfig(**no_retries), **storage
         ),
     )
     with _interruptible():
@@ -42,8 +42,11 @@ def train_on_workers(job: TrainJob, crew: Workers) -> None:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Ray Train answers Ctrl-C by exiting with 0, and keeps its handler after the training has ended."""
-    before = signal.getsignal(signal.SIGINT)
+    """Make Ctrl-C raise `KeyboardInterrupt`, and restore the SIGINT handler afterwards.
+
+    Ray Train answers Ctrl-C by exiting with 0, and keeps its handler after the training has ended.
+    """
+    previous_handler = signal.getsignal(signal.SIGINT)
     try:
         yield
     except SystemExit as stop:
@@ -52,21 +55,21 @@ def _interruptible() -> Iterator[None]:
         raise KeyboardInterrupt from None
     finally:
         if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, before)
+            signal.signal(signal.SIGINT, previous_handler)
 
 
-def _train(config: dict[str, Any]) -> None:
+def _train_on_worker(config: dict[str, Any]) -> None:
     import torch
     from ray.train.torch import get_device
 
     from propray.training.distributed import ProcessGroup
     from propray.training.loop import Trainer
 
-    crew = config["crew"]
-    prepare_worker(crew)
-    on_gpu = crew.gpus and torch.cuda.is_available()
+    workers = config["workers"]
+    prepare_worker(workers)
+    on_gpu = workers.gpus and torch.cuda.is_available()
     # NCCL refuses two workers on one GPU, so those that share one exchange gradients through gloo.
-    gradients = torch.distributed.new_group(backend="nccl") if on_gpu and crew.gpus == 1 else None
+    gradients = torch.distributed.new_group(backend="nccl") if on_gpu and workers.gpus == 1 else None
     group = ProcessGroup(
         get_device() if on_gpu else torch.device("cpu"), distributed=True, gradients=gradients
     )

@@ -9,13 +9,14 @@ from propray.backends.ray.sizing import Workers
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def prepare_worker(crew: Workers) -> None:
-    # Ray leaves a node's GPUs in sight of a worker that was given none.
-    if not crew.gpus:
+def prepare_worker(workers: Workers) -> None:
+    """Limit this process to one worker's GPUs and threads, and tune its memory allocator."""
+    # Ray leaves a node's GPUs visible to a worker that was assigned none.
+    if not workers.gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     import torch
 
-    torch.set_num_threads(crew.cpus)
+    torch.set_num_threads(workers.cpus)
     # glibc would hand each batch's activations back to the kernel, and fault them in again for the next.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
