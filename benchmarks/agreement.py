@@ -1,4 +1,4 @@
-"""Whether a token classifier gives the same entities through propray as through the transformers pipeline.
+"""Checks that a token classifier finds the same entities in propray as in the transformers pipeline.
 
 python benchmarks/agreement.py data/ptc/dev-articles
 """
@@ -24,16 +24,17 @@ def main() -> None:
     reference = pipeline(
         "token-classification", arguments.model, aggregation_strategy="first", model_kwargs={**SAFE_LOADING}
     )
-    theirs: Any = reference(sentences)
-    same = 0
-    for record, entities in zip(records, theirs, strict=True):
-        ours = {(span.start, span.end, span.label) for span in record.spans or ()}
-        wanted = {(entity["start"], entity["end"], entity["entity_group"]) for entity in entities}
-        same += ours == wanted
-        for start, end, label in sorted(ours ^ wanted):
-            side = "propray" if (start, end, label) in ours else "the pipeline"
+    pipeline_entities: Any = reference(sentences)
+    agreeing = 0
+    for record, entities in zip(records, pipeline_entities, strict=True):
+        propray_spans = {(span.start, span.end, span.label) for span in record.spans or ()}
+        pipeline_spans = {(entity["start"], entity["end"], entity["entity_group"]) for entity in entities}
+        agreeing += propray_spans == pipeline_spans
+        for start, end, label in sorted(propray_spans ^ pipeline_spans):
+            side = "propray" if (start, end, label) in propray_spans else "the pipeline"
             print(f"Only {side}: {label} {record.text[start:end]!r} in {record.text!r}")
-    print(f"{same} of {len(sentences)} sentences agree. The pipeline finds {sum(map(len, theirs))} entities.")
+    entity_count = sum(map(len, pipeline_entities))
+    print(f"{agreeing} of {len(sentences)} sentences agree. The pipeline finds {entity_count} entities.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Tagging workers that share one GPU, without Ray and without the hub.
+"""Measures the throughput of tagging workers that share one GPU, without Ray and without the Hub.
 
     python benchmarks/gpu.py data/ptc/train-articles --tokenizer FOLDER --peak 989
 
@@ -35,6 +35,8 @@ SHAPE = {
 
 @dataclass
 class Rows:
+    """The rows of a shard, held in memory."""
+
     records: list[Record]
 
     def __len__(self) -> int:
@@ -45,15 +47,20 @@ class Rows:
 
 
 def describe_device() -> tuple[str, str, float]:
-    """Its name, its precision and the FLOP/s of its matrix products."""
+    """Return the device's name, its best precision and the FLOP/s of its matrix products."""
     device, precision = default_device(), best_precision()
     name = torch.cuda.get_device_name() if device.type == "cuda" else "No GPU: this is the CPU"
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(precision, torch.float32)
     return name, precision, matmul_ceiling(dtype, device)
 
 
-def work(job: TagJob, expected_rows: int, sentences: list[str], ready: Any) -> tuple[float, float, float]:
-    """When loading began, and when tagging began and ended. Loading includes a first shard, to compile."""
+def time_worker(
+    job: TagJob, expected_rows: int, sentences: list[str], ready: Any
+) -> tuple[float, float, float]:
+    """Tag the sentences, and return the times when loading began, tagging began and tagging ended.
+
+    Loading includes tagging a first shard, so that compilation is not timed as tagging.
+    """
     records = [Record(str(number), text) for number, text in enumerate(sentences)]
     with tempfile.TemporaryDirectory() as folder:
         shards = [Shard(Rows(chunk), Path(folder, str(n))) for n, chunk in enumerate(chunks(records))]
@@ -77,13 +84,13 @@ def main() -> None:
     parser.add_argument("--workers", type=int, nargs="+", default=[1, 4, 8])
     parser.add_argument("--budgets", type=int, nargs="*", default=[], help="to try beside the default")
     arguments = parser.parse_args()
-    most = max(arguments.workers)
+    max_workers = max(arguments.workers)
     os.environ["RAYON_NUM_THREADS"] = str(CORES_PER_WORKER)
-    # Forked first, while this process has no threads. It never touches the GPU itself.
+    # The workers are forked first, while this process has no threads. It never touches the GPU itself.
     forking = multiprocessing.get_context("fork")
     with (
         forking.Manager() as manager,
-        forking.Pool(most, torch.set_num_threads, [CORES_PER_WORKER]) as pool,
+        forking.Pool(max_workers, torch.set_num_threads, [CORES_PER_WORKER]) as pool,
         tempfile.TemporaryDirectory() as scratch,
     ):
         device, precision, ceiling = pool.apply(describe_device)
@@ -95,8 +102,8 @@ def main() -> None:
 
         runs = [("the host alone", 1, 0, None, 0)]
         runs += [("default", workers, 24, None, 0) for workers in arguments.workers]
-        runs += [(f"budget {budget:,}", most, 24, budget, 0) for budget in arguments.budgets]
-        runs += [("compiled", most, 24, None, COMPILE_FROM_ROWS)]
+        runs += [(f"budget {budget:,}", max_workers, 24, budget, 0) for budget in arguments.budgets]
+        runs += [("compiled", max_workers, 24, None, COMPILE_FROM_ROWS)]
         for name, workers, layers, budget, expected_rows in runs:
             config = RobertaConfig.from_dict(
                 {**SHAPE, "num_hidden_layers": layers, "vocab_size": len(tokenizer)}
@@ -105,7 +112,7 @@ def main() -> None:
             if not folder.exists():
                 save_untrained(RobertaModel(config), tokenizer, folder)
             task = (TagJob(folder, precision, budget), expected_rows, sentences, manager.Barrier(workers))
-            loading, started, ended = zip(*pool.starmap(work, [task] * workers, 1), strict=True)
+            loading, started, ended = zip(*pool.starmap(time_worker, [task] * workers, 1), strict=True)
             rate = workers * len(sentences) / (max(ended) - min(started))
             share = rate * flops_per_sentence(config, tokenizer, sentences[:5000]) / peak
             print(

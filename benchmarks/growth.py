@@ -1,4 +1,4 @@
-"""How time and each process's memory grow with ten times the rows (Linux).
+"""Measures how time and each process's memory grow with ten times the rows (Linux).
 
     python benchmarks/growth.py data/ptc/train-articles
     python benchmarks/growth.py data/ptc/train-articles --command run
@@ -21,20 +21,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from material import real_sentences, save_untrained
-from peak_memory import tree
+from peak_memory import process_tree
 from transformers import BertConfig, BertModel
 
 from propray.nn.encoders import load_tokenizer
 
 
-def watch(command: list[str], folder: Path) -> tuple[float, Counter[str]]:
-    """Wall seconds, and the peak megabytes of the largest process of each kind."""
+def measure_command(command: list[str], folder: Path) -> tuple[float, Counter[str]]:
+    """Run a propray command, and return its wall seconds and the peak memory of each kind of process.
+
+    The peak is that of the largest process of the kind, in megabytes.
+    """
     started, peaks = time.monotonic(), Counter[str]()
     with subprocess.Popen(
         [sys.executable, "-m", "propray", *command], cwd=folder, stdout=sys.stderr
     ) as process:
         while process.poll() is None:
-            for pid in tree(process.pid):
+            for pid in process_tree(process.pid):
                 # A process may end while it is being read.
                 with suppress(OSError, IndexError):
                     status = Path(f"/proc/{pid}/status").read_text()
@@ -70,7 +73,7 @@ def main() -> None:
             save_untrained(encoder, tokenizer, Path(scratch, "model"))
             with gzip.open(f"{scratch}/in.jsonl.gz", "wt", compresslevel=1) as file:
                 file.writelines(json.dumps({"text": f"{starts[n % 10_000]} {n}"}) + "\n" for n in range(rows))
-            results.append(watch(command, Path(scratch)))
+            results.append(measure_command(command, Path(scratch)))
     (short, before), (long, after) = results
     print(
         f"{arguments.rows:,} rows: {short:.0f} s. Ten times as many: {long:.0f} s, {long / short:.1f} times."

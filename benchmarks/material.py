@@ -1,4 +1,4 @@
-"""What the speed benchmarks share: sentences, untrained models, their arithmetic and the timing of `tag`."""
+"""Provides the speed benchmarks with sentences, untrained models, FLOP counts and the timing of `tag`."""
 
 import os
 import random
@@ -21,19 +21,20 @@ from propray.text.units import cut
 
 CORES = len(os.sched_getaffinity(0))
 Timing = tuple[float, float]
-"""Sentences a second, and seconds of start-up."""
+"""A rate in sentences per second, and the start-up time in seconds."""
 OUTSIDE_BIAS = 1.0
-"""Makes an untrained head mark little, as a trained one does."""
+"""A bias towards the O tag, which makes an untrained head mark little text, as a trained one does."""
 
 
 def real_sentences(text: str, count: int) -> list[str]:
-    """A seeded sample, with repeats only if the text is too short."""
+    """Return a seeded sample of the sentences at the path `text`, with repeats only if it has too few."""
     records = formats.read_labelled(source_of(text))
     sentences = [unit.text for record in records for unit in cut(record, "sentence")]
     return random.Random(0).sample(sentences * (count // len(sentences) + 1), count)
 
 
 def save_untrained(encoder: Any, tokenizer: Any, folder: Path) -> Path:
+    """Save a tagger with this encoder and an untrained head to `folder`, and return the folder."""
     task = TASKS["tagging"](tokenizer, TASKS["tagging"].settings_for(propray.Recipe(), []))
     network: Any = task.network(encoder, 0.0)
     network.projection.bias.data[0] += OUTSIDE_BIAS
@@ -42,6 +43,7 @@ def save_untrained(encoder: Any, tokenizer: Any, folder: Path) -> Path:
 
 
 def propray_tag(model: Path, precision: str, sentences: list[str], **workers: Any) -> Timing:
+    """Time `propray.tag` on the sentences."""
     with tempfile.TemporaryDirectory() as folder:
         pq.write_table(pa.table({"text": sentences}), f"{folder}/in.parquet")
         started = time.time()
@@ -53,14 +55,14 @@ def propray_tag(model: Path, precision: str, sentences: list[str], **workers: An
 
 
 def flops_per_sentence(config: Any, tokenizer: Any, sentences: list[str]) -> float:
-    """In the encoder's matrix products, with no padding."""
+    """Return the mean FLOPs per sentence in the encoder's matrix products, without padding."""
     width, lengths = config.hidden_size, [len(ids) for ids in tokenizer(sentences)["input_ids"]]
     per_token = 2 * width * (4 * width + 2 * config.intermediate_size)
     return config.num_hidden_layers * sum(n * (per_token + 4 * width * n) for n in lengths) / len(lengths)
 
 
 def matmul_ceiling(dtype: torch.dtype, device: torch.device) -> float:
-    """The best FLOP/s that any single large product reaches."""
+    """Return the highest FLOP/s that any single large matrix product reaches on the device."""
     best = 0.0
     for size in (4096, 8192) if device.type == "cuda" else (1024, 2048, 3072):
         left, right = torch.randn(2, size, size, device=device).to(dtype)

@@ -1,4 +1,4 @@
-"""Scores that are compared on the same documents."""
+"""Compares the scores of two systems on the same documents."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,14 +9,26 @@ from propray import Record, metrics
 from propray.analysis.intervals import score, spread_of_documents
 
 
-def compared(
-    ours: Sequence[Record], theirs: Sequence[Record], gold: Sequence[Record], settings: Mapping[str, Any]
+def format_comparison(
+    predicted: Sequence[Record],
+    baseline: Sequence[Record],
+    gold: Sequence[Record],
+    settings: Mapping[str, Any],
 ) -> str:
-    """Both scores in points, and the gain with a 95% interval that covers the documents but not the seeds."""
-    sides = [metrics.by_document(own, gold, *metrics.judged_by(settings)) for own in (ours, theirs)]
+    """Return both scores in points, and the gain of `predicted` over `baseline` with a 95% interval.
+
+    The interval covers the variation between documents, but not between seeds.
+    """
+    sides = [
+        metrics.by_document(records, gold, *metrics.judged_by(settings)) for records in (predicted, baseline)
+    ]
     groups = sorted({group for side in sides for counts in side.values() for group in counts})
     counts = np.array(
-        [[[[own.get(group, [0] * 4) for group in groups] for own in side.values()]] for side in sides], float
+        [
+            [[[document.get(group, [0] * 4) for group in groups] for document in side.values()]]
+            for side in sides
+        ],
+        float,
     )
     first, second = 100 * score(counts.sum(2))[:, 0]
     margin, gain = 100 * spread_of_documents(*counts).margin(1), first - second

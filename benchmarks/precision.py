@@ -1,4 +1,4 @@
-"""What each precision costs a trained model in F1.
+"""Measures how much F1 a trained model loses at each numeric precision.
 
 python benchmarks/precision.py runs/mine data/ptc/dev-task-si.labels
 """

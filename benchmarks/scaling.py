@@ -1,4 +1,4 @@
-"""How the tagging rate grows with the number of one-core actors.
+"""Measures how the tagging rate grows with the number of one-core actors.
 
     python benchmarks/scaling.py data/ptc/train-articles
 
@@ -29,14 +29,14 @@ def main() -> None:
         session.connect()
         model = save_untrained(load_encoder(encoder), load_tokenizer(encoder), Path(scratch, "model"))
         for _ in range(arguments.rounds):
-            for actors, found in rates.items():
-                found.append(
+            for actors, round_rates in rates.items():
+                round_rates.append(
                     propray_tag(model, "auto", sentences * actors, workers=actors, cpus=1, gpus=0)[0]
                 )
-    for actors, found in rates.items():
-        ratios = [rate / alone for rate, alone in zip(found, rates[1], strict=True)]
+    for actors, round_rates in rates.items():
+        ratios = [rate / single_rate for rate, single_rate in zip(round_rates, rates[1], strict=True)]
         times = f"{statistics.median(ratios):.2f} times ({min(ratios):.2f} to {max(ratios):.2f})"
-        print(f"{actors:3} actors {statistics.median(found):8.1f}/s  {times}")
+        print(f"{actors:3} actors {statistics.median(round_rates):8.1f}/s  {times}")
 
 
 if __name__ == "__main__":

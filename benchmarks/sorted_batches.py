@@ -1,8 +1,8 @@
-"""Training speed with the mixer's batches of similar length, against random batches padded to their longest.
+"""Compares training speed on the mixer's batches of similar length and on random, padded batches.
 
     python benchmarks/sorted_batches.py validation.csv
 
-Both train on the same examples, a step of each in turn, so that a drift in the machine's speed hits both.
+Both train on the same examples, in alternating steps, so that a drift in the machine's speed hits both.
 """
 
 import argparse
@@ -49,17 +49,19 @@ def main() -> None:
         0,
         lambda draw: len(examples[draw.row]["input_ids"]),
     )
-    ours = [[examples[draw.row] for draw in mixer.batch(step)] for step in range(arguments.steps)]
-    mixed = random.Random(0).sample([example for batch in ours for example in batch], BATCH * len(ours))
+    sorted_batches = [[examples[draw.row] for draw in mixer.batch(step)] for step in range(arguments.steps)]
+    shuffled = random.Random(0).sample(
+        [example for batch in sorted_batches for example in batch], BATCH * len(sorted_batches)
+    )
     batches = {
-        "sorted": ours,
-        "unsorted": [mixed[first : first + BATCH] for first in range(0, len(mixed), BATCH)],
+        "sorted": sorted_batches,
+        "unsorted": [shuffled[first : first + BATCH] for first in range(0, len(shuffled), BATCH)],
     }
     seconds, tokens = dict.fromkeys(batches, 0.0), dict.fromkeys(batches, 0)
     # Step -1 warms up.
     for step in range(-1, arguments.steps):
-        for name, own in batches.items():
-            started, batch = time.perf_counter(), task.collate(own[step])
+        for name, step_batches in batches.items():
+            started, batch = time.perf_counter(), task.collate(step_batches[step])
             network(**batch).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
             optimizer.step()
@@ -68,7 +70,7 @@ def main() -> None:
                 seconds[name] += time.perf_counter() - started
                 tokens[name] += batch["input_ids"].numel()
     for name in batches:
-        rate, length = len(mixed) / seconds[name], tokens[name] / len(mixed)
+        rate, length = len(shuffled) / seconds[name], tokens[name] / len(shuffled)
         print(f"{name}: {rate:.1f} examples a second, of {length:.0f} tokens with padding")
     print(f"Sorted batches train {seconds['unsorted'] / seconds['sorted']:.2f} times as fast, in fp32.")
 

@@ -1,11 +1,12 @@
-"""`propray tag` against what one would otherwise write, on the same sentences, encoder and CPU cores.
+"""Compares `propray tag` with the usual alternatives, on the same sentences, encoder and CPU cores.
 
     python benchmarks/tagging.py data/ptc/train-articles
 
 The baseline is Ray Data with the transformers pipeline in fp32, one actor per core, at its best batch size.
 A rate runs from the first batch's start to the last one's end, and the rest of the wall time is start-up.
 Faster contenders tag the sentences several times over, and the slowest a third of them.
-Heads are untrained, which costs the same. Contenders take turns, and figures are medians over the rounds.
+Heads are untrained, which costs the same. Each round runs every contender once, and figures are medians
+over the rounds.
 """
 
 import argparse
@@ -39,6 +40,7 @@ _ROWS_PER_CALL = 50
 
 
 def classifier(encoder: str) -> Any:
+    """Load the encoder as a transformers token classifier with an untrained head."""
     with quiet():
         model = AutoModelForTokenClassification.from_pretrained(
             encoder, id2label={0: "O", 1: "B-X", 2: "I-X"}, **SAFE_LOADING
@@ -48,6 +50,8 @@ def classifier(encoder: str) -> Any:
 
 
 class PipelineActor:
+    """A single-threaded transformers pipeline that records when each batch starts and ends."""
+
     def __init__(self, encoder: str, batch_size: int) -> None:
         torch.set_num_threads(1)
         self.batch_size = batch_size
@@ -61,8 +65,8 @@ class PipelineActor:
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         started = time.time()
-        found = self.tagger(list(batch["text"]), batch_size=self.batch_size)
-        return {"spans": [sum(map(len, found))], "started": [started], "ended": [time.time()]}
+        entities = self.tagger(list(batch["text"]), batch_size=self.batch_size)
+        return {"spans": [sum(map(len, entities))], "started": [started], "ended": [time.time()]}
 
 
 def best_batch_size(encoder: str, sentences: list[str]) -> int:
@@ -76,7 +80,7 @@ def best_batch_size(encoder: str, sentences: list[str]) -> int:
 
 
 def pipeline_alone(encoder: str, sentences: list[str]) -> Timing:
-    """With its default batch size, on all cores."""
+    """Time the transformers pipeline without Ray, at its default batch size and on all cores."""
     loading = time.time()
     actor = PipelineActor(encoder, 1)
     torch.set_num_threads(CORES)
@@ -85,6 +89,7 @@ def pipeline_alone(encoder: str, sentences: list[str]) -> Timing:
 
 
 def pipeline_on_ray(encoder: str, batch_size: int, sentences: list[str]) -> Timing:
+    """Time the transformers pipeline under Ray Data, with one actor per core."""
     import ray.data
 
     ray.data.DataContext.get_current().enable_progress_bars = False
@@ -105,7 +110,10 @@ def pipeline_on_ray(encoder: str, batch_size: int, sentences: list[str]) -> Timi
 
 @torch.inference_mode()
 def hand_written(encoder: str, dtype: torch.dtype, sentences: list[str]) -> Timing:
-    """Sorted batches of 32 on all cores, to the offsets of the tokens marked."""
+    """Time a plain PyTorch loop on all cores, from text to the offsets of the marked tokens.
+
+    It runs batches of 32 sentences, sorted by length.
+    """
     loading = time.time()
     model, tokenizer = classifier(encoder).to(dtype), load_tokenizer(encoder)
     started = time.time()
@@ -129,7 +137,7 @@ def main() -> None:
     parser.add_argument("--student", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    # Four times over, these fill one shard for each core.
+    # Repeated four times, these sentences fill one shard for each core.
     encoder, sentences = arguments.encoder, real_sentences(arguments.text, CHUNK_ROWS // 4 * CORES)
     torch.manual_seed(0)
     cpu = torch.device("cpu")

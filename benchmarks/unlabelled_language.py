@@ -1,4 +1,4 @@
-"""Does unlabelled text in a language help it? Scores a `co_training` run's models on gold in that language.
+"""Scores a `co_training` run's models on gold in one language, to see if unlabelled text in it helps.
 
     python benchmarks/unlabelled_language.py runs/co_training test_fr.csv fr --text-column sentence
 
@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from paired import compared
+from paired import format_comparison
 
 import propray
 from propray import Record, formats
@@ -41,11 +41,14 @@ def main() -> None:
     print(f"{len(gold):,} rows, without {len(rows) - len(gold)} that are in the silver.")
 
     settings = read_description(find_model(arguments.run))["settings"]
-    first = propray.load(teacher["model"]).predict(gold)
+    by_teacher = propray.load(teacher["model"]).predict(gold)
     for entry in rounds:
-        ours, control = (propray.load(own["model"]).predict(gold) for own in (entry, entry["control"]))
-        print(f"Round {entry['iteration']} and the teacher: {compared(ours, first, gold, settings)}")
-        print(f"Round {entry['iteration']} and two stages: {compared(ours, control, gold, settings)}")
+        by_blend, by_control = (
+            propray.load(trained["model"]).predict(gold) for trained in (entry, entry["control"])
+        )
+        number = entry["iteration"]
+        print(f"Round {number} and the teacher: {format_comparison(by_blend, by_teacher, gold, settings)}")
+        print(f"Round {number} and two stages: {format_comparison(by_blend, by_control, gold, settings)}")
 
     def scores(rows: list[Record]) -> np.ndarray:
         return np.array([(row.probs or {})[settings["positive"]] for row in rows])
@@ -54,8 +57,8 @@ def main() -> None:
     last, pool = find_model(rounds[-1]["model"]), pool[:POOL_ROWS]
     weight, student = recipe.method.round_at(len(rounds)).weight, list(members_of(last).values())[-1]
     newest, saved = (
-        scores(propray.load(str(own), precision=recipe.tag.precision).predict(pool))
-        for own in (student, last)
+        scores(propray.load(str(folder), precision=recipe.tag.precision).predict(pool))
+        for folder in (student, last)
     )
     gaps = np.abs(saved - ((1 - weight) * scores(pool) + weight * newest))
     print(

@@ -1,4 +1,4 @@
-"""Prints docs/keys.md from the recipe's schema. `make keys` runs it, and a test holds the page current."""
+"""Prints docs/keys.md from the recipe's schema. `make keys` runs it, and a test checks that it is current."""
 
 import json
 from collections.abc import Iterator
@@ -18,24 +18,28 @@ together. Defaults may improve between releases; the `recipe.yaml` in a run's ou
 
 
 def choices(kind: object) -> list[str]:
+    """Return the literal values that a type annotation allows, each formatted as Markdown code."""
     if get_origin(kind) is Literal:
         return [f"`{choice}`" for choice in get_args(kind)]
     return [choice for inner in get_args(kind) for choice in choices(inner)]
 
 
 def tables(section: type[Section], title: str, prefix: str) -> Iterator[str]:
+    """Yield the Markdown lines of a table of the section's keys, followed by those of its subsections."""
     yield f"## {title}\n\n| Key | Default | Meaning |\n|---|---|---|"
-    inner = {}
+    subsections = {}
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
-            inner[prefix + name] = type(field.default)
+            subsections[prefix + name] = type(field.default)
             continue
         unset = field.is_required() or field.default is None
         default = "" if unset else "`" + json.dumps(field.default).strip('"') + "`"
-        named = choices(field.annotation)
-        options = f" Choices: {', '.join(named)}." if len(named) > 1 else ""
-        yield f"| `{prefix}{name}` | {default} | {field.description}{options} |"
-    for name, kind in inner.items():
+        allowed = choices(field.annotation)
+        options = f" Choices: {', '.join(allowed)}." if len(allowed) > 1 else ""
+        # A table cell must be one line. A missing docstring shows as "None", which a test looks for.
+        meaning = " ".join(str(field.description).split())
+        yield f"| `{prefix}{name}` | {default} | {meaning}{options} |"
+    for name, kind in subsections.items():
         yield ""
         yield from tables(kind, name, f"{name}.")
 

@@ -1,4 +1,4 @@
-"""Self-training for taggers and classifiers on Ray. Only the names in `__all__` are public."""
+"""propray self-trains taggers and classifiers on Ray. Only the names in `__all__` are public."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -32,7 +32,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that a command which needs no model does not wait for torch.
-_HOMES = {
+_LAZY_MODULES = {
     "Model": "inference.model",
     "Recipe": "recipe.schema",
     "Record": "records",
@@ -43,9 +43,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _LAZY_MODULES:
         raise AttributeError(f"module 'propray' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"propray.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"propray.{_LAZY_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,7 @@
-"""The exceptions that propray raises on purpose. Each message says where, what was found and what to do."""
+"""Defines the exceptions that propray raises on purpose.
+
+Each message says where the problem is, what was found and what to do.
+"""
 
 import difflib
 import re
@@ -18,12 +21,15 @@ class DataError(ProprayError):
 
 
 def full_disk(error: BaseException | None) -> ProprayError | None:
-    """The message for a full disk, if that is behind `error`. torch, safetensors and Ray each wrap it."""
+    """Return an error for the user if a full disk caused `error`, and otherwise None.
+
+    The whole chain of causes is searched, because torch, safetensors and Ray each wrap the original error.
+    """
     while error is not None and not isinstance(error, ConfigError):
-        if found := re.search(r"No space left on device|Disk quota exceeded", str(error)):
+        if match := re.search(r"No space left on device|Disk quota exceeded", str(error)):
             where = f" at {error.filename}" if isinstance(error, OSError) and error.filename else ""
             return ProprayError(
-                f"A disk is full{where}: {found[0]}. Make room for the store, the output and TMPDIR; "
+                f"A disk is full{where}: {match[0]}. Make room for the store, the output and TMPDIR; "
                 "`propray clean` may help. Finished work is kept, and running again resumes."
             )
         error = error.__cause__ or error.__context__
@@ -31,12 +37,13 @@ def full_disk(error: BaseException | None) -> ProprayError | None:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that names the choice nearest to `word`, or all of them when none is near."""
+    """Return a sentence that suggests the choice closest to `word`, or lists them all if none is close."""
     choices = list(choices)
-    near = difflib.get_close_matches(word, choices, n=1)
-    return f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(choices)}."
+    closest = difflib.get_close_matches(word, choices, n=1)
+    return f"Did you mean {closest[0]}?" if closest else f"Choose from: {', '.join(choices)}."
 
 
 def first_few(names: Sequence[str]) -> str:
-    """The first few, for a message."""
-    return ", ".join(names[:5]) + f" and {len(names) - 5:,} more" * (len(names) > 5)
+    """Join the first five names for a message, and say how many more there are."""
+    shown = ", ".join(names[:5])
+    return f"{shown} and {len(names) - 5:,} more" if len(names) > 5 else shown

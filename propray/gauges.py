@@ -1,4 +1,4 @@
-"""The figures of the work under way in this process, which the Ray backend publishes for Prometheus."""
+"""Holds live metrics of the work in this process, which the Ray backend publishes for Prometheus."""
 
 import threading
 from collections.abc import Iterator
@@ -24,11 +24,11 @@ MEANINGS = {
 
 _lock = threading.Lock()
 _values: dict[tuple[str, str], float] = {}
-_current: ContextVar["Panel"] = ContextVar("panel")
+_current_panel: ContextVar["Panel"] = ContextVar("panel")
 
 
 class Panel:
-    """The figures of one stage."""
+    """A handle for setting and incrementing the gauges of one stage."""
 
     def __init__(self, stage: str) -> None:
         self._stage = stage
@@ -44,35 +44,39 @@ class Panel:
 
 
 @contextmanager
-def counting_down(stage: str, left: str, count: int) -> Iterator[Panel]:
-    """Afterwards nothing is `left`, so the stage never looks stalled."""
+def counting_down(stage: str, gauge: str, count: int) -> Iterator[Panel]:
+    """Yield the stage's panel, with its `gauge` set to `count`, the amount of work left.
+
+    The gauge is set to 0 on exit, so that a stage which has ended never looks stalled.
+    """
     panel = Panel(stage)
-    panel.set(**{left: count})
+    panel.set(**{gauge: count})
     try:
         yield panel
     finally:
-        panel.set(**{left: 0})
+        panel.set(**{gauge: 0})
 
 
 @contextmanager
-def working(stage: str, left: str, count: int) -> Iterator[Panel]:
-    """As `counting_down`, and this thread's retries count on the panel."""
-    with counting_down(stage, left, count) as panel:
+def working(stage: str, gauge: str, count: int) -> Iterator[Panel]:
+    """Yield a panel as `counting_down` does, and make `count_retries` in this thread add to it."""
+    with counting_down(stage, gauge, count) as panel:
         panel.add(retries_total=0)
-        token = _current.set(panel)
+        token = _current_panel.set(panel)
         try:
             yield panel
         finally:
-            _current.reset(token)
+            _current_panel.reset(token)
 
 
 def count_retries(count: int) -> None:
-    if panel := _current.get(None):
+    """Add to the retries of the stage that this thread is `working` on, if there is one."""
+    if panel := _current_panel.get(None):
         panel.add(retries_total=count)
 
 
 def read() -> dict[tuple[str, str], float]:
-    """By name and stage."""
+    """Return a copy of all the values, keyed by gauge name and stage."""
     with _lock:
         return dict(_values)
 

@@ -1,4 +1,4 @@
-"""Notes and progress bars, all on stderr."""
+"""Prints notes, warnings and progress bars, all on stderr."""
 
 import os
 import threading
@@ -35,6 +35,7 @@ def note(message: str) -> None:
 
 
 def titled(title: str) -> str:
+    """Return `title` prefixed with this thread's label, if `labelled` has set one."""
     return _label.get() + title
 
 
@@ -44,7 +45,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def labelled(label: str) -> Iterator[None]:
-    """Start this thread's notes and bars with `label`."""
+    """Prefix this thread's notes, warnings and bars with `label` while the block runs."""
     token = _label.set(f"[{label}] ")
     try:
         yield
@@ -54,32 +55,33 @@ def labelled(label: str) -> Iterator[None]:
 
 @contextmanager
 def bar(title: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes the amount done so far.
+    """Show a progress bar, and yield a function that takes the amount done so far.
 
-    The rate is counted from its first call, so that start-up and work resumed do not distort it.
-    Where stderr is no terminal, a line is printed every half minute instead.
+    The rate is measured from the first call of that function, so that start-up and resumed work do not
+    distort it. If stderr is not a terminal, a line is printed every half minute instead.
     """
     title, live = titled(title), console.is_terminal
     with _bars_lock:
         task = _bars.add_task(title, total=total, state="starting")
         if live:
             _bars.start()
-    first: tuple[float, int] | None = None
-    printed = time.monotonic()
+    first_update: tuple[float, int] | None = None
+    printed_at = time.monotonic()
 
     def update(done: int) -> None:
-        nonlocal first, printed
+        nonlocal first_update, printed_at
         now = time.monotonic()
-        first = first or (now, done)
+        first_update = first_update or (now, done)
+        first_time, first_done = first_update
         state = f"{done:,} {unit}" if total is None else f"{done:,}/{total:,} {unit}"
-        if done > first[1] and now > first[0]:
-            rate = (done - first[1]) / (now - first[0])
+        if done > first_done and now > first_time:
+            rate = (done - first_done) / (now - first_time)
             state += f", {rate:,.1f}/s"
             if total is not None:
                 state += f", {timedelta(seconds=round((total - done) / rate))} left"
         _bars.update(task, completed=done, state=state)
-        if not live and now - printed >= _SECONDS_BETWEEN_LINES:
-            printed = now
+        if not live and now - printed_at >= _SECONDS_BETWEEN_LINES:
+            printed_at = now
             console.print(f"{title}: {state}")
 
     try:
@@ -93,7 +95,7 @@ def bar(title: str, total: int | None, unit: str) -> Iterator[Callable[[int], No
 
 @contextmanager
 def repeating(action: Callable[[], object], seconds: float) -> Iterator[None]:
-    """Call `action` from a thread, at once and then every so often, while the block runs."""
+    """Call `action` in a background thread, at once and then every `seconds`, while the block runs."""
     stop = threading.Event()
 
     def repeat() -> None:
@@ -114,5 +116,6 @@ def repeating(action: Callable[[], object], seconds: float) -> Iterator[None]:
 
 
 def short_path(path: str) -> str:
+    """Return `path` relative to the current folder if it lies inside that folder, and otherwise unchanged."""
     relative = os.path.relpath(path) if path.startswith("/") else path
     return path if relative.startswith("..") else relative

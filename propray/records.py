@@ -1,4 +1,4 @@
-"""The one record that gold, unlabelled text, silver and predictions share, in Python and in Arrow."""
+"""Defines the record type that gold, unlabelled text, silver and predictions share, in Python and Arrow."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ SCHEMA = pa.schema(
 )
 FIELDS: tuple[str, ...] = tuple(SCHEMA.names)
 RANKING_SCORE = "ranking_score"
-"""The column for a post-processed score, which orders rows and is no probability."""
+"""The name of the column for a post-processed score, which ranks rows but is not a probability."""
 
 CHUNK_ROWS = 2000
 CHUNK_CHARACTERS = 300_000
@@ -60,10 +60,10 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """A text and what is known of it.
+    """A text with its metadata and its annotations.
 
-    `spans=None` means "not annotated" and `()` means "annotated, nothing found". `offset` is where the
-    text starts in the document `doc_id`, which defaults to `id`. `columns` holds the user's other columns.
+    `spans=None` means "not annotated" and `()` means "annotated, nothing found". `offset` is where the text
+    starts in the document `doc_id`, which defaults to `id`. `columns` holds the user's other columns.
     """
 
     id: str
@@ -87,11 +87,11 @@ class Record:
 
     @property
     def classes(self) -> Sequence[str]:
-        """The whole text's labels, whether one or several."""
+        """The labels of the whole text as a sequence, whether they are stored in `label` or in `labels`."""
         return self.labels if self.labels is not None else () if self.label is None else (self.label,)
 
     def to_dict(self) -> dict[str, Any]:
-        """The record as one flat row, without the fields that are unset."""
+        """Return the record as one flat row, without the fields that are unset."""
         row = {name: value for name in FIELDS if (value := getattr(self, name)) is not None}
         if self.spans is not None:
             row["spans"] = [span.to_dict() for span in self.spans]
@@ -99,7 +99,10 @@ class Record:
 
 
 def to_table(records: Iterable[Record], columns: Iterable[pa.Field] = ()) -> pa.Table:
-    """The records in the shared schema, followed by those of their other columns that `columns` names."""
+    """Convert records to an Arrow table with the shared schema, followed by the extra `columns`.
+
+    Any other entries of `Record.columns` are left out.
+    """
     schema = pa.schema([*SCHEMA, *columns], metadata=SCHEMA.metadata)
     rows, arrays = [record.to_dict() for record in records], []
     for column in schema:
@@ -114,21 +117,24 @@ def to_table(records: Iterable[Record], columns: Iterable[pa.Field] = ()) -> pa.
 
 
 def from_table(table: pa.Table | pa.RecordBatch) -> list[Record]:
-    """The inverse of `to_table`. It validates nothing; users' files go through `formats`."""
+    """Convert a table written by `to_table` back to records.
+
+    Nothing is validated, so users' files must be read through `formats` instead.
+    """
     records = []
     for row in table.to_pylist(maps_as_pydicts="strict"):
-        known = {name: row.pop(name) for name in FIELDS}
-        if known["spans"] is not None:
-            known["spans"] = [Span(**span) for span in known["spans"]]
-        records.append(Record(**known, columns=row))
+        fields = {name: row.pop(name) for name in FIELDS}
+        if fields["spans"] is not None:
+            fields["spans"] = [Span(**span) for span in fields["spans"]]
+        records.append(Record(**fields, columns=row))
     return records
 
 
 def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
-    """Consecutive groups of bounded size.
+    """Yield consecutive groups of records, each ending once it has reached a limit on rows or characters.
 
-    Shards and predictions are both cut here, so a text meets the same neighbours in its batch, and
-    rounds the same way in bf16, whether `run` scores it or `tag` tags it.
+    Shards and predictions are both cut here, so a text has the same neighbours in its batch, and rounds the
+    same way in bf16, whether `run` scores it or `tag` tags it.
     """
     chunk: list[Record] = []
     characters = 0
@@ -143,6 +149,7 @@ def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def is_classified(record: Record) -> bool:
+    """Return whether the whole text has been labelled. An empty `labels` counts as labelled."""
     return record.label is not None or record.labels is not None
 
 
@@ -151,18 +158,19 @@ def span_labels(record: Record) -> Sequence[str]:
 
 
 def merge_spans(spans: Iterable[Span], gap: int = -1) -> list[Span]:
-    """Join spans of one label that lie at most `gap` characters apart, and sort them.
+    """Join spans with the same label that lie at most `gap` characters apart, and return them sorted.
 
-    -1 joins only those that overlap and 0 also those that touch. A joined span keeps the higher score.
+    A gap of -1 joins only spans that overlap, and 0 also those that touch. A joined span keeps the higher
+    score.
     """
     merged: list[Span] = []
-    latest: dict[str | None, int] = {}
+    last_index_by_label: dict[str | None, int] = {}
     for span in sorted(spans, key=lambda span: (span.start, span.end)):
-        index = latest.get(span.label)
+        index = last_index_by_label.get(span.label)
         if index is not None and span.start - (last := merged[index]).end <= gap:
             score = max((s.score for s in (last, span) if s.score is not None), default=None)
             merged[index] = Span(last.start, max(last.end, span.end), span.label, score)
         else:
-            latest[span.label] = len(merged)
+            last_index_by_label[span.label] = len(merged)
             merged.append(span)
     return merged

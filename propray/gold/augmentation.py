@@ -1,4 +1,4 @@
-"""Evens out the classes of training gold, with fewer rows of the commonest or with copies of the others."""
+"""Balances the classes of the training gold, by downsampling the commonest or by copying rows."""
 
 import math
 import random
@@ -15,35 +15,41 @@ _SHORTEST_WITH_SYNONYMS = 4
 
 
 def downsampled(records: Sequence[Record], ratio: float, seed: int) -> list[Record]:
-    """At most `ratio` rows of the commonest class for each other row, in the same order."""
-    commonest, *others = _by_class(records)
+    """Return the records in order, with at most `ratio` rows of the commonest class for each other row."""
+    commonest, *others = _indices_by_class(records)
     if not others:
         return list(records)
-    kept = min(len(commonest), math.ceil(ratio * sum(map(len, others))))
-    dropped = set(random.Random(seed).sample(commonest, len(commonest) - kept))
+    keep_count = min(len(commonest), math.ceil(ratio * sum(map(len, others))))
+    dropped = set(random.Random(seed).sample(commonest, len(commonest) - keep_count))
     return [record for index, record in enumerate(records) if index not in dropped]
 
 
 def augmented(
     records: Sequence[Record], augment: Augment, synonyms: Mapping[str, Sequence[str]], seed: int
 ) -> list[Record]:
-    """The records, then the copies. No row is copied twice before all of its class have been once."""
-    rng, groups = random.Random(seed), _by_class(records)
+    """Return the records followed by their augmented copies.
+
+    No row is copied twice before every row of its class has been copied once.
+    """
+    rng, groups = random.Random(seed), _indices_by_class(records)
     copies: list[Record] = []
     for group in groups:
-        rounds, rest = (
+        repeats, remainder = (
             divmod(len(groups[0]) - len(group), len(group)) if augment.rows == "minority" else (1, 0)
         )
-        copies += [records[index] for index in [*group * rounds, *rng.sample(group, rest)]]
+        copies += [records[index] for index in [*group * repeats, *rng.sample(group, remainder)]]
     if augment.method == "drop":
-        copies = [replace(one, text=_with_words_dropped(one.text, augment.rate, rng)) for one in copies]
+        copies = [replace(row, text=_with_words_dropped(row.text, augment.rate, rng)) for row in copies]
     elif augment.method == "synonyms":
-        copies = [replace(one, text=_with_synonyms(one.text, augment.rate, synonyms, rng)) for one in copies]
+        copies = [replace(row, text=_with_synonyms(row.text, augment.rate, synonyms, rng)) for row in copies]
     return [*records, *copies]
 
 
-def _by_class(records: Sequence[Record]) -> list[list[int]]:
-    """Positions, for the commonest class first. A row with several labels goes by its rarest."""
+def _indices_by_class(records: Sequence[Record]) -> list[list[int]]:
+    """Return the indices of each class's records, with the commonest class first.
+
+    A record with several labels belongs to its rarest one.
+    """
     counts = Counter(label for record in records for label in record.classes)
     groups: dict[str | None, list[int]] = defaultdict(list)
     for index, record in enumerate(records):
@@ -52,8 +58,8 @@ def _by_class(records: Sequence[Record]) -> list[list[int]]:
 
 
 def _with_words_dropped(text: str, rate: float, rng: random.Random) -> str:
-    """At least one word goes, and at least one stays."""
-    ranges = [own for own in words(text) if text[own[0]].isalnum()]
+    """Drop random words from the text: at least one if it has several, but never all of them."""
+    ranges = [(start, end) for start, end in words(text) if text[start].isalnum()]
     count = max(0, min(len(ranges) - 1, max(1, round(rate * len(ranges)))))
     for start, end in sorted(rng.sample(ranges, count), reverse=True):
         text = text[:start] + text[end:].removeprefix(" ")
@@ -61,11 +67,13 @@ def _with_words_dropped(text: str, rate: float, rng: random.Random) -> str:
 
 
 def _with_synonyms(text: str, rate: float, synonyms: Mapping[str, Sequence[str]], rng: random.Random) -> str:
-    """Synonyms of random words, each put before a random word."""
-    ranges = [own for own in words(text) if text[own[0]].isalnum()]
-    plain = [text[start:end].casefold() for start, end in ranges if end - start >= _SHORTEST_WITH_SYNONYMS]
-    known = [word for word in plain if word in synonyms]
-    places = rng.choices(ranges, k=max(1, round(rate * len(ranges)))) if known else []
+    """Insert synonyms of random words of the text, each before a random word."""
+    ranges = [(start, end) for start, end in words(text) if text[start].isalnum()]
+    long_words = [
+        text[start:end].casefold() for start, end in ranges if end - start >= _SHORTEST_WITH_SYNONYMS
+    ]
+    in_thesaurus = [word for word in long_words if word in synonyms]
+    places = rng.choices(ranges, k=max(1, round(rate * len(ranges)))) if in_thesaurus else []
     for start, _ in sorted(places, reverse=True):
-        text = f"{text[:start]}{rng.choice(synonyms[rng.choice(known)])} {text[start:]}"
+        text = f"{text[:start]}{rng.choice(synonyms[rng.choice(in_thesaurus)])} {text[start:]}"
     return text

@@ -1,4 +1,4 @@
-"""What in gold would hurt training or flatter a score."""
+"""Finds problems in the gold that would hurt training or inflate a score."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -8,102 +8,114 @@ from propray.records import Record, Span, is_classified, span_labels
 from propray.text.units import words
 
 Splits = Mapping[str, Sequence[tuple[str, Record]]]
-"""By name, each split's records and where they stand."""
+"""A mapping from each split's name to its records, each paired with its place in a file."""
 
 
 def find_problems(splits: Splits) -> list[dict[str, Any]]:
-    """One entry for each kind, with its `count` and its first `place` and `example`."""
-    found: dict[str, dict[str, Any]] = {}
-    for what, place, example in chain(_across_rows(splits), _of_classes(splits)):
-        found.setdefault(what, {"what": what, "count": 0, "place": place, "example": example})["count"] += 1
-    return list(found.values())
+    """Return an entry for each kind of problem (`what`), with its `count` and first `place` and `example`."""
+    problems: dict[str, dict[str, Any]] = {}
+    for what, place, example in chain(_row_problems(splits), _class_problems(splits)):
+        problem = problems.setdefault(what, {"what": what, "count": 0, "place": place, "example": example})
+        problem["count"] += 1
+    return list(problems.values())
 
 
-def joined(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
-    """The single labels that hold another label beside a separator, each with that separator."""
+def find_joined_labels(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
+    """Yield each label that looks like several labels joined by a separator, with that separator.
+
+    A label looks so if one of its parts is also a label by itself.
+    """
     names = dict.fromkeys(record.label for record in records if record.label)
-    for mark in "|;#,":
+    for separator in "|;#,":
         for name in names:
-            if mark in name and any(part.strip() in names for part in name.split(mark)):
-                yield name, mark
+            if separator in name and any(part.strip() in names for part in name.split(separator)):
+                yield name, separator
 
 
-def _across_rows(splits: Splits) -> Iterator[tuple[str, str, str]]:
+def _row_problems(splits: Splits) -> Iterator[tuple[str, str, str]]:
+    """Yield (problem, place, example) for problems within a row, and for conflicts between rows."""
     texts: dict[str, tuple[str, str, Record]] = {}
     documents: dict[str, tuple[str, str]] = {}
     labels: dict[str, str] = {}
     for split, rows in splits.items():
         for place, record in rows:
-            yield from ((what, place, example) for what, example in _in_row(record))
+            yield from ((what, place, example) for what, example in _problems_in_record(record))
             for label in (*span_labels(record), *record.classes):
                 if (first := labels.setdefault(label.strip().casefold(), label)) != label:
                     yield "labels differ only in case or spacing", place, f"{label!r} and {first!r}"
             if record.doc_id != record.id:
-                other, where = documents.setdefault(record.doc_id, (split, place))
-                if other != split:
+                first_split, first_place = documents.setdefault(record.doc_id, (split, place))
+                if first_split != split:
                     yield (
-                        f"a document of {other} is also in {split}",
+                        f"a document of {first_split} is also in {split}",
                         place,
-                        f"{record.doc_id!r}, as at {where}",
+                        f"{record.doc_id!r}, as at {first_place}",
                     )
-            other, where, twin = texts.setdefault(
+            first_split, first_place, twin = texts.setdefault(
                 " ".join(record.text.casefold().split()), (split, place, record)
             )
             if twin is not record and record.text.strip():
                 what = "a text comes twice"
-                if other != split:
-                    what = f"a text of {other} is also in {split}"
-                elif None not in (record.spans, twin.spans) and _marked(record) != _marked(twin):
+                both_annotated = None not in (record.spans, twin.spans)
+                if first_split != split:
+                    what = f"a text of {first_split} is also in {split}"
+                elif both_annotated and _marked_phrases(record) != _marked_phrases(twin):
                     what = "a text comes twice, with different spans"
                 elif record.classes and twin.classes and set(record.classes) != set(twin.classes):
                     what = "a text comes twice, with different labels"
-                yield what, place, f"{record.text[:60]!r}, as at {where}"
+                yield what, place, f"{record.text[:60]!r}, as at {first_place}"
 
 
-def _of_classes(splits: Splits) -> Iterator[tuple[str, str, str]]:
-    """Where the labels of whole texts are all that the rows have."""
+def _class_problems(splits: Splits) -> Iterator[tuple[str, str, str]]:
+    """Yield (problem, place, example) for the labels of whole texts, unless any row has spans."""
     if any(record.spans for rows in splits.values() for _, record in rows):
         return
-    present = {
-        split: {label.casefold(): (place, label) for place, one in reversed(rows) for label in one.classes}
+    labels_by_split = {
+        split: {
+            label.casefold(): (place, label) for place, record in reversed(rows) for label in record.classes
+        }
         for split, rows in splits.items()
     }
-    everywhere = {key: first for own in present.values() for key, first in own.items()}
-    for label, mark in joined([record for rows in splits.values() for _, record in rows]):
-        place = everywhere[label.casefold()][0]
-        yield "a label looks like several", place, f"{label!r}; if it is, the label separator is {mark!r}"
-    for split in filter(present.get, splits):
-        for place, record in (row for row in splits[split] if not is_classified(row[1])):
-            yield "a label cell is empty", place, repr(record.text[:60])
-        for place, label in (everywhere[key] for key in sorted(everywhere.keys() - present[split].keys())):
+    all_labels = {key: first for labels in labels_by_split.values() for key, first in labels.items()}
+    for label, separator in find_joined_labels([record for rows in splits.values() for _, record in rows]):
+        place = all_labels[label.casefold()][0]
+        example = f"{label!r}; if it is, the label separator is {separator!r}"
+        yield "a label looks like several", place, example
+    for split in filter(labels_by_split.get, splits):
+        for place, record in splits[split]:
+            if not is_classified(record):
+                yield "a label cell is empty", place, repr(record.text[:60])
+        for key in sorted(all_labels.keys() - labels_by_split[split].keys()):
+            place, label = all_labels[key]
             yield f"a class has no example in {split}", place, repr(label)
 
 
-def _in_row(record: Record) -> Iterator[tuple[str, str]]:
+def _problems_in_record(record: Record) -> Iterator[tuple[str, str]]:
+    """Yield (problem, example) for a blank text and for each suspicious span."""
     text = record.text
     if not text.strip():
         yield "a text is blank", repr(text)
-    inside = {
-        position for start, end in (words(text) if record.spans else ()) for position in range(start + 1, end)
-    }
-    reaching: Span | None = None
+    if not record.spans:
+        return
+    inside_words = {position for start, end in words(text) for position in range(start + 1, end)}
+    furthest: Span | None = None
     seen = set()
-    for span in sorted(record.spans or (), key=lambda span: (span.start, span.end)):
-        own = text[span.start : span.end]
-        shown = repr(
-            f"{text[max(0, span.start - 15) : span.start]}[{own[:60]}]{text[span.end : span.end + 15]}"
-        )
-        if span.start in inside or span.end in inside:
+    for span in sorted(record.spans, key=lambda span: (span.start, span.end)):
+        span_text = text[span.start : span.end]
+        before, after = text[max(0, span.start - 15) : span.start], text[span.end : span.end + 15]
+        shown = repr(f"{before}[{span_text[:60]}]{after}")
+        if span.start in inside_words or span.end in inside_words:
             yield "a span cuts a word", shown
-        if own != own.strip():
+        if span_text != span_text.strip():
             yield "a span has white space at its edge", shown
         if (span.start, span.end, span.label) in seen:
             yield "a span is given twice", shown
-        elif reaching and span.start < reaching.end:
-            yield "spans overlap", f"{text[reaching.start : reaching.end][:60]!r} and {own[:60]!r}"
+        elif furthest and span.start < furthest.end:
+            yield "spans overlap", f"{text[furthest.start : furthest.end][:60]!r} and {span_text[:60]!r}"
         seen.add((span.start, span.end, span.label))
-        reaching = span if not reaching or span.end > reaching.end else reaching
+        if not furthest or span.end > furthest.end:
+            furthest = span
 
 
-def _marked(record: Record) -> set[tuple[str, str | None]]:
+def _marked_phrases(record: Record) -> set[tuple[str, str | None]]:
     return {(record.text[span.start : span.end].casefold(), span.label) for span in record.spans or ()}

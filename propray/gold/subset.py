@@ -1,4 +1,4 @@
-"""Which of the gold one model learns from, and which it is picked and scored on."""
+"""Selects the gold that one model trains on, and the gold on which it is picked and scored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,24 +16,28 @@ from propray.text.hashing import stable_hash
 
 @dataclass(frozen=True)
 class GoldSubset:
+    """A selection of the gold for one model. Its fields are hashed into stage keys."""
+
     sources: tuple[str, ...] = ("train", "in_language")
+    """The roles of the gold splits to train on."""
     languages: tuple[str, ...] = ()
-    """Empty means all."""
+    """The languages to keep. An empty tuple means all languages."""
     part: int | None = None
-    """Of `train`, with one version of each document."""
+    """The index of the part of `train` to use, which has one translation of each document."""
     sample: tuple[int, int] | None = None
-    """This many rows of `train`, and the number of the draw."""
+    """The size of a random sample of the rows of `train`, and the number of the draw, which seeds it."""
 
     def in_languages(self, records: Sequence[Record]) -> list[Record]:
-        return [one for one in records if is_in(one.lang, self.languages)]
+        return [record for record in records if is_in(record.lang, self.languages)]
 
     def training_records(self, gold: Gold, recipe: Recipe) -> list[Record]:
+        """Return the selected training rows, downsampled and augmented as the recipe says."""
         rows = self.in_languages(gold.train.records) if "train" in self.sources else []
         if self.part is not None:
             rows = one_version_each(rows, recipe.data.seed, self.part)
         if self.sample:
             size, draw = self.sample
-            rows = sorted(rows, key=lambda one: stable_hash(one.id, recipe.seed, f"draw {draw}"))[:size]
+            rows = sorted(rows, key=lambda row: stable_hash(row.id, recipe.seed, f"draw {draw}"))[:size]
         if "in_language" in self.sources and gold.in_language:
             rows += self.in_languages(gold.in_language.records)
         train = recipe.train

@@ -1,1 +1,1 @@
-"""Recipes: their keys, and how files and overrides become one validated object."""
+"""Defines the recipe keys, and builds one validated `Recipe` from files and overrides."""

@@ -1,4 +1,4 @@
-"""The keys under `data`."""
+"""Defines the recipe keys under `data`."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
@@ -17,34 +17,44 @@ from propray.recipe.values import Auto, Format, Language, Listed, Offsets, Secti
 
 
 class Source(Section):
-    """Files to read. A bare path or a list of paths stands for `path`."""
+    """A set of files and how to read them. A bare path or a list of paths is shorthand for `path`."""
 
     path: Annotated[list[str], Listed, Field(min_length=1)]
-    """Files, folders or patterns, on disk or under `s3://`, or `hf://OWNER/NAME` on the hub."""
+    """The files, folders or glob patterns to read, on disk or under `s3://`. `hf://OWNER/NAME` names a
+    dataset on the Hugging Face Hub.
+    """
     format: Format | None = None
-    """Follows from the name and layout when unset."""
+    """The file format. When unset, it is detected from the files' names and layout."""
     text_column: str = "text"
     """The column that holds the text."""
     id_column: str = "id"
-    """A row without an id gets its file and line as one."""
+    """The column that holds each row's id. A row without one gets its file name and line number as its id."""
     label_column: str | list[str] | None = None
-    """Of the whole text's label, if not `label` or `labels`. A list names a column of 0 to 1 per label."""
+    """The column that holds the label of the whole text, if it is not called `label` or `labels`. A list
+    names one column per label, each with values from 0 to 1.
+    """
     label_separator: Annotated[str, Field(min_length=1)] | None = None
-    """What stands between the labels in a cell that holds several."""
+    """The string that separates the labels in a cell that holds several."""
     lang: Language | dict[str, Language] | None = None
-    """For rows without one: a language, or one for each pattern of file names, of which the first fits."""
+    """The language of rows that do not state one. Give a language code, or a mapping from file name patterns
+    to codes, in which the first matching pattern wins.
+    """
     offsets: Offsets | None = None
-    """What offsets count; `lf` takes CRLF as one. Unset means the format's usual, with a check."""
+    """What span offsets count: code points, UTF-16 units, or with `lf` code points where CRLF counts as one.
+    When unset, the format's usual count is used, and reading stops if another count fits the words better.
+    """
     tag_column: PositiveInt | str | None = None
-    """Of token tags: its name, or in CoNLL its number from 1."""
+    """The column that holds the token tags: its name, or in a CoNLL file its number, counted from 1."""
     annotator: Annotated[str, BeforeValidator(str)] | None = None
-    """Whose labels to read from a tool's export. Unset means the ground truth, or else the latest."""
+    """The annotator whose labels are read from a labelling tool's export. When unset, the annotation marked
+    as ground truth is read, or else the latest one.
+    """
     sheet: Annotated[str, BeforeValidator(str)] | None = None
-    """Of a workbook in which several have the text's column."""
+    """The sheet to read from a workbook. It is needed when several sheets have the text column."""
     config: str | None = None
-    """Of a `datasets` set that has several."""
+    """The configuration to read from a Hugging Face dataset that has several."""
     split: str = "train"
-    """Of a `datasets` set."""
+    """The split to read from a Hugging Face dataset."""
 
     @model_validator(mode="before")
     @classmethod
@@ -52,7 +62,8 @@ class Source(Section):
         return value if isinstance(value, dict | Source) else {"path": value}
 
     @model_serializer
-    def _shortest(self) -> Any:
+    def _dump_shortest_form(self) -> Any:
+        """Leave out the options that have their defaults, and dump the bare path if none remains."""
         path = self.path[0] if len(self.path) == 1 else self.path
         fields = type(self).model_fields
         options = {key: value for key, value in self if key != "path" and value != fields[key].default}
@@ -60,7 +71,7 @@ class Source(Section):
 
     @property
     def reading(self) -> Any:
-        """How it is read, wherever it lies."""
+        """The options that say how the files are read, with the path blanked out."""
         return self.model_copy(update={"path": [""]}).model_dump()
 
     def __str__(self) -> str:
@@ -68,76 +79,108 @@ class Source(Section):
 
 
 def by_name(sources: Sequence[Source]) -> dict[str, Source]:
-    """By their files' names, or if those are not distinct by their paths."""
-    short = {source.path[0].rpartition("/")[2]: source for source in sources}
-    return short if len(short) == len(sources) else {str(source): source for source in sources}
+    """Return the sources keyed by file name, or by path if the file names are not distinct."""
+    by_file_name = {source.path[0].rpartition("/")[2]: source for source in sources}
+    if len(by_file_name) == len(sources):
+        return by_file_name
+    return {str(source): source for source in sources}
 
 
 class Clean(Section):
-    """What is dropped from the pool."""
+    """The rules for dropping text from the pool."""
 
     min_characters: NonNegativeInt = 10
-    """Shorter units are dropped."""
+    """Pool units with fewer characters than this are dropped."""
     max_characters: Auto | PositiveInt = "auto"
-    """Longer units are dropped. `auto` is 2,000 for sentences and no limit otherwise."""
+    """Pool units with more characters than this are dropped. `auto` is 2,000 when `data.unit` is `sentence`,
+    and no limit otherwise.
+    """
     min_letters: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """A unit is junk if less than this share of its visible characters are letters. 0 keeps all junk."""
+    """A pool unit is dropped as junk if letters make up less than this share of its visible characters, or if
+    it shows signs of a wrong encoding. 0 turns both checks off.
+    """
     deduplicate: bool = True
-    """Keep only the first of the units that have the same text."""
+    """Whether to keep only the first of the pool units that have the same text."""
     protect: Annotated[list[Literal["train", "dev", "test"]], Listed] = ["dev", "test"]
-    """Gold whose near-copies and units are kept out of the silver."""
+    """The gold splits whose text is kept out of the silver. The pool loses near-copies of their documents,
+    and units with the same words as one of their units.
+    """
     near_copy: Annotated[float, Field(gt=0, le=1)] = 0.5
-    """A near-copy shares this much of its own or of a protected document's runs of eight words."""
+    """A pool document is a near-copy of a protected document if they have at least this share of their word
+    8-grams in common, measured against the shorter of the two.
+    """
 
 
 class Data(Section):
+    """The gold and the pool, and how they are split and cleaned."""
+
     train: Source | None = None
-    """Gold that is learned from."""
+    """The labelled data (gold) to train on."""
     in_language: Source | None = None
-    """More gold, in the target languages, where `train` is translated. Dev and test are split from this."""
+    """More training gold in the target languages, for when `data.train` is translated or in another language.
+    When it is set, dev and test are split from it instead of from `data.train`.
+    """
     dev: Source | None = None
-    """Gold that picks checkpoints, operating points and the iteration. Split from `train` when unset."""
+    """The gold used to pick checkpoints, operating points and the best iteration. When unset, it is split
+    from the training gold.
+    """
     test: Source | None = None
-    """Gold that is only scored. Split from `train` when unset."""
+    """The held-out gold that is only scored. When unset, it is split from the training gold."""
     pool: Source | None = None
-    """Unlabelled text."""
+    """The unlabelled text that teachers tag to make the silver."""
     unit: Unit = "sentence"
-    """What the pool is cut into, and what a tagger reads at once. Classifiers default to `row`."""
+    """The unit of text that the pool is cut into, and that a tagger reads at once. For classifiers the
+    default is `row`.
+    """
     multi_label: Auto | bool = "auto"
-    """Whether a text may have several labels, or none. `auto` follows the gold."""
+    """Whether a text may have several labels, or none. `auto` is true if any gold row has several labels, or
+    if a `label_column` is a list.
+    """
     seed: NonNegativeInt = 0
-    """Fixes the splits and the order of the pool."""
+    """The seed for splitting the gold and for the order of the pool."""
     dev_share: Annotated[float, Field(gt=0, lt=1)] = 0.12
-    """The share of documents split off for dev."""
+    """The share of the gold's documents that is split off for dev when `data.dev` is unset."""
     test_share: Share = 0.12
-    """The same for test; 0 goes without a test set."""
+    """The share of the gold's documents that is split off for test when `data.test` is unset. 0 means no test
+    set.
+    """
     train_share: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """Learn from only this share of the training documents. A larger share holds the smaller one."""
+    """The share of the documents left in `data.train` that is used for training. A larger share includes all
+    the documents of a smaller one.
+    """
     split_by: Literal["document", "row", "span"] = "document"
-    """What stays on one side of a split or fold. `row` and `span` flatter scores, as in some papers."""
+    """What is kept whole on one side of a split or fold. `row` and `span` let one document reach both sides,
+    as in some papers, which inflates scores.
+    """
     folds: Annotated[int, Field(ge=2)] | None = None
-    """Cross-validation: `train` and `test` are pooled and cut into this many folds."""
+    """The number of cross-validation folds. When it is set, `data.train` (or `data.in_language`, if set) and
+    `data.test` are combined and cut into folds, one of which becomes the test set.
+    """
     fold: NonNegativeInt = 0
-    """The fold that is scored, counted from 0. Sweep it."""
+    """The cross-validation fold that is the test set, counted from 0. Sweep this key to score every fold."""
     transductive: bool = False
-    """Let test text stay in the pool. The result and the report say so."""
+    """Whether test text may stay in the pool. If it may, the result and the report say so."""
     pick_on_test: bool = False
-    """Use `test` as dev too when `dev` is unset, as some papers do. The score is labelled dev-selected."""
+    """Whether the test set also serves as dev when `data.dev` is unset, as in some papers. The test score is
+    then labelled dev-selected.
+    """
     max_rejected: Annotated[float, Field(ge=0, le=1)] = 0.05
-    """The share of bad pool rows past which the run fails."""
+    """The largest share of pool rows that may be rejected as invalid. Above it, the run fails."""
     credits: Annotated[list[str], Listed] = []
-    """Who collected and labelled the data, for the model's card."""
+    """The names of those who collected and labelled the data, for the model card."""
     clean: Clean = Clean()
 
     @field_validator("train", mode="before")
     @classmethod
-    def _awaits_its_path(cls, value: Any) -> Any:
-        """A recipe may say how to read the gold, and leave its path to `--set`."""
-        options = isinstance(value, dict) and "path" not in value and set(value) <= set(Source.model_fields)
-        return None if options else value
+    def _unset_until_path_is_set(cls, value: Any) -> Any:
+        """Treat reading options without a path as no source, since `--set` may add the path later."""
+        lacks_path = (
+            isinstance(value, dict) and "path" not in value and set(value) <= set(Source.model_fields)
+        )
+        return None if lacks_path else value
 
     @model_validator(mode="after")
-    def _fold_exists(self) -> Self:
+    def _check_fold_exists(self) -> Self:
         if self.fold >= (self.folds or 1):
             raise ValueError(f"fold {self.fold} needs data.folds of {self.fold + 1} or more")
         return self

@@ -1,4 +1,4 @@
-"""From YAML files, `extends` and `--set` overrides to a `Recipe`, and back to YAML."""
+"""Builds a `Recipe` from YAML files, `extends` and `--set` overrides, and writes recipes back to YAML."""
 
 import io
 import os
@@ -19,9 +19,9 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 # The wheel holds the recipes inside the package; a checkout holds them beside it.
 JOBS = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parent / "jobs"
 
-_SOURCES = ("train", "in_language", "dev", "test", "pool")
-_MODELS = ("encoder", "teacher", "tagger")
-_PER_VARIANT = ("model", "train", "method", "seed")
+_SOURCE_KEYS = ("train", "in_language", "dev", "test", "pool")
+_MODEL_KEYS = ("encoder", "teacher", "tagger")
+_PER_VARIANT_KEYS = ("model", "train", "method", "seed")
 # Setting a key on the left drops an inherited value of the one on the right.
 _REPLACES = {
     "steps": "epochs",
@@ -33,11 +33,12 @@ _REPLACES = {
 
 
 def built_in() -> dict[str, Path]:
+    """Return the file of each built-in recipe, keyed by the recipe's name."""
     return {path.relative_to(JOBS).with_suffix("").as_posix(): path for path in sorted(JOBS.rglob("*.yaml"))}
 
 
 def locate(name: str | Path, folder: Path = Path()) -> Path:
-    """The file `name` in `folder`, or else the built-in recipe of that name."""
+    """Return the path of the file `name` in `folder`, or else of the built-in recipe of that name."""
     if (folder / name).is_file():
         return (folder / name).resolve()
     recipes = built_in()
@@ -47,7 +48,7 @@ def locate(name: str | Path, folder: Path = Path()) -> Path:
 
 
 def parse_overrides(assignments: list[str]) -> dict[str, Any]:
-    """`["train.lr=5e-4"]` to `{"train.lr": 0.0005}`."""
+    """Parse `--set` assignments, so that `["train.lr=5e-4"]` becomes `{"train.lr": 0.0005}`."""
     overrides = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -58,13 +59,14 @@ def parse_overrides(assignments: list[str]) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
+    """Parse a command-line value as YAML, or return it unchanged if it is ordinary text."""
     try:
         value = YAML(typ="safe").load(text)
     except YAMLError:
         return text
-    # Only a deliberate list or mapping is one; "a: b" and "notes #2" are plain text, such as paths.
-    plain = isinstance(value, str | dict | list) and not text.lstrip().startswith(("[", "{", '"', "'"))
-    return text if plain else value
+    # Only brackets, braces or quotes ask for YAML's reading. "a: b" and "notes #2" may be paths.
+    is_text = isinstance(value, str | dict | list) and not text.lstrip().startswith(("[", "{", '"', "'"))
+    return text if is_text else value
 
 
 def load_recipe(
@@ -76,23 +78,23 @@ def load_recipe(
     """
     origins: Origins = {}
     if isinstance(recipe, Recipe):
-        tree = _normalised(recipe.model_dump(), Path.cwd())
+        tree = _normalise(recipe.model_dump(), Path.cwd())
     else:
         path = locate(recipe)
-        tree = _read(path, origins, ())
+        tree = _read_with_parents(path, origins, ())
         tree.setdefault("name", _default_name(path))
     for key, value in (overrides or {}).items():
         parts = tuple(key.split("."))
         for part in reversed(parts):
             value = {part: value}
-        for inner in [inner for inner in origins if inner[: len(parts)] == parts]:
-            del origins[inner]
+        for replaced_key in [earlier for earlier in origins if earlier[: len(parts)] == parts]:
+            del origins[replaced_key]
         origins.update({parts[:n]: f"{flag} {key}" for n in range(1, len(parts)) if parts[:n] not in origins})
         origins[parts] = f"{flag} {key}"
-        tree = _merged(tree, _normalised(value, Path.cwd()))
+        tree = _merge(tree, _normalise(value, Path.cwd()))
     tree.setdefault("store", str(Path(".propray").resolve()))
 
-    loaded = _validated(tree, origins)
+    loaded = _validate(tree, origins)
     if "://" in loaded.store and not loaded.store.startswith("s3://"):
         raise ConfigError(f"store: {loaded.store} is neither a folder nor s3://BUCKET/PREFIX.")
     method = loaded.method
@@ -103,31 +105,34 @@ def load_recipe(
     }
     for key, numbers in numbered.items():
         for number in numbers:
-            _validated(_tree_at(loaded, number), origins, ("method", key, str(number + (key == "phases"))))
+            # Phases are indexed from 0, but messages count them from 1.
+            shown_number = number + 1 if key == "phases" else number
+            _validate(_tree_at(loaded, number), origins, ("method", key, str(shown_number)))
+    # Building the variants validates them.
     variants_of(loaded)
     return loaded
 
 
 def at_iteration(recipe: Recipe, iteration: int) -> Recipe:
-    """The recipe with the changes of this iteration, round or phase applied."""
+    """Return the recipe with the overrides of this iteration, round or phase applied."""
     return Recipe.model_validate(_tree_at(recipe, iteration))
 
 
 def iteration_recipes(recipe: Recipe) -> list[Recipe]:
-    """The recipe of the teacher and of each student, or of each phase."""
+    """Return the recipes of the teacher and of each student, or the recipe of each phase."""
     method = recipe.method
     return [at_iteration(recipe, number) for number in range(len(method.phases) or method.iterations + 1)]
 
 
 def variants_of(recipe: Recipe) -> dict[str, Recipe]:
-    """An ensemble's members, each a recipe of self-training."""
+    """Return the self-training recipe of each member of an ensemble, keyed by the variant's name."""
     variants = {}
     for name, changes in recipe.method.variants.items():
         for key in changes:
-            if key.partition(".")[0] not in _PER_VARIANT or key in ("method.name", "model.tagger"):
+            if key.partition(".")[0] not in _PER_VARIANT_KEYS or key in ("method.name", "model.tagger"):
                 raise ConfigError(f"method.variants.{name}: {key} is the same for a whole ensemble. Move it.")
-        alone = {"name": "self_training", "variants": {}, "multipliers": {}}
-        base = recipe.model_copy(update={"method": recipe.method.model_copy(update=alone)})
+        single_model = {"name": "self_training", "variants": {}, "multipliers": {}}
+        base = recipe.model_copy(update={"method": recipe.method.model_copy(update=single_model)})
         variants[name] = load_recipe(base, changes, f"variant {name}:")
     return variants
 
@@ -141,17 +146,18 @@ def to_yaml(tree: Mapping[str, Any]) -> str:
 
 
 def without_password(text: str) -> str:
+    """Remove the user name and password from every URL in `text`."""
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)
 
 
 def _tree_at(recipe: Recipe, iteration: int) -> dict[str, Any]:
     tree = recipe.model_dump()
     for override in recipe.method.changes_at(iteration):
-        tree = _merged(tree, override.model_dump(include={"model", "train"}))
+        tree = _merge(tree, override.model_dump(include={"model", "train"}))
     return tree
 
 
-def _validated(tree: dict[str, Any], origins: Origins, prefix: tuple[str, ...] = ()) -> Recipe:
+def _validate(tree: dict[str, Any], origins: Origins, prefix: tuple[str, ...] = ()) -> Recipe:
     try:
         return Recipe.model_validate(tree)
     except ValidationError as error:
@@ -163,8 +169,12 @@ def _default_name(path: Path) -> str:
     return "".join(c if c.isalnum() or c in "_." else "-" for c in name).strip("-.") or "run"
 
 
-def _read(path: Path, origins: Origins, parents: tuple[Path, ...]) -> dict[str, Any]:
-    if path in parents:
+def _read_with_parents(path: Path, origins: Origins, visited: tuple[Path, ...]) -> dict[str, Any]:
+    """Read a recipe file, merge it over the recipes it extends, and add its keys' lines to `origins`.
+
+    `visited` holds the files that led here through `extends`, so that a cycle can be refused.
+    """
+    if path in visited:
         raise ConfigError(f"{path} extends itself. Remove the `extends` line that closes the circle.")
     try:
         document = YAML().load(path.read_text(encoding="utf-8-sig"))
@@ -174,72 +184,81 @@ def _read(path: Path, origins: Origins, parents: tuple[Path, ...]) -> dict[str, 
         raise ConfigError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}.") from None
     if not isinstance(document, dict):
         raise ConfigError(f"{path} holds no recipe keys. `propray init quickstart` writes an example.")
-    tree = _normalised(document, path.parent)
+    tree = _normalise(document, path.parent)
     base = {}
     if (parent := tree.pop("extends", None)) is not None:
-        base = _read(locate(str(parent), path.parent), origins, (*parents, path))
+        base = _read_with_parents(locate(str(parent), path.parent), origins, (*visited, path))
         base.pop("name", None)
-    origins.update({key: f"{path} line {line}" for key, line in _lines(document)})
-    return _merged(base, tree)
+    origins.update({key: f"{path} line {line}" for key, line in _key_lines(document)})
+    return _merge(base, tree)
 
 
-def _lines(node: Any, prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], int]]:
+def _key_lines(node: Any, prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], int]]:
+    """Yield each key of a YAML mapping, nested keys included, with its line number."""
     for key, position in (node.lc.data or {}).items():
         yield (*prefix, str(key)), position[0] + 1
         if isinstance(node[key], dict):
-            yield from _lines(node[key], (*prefix, str(key)))
+            yield from _key_lines(node[key], (*prefix, str(key)))
 
 
-def _normalised(node: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
-    """Plain containers with text keys, shorthands spelt out so that they merge, and absolute paths."""
+def _normalise(node: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
+    """Return `node` as built-in types with string keys, and with paths made absolute from `folder`.
+
+    Shorthands are written out in full so that they can be merged. `key` is the node's place in the recipe.
+    """
     if isinstance(node, os.PathLike):
         node = os.fspath(node)
     if key == ("sweep", "grid") or (len(key) == 3 and key[1] == "variants"):
-        return _swept(node, folder, listed=key[1] == "grid")
-    is_source = len(key) >= 2 and key[0] == "data" and key[1] in _SOURCES
+        return _flatten_to_dotted_keys(node, folder, is_grid=key[1] == "grid")
+    is_source = len(key) >= 2 and key[0] == "data" and key[1] in _SOURCE_KEYS
     if is_source and len(key) == 2 and isinstance(node, str | list | tuple):
         node = {"path": node}
     if key[-1:] == ("operating_point",) and node in (False, "off"):
         return dict(PLAIN_VITERBI)
     if isinstance(node, Mapping):
-        return {str(name): _normalised(value, folder, (*key, str(name))) for name, value in node.items()}
+        return {str(name): _normalise(value, folder, (*key, str(name))) for name, value in node.items()}
     if isinstance(node, list | tuple):
-        return [_normalised(item, folder, key) for item in node]
+        return [_normalise(item, folder, key) for item in node]
     if isinstance(node, str) and "://" not in node:
         path = folder / Path(node).expanduser()
         is_local = os.path.isdir(path) or node.startswith(".") or is_vectors(node)  # noqa: PTH112
-        is_model = bool(key) and key[-1] in _MODELS and is_local
+        is_model = bool(key) and key[-1] in _MODEL_KEYS and is_local
         if key == ("store",) or key[-1:] == ("synonyms",) or (is_source and key[2:] == ("path",)) or is_model:
             return os.path.normpath(path)
+    # ruamel's scalars are subclasses of the built-in types.
     return next((kind(node) for kind in (bool, str, int, float) if isinstance(node, kind)), node)
 
 
-def _swept(node: Any, folder: Path, *, listed: bool, prefix: tuple[str, ...] = ()) -> Any:
-    """A grid or variant with dotted keys throughout, and its paths made absolute like the recipe's own."""
+def _flatten_to_dotted_keys(node: Any, folder: Path, *, is_grid: bool, prefix: tuple[str, ...] = ()) -> Any:
+    """Return a grid or variant with dotted keys throughout, and with its paths made absolute."""
     if not isinstance(node, Mapping):
         return node
     flat = {}
     for name, value in node.items():
         key = (*prefix, *str(name).split("."))
         if isinstance(value, Mapping) and value:
-            flat.update(_swept(value, folder, listed=listed, prefix=key))
-        elif listed and isinstance(value, list | tuple):
-            flat[".".join(key)] = [_shortest(_normalised(item, folder, key)) for item in value]
+            flat.update(_flatten_to_dotted_keys(value, folder, is_grid=is_grid, prefix=key))
+        elif is_grid and isinstance(value, list | tuple):
+            flat[".".join(key)] = [_shorten_source(_normalise(item, folder, key)) for item in value]
         else:
-            flat[".".join(key)] = _shortest(_normalised(value, folder, key))
+            flat[".".join(key)] = _shorten_source(_normalise(value, folder, key))
     return flat
 
 
-def _shortest(value: Any) -> Any:
+def _shorten_source(value: Any) -> Any:
     return value["path"] if isinstance(value, dict) and list(value) == ["path"] else value
 
 
-def _merged(base: dict[str, Any], update: dict[str, Any], name: str = "") -> dict[str, Any]:
+def _merge(base: dict[str, Any], update: dict[str, Any], name: str = "") -> dict[str, Any]:
+    """Return `base` updated recursively with `update`. `name` is the key under which both stand.
+
+    Under `variants` and `overrides`, a null removes the inherited entry.
+    """
     dropped = {old for new, old in _REPLACES.items() if update.get(new) is not None}
     merged = {key: value for key, value in base.items() if key not in dropped}
     for key, value in update.items():
-        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = _merged(merged[key], value, key) if both else value
+        are_sections = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merge(merged[key], value, key) if are_sections else value
         if name in ("variants", "overrides") and value is None and key in base:
             del merged[key]
     return merged

@@ -1,4 +1,4 @@
-"""The keys under `method`."""
+"""Defines the recipe keys under `method`."""
 
 from fractions import Fraction
 from typing import Annotated, Any, Literal, Self
@@ -16,96 +16,139 @@ from propray.recipe.values import Auto, Language, Listed, Name, Ratio, Section, 
 
 
 class Override(Section):
-    """Keys of `model` and `train` that change."""
+    """Changes to the keys of `model` and `train` for some iterations, a round or a phase."""
 
     model: dict[str, Any] = {}
-    """Keys of `model` that differ here."""
+    """The keys of `model` that take other values here, such as `{encoder: NAME}`."""
     train: dict[str, Any] = {}
-    """The same for `train`."""
+    """The keys of `train` that take other values here, such as `{lr: 1e-5}`."""
 
 
 class Round(Override):
-    """One student of `co_training`."""
+    """One round of `co_training`, which trains one student."""
 
     languages: Annotated[list[Language], Listed] = []
-    """What it learns from and predicts. Empty means all."""
+    """The languages that this round's student trains on and predicts. An empty list means all languages."""
     weight: Annotated[float, Field(gt=0, le=1)] = 0.5
-    """Its share of the new running prediction."""
+    """The weight of this round's student in the running prediction, which becomes `(1 - weight) * running +
+    weight * student`.
+    """
 
 
 class Phase(Override):
-    """One phase of `staged`, which continues the model of the last phase without `each_language`."""
+    """One phase of `staged`. It continues the model of the latest earlier phase without `each_language`."""
 
     gold: Literal["train", "in_language"] = "in_language"
-    """What it learns from."""
+    """The gold that this phase trains on: `data.train` or `data.in_language`."""
     languages: Annotated[list[Language], Listed] = []
-    """Those that it predicts."""
+    """The languages that this phase's model predicts in the final, combined model."""
     each_language: bool = False
-    """Train a model for each of them, on that language alone."""
+    """Whether to train a separate model for each of the phase's `languages`, on that language alone."""
     default: bool = False
-    """It predicts rows of any other language, or of none. Unset, the last shared phase does."""
+    """Whether this phase's model predicts the rows that have no language, or one that no phase lists. If no
+    phase sets this, the last phase without `each_language` predicts them.
+    """
 
 
 class Method(Section):
+    """The training method and its settings."""
+
     name: Literal["self_training", "ensemble", "co_training", "staged"] = "self_training"
-    """How models are trained and combined."""
+    """The method by which models are trained and combined."""
     iterations: NonNegativeInt = 1
-    """Students to train. 0 trains on gold alone and needs no pool. In `co_training`, one per round."""
+    """The number of students to train after the teacher. 0 trains on gold alone and needs no pool. The
+    default is the number of rounds for `co_training`, and 0 for `ensemble` and `staged`.
+    """
     teacher: str | None = None
-    """A classifier's hub name or folder, or a propray model, to use as the first teacher."""
+    """An existing model to use as the first teacher, instead of training one: a propray model, or the Hub
+    name or folder of a Hugging Face token or sequence classifier.
+    """
     teacher_labels: dict[Text, Text | None] = {}
-    """The gold's name for each of that teacher's labels that has another, or null to drop one."""
+    """A mapping from the labels of `method.teacher` to the gold's labels, for those whose names differ. Map a
+    label to null to drop it.
+    """
     trust_remote_code: bool = False
-    """Run the Python code that comes with that teacher."""
+    """Whether to run the Python code that comes with `method.teacher`."""
     without_pool: Literal["refuse", "teacher"] = "refuse"
-    """What a run does when `data.pool` is unset: stop, or train the teacher alone."""
+    """What a run does when it has students to train but `data.pool` is unset: `refuse` stops with an error,
+    and `teacher` trains only the teacher.
+    """
     silver_size: Size = "4x"
-    """Pool units tagged per iteration: a number, a multiple of the gold's units, or `all`."""
+    """The number of pool units to tag in each iteration: a number, a multiple of the number of gold units
+    such as `4x`, or `all`.
+    """
     ratio: Ratio | list[Ratio] = "1:2"
-    """gold:silver among the examples drawn, `natural` for the sources' own sizes, or one per iteration."""
+    """The ratio gold:silver among the examples that a student trains on. `natural` draws them in proportion
+    to the sizes of the gold and the silver. A list gives one ratio per iteration.
+    """
     upsample: PositiveInt = 1
-    """How many times each silver example counts, towards `natural` and towards a student's length."""
+    """The number of times that each silver example is counted when working out the `natural` ratio and a
+    student's number of steps.
+    """
     labels: Literal["soft", "hard"] = "soft"
-    """Students learn the teacher's probabilities, or its decisions."""
+    """Whether students learn the teacher's probabilities (`soft`) or its predicted labels (`hard`)."""
     min_confidence: Annotated[float, Field(ge=0, le=1)] = 0
-    """Keep only the silver of which the teacher is this sure; for a tagger, of every word in the row."""
+    """Students train only on silver for which the teacher's confidence is at least this. A tagger must reach
+    it on every word of a row for the row to be kept.
+    """
     student_steps: Literal["auto", "same"] | PositiveInt = "auto"
-    """`auto` reads the silver once and is never shorter than `train` says; `same` is what `train` says."""
+    """The number of optimiser steps for each student. `same` follows `train.steps` or `train.epochs`, and
+    `auto` raises that number if more steps are needed to read the silver once. An override that sets the
+    steps or epochs takes precedence.
+    """
     warm_start: bool = False
-    """Start each student from its teacher, not from pretrained weights."""
+    """Whether each student starts from its teacher's weights instead of the pretrained encoder's."""
     keep: Literal["best", "last"] = "best"
-    """The result: the model that did best on dev, or the last student, as in distillation."""
+    """The model that becomes the run's result: `best` is the one with the best dev score, which may be the
+    teacher, and `last` is the last student, as distillation needs.
+    """
     control: Auto | bool = "auto"
-    """Beside each student, train on gold alone for as many steps. `auto` is on in a sweep only."""
+    """Whether to train a control for each student: a model that trains on gold alone for as many steps. In
+    `co_training` it continues from the teacher. `auto` is true only in a sweep.
+    """
     overrides: dict[PositiveInt, Override] = {}
-    """Changes that hold from the given iteration on."""
+    """A mapping from an iteration's number to keys of `model` and `train` that change from that iteration on,
+    such as `{2: {train: {dropout: 0}}}`. The first student is iteration 1.
+    """
     variants: dict[Name, dict[str, Any]] = {}
-    """The members of an `ensemble`: for each name, dotted keys under `model`, `train`, `method` or `seed`."""
+    """The members of an `ensemble`. Each name maps to the dotted keys that differ for that member, which must
+    be `seed` or lie under `model`, `train` or `method`.
+    """
     rounds: list[Round] = []
-    """The students of `co_training`. The list repeats if `iterations` is larger."""
+    """The rounds of `co_training`, each of which trains one student. The list repeats if `method.iterations`
+    is larger than its length.
+    """
     translated_rows: PositiveInt | None = None
-    """Each of those students learns from a new sample of this many rows of `data.train`."""
+    """The number of rows of `data.train` that each `co_training` student trains on, sampled anew in each
+    round. When unset, students use all the rows.
+    """
     parts: PositiveInt = 1
-    """`staged` cuts `data.train` into this many parts with one version of each document, and averages."""
+    """The number of parts into which `staged` cuts `data.train`. Each part holds one translation of each
+    document and goes through all the phases, and the parts' predictions are averaged.
+    """
     phases: list[Phase] = []
-    """Of `staged`."""
+    """The phases of `staged` fine-tuning, in the order in which they are trained."""
     nudge: Literal["fit"] | NonNegativeFloat = 0.0
-    """How far `co_training` moves a score along its trend over the rounds. `fit` picks on dev."""
+    """How far `co_training` moves each `ranking_score` further in the direction in which the rounds changed
+    it. 0 turns this off, and `fit` picks the value on dev.
+    """
     multipliers: Literal["fit"] | dict[Language, PositiveFloat] = {}
-    """Each language's scores are multiplied by its factor. `fit` picks them on dev."""
+    """A factor for each language, by which the `ranking_score` of its rows is multiplied. `fit` picks the
+    factors on dev. The method `self_training` does not take this key.
+    """
 
     @model_validator(mode="before")
     @classmethod
-    def _count_students(cls, value: Any) -> Any:
+    def _default_iterations(cls, value: Any) -> Any:
         name = value.get("name") if isinstance(value, dict) else None
         if name == "co_training" and isinstance(value.get("rounds"), list):
             return {"iterations": len(value["rounds"]), **value}
         return {"iterations": 0, **value} if name in ("ensemble", "staged") else value
 
     @model_validator(mode="after")
-    def _has_its_parts(self) -> Self:
-        needs = {"ensemble": "variants", "co_training": "rounds", "staged": "phases"}
-        for name, key in needs.items():
+    def _check_keys_suit_method(self) -> Self:
+        required_keys = {"ensemble": "variants", "co_training": "rounds", "staged": "phases"}
+        for name, key in required_keys.items():
             if bool(getattr(self, key)) != (self.name == name):
                 raise ValueError(f"name {name} and method.{key} go together, so set both or neither")
         if self.nudge and self.name != "co_training":
@@ -113,16 +156,20 @@ class Method(Section):
         if self.multipliers and self.name == "self_training":
             raise ValueError("multipliers are for the methods that combine models, so remove them")
         if self.name in ("co_training", "staged") and (self.warm_start or self.overrides):
-            raise ValueError(f"{self.name} takes changes in its {needs[self.name]}, and no warm_start")
+            raise ValueError(
+                f"{self.name} takes changes in its {required_keys[self.name]}, and no warm_start"
+            )
         if self.name == "staged" and (self.iterations or self.teacher):
             raise ValueError("staged has no teacher or iterations, so remove them")
         return self
 
     @model_validator(mode="after")
-    def _routes_once(self) -> Self:
+    def _check_language_routing(self) -> Self:
         routed = [language for phase in self.phases for language in phase.languages]
-        if twice := [language for language in routed if routed.count(language) > 1]:
-            raise ValueError(f"{twice[0]} is under the languages of two phases, and only one can predict it")
+        if repeated := [language for language in routed if routed.count(language) > 1]:
+            raise ValueError(
+                f"{repeated[0]} is under the languages of two phases, and only one can predict it"
+            )
         if sum(phase.default for phase in self.phases) > 1:
             raise ValueError("only one of the phases can be the default")
         for number, phase in enumerate(self.phases):
@@ -132,14 +179,15 @@ class Method(Section):
 
     @property
     def fresh_passes(self) -> int:
-        """How many iterations tag rows of the pool that no earlier one did."""
+        """The number of iterations that tag pool rows which no earlier iteration tagged."""
         return min(1, self.iterations) if self.name == "co_training" else self.iterations
 
     def round_at(self, iteration: int) -> Round:
+        """Return the round of this iteration, counted from 1. The rounds repeat when they run out."""
         return self.rounds[(iteration - 1) % len(self.rounds)]
 
     @model_validator(mode="after")
-    def _one_ratio_each(self) -> Self:
+    def _check_ratio_count(self) -> Self:
         if isinstance(self.ratio, list) and len(self.ratio) < self.iterations:
             raise ValueError(f"ratio lists {len(self.ratio)} values for {self.iterations} iterations")
         return self
@@ -148,21 +196,24 @@ class Method(Section):
         return self.ratio[iteration - 1] if isinstance(self.ratio, list) else self.ratio
 
     def gold_share(self, iteration: int, gold: int, silver: int) -> Fraction:
-        """The share of gold among the examples drawn, given the sizes of the two sources."""
+        """Return the share of gold among the examples drawn, from the numbers of gold and silver examples."""
         ratio = self.ratio_at(iteration)
         if not gold or ratio == "natural":
             return Fraction(gold, max(1, gold + silver * self.upsample))
-        left, right = map(Fraction, ratio.split(":"))
-        return left / (left + right)
+        gold_part, silver_part = map(Fraction, ratio.split(":"))
+        return gold_part / (gold_part + silver_part)
 
     def changes_at(self, iteration: int) -> list[Override]:
-        """Those that hold in this iteration, round or phase, in the order in which they apply."""
+        """Return the overrides that hold in this iteration, round or phase, in the order in which
+        they apply.
+        """
         changes = [override for first, override in sorted(self.overrides.items()) if first <= iteration]
-        changes += [self.round_at(iteration)] if self.rounds and iteration else []
+        if self.rounds and iteration:
+            changes.append(self.round_at(iteration))
         return [*changes, *self.phases[iteration : iteration + 1]]
 
     def silver_rows(self, gold_units: int) -> int | None:
-        """What an iteration asks of the pool. None is all of it."""
+        """Return the number of pool units that one iteration tags, or None for all of them."""
         size = self.silver_size
         if isinstance(size, str):
             return None if size == "all" else max(1, round(float(size[:-1]) * gold_units))

@@ -1,4 +1,4 @@
-"""The keys under `model`."""
+"""Defines the recipe keys under `model`."""
 
 from typing import Annotated, Any, Literal
 
@@ -14,22 +14,36 @@ from propray.recipe.values import Auto, Decoder, Listed, Punctuation, Section, T
 
 
 class OperatingPoint(Section):
-    """How scores become spans. `auto` is picked on dev; `false` in place of the section is plain Viterbi."""
+    """The settings that convert a tagger's scores to spans.
+
+    Each `auto` value is picked on dev. `false` in place of the section means plain Viterbi decoding.
+    """
 
     decoder: Auto | Decoder = "auto"
-    """The best path, or the likeliest class or tag of each word. `auto` tries the first two."""
+    """How a tagger's scores are decoded: `viterbi` takes the best tag sequence, `marginals` each word's
+    likeliest class, and `argmax` each word's likeliest tag. `auto` picks between `viterbi` and `marginals` on
+    dev.
+    """
     bias: Auto | float = "auto"
-    """Added to the log-score of every span tag."""
+    """A number added to the log-score of every span tag before decoding, so that a higher value marks more
+    text. `auto` picks it on dev.
+    """
     gap: Auto | NonNegativeInt = "auto"
-    """Spans of one label at most this many characters apart are joined."""
+    """Predicted spans with the same label are joined if at most this many characters lie between them. `auto`
+    picks it on dev.
+    """
     punctuation: Auto | Punctuation = "auto"
-    """Which marks next to a span are taken into it."""
+    """The punctuation next to a predicted span that the span is widened to include. `auto` picks
+    it on dev.
+    """
     max_marked: PositiveFloat = 1.5
-    """The pick may mark at most this many times the text that dev's gold marks."""
+    """A limit for picking the `auto` values: the predicted spans on dev may cover at most this many times as
+    much text as the gold spans.
+    """
 
     @model_validator(mode="before")
     @classmethod
-    def _from_switch(cls, value: Any) -> Any:
+    def _expand_on_or_off(cls, value: Any) -> Any:
         if value in (False, "off"):
             return PLAIN_VITERBI
         return {} if value in (True, "on", "auto") else value
@@ -39,40 +53,64 @@ PLAIN_VITERBI = {"decoder": "viterbi", "bias": 0.0, "gap": 0, "punctuation": "no
 
 
 class ModelConfig(Section):
+    """The architecture of the model, and how it reads text."""
+
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """A Hugging Face name or a folder; or for a GRU over word vectors, their `.vec` or `.vec.gz` file."""
+    """The pretrained encoder, as a Hugging Face Hub name or a folder. For text classification it may also be
+    a `.vec` or `.vec.gz` file of word vectors, over which a GRU is trained.
+    """
     revision: str | None = None
-    """The encoder's branch, tag or commit on the hub."""
+    """The branch, tag or commit of the encoder on the Hugging Face Hub."""
     head: Literal["linear", "crf", "lstm_crf", "markers", "span_cls"] = "crf"
-    """A tagger takes the first three, a span classifier the last two, and a text classifier `linear`."""
+    """The layers on top of the encoder. A tagger takes `crf`, `linear` or `lstm_crf`, a span classifier
+    `markers` or `span_cls`, and a text classifier `linear`. Each task's default is the first named.
+    """
     typed: Auto | bool = "auto"
-    """Whether spans carry labels. `auto` follows the gold."""
+    """Whether a tagger's spans carry labels. `auto` is true if the gold's spans have labels."""
     max_tokens: Annotated[int, Field(ge=8)] = 256
-    """The window, special tokens included. Longer units go through overlapping windows."""
+    """The number of tokens that the encoder reads at once, special tokens included. A tagger reads a longer
+    unit in overlapping windows of this size.
+    """
     overlaps: Literal["shortest", "random", "keep"] = "shortest"
-    """Where a tagger's gold spans overlap, one wins; or with `keep`, each label has its own tag sequence."""
+    """How a tagger trains on overlapping gold spans with different labels. Either the `shortest` span or a
+    `random` one wins the shared words, or `keep` gives each label its own tag sequence.
+    """
     context: NonNegativeInt | None = None
-    """The most tokens on each side of a span to classify. Unset fills the window."""
+    """The most tokens of context that a span classifier reads on each side of the span. When unset, the
+    context fills `model.max_tokens`.
+    """
     span_layers: PositiveInt = 3
-    """Of `span_cls`."""
+    """The number of Transformer layers in the `span_cls` head."""
     inputs: Annotated[list[Literal["repetition", "length"]], Listed] = []
-    """Also tell a span classifier how often the span comes in its row's text, and how long it is."""
+    """Extra features for a span classifier: `repetition` is how often the span's words occur in its row's
+    text, and `length` is the span's length in words.
+    """
     tagger: str | None = None
-    """A tagger that runs first. A span classifier labels its spans, and a text classifier reads its tags."""
+    """A trained tagger that runs before a classifier. A span classifier labels the spans that it finds, and a
+    text classifier reads their labels as extra inputs.
+    """
     tag_columns: Annotated[list[str], Listed] = []
-    """Columns of part-of-speech or entity tags, which a text classifier reads as one-hot inputs."""
+    """The columns of part-of-speech or entity tags that a text classifier reads as one-hot inputs."""
     long_text: Literal["windows", "start", "ends"] = "windows"
-    """A text classifier averages windows over a long text, or reads only its start, or its two ends."""
+    """How a text classifier reads a text longer than `model.max_tokens`: `windows` averages the probabilities
+    of windows that cover it, `start` reads only its start, and `ends` reads its start and its end.
+    """
     positive: Text | None = None
-    """Of two classes, the one that `f1` is about. Unset means the one named so, or else the rarer."""
+    """The positive class of a binary text classifier, which `f1` is computed for. When unset, it is the class
+    whose name says yes (`1`, `true`) or that the other negates (`spam` beside `not spam`), or else the rarer
+    class.
+    """
     threshold: Auto | Annotated[float, Field(gt=0, lt=1)] = "auto"
-    """For the positive class, or for each label of several. `auto` is picked on dev."""
+    """The probability at or above which a text classifier predicts the positive class, or each label of
+    multi-label gold. `auto` picks it on dev.
+    """
     vocabulary: NonNegativeInt = 100_000
-    """Word vectors are kept for this many of the file's first words, and for the gold's."""
+    """The number of words to keep from the start of a word vector file. The gold's words are kept as well."""
     gru_size: PositiveInt = 128
-    """The GRU's width in each direction."""
+    """The hidden size, in each direction, of the GRU over word vectors."""
     operating_point: OperatingPoint = OperatingPoint()
 
 
 def is_vectors(encoder: str) -> bool:
+    """Return whether `encoder` names a file of word vectors."""
     return encoder.lower().endswith((".vec", ".vec.gz"))

@@ -1,4 +1,4 @@
-"""A whole recipe. Each key has its default and its meaning, here or in its section's module."""
+"""Defines `Recipe`. Each key's default and meaning stand here or in the module of its section."""
 
 from typing import Annotated, Any, Literal
 
@@ -26,44 +26,65 @@ def _check_registered_name(name: str) -> str:
 
 
 class Tracking(Section):
+    """The settings for logging to MLflow."""
+
     enabled: bool = True
     """Whether to log to MLflow."""
     uri: str | None = None
-    """An MLflow server or database. Unset means MLFLOW_TRACKING_URI, or else SQLite on this machine."""
+    """The URI of an MLflow server or database. When unset, `MLFLOW_TRACKING_URI` is used, or else a SQLite
+    database on this machine.
+    """
     experiment: str = "propray"
-    """MLflow's name for the experiment."""
+    """The name of the MLflow experiment."""
     model: Auto | bool = "auto"
-    """Log the result as a model to serve. `auto` is on, except in a sweep or with remote code."""
+    """Whether to log the run's result as an MLflow model that can be served. `auto` is true, except in a
+    sweep or with `method.trust_remote_code`.
+    """
     register_as: Annotated[str, AfterValidator(_check_registered_name)] | None = None
-    """Also register it under this name."""
+    """The name under which the logged model is also added to MLflow's model registry."""
 
 
 class Sweep(Section):
-    """What `propray sweep` varies. `propray run` ignores it."""
+    """The keys that `propray sweep` varies. `propray run` ignores this section."""
 
     grid: dict[str, Annotated[list[Any], Listed, Field(min_length=1)]] = {}
-    """Dotted keys and their values. Every combination is a cell."""
+    """A mapping from dotted recipe keys to the values that `propray sweep` tries. Each combination of values
+    is one run, called a cell.
+    """
     variants: dict[str, dict[str, Any]] = {}
-    """Named sets of dotted keys and values, each crossed with the grid."""
+    """Named sets of dotted recipe keys and their values. `propray sweep` runs each set with every combination
+    in `sweep.grid`.
+    """
 
 
 class Recipe(Section):
-    """A whole run, validated. `propray.run` takes one, or the file or name of one."""
+    """The validated settings of a whole run. `propray.run` takes a `Recipe`, or its file or built-in name."""
 
     format: Literal[1] = 1
     """The version of the recipe format."""
     name: Annotated[str, BeforeValidator(str), Field(pattern=r"^\w[\w.+=-]*$")] = "run"
-    """Names the output folder and the MLflow run. A file's own name when unset."""
+    """The name of the output folder and of the MLflow run. When unset, it is taken from the name of the
+    recipe's file.
+    """
     task: TaskName = "tagging"
-    """Finding spans, labelling given spans, or labelling whole texts."""
+    """The task to train for: finding spans, labelling spans that come with the input, or labelling whole
+    texts.
+    """
     metric: Auto | Metric = "auto"
-    """What is picked and reported by. `auto` follows the task and the gold's labels."""
+    """The metric by which models are picked and reported. `auto` is `overlap` for untyped spans,
+    `typed-overlap` for typed spans, `technique` for span classification, `f1` for texts of two classes, and
+    otherwise `macro-f1`.
+    """
     seed: NonNegativeInt = 0
-    """Moves initialisation, dropout and the order of examples."""
+    """The seed for weight initialisation, dropout and the sampling and order of training examples.
+    `data.seed` sets the splits.
+    """
     backend: Literal["ray", "local"] = "ray"
-    """`local` does everything in this process, as one worker."""
+    """Where the work runs: `ray` uses Ray workers, and `local` does everything in this process, as one
+    worker.
+    """
     store: str = ".propray"
-    """A folder or `s3://BUCKET/PREFIX` for the cached stages."""
+    """The folder or `s3://BUCKET/PREFIX` in which finished stages are cached."""
     data: Data = Data()
     model: ModelConfig = ModelConfig()
     train: Train = Train()
@@ -74,7 +95,7 @@ class Recipe(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _defaults_of_task(cls, tree: Any) -> Any:
+    def _apply_task_defaults(cls, tree: Any) -> Any:
         name = tree.get("task") if isinstance(tree, dict) else None
         if not isinstance(name, str) or name not in TASK_INFO:
             return tree

@@ -10,6 +10,7 @@ from propray.recipe.tasks import TASK_INFO, TaskInfo
 
 
 def check_suitable(recipe: Recipe) -> None:
+    """Raise `ConfigError` if the recipe has a key or a value that does not suit its task."""
     task, model = recipe.task_info, recipe.model
     _check_keys(recipe)
     for key, choices in (("model.head", task.heads), ("metric", ("auto", *task.metrics))):
@@ -18,13 +19,13 @@ def check_suitable(recipe: Recipe) -> None:
                 f"{key} is {value}, which {task.name} lacks. Choose from: {', '.join(choices)}."
             )
     if recipe.data.split_by == "span" and not task.reads_spans:
-        suited = _tasks_that(lambda other: other.reads_spans)
-        raise ConfigError(f"data.split_by=span is for {suited}. Split by document or row.")
+        task_names = _names_of_tasks(lambda other: other.reads_spans)
+        raise ConfigError(f"data.split_by=span is for {task_names}. Split by document or row.")
     if model.encoder.lower().endswith((".bin", ".bin.gz")):
         raise ConfigError(f"{model.encoder} is binary. Name fastText's text vectors, which end in .vec.gz.")
     if is_vectors(model.encoder) and not task.labels_texts:
-        suited = _tasks_that(lambda other: other.labels_texts)
-        raise ConfigError(f"Word vectors encode for {suited} only. Set model.encoder to a Transformer.")
+        task_names = _names_of_tasks(lambda other: other.labels_texts)
+        raise ConfigError(f"Word vectors encode for {task_names} only. Set model.encoder to a Transformer.")
     uses_silver = recipe.method.iterations and recipe.data.pool
     if uses_silver and model.tag_columns:
         raise ConfigError(
@@ -43,9 +44,9 @@ def _check_keys(recipe: Recipe) -> None:
     defaults = Recipe()
     for key in (key for task in TASK_INFO.values() for key in task.keys):
         if key not in recipe.task_info.keys and attrgetter(key)(recipe) != attrgetter(key)(defaults):
-            suited = " and ".join(task.name for task in TASK_INFO.values() if key in task.keys)
-            raise ConfigError(f"{key} is for {suited}, and the task is {recipe.task}. Remove the key.")
+            task_names = " and ".join(task.name for task in TASK_INFO.values() if key in task.keys)
+            raise ConfigError(f"{key} is for {task_names}, and the task is {recipe.task}. Remove the key.")
 
 
-def _tasks_that(condition: Callable[[TaskInfo], bool]) -> str:
+def _names_of_tasks(condition: Callable[[TaskInfo], bool]) -> str:
     return " and ".join(task.name for task in TASK_INFO.values() if condition(task))

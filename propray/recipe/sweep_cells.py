@@ -1,4 +1,4 @@
-"""From a recipe's grid and variants to the cells of a sweep, each a validated recipe."""
+"""Expands a recipe's grid and variants into the cells of a sweep, each a validated recipe."""
 
 import json
 import math
@@ -13,21 +13,26 @@ from propray.recipe.loading import load_recipe, parse_value
 from propray.recipe.schema import Recipe, Sweep
 
 MOST_CELLS = 1000
-_ONE_PER_SWEEP = ("name", "backend", "store", "tracking", "sweep", "extends", "format")
-_LONGEST_NAME = 100
+_UNSWEEPABLE_KEYS = ("name", "backend", "store", "tracking", "sweep", "extends", "format")
+_MAX_NAME_LENGTH = 100
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One run of a sweep."""
+
     name: str
-    """Unique in its sweep, and safe as a folder's name."""
+    """A name that is unique in the sweep and safe to use for a folder."""
     setting: dict[str, Any]
-    """Its `variant` and grid values, without the seed. Cells of one setting are repeats of each other."""
+    """The cell's `variant` and grid values, without the seed. Cells with the same setting are repeats."""
     recipe: Recipe
 
 
 def parse_grid(assignments: Sequence[str]) -> dict[str, list[Any]]:
-    """`["seed=0,1"]` to `{"seed": [0, 1]}`. A comma inside brackets or quotes separates nothing."""
+    """Parse `--grid` assignments, so that `["seed=0,1"]` becomes `{"seed": [0, 1]}`.
+
+    A comma inside brackets or quotes does not separate values.
+    """
     grid = {}
     for assignment in assignments:
         key, _, text = (part.strip() for part in assignment.partition("="))
@@ -41,55 +46,65 @@ def parse_grid(assignments: Sequence[str]) -> dict[str, list[Any]]:
 
 
 def cells_of(recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[str]) -> list[Cell]:
-    """`grid` adds to the recipe's own or replaces its keys, and `fixed` keys leave it."""
-    grid = _joined(recipe, grid, fixed)
+    """Return a cell for each combination of a variant and grid values.
+
+    `grid` adds keys to the recipe's grid or replaces them. `fixed` lists the keys set by `--set`, which are
+    removed from the recipe's grid and variants.
+    """
+    grid = _merge_grids(recipe, grid, fixed)
     variants = recipe.sweep.variants
-    _check(grid, variants, fixed)
+    _check_sweep(grid, variants, fixed)
     keys = sorted(grid, key=lambda key: key == "seed")
     control = {"method.control": recipe.method.control is not False}
     base = load_recipe(recipe.model_copy(update={"sweep": Sweep()}), control)
     cells: dict[str, Cell] = {}
-    contents: dict[str, str] = {}
+    name_by_recipe: dict[str, str] = {}
     for variant, *values in product(variants or [""], *(grid[key] for key in keys)):
-        chosen = dict(zip(keys, values, strict=True))
+        grid_values = dict(zip(keys, values, strict=True))
         changes = {key: value for key, value in variants.get(variant, {}).items() if key not in fixed}
-        name = _name([variant, *(f"{key.rpartition('.')[2]}={show(chosen[key])}" for key in keys)], cells)
-        own = load_recipe(load_recipe(base, changes, f"variant {variant}:"), {**chosen, "name": name}, "grid")
-        chosen.pop("seed", None)
-        setting = json.loads(json.dumps(({"variant": variant} if variant else {}) | chosen, default=str))
-        cells[name] = Cell(name, setting, own)
-        if (twin := contents.setdefault(own.model_dump_json(exclude={"name"}), name)) != name:
+        name = _unique_cell_name(
+            [variant, *(f"{key.rpartition('.')[2]}={show(grid_values[key])}" for key in keys)], cells
+        )
+        variant_recipe = load_recipe(base, changes, f"variant {variant}:")
+        cell_recipe = load_recipe(variant_recipe, {**grid_values, "name": name}, "grid")
+        grid_values.pop("seed", None)
+        setting = json.loads(json.dumps(({"variant": variant} if variant else {}) | grid_values, default=str))
+        cells[name] = Cell(name, setting, cell_recipe)
+        twin = name_by_recipe.setdefault(cell_recipe.model_dump_json(exclude={"name"}), name)
+        if twin != name:
             raise ConfigError(f"The cells {twin} and {name} come to the same recipe. Remove one of them.")
     return list(cells.values())
 
 
 def with_grid(recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[str]) -> Recipe:
-    """A recipe whose own sweep has the cells that these arguments give."""
+    """Return a recipe whose `sweep` section alone gives the cells of `cells_of(recipe, grid, fixed)`."""
     variants = {
         name: {key: value for key, value in changes.items() if key not in fixed}
         for name, changes in recipe.sweep.variants.items()
     }
-    sweep = {"grid": _joined(recipe, grid, fixed), "variants": variants}
+    sweep = {"grid": _merge_grids(recipe, grid, fixed), "variants": variants}
     return load_recipe(recipe.model_copy(update={"sweep": Sweep()}), {"sweep": sweep})
 
 
-def _joined(
+def _merge_grids(
     recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[str]
 ) -> dict[str, Sequence[Any]]:
     return {**{key: values for key, values in recipe.sweep.grid.items() if key not in fixed}, **grid}
 
 
 def show(value: Any) -> str:
-    """A value as `--set` takes it."""
+    """Format a value in the way that `--set` takes it."""
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def _check(grid: Mapping[str, Sequence[Any]], variants: Mapping[str, Any], fixed: Sequence[str]) -> None:
+def _check_sweep(
+    grid: Mapping[str, Sequence[Any]], variants: Mapping[str, Any], fixed: Sequence[str]
+) -> None:
     if not grid and not variants:
         raise ConfigError("There is nothing to sweep. Add --grid KEY=V1,V2, such as --grid seed=0,1,2.")
     varied = [key for changes in variants.values() for key in changes]
     for key in [*grid, *varied]:
-        if key.partition(".")[0] in _ONE_PER_SWEEP:
+        if key.partition(".")[0] in _UNSWEEPABLE_KEYS:
             raise ConfigError(f"{key} is the same for a whole sweep. Set it with --set, or in the recipe.")
         if key in grid and key in [*varied, *fixed]:
             raise ConfigError(f"{key} is in the grid and also in a variant or --set. Keep one of them.")
@@ -111,10 +126,12 @@ def _check(grid: Mapping[str, Sequence[Any]], variants: Mapping[str, Any], fixed
         raise ConfigError(f"The sweep has {count:,} cells, and the limit is {MOST_CELLS:,}. Cut it in parts.")
 
 
-def _name(parts: Sequence[str], taken: Mapping[str, Cell]) -> str:
-    # Of a path or a hub name, the last part says enough.
+def _unique_cell_name(parts: Sequence[str], taken: Mapping[str, Cell]) -> str:
+    # The last part of a path or a Hub name is enough to recognise it.
     words = [re.sub(r"=.*/(?=.)", "=", part) for part in parts if part]
-    stem = re.sub(r"[^\w.+=-]+", "-", "_".join(words), flags=re.ASCII).strip(".+=-")[:_LONGEST_NAME] or "cell"
+    stem = (
+        re.sub(r"[^\w.+=-]+", "-", "_".join(words), flags=re.ASCII).strip(".+=-")[:_MAX_NAME_LENGTH] or "cell"
+    )
     name, number = stem, 1
     while name.lower() in map(str.lower, taken):
         number += 1

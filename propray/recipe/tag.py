@@ -1,4 +1,4 @@
-"""The keys under `tag`."""
+"""Defines the recipe keys under `tag`."""
 
 from pydantic import (
     PositiveInt,
@@ -8,15 +8,29 @@ from propray.recipe.values import Auto, Gpus, Precision, Section
 
 
 class Tag(Section):
+    """The settings for inference, which tags the pool and scores dev and test."""
+
     precision: Precision = "auto"
-    """For silver and for scores. `auto` is bf16 where the hardware has it."""
+    """The numeric precision for tagging the pool and for scoring. `auto` is bf16 where the hardware supports
+    it, and otherwise fp16 on a GPU and fp32 on a CPU.
+    """
     workers: Auto | PositiveInt = "auto"
-    """`auto` is one per GPU, or one per share of the CPUs."""
+    """The number of tagging workers. `auto` is one per GPU. Without GPUs it is one per CPU, or one per four
+    CPUs if a node has more than eight.
+    """
     cpus: Auto | PositiveInt = "auto"
-    """Per worker, on Ray. `auto` is as many as leaves room for all, and at most four beside a GPU."""
+    """The number of CPUs for each tagging worker on Ray. `auto` is as many as still lets all the workers fit,
+    and at most four for a worker with a GPU.
+    """
     gpus: Auto | Gpus = "auto"
-    """Per worker, on Ray: 1, a fraction such as 0.5, or 0. `auto` is 1 if the cluster has or can add GPUs."""
+    """The number of GPUs for each tagging worker on Ray: 1, a fraction such as 0.5, or 0. `auto` is 1 if the
+    cluster has GPUs or can add them, and otherwise 0.
+    """
     token_budget: PositiveInt | None = None
-    """Padded tokens per batch; fitted to the device when unset."""
+    """The most tokens in an inference batch, padding included. When unset, it is chosen to suit
+    the device.
+    """
     shard_rows: PositiveInt = 2000
-    """Pool units per silver shard, which is what a rerun redoes at most per worker."""
+    """The number of pool units in each silver shard. After an interruption, each worker repeats at most one
+    shard.
+    """

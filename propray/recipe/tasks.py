@@ -1,4 +1,4 @@
-"""What the rest of propray may know about each task. This module imports no torch.
+"""Describes each task for the rest of propray, without importing torch.
 
 Code outside `tasks/` asks a `TaskInfo` what its task does, and never compares a task's name.
 """
@@ -13,9 +13,11 @@ TaskName = Literal["tagging", "span_classification", "text_classification"]
 
 @dataclass(frozen=True, kw_only=True)
 class TaskInfo:
+    """A task's inputs and outputs, and the recipe values that it accepts."""
+
     name: TaskName
     title: str
-    """What a model of this task does, in the words of its model card."""
+    """The phrase with which a model card says what a model of this task does."""
     heads: tuple[str, ...]
     """The values that `model.head` may take, with the default first."""
     metrics: tuple[Metric, ...]
@@ -29,11 +31,11 @@ class TaskInfo:
     writes: tuple[str, ...]
     """The record columns that a model fills."""
     tagger_gives: Literal["spans", "tags"] | None
-    """What `model.tagger` supplies: the spans to label in the pool, or tags as inputs for every text."""
+    """The input that `model.tagger` supplies: spans to label in the pool, or tags as features of any text."""
     pipeline_tag: str
     """The Hugging Face Hub's name for the nearest kind of model."""
     hf_architecture: str | None
-    """How the class names of transformers' models for this task end, if it has any."""
+    """The suffix of transformers' model classes for this task, or None if it has no such classes."""
 
     @property
     def reads_spans(self) -> bool:

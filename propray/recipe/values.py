@@ -1,4 +1,4 @@
-"""The kinds of value that recipe keys take."""
+"""Defines the types of value that recipe keys take."""
 
 import re
 from collections.abc import Collection
@@ -55,19 +55,19 @@ def _check_ratio(ratio: str) -> str:
 def _check_size(size: Any) -> Any:
     if isinstance(size, float) and size.is_integer():
         size = int(size)
-    multiple = isinstance(size, str) and re.fullmatch(rf"{_NUMBER}x", size) and float(size[:-1]) > 0
-    if not (size == "all" or multiple or (type(size) is int and size > 0)):
+    is_multiple = isinstance(size, str) and re.fullmatch(rf"{_NUMBER}x", size) and float(size[:-1]) > 0
+    if not (size == "all" or is_multiple or (type(size) is int and size > 0)):
         raise ValueError("write a number of pool units, a multiple of the gold such as 4x, or all")
     return size
 
 
 def language_of(code: str | None) -> str:
-    """`pt-BR` and `PT` are both `pt`. No language is the empty string."""
+    """Return the base language of a code, such as `pt` for `pt-BR` or `PT`, or "" if there is no code."""
     return re.split("[-_]", (code or "").strip().lower())[0]
 
 
 def is_in(code: str | None, languages: Collection[str]) -> bool:
-    """An empty list holds every language."""
+    """Return whether the code's language is in `languages`. An empty collection matches every language."""
     return not languages or language_of(code) in languages
 
 
@@ -75,18 +75,23 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _text(value: Any) -> Any:
-    """YAML reads a label such as 1 or true as something else."""
+def _label_as_text(value: Any) -> Any:
+    """Convert a label such as 1 or true back to a string, since YAML reads it as a number or a boolean."""
     return str(value).lower() if isinstance(value, int | float) else value
 
 
 Ratio = Annotated[str, BeforeValidator(str), AfterValidator(_check_ratio)]
 Size = Annotated[int | str, BeforeValidator(_check_size)]
-Text = Annotated[str, BeforeValidator(_text)]
+Text = Annotated[str, BeforeValidator(_label_as_text)]
 Language = Annotated[str, AfterValidator(language_of)]
 Name = Annotated[str, BeforeValidator(str), Field(pattern=r"^\w[\w+-]*$", max_length=60)]
 Listed = BeforeValidator(_as_list)
 
 
 class Section(BaseModel):
+    """The base class of recipe sections, which are frozen and refuse unknown keys.
+
+    The docstring under each field is that key's entry in docs/keys.md.
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)

@@ -20,18 +20,19 @@ Range = tuple[int, int]
 
 
 def words(text: str) -> list[Range]:
-    """Runs of letters and digits, and every other visible character by itself.
+    """Return the range of each word: a run of letters and digits, or any other visible character by itself.
 
-    Words are what gets a tag. They do not depend on the tokenizer, so every encoder can mark the same
-    spans. In scripts written without spaces each character is a word.
+    Each word gets one tag. Words do not depend on the tokenizer, so every encoder can mark the same spans. In
+    scripts written without spaces each character is a word.
     """
     return [match.span() for match in _WORD.finditer(text)]
 
 
 def units(text: str, unit: Unit, lang: str | None = None) -> list[Range]:
-    """Ordered, disjoint ranges that cover every visible character and have no blank edges.
+    """Return the ranges of the text's sentences or paragraphs, or for `row` of the whole text.
 
-    A line break always ends a sentence, and a blank line ends a paragraph.
+    The ranges are ordered and disjoint, cover every visible character and have no blank edges. A line break
+    always ends a sentence, and a blank line ends a paragraph.
     """
     if unit == "sentence":
         ends = list(_sentence_ends(text, lang or "en"))
@@ -47,7 +48,9 @@ def units(text: str, unit: Unit, lang: str | None = None) -> list[Range]:
 
 
 def cut(record: Record, unit: Unit) -> Iterator[Record]:
-    """The record's units as unlabelled records that know their place in the document."""
+    """Yield the record's units as unlabelled records, each with its `doc_id` and its offset in
+    the document.
+    """
     for start, end in units(record.text, unit, record.lang):
         yield Record(
             f"{record.id}#{start}", record.text[start:end], record.doc_id, record.offset + start, record.lang
@@ -60,8 +63,8 @@ def _sentence_ends(text: str, lang: str) -> Iterator[int]:
         for sentence in sentencex.segment(lang, line[0])[:-1]:
             # Offsets come from the text itself, whatever the splitter does with white space.
             sentence = sentence.strip()
-            found = text.find(sentence, position, line.end())
-            if found >= 0:
-                position = found + len(sentence)
+            start = text.find(sentence, position, line.end())
+            if start >= 0:
+                position = start + len(sentence)
                 yield position
         yield line.end()
