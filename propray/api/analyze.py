@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from propray.api.evaluate import read_scored
+from propray.api.evaluate import read_predictions_and_gold
 from propray.api.inputs import source_of
 from propray.errors import ConfigError
 from propray.paths import to_path
@@ -27,7 +27,7 @@ def analyze_errors(
     page = to_path(output or "errors.html") if output or gold else to_path(predicted) / "errors.html"
     check_page(page)
     if gold:
-        predictions, gold_records = read_scored(predicted, gold, **reading)
+        predictions, gold_records = read_predictions_and_gold(predicted, gold, **reading)
     else:
         predictions, gold_records = error_report.of_run(to_path(predicted), on)
     return error_report.analyze_errors(predictions, gold_records, to_path(predicted).name, page)

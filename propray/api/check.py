@@ -1,4 +1,4 @@
-"""What `propray check` finds out about a recipe or a data file."""
+"""The `check` command, which inspects a recipe or a data file."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 
 from propray.api.inputs import source_of
 from propray.controller.plan.plan import Plan, make_plan
-from propray.controller.plan.warnings import warnings_of
+from propray.controller.plan.warnings import plan_warnings
 from propray.errors import DataError, first_few
 from propray.formats.gold import read_placed
 from propray.formats.labels import normalise_labels
@@ -24,9 +24,12 @@ from propray.text.units import units
 
 
 def describe(records: Sequence[Record], unit: Unit = "sentence") -> dict[str, Any]:
+    """Return the counts, lengths, languages and labels of some records."""
     annotated = [record for record in records if record.spans is not None or is_classified(record)]
     spans = [span for record in annotated for span in record.spans or ()]
-    labels = Counter([span.label for span in spans] or [name for one in annotated for name in one.classes])
+    labels = Counter(
+        [span.label for span in spans] or [name for record in annotated for name in record.classes]
+    )
     characters = sum(len(record.text) for record in annotated)
     return {
         "rows": len(records),
@@ -35,14 +38,14 @@ def describe(records: Sequence[Record], unit: Unit = "sentence") -> dict[str, An
         "annotated": len(annotated),
         "spans": len(spans),
         "marked": sum(marked(record.spans or ()) for record in annotated) / max(1, characters),
-        "text_lengths": _lengths([len(record.text) for record in records]),
-        "span_lengths": _lengths([span.end - span.start for span in spans]),
+        "text_lengths": _length_quantiles([len(record.text) for record in records]),
+        "span_lengths": _length_quantiles([span.end - span.start for span in spans]),
         "languages": dict(Counter(language_of(record.lang) or "none" for record in records).most_common()),
         "labels": {label: count for label, count in labels.most_common() if label is not None},
     }
 
 
-def _lengths(characters: list[int]) -> dict[str, int]:
+def _length_quantiles(characters: list[int]) -> dict[str, int]:
     ordered = sorted(characters) or [0]
     shares = {"shortest": 0, "median": 0.5, "95%": 0.95, "longest": 1}
     return {name: ordered[round(share * (len(ordered) - 1))] for name, share in shares.items()}
@@ -61,17 +64,21 @@ def check_data(paths: Sequence[str], **reading: Any) -> dict[str, Any]:
     splits: dict[str, list[tuple[str, Record]]] = {}
     notes = Notes()
     for name, source in by_name(sources).items():
-        found = read_placed(source, notes)
-        if not found:
+        placed_rows = read_placed(source, notes)
+        if not placed_rows:
             raise DataError(f"{source} holds no rows.")
-        records = normalise_labels([item.record for item in found], source)
-        if records[0].columns and not any(one.spans is not None or is_classified(one) for one in records):
+        records = normalise_labels([placed.record for placed in placed_rows], source)
+        if records[0].columns and not any(
+            record.spans is not None or is_classified(record) for record in records
+        ):
             columns = first_few(list(records[0].columns))
-            notes.add(f"no row is labelled; if {columns} holds labels, pass --label-column", found[0].place)
-        for item, record in zip(found, records, strict=True):
-            column = find_column(item.record.columns, "split")
-            own = f"{name} ({item.record.columns[column]})" if column else name
-            splits.setdefault(own, []).append((item.place, record))
+            notes.add(
+                f"no row is labelled; if {columns} holds labels, pass --label-column", placed_rows[0].place
+            )
+        for placed, record in zip(placed_rows, records, strict=True):
+            column = find_column(placed.record.columns, "split")
+            split_name = f"{name} ({placed.record.columns[column]})" if column else name
+            splits.setdefault(split_name, []).append((placed.place, record))
     return {
         **describe([record for rows in splits.values() for _, record in rows]),
         "splits": {name: describe([record for _, record in rows]) for name, rows in splits.items()},
@@ -81,28 +88,34 @@ def check_data(paths: Sequence[str], **reading: Any) -> dict[str, Any]:
 
 
 def check_recipe(name: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Steps are counted with one example per unit; units longer than the window add to them."""
+    """Validate a recipe, summarise its gold and pool, and estimate its time and disk space.
+
+    Steps are counted with one example per unit; units longer than the window add to them.
+    """
     plan = make_plan(load_recipe(name, overrides))
     recipe = plan.recipe
     from propray.controller import estimates
 
-    tagging = next((leaf for leaf in plan.leaves if leaf.recipe.method.iterations), None)
-    pool, sample = estimates.estimate_pool(tagging) if tagging else (None, [])
+    pool_plan = next((leaf for leaf in plan.leaves if leaf.recipe.method.iterations), None)
+    pool, sample = estimates.estimate_pool(pool_plan) if pool_plan else (None, [])
 
-    def sized(own: Plan) -> Plan:
-        return replace(own, pool_units=pool["units"] if pool else 0)
+    def with_pool_size(unsized: Plan) -> Plan:
+        return replace(unsized, pool_units=pool["units"] if pool else 0)
 
-    plan = sized(plan.with_variants(sized))
+    plan = with_pool_size(plan.with_variants(with_pool_size))
     costs, splits = estimates.estimate_run(plan, sample), plan.gold.splits
     return {
         "name": recipe.name,
         "unit": recipe.data.unit,
         "gold": {name: describe(split.records, recipe.data.unit) for name, split in splits.items()},
         "problems": find_problems(
-            {name: [(f"row {one.id}", one) for one in split.records] for name, split in splits.items()}
+            {
+                name: [(f"row {record.id}", record) for record in split.records]
+                for name, split in splits.items()
+            }
         ),
         "dev_selected": plan.gold.dev_selected,
         "pool": pool,
         **costs,
-        "warnings": warnings_of(plan),
+        "warnings": plan_warnings(plan),
     }

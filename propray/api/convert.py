@@ -16,7 +16,7 @@ def convert(input: str, target: str, to: str | None = None, **reading: Any) -> d
     source, output = source_of(input, **reading), to_path(target)
     format, notes = format_for(output, to), Notes()
     check_new(output)
-    records = [item.record for item in read_placed(source, notes)]
+    records = [placed.record for placed in read_placed(source, notes)]
     if not records:
         raise DataError(f"{source} holds no rows.")
     scores = [span.score for record in records for span in record.spans or ()]

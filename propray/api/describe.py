@@ -1,4 +1,4 @@
-"""What a front end needs in order to put the commands' results into words."""
+"""The helpers that a front end needs in order to put the commands' results into words."""
 
 from collections.abc import Mapping
 from typing import Any

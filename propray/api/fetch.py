@@ -8,6 +8,8 @@ from propray.formats import fetch as downloads
 
 
 class Download(NamedTuple):
+    """A downloaded corpus: where it is, whom to credit, and how to use it."""
+
     paths: dict[str, str]
     """The `folder`, and the `train` and `dev` files of a labelled corpus."""
     credit: str

@@ -13,7 +13,10 @@ PathLike = str | os.PathLike[str]
 
 
 def source_of(path: PathLike, **options: Any) -> Source:
-    """On the command line, several label columns are separated by commas."""
+    """Build a validated `Source` from a path and reading options.
+
+    Several label columns may be separated by commas, as they are on the command line.
+    """
     if isinstance(columns := options.get("label_column"), str) and "," in columns:
         options["label_column"] = [name.strip() for name in columns.split(",") if name.strip()]
     name = os.fspath(path)
@@ -21,6 +24,7 @@ def source_of(path: PathLike, **options: Any) -> Source:
 
 
 def validated(section: Any, **values: Any) -> Any:
+    """Build a recipe section from `values`, and raise `ConfigError` if one of them is invalid."""
     try:
         return section(**values)
     except ValidationError as error:

@@ -32,13 +32,14 @@ def load(
 
     It needs no Ray or store.
     """
-    with opened_model_folder(folder, trust_remote_code) as (found, _):
+    with opened_model_folder(folder, trust_remote_code) as (model_folder, _):
         from propray.inference.model import Model
 
-        return Model(found, precision, device, trusted=trust_remote_code)
+        return Model(model_folder, precision, device, trusted=trust_remote_code)
 
 
 def export_model(models: Sequence[PathLike], output: Path, to: str) -> dict[str, Any]:
+    """Write a model, or a chain of several, to a new folder in the format `to`."""
     kinds = ("transformers", "mlflow", "propray")
     if to not in kinds:
         raise ConfigError(f"Cannot export to {to}. {suggest(to, kinds)}")
@@ -68,13 +69,17 @@ def export_model(models: Sequence[PathLike], output: Path, to: str) -> dict[str,
 def opened_model_folder(
     models: PathLike | Sequence[PathLike], trusted: bool
 ) -> Iterator[tuple[AnyPath, bool]]:
-    """Also yields whether it was made here, of a classifier or a chain, and so lasts only for the block."""
-    names = [os.fspath(own) for own in ([models] if isinstance(models, str | os.PathLike) else models)]
+    """Yield a propray model folder for `models`, and whether that folder is temporary.
+
+    A transformers classifier or a chain is written to a temporary folder, which lasts only for the block.
+    """
+    names = [os.fspath(model) for model in ([models] if isinstance(models, str | os.PathLike) else models)]
     if not names:
         raise ConfigError("The list of models is empty. Name one.")
     with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
         folders = [
-            Path(scratch, str(n)) if is_hf_classifier(own) else find_model(own) for n, own in enumerate(names)
+            Path(scratch, str(index)) if is_hf_classifier(name) else find_model(name)
+            for index, name in enumerate(names)
         ]
         for name, folder in zip(names, folders, strict=True):
             if is_hf_classifier(name):

@@ -36,7 +36,8 @@ def pipe(
     parts, tally = [] if from_stdin else discovery.parts(source), Tally()
 
     def accepted(pairs: Iterable[tuple[Row, Record | str]]) -> Iterator[Record]:
-        for row, record in ((row, model._input_columns(own)) for row, own in pairs):
+        for row, parsed_row in pairs:
+            record = model._input_columns(parsed_row)
             if isinstance(record, str):
                 progress.warn(f"{row.place}: {record}")
                 tally.reject(row.place, record)
@@ -49,33 +50,37 @@ def pipe(
     if from_stdin:
         groups = (
             parsed(_STDIN, source, labelled=model._input_columns.reads_spans, rows=rows)
-            for rows in _arrivals(source)
+            for rows in _stdin_batches(source)
         )
     for group in groups:
         for chunk in chunks(accepted(group)):
             sys.stdout.buffer.writelines(
-                f"{jsonl.dumped(one.to_dict())}\n".encode() for one in model.predict(chunk)
+                f"{jsonl.dumped(prediction.to_dict())}\n".encode() for prediction in model.predict(chunk)
             )
             sys.stdout.flush()
     tally.check(max_rejected)
 
 
-def _arrivals(source: Source) -> Iterator[list[Row]]:
-    """The lines that have come so far, so that a slow writer gets each answer at once."""
-    rest, number = b"", 0
+def _stdin_batches(source: Source) -> Iterator[list[Row]]:
+    """Yield the rows that have arrived on stdin so far, so that a slow writer gets each answer at once."""
+    rest, lines_read = b"", 0
     while True:
         data = sys.stdin.buffer.read1(2**18)  # type: ignore[union-attr]
-        *lines, rest = (rest + (data or b"\n" * bool(rest))).split(b"\n")
+        # The input's last line may lack a newline.
+        final_newline = b"\n" if rest else b""
+        *lines, rest = (rest + (data or final_newline)).split(b"\n")
         rest = rest[: MAX_ROW_BYTES + 1]
-        rows = [_row(line, own, source) for own, line in enumerate(lines, number + 1)]
-        number += len(lines)
-        if found := list(filter(None, rows)):
-            yield found
+        rows = [
+            _parse_line(line, line_number, source) for line_number, line in enumerate(lines, lines_read + 1)
+        ]
+        lines_read += len(lines)
+        if nonblank_rows := list(filter(None, rows)):
+            yield nonblank_rows
         if not data:
             return
 
 
-def _row(line: bytes, number: int, source: Source) -> Row | None:
+def _parse_line(line: bytes, number: int, source: Source) -> Row | None:
     if source.format == "jsonl":
         return jsonl.to_row("stdin", number, line) if line.strip() else None
     text, problem = texts.decode(io.BytesIO(line.removesuffix(b"\r")))

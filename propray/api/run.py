@@ -8,8 +8,8 @@ from typing import Any
 
 from propray import progress, tracking
 from propray.api.inputs import PathLike
-from propray.controller.plan.plan import make_plan, needs_of
-from propray.controller.plan.warnings import warnings_of
+from propray.controller.plan.plan import cluster_needs, make_plan
+from propray.controller.plan.warnings import plan_warnings
 from propray.errors import ConfigError
 from propray.paths import AnyPath, check_bucket, to_path
 from propray.pool.report import describe_pool
@@ -38,11 +38,11 @@ def run(
     from propray.backends import open_backend
     from propray.controller.run import execute
 
-    with open_backend(loaded.backend, folder / "ray.log", needs_of([plan])) as backend, driving(store):
+    with open_backend(loaded.backend, folder / "ray.log", cluster_needs([plan])) as backend, driving(store):
         plan = plan.with_pool(backend)
         if plan.pool:
             progress.note(describe_pool(plan.pool.report))
-        for warning in warnings_of(plan):
+        for warning in plan_warnings(plan):
             progress.warn(warning)
         result = execute(plan, backend, folder, functools.partial(tracking.following, plan.recipe))
     report(folder)
@@ -61,7 +61,7 @@ def sweep(
     """Run a recipe for every combination in `grid`, or resume that, and report on it in `output`.
 
     Returns what `sweep.json` holds: the `verdict`, the `settings` and the `cells`, of which a failed one has
-    an `error`. With `dry_run` it gives the `cells`, and the `trainings` and `tagging_passes` still to do.
+    an `error`. With `dry_run` it returns the `cells`, and the `trainings` and `tagging_passes` still to do.
     """
     loaded = load_recipe(recipe if isinstance(recipe, Recipe) else os.fspath(recipe), overrides)
     cells = cells_of(loaded, grid or {}, list(overrides or ()))
@@ -74,7 +74,7 @@ def sweep(
     from propray.controller import sweep as sweeps
 
     plan = sweeps.plan_sweep(loaded, cells)
-    with open_backend(loaded.backend, folder / "ray.log", needs_of(plan.plans)) as backend:
+    with open_backend(loaded.backend, folder / "ray.log", cluster_needs(plan.plans)) as backend:
         if dry_run:
             return sweeps.dry_run(plan, backend)
         follow = functools.partial(tracking.following, loaded)
@@ -83,7 +83,7 @@ def sweep(
 
 
 def report(folder: PathLike | AnyPath) -> dict[str, Any]:
-    """Write `report.html` and `report.csv` in a run's or a sweep's output, and give the verdict."""
+    """Write `report.html` and `report.csv` in a run's or a sweep's output, and return the verdict."""
     from propray.analysis.report import write_report
 
     return write_report(to_path(folder))

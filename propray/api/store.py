@@ -16,10 +16,10 @@ def status(name: str | None, store: str, address: str | None) -> dict[str, Any]:
     if not name:
         # A sweep's cells are listed only when the sweep is named.
         return {"store": store, "runs": [run for run in all_runs if not run["part_of"]], "jobs": jobs}
-    wanted = name.replace("/", "-")
-    ids = {run["id"] for run in all_runs if wanted in (run["name"], run["id"])}
+    normalised_name = name.replace("/", "-")
+    ids = {run["id"] for run in all_runs if normalised_name in (run["name"], run["id"])}
     runs = [run for run in all_runs if run["id"] in ids or run["part_of"] in ids]
-    jobs = [job for job in jobs if wanted in (job["id"], job["id"].rpartition("-")[0])]
+    jobs = [job for job in jobs if normalised_name in (job["id"], job["id"].rpartition("-")[0])]
     if not runs and not jobs:
         names = {run["name"] for run in all_runs}
         hint = suggest(name, names) if names else "Name another store with --store."

@@ -10,7 +10,7 @@ from typing import Any
 from propray import progress
 from propray.annotate.output import work_folder
 from propray.api.inputs import source_of
-from propray.api.upload import InputUpload, with_moved
+from propray.api.upload import InputUpload, with_uploaded_paths
 from propray.backends.ray.jobs import Jobs
 from propray.errors import ConfigError
 from propray.gold.gold import read_gold
@@ -23,12 +23,14 @@ from propray.recipe.sweep_cells import cells_of, with_grid
 from propray.results.overwrite_checks import check_output, check_sweep_output
 from propray.store.files import atomic_write
 
-_CLUSTERS = Path(".propray/clusters.txt")
+_CLUSTERS_FILE = Path(".propray/clusters.txt")
 _RECIPE = "recipe.yaml"
 
 
 @dataclass(frozen=True)
 class Job:
+    """A command line to run on a cluster, with the files that are sent along with it."""
+
     name: str
     arguments: Sequence[str]
     output: AnyPath
@@ -75,15 +77,19 @@ def recipe_job(
     output: str | None,
     shared_disk: bool,
 ) -> Job:
-    """A sweep if there is a `grid`, even an empty one. The recipe travels resolved, in a file."""
+    """Build the job for a run, or for a sweep if there is a `grid`, even an empty one.
+
+    The resolved recipe is sent with the job as a file.
+    """
     recipe = load_recipe(name, overrides)
     cells = [] if grid is None else cells_of(recipe, grid, list(overrides))
     if grid is not None:
         recipe = with_grid(recipe, grid, list(overrides))
     store = to_path(recipe.store)
-    folder = to_path(output) if output else store / "outputs" / (recipe.name + "-sweep" * bool(cells))
-    _check_reach(store, "The store", "Add --set store=s3://BUCKET/PREFIX", shared_disk)
-    _check_reach(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)
+    default_name = f"{recipe.name}-sweep" if cells else recipe.name
+    folder = to_path(output) if output else store / "outputs" / default_name
+    _check_reachable(store, "The store", "Add --set store=s3://BUCKET/PREFIX", shared_disk)
+    _check_reachable(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)
     if not shared_disk:
         assert isinstance(store, S3Path)
         if cells:
@@ -91,13 +97,13 @@ def recipe_job(
         else:
             check_output(folder)
         upload, recipes = InputUpload(), [cell.recipe for cell in cells] or [recipe]
-        for own in recipes:
-            upload.add_recipe(own)
+        for cell_recipe in recipes:
+            upload.add_recipe(cell_recipe)
         data = recipes[0].data
-        # Mistakes in gold that is at hand should not wait until the laptop is closed.
+        # Local gold is read now, so that its mistakes show while the user is still watching.
         if not any("://" in str(source) for source in data.gold_sources):
             read_gold(recipes[0])
-        recipe = with_moved(recipe, upload.send(store / "inputs"))
+        recipe = with_uploaded_paths(recipe, upload.send(store / "inputs"))
     files = {_RECIPE: to_yaml(_with_tracking(recipe).model_dump())}
     return Job(
         recipe.name, ["sweep" if cells else "run", _RECIPE, f"--output={folder}"], folder, store, files
@@ -105,12 +111,14 @@ def recipe_job(
 
 
 def tag_job(source: Source, output: str, models: Sequence[str], shared_disk: bool) -> Job:
+    """Build the job for a `tag` command, and upload its local inputs unless the disk is shared."""
     folder = to_path(output)
-    _check_reach(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)
+    _check_reachable(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)
     models = [
-        own if is_hf_classifier(own) else str((to_path if shared_disk else find_model)(own)) for own in models
+        model if is_hf_classifier(model) else str((to_path if shared_disk else find_model)(model))
+        for model in models
     ]
-    names = [source.path[0], *(str(to_path(own)) if Path(own).exists() else own for own in models)]
+    names = [source.path[0], *(str(to_path(model)) if Path(model).exists() else model for model in models)]
     if not shared_disk:
         assert isinstance(folder, S3Path)
         work_folder(folder)
@@ -124,11 +132,11 @@ def tag_job(source: Source, output: str, models: Sequence[str], shared_disk: boo
 
 
 def _submit(jobs: Jobs, job: Job, options: Sequence[str], wait: bool) -> dict[str, Any]:
-    """Gives the job's state: at once, or with `wait` when it has ended."""
-    if jobs.address not in _clusters():
+    """Submit a job and return its state: at once, or with `wait` when it has ended."""
+    if jobs.address not in _known_clusters():
         # A folder that cannot be written to only costs `status` its default.
-        with suppress(OSError), atomic_write(_CLUSTERS) as draft:
-            draft.write_text("\n".join([*_clusters(), jobs.address, ""]), encoding="utf-8")
+        with suppress(OSError), atomic_write(_CLUSTERS_FILE) as draft:
+            draft.write_text("\n".join([*_known_clusters(), jobs.address, ""]), encoding="utf-8")
     name = jobs.submit(job.name, [*job.arguments, *options], job.files, str(job.output))
     if wait:
         progress.note(f"Submitted {name}. It goes on if you interrupt this.")
@@ -137,23 +145,23 @@ def _submit(jobs: Jobs, job: Job, options: Sequence[str], wait: bool) -> dict[st
 
 
 def submitted_jobs(address: str | None) -> list[dict[str, Any]]:
-    """The jobs at `address`, or else on every cluster that was submitted to from this folder."""
+    """Return the jobs at `address`, or else on every cluster that was submitted to from this folder."""
     if address:
         return Jobs(address).states()
-    found = []
-    for known in _clusters():
+    states = []
+    for cluster_address in _known_clusters():
         try:
-            found += Jobs(known).states()
+            states += Jobs(cluster_address).states()
         except ConfigError as error:
-            progress.warn(f"{error} If that cluster is gone, remove it from {_CLUSTERS}.")
-    return found
+            progress.warn(f"{error} If that cluster is gone, remove it from {_CLUSTERS_FILE}.")
+    return states
 
 
-def _clusters() -> list[str]:
-    return _CLUSTERS.read_text(encoding="utf-8").split() if _CLUSTERS.is_file() else []
+def _known_clusters() -> list[str]:
+    return _CLUSTERS_FILE.read_text(encoding="utf-8").split() if _CLUSTERS_FILE.is_file() else []
 
 
-def _check_reach(path: AnyPath, role: str, remedy: str, shared_disk: bool) -> None:
+def _check_reachable(path: AnyPath, role: str, remedy: str, shared_disk: bool) -> None:
     if isinstance(path, Path) and not shared_disk:
         raise ConfigError(
             f"{role} is {path}, on this machine's disk. {remedy}, "
@@ -163,7 +171,7 @@ def _check_reach(path: AnyPath, role: str, remedy: str, shared_disk: bool) -> No
 
 
 def _with_tracking(recipe: Recipe) -> Recipe:
-    """The server that a run on this machine would log to."""
+    """Return the recipe set to log to the MLflow server that a run on this machine would log to."""
     uri = recipe.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI", "")
     if not recipe.tracking.enabled:
         return load_recipe(recipe, {"tracking.uri": None})

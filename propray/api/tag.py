@@ -47,11 +47,13 @@ def tag(
         sheet=sheet,
         lang=lang,
     )
-    asked = {"workers": workers, "cpus": cpus, "gpus": gpus}
-    settings = validated(Tag, precision=precision, **{key: n for key, n in asked.items() if n is not None})
+    requested = {"workers": workers, "cpus": cpus, "gpus": gpus}
+    settings = validated(
+        Tag, precision=precision, **{key: amount for key, amount in requested.items() if amount is not None}
+    )
     validated(Data, max_rejected=max_rejected)
-    work = work_folder(to_path(output))
-    check_bucket(work)
+    work_dir = work_folder(to_path(output))
+    check_bucket(work_dir)
 
     from propray.annotate.job import Request, tag_corpus
     from propray.backends import open_backend
@@ -68,5 +70,5 @@ def tag(
             trust_remote_code,
             imported,
         )
-        with open_backend(backend, work / "_ray.log", request.needs) as opened:
-            return tag_corpus(request, opened)
+        with open_backend(backend, work_dir / "_ray.log", request.needs) as opened_backend:
+            return tag_corpus(request, opened_backend)

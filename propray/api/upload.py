@@ -21,13 +21,16 @@ from propray.recipe.schema import Recipe
 from propray.store.files import files_digest
 
 MOST_BYTES = 200_000_000
-_BEHIND: dict[str, Any] = {"ptc": ptc.files, "nlp4if": nlp4if.files, "brat": brat.files}
+_FILE_LISTERS: dict[str, Any] = {"ptc": ptc.files, "nlp4if": nlp4if.files, "brat": brat.files}
+"""The function that lists every file behind one path, for each format that reads several."""
 
 
 class InputUpload:
+    """The local files that a job reads, which are collected first and then sent together."""
+
     def __init__(self) -> None:
         self._groups: dict[tuple[str, ...], list[Path]] = {}
-        """The files behind each list of names. They keep their places relative to each other."""
+        """The files behind each list of input names. They keep their places relative to each other."""
         self._checked: set[str] = set()
 
     def add_recipe(self, recipe: Recipe) -> None:
@@ -36,15 +39,22 @@ class InputUpload:
         data = recipe.data
         for source in filter(None, (*data.gold_sources, data.pool if recipe.method.iterations else None)):
             self.add_source(source)
-        for own in iteration_recipes(recipe):
-            for name in filter(None, (own.model.encoder, own.model.tagger, own.method.teacher)):
+        for iteration_recipe in iteration_recipes(recipe):
+            for name in filter(
+                None,
+                (
+                    iteration_recipe.model.encoder,
+                    iteration_recipe.model.tagger,
+                    iteration_recipe.method.teacher,
+                ),
+            ):
                 self.add_model(name)
-            if (path := own.train.augment.synonyms) and "://" not in path:
+            if (path := iteration_recipe.train.augment.synonyms) and "://" not in path:
                 self._add([path], (Path(str(file)) for file in synonyms.files(Path(path))))
 
     def add_source(self, source: Source) -> None:
         for name in {name for name in source.path if name.startswith("s3://")} - self._checked:
-            # Only the bucket, since listing a corpus may take long.
+            # Only the bucket is checked, since listing a corpus may take long.
             paths.check_bucket(paths.to_path(name))
             self._checked.add(name)
         names = [name for name in source.path if "://" not in name]
@@ -53,13 +63,13 @@ class InputUpload:
         if source.format == "datasets":
             raise ConfigError(f"{source}: a local datasets set cannot be sent. Put it in S3 as Parquet.")
         parts = discovery.parts(source.model_copy(update={"path": names}))
-        files = [_BEHIND.get(part.format, lambda path: [path])(Path(part.path)) for part in parts]
-        # It says that the folders beside it are splits.
+        files = [_FILE_LISTERS.get(part.format, lambda path: [path])(Path(part.path)) for part in parts]
+        # This file marks the folders beside it as splits.
         files += [list(Path(name).glob("dataset_dict.json")) for name in names]
         self._add(names, (Path(str(file)) for group in files for file in group))
 
     def add_model(self, name: str) -> None:
-        """An encoder, a classifier, or a propray model or its run. Only an absolute path is local."""
+        """Add an encoder, a classifier, or a propray model or its run. Only an absolute path is local."""
         if not Path(name).is_absolute() or (name,) in self._groups:
             return
         if is_vectors(name) and Path(name).is_file():
@@ -67,23 +77,23 @@ class InputUpload:
             return
         if not Path(name).is_dir():
             raise ConfigError(f"There is no model folder {name}.")
-        # Of others, no subfolders or pickles, which is where trainers leave checkpoints.
-        own = propray_model_at(name)
-        files = Path(str(own)).rglob("*") if own else Path(name).iterdir()
+        # Trainers leave checkpoints in pickles and subfolders. Skip both, except a propray model's folders.
+        saved_model = propray_model_at(name)
+        files = Path(str(saved_model)).rglob("*") if saved_model else Path(name).iterdir()
         self._add(
             [name], (file for file in files if file.is_file() and file.suffix not in (".bin", ".pt", ".pth"))
         )
 
     def send(self, target: S3Path) -> dict[str, str]:
-        """Gives the new name of each input."""
+        """Upload the files that `target` lacks, and return the new path of each input."""
         moved, copies = {}, {}
         for names, files in self._groups.items():
             root = Path(os.path.commonpath([path.parent for path in (*map(Path, names), *files)]))
             folder = target / files_digest(root, files)[:12]
             moved.update({name: str(folder / Path(name).relative_to(root).as_posix()) for name in names})
-            present = {item.path for item in paths.listing(folder)}
-            wanted = {folder / file.relative_to(root).as_posix(): file for file in files}
-            copies.update({copy: file for copy, file in wanted.items() if copy not in present})
+            present = {stored.path for stored in paths.listing(folder)}
+            local_files = {folder / file.relative_to(root).as_posix(): file for file in files}
+            copies.update({copy: file for copy, file in local_files.items() if copy not in present})
         if copies:
             size = sum(file.stat().st_size for file in copies.values())
             progress.note(f"Copying {len(copies):,} input files, {size / 1e6:,.1f} MB, to {target}.")
@@ -93,7 +103,10 @@ class InputUpload:
 
     def _add(self, names: Sequence[str], files: Iterable[Path]) -> None:
         self._groups[tuple(names)] = sorted(files)
-        sizes = {own[0]: sum(file.stat().st_size for file in group) for own, group in self._groups.items()}
+        sizes = {
+            group_names[0]: sum(file.stat().st_size for file in group)
+            for group_names, group in self._groups.items()
+        }
         if sum(sizes.values()) > MOST_BYTES:
             largest = max(sizes, key=sizes.__getitem__)
             raise ConfigError(
@@ -102,8 +115,8 @@ class InputUpload:
             )
 
 
-def with_moved(recipe: Recipe, moved: Mapping[str, str]) -> Recipe:
-    """The recipe with the new names, in its grid and overrides too."""
+def with_uploaded_paths(recipe: Recipe, moved: Mapping[str, str]) -> Recipe:
+    """Return the recipe with each uploaded input's new path, in its grid and overrides too."""
 
     def renamed(node: Any) -> Any:
         if isinstance(node, dict):

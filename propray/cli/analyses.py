@@ -4,23 +4,26 @@ from typing import Annotated, Any
 
 import typer
 
-from propray.cli.options import GOLD_OPTIONS, TEXT_OPTIONS, Json, Output, reading, show
+from propray.cli.options import GOLD_OPTIONS, TEXT_OPTIONS, Json, Output, show, with_source_options
 
 analyze = typer.Typer(help="Study results and data.", no_args_is_help=True, rich_markup_mode=None)
 
 
 @analyze.command()
-@reading(GOLD_OPTIONS)
+@with_source_options(GOLD_OPTIONS)
 def errors(
-    predicted: Annotated[str, typer.Argument(help="A run's output; or that of `tag`, or a submission file.")],
+    predicted: Annotated[
+        str, typer.Argument(help="A run's output, the output of `tag`, or a submission file.")
+    ],
     gold: Annotated[
-        str | None, typer.Argument(help="Unless a run is named. Options say how to read it.")
+        str | None, typer.Argument(help="The gold, unless a run is named. The options say how to read it.")
     ] = None,
     on: Annotated[
-        str | None, typer.Option(help="Of a run: dev or test. Default: test if it has one.")
+        str | None,
+        typer.Option(help="The split of a run to analyse: dev or test. Default: test if it has one."),
     ] = None,
     output: Annotated[
-        str | None, typer.Option(help="The page. Default: errors.html, in the run or here.")
+        str | None, typer.Option(help="The page to write. Default: errors.html, in the run's folder or here.")
     ] = None,
     as_json: Json = False,
     **source: Any,
@@ -43,7 +46,7 @@ def ensembles(folder: Output, as_json: Json = False) -> None:
 
 @analyze.command()
 def significance(folder: Output, as_json: Json = False) -> None:
-    """Spearman, Kruskal-Wallis and Bartlett tests of everything that a sweep varied."""
+    """Run Spearman, Kruskal-Wallis and Bartlett tests on everything that a sweep varied."""
     from propray import api
     from propray.cli import display
 
@@ -51,7 +54,7 @@ def significance(folder: Output, as_json: Json = False) -> None:
 
 
 @analyze.command()
-@reading(TEXT_OPTIONS)
+@with_source_options(TEXT_OPTIONS)
 def similarity(
     sets: Annotated[
         list[str], typer.Argument(help="Files or folders of text, such as the gold and the pool.")

@@ -5,22 +5,24 @@ from typing import Annotated, Any
 
 import typer
 
-from propray.cli.options import GOLD_OPTIONS, Json, Set, reading, show
+from propray.cli.options import GOLD_OPTIONS, Json, Set, show, with_source_options
 from propray.errors import ConfigError
 
 
-@reading(GOLD_OPTIONS)
+@with_source_options(GOLD_OPTIONS)
 def evaluate(
     predicted: Annotated[str, typer.Argument(help="The output of `tag`, or a submission file.")],
     gold: Annotated[str, typer.Argument(help="The gold; the options below say how to read it.")],
     metric: Annotated[
         str | None,
         typer.Option(
-            help="Of spans: overlap (default), typed-overlap, character, exact or technique. "
-            "Of texts: f1 (default), macro-f1, accuracy or auc."
+            help="The metric. Spans take overlap (default), typed-overlap, character, exact or technique. "
+            "Texts take f1 (default), macro-f1, accuracy or auc."
         ),
     ] = None,
-    positive: Annotated[str | None, typer.Option(help="Of two classes, the one that f1 is about.")] = None,
+    positive: Annotated[
+        str | None, typer.Option(help="The class that f1 scores, when there are two classes.")
+    ] = None,
     as_json: Json = False,
     **source: Any,
 ) -> None:
@@ -31,7 +33,7 @@ def evaluate(
     show(api.evaluate(predicted, gold, metric=metric, positive=positive, **source), display.scores, as_json)
 
 
-@reading(GOLD_OPTIONS)
+@with_source_options(GOLD_OPTIONS)
 def check(
     targets: Annotated[list[str], typer.Argument(help="A recipe, or data: a file or folder for each split.")],
     assignments: Set = None,
@@ -52,20 +54,21 @@ def check(
         show(api.check_recipe(targets[0], api.parse_overrides(assignments or [])), display.recipe, as_json)
 
 
-@reading(GOLD_OPTIONS)
+@with_source_options(GOLD_OPTIONS)
 def convert(
-    input: Annotated[str, typer.Argument(help="Anything that propray reads.")],
+    input: Annotated[str, typer.Argument(help="The data to convert, in any format that propray reads.")],
     output: Annotated[str, typer.Argument(help="A new file, or for brat a new folder.")],
     to: Annotated[
         str | None,
         typer.Option(
-            help="label-studio, doccano, prodigy, brat, ptc, nlp4if or jigsaw. Default: by the name."
+            help="The format to write: label-studio, doccano, prodigy, brat, ptc, nlp4if or jigsaw. "
+            "Default: inferred from the output's name."
         ),
     ] = None,
     as_json: Json = False,
     **source: Any,
 ) -> None:
-    """Write data in another format, and say what that cannot hold."""
+    """Write data in another format, and say what that format cannot hold."""
     from propray import api
     from propray.cli import display
 
@@ -73,9 +76,11 @@ def convert(
 
 
 def fetch(
-    name: Annotated[str, typer.Argument(help="ptc or openwebtext.")],
+    name: Annotated[str, typer.Argument(help="The corpus to download: ptc or openwebtext.")],
     output: Annotated[Path | None, typer.Option(help="The folder to fill. Default: data/NAME.")] = None,
-    shards: Annotated[int, typer.Option(help="Of OpenWebText's 80, with 100,000 documents each.")] = 1,
+    shards: Annotated[
+        int, typer.Option(help="The number of OpenWebText's 80 shards to fetch. Each has 100,000 documents.")
+    ] = 1,
     url: Annotated[str | None, typer.Option(help="A mirror of the same archive or shards.")] = None,
     as_json: Json = False,
 ) -> None:

@@ -13,12 +13,15 @@ _RESOLVED_BEFORE_SUBMITTING = ("recipe", "assignments", "grid", "input", "output
 def submit(
     context: typer.Context,
     command: Annotated[
-        list[str], typer.Argument(metavar="-- run|sweep|tag ...", help="As you would run it.")
+        list[str],
+        typer.Argument(metavar="-- run|sweep|tag ...", help="The command, as you would run it here."),
     ],
-    address: Annotated[str, typer.Option(help="Of Ray's dashboard, such as http://127.0.0.1:8265.")],
+    address: Annotated[
+        str, typer.Option(help="The address of Ray's dashboard, such as http://127.0.0.1:8265.")
+    ],
     wait: Annotated[bool, typer.Option("--wait", help="Stream the log, and exit as the job does.")] = False,
     shared_disk: Annotated[
-        bool, typer.Option("--shared-disk", help="Every node mounts the local paths, so copy no input.")
+        bool, typer.Option("--shared-disk", help="Copy no input, because every node mounts the local paths.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -55,7 +58,8 @@ def status(
     name: Annotated[str | None, typer.Argument(help="A run's or job's name or id. Default: all.")] = None,
     store: Store = ".propray",
     address: Annotated[
-        str | None, typer.Option(help="A cluster. Default: those submitted to from here.")
+        str | None,
+        typer.Option(help="The address of a cluster. Default: every cluster submitted to from this folder."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -68,7 +72,9 @@ def status(
 
 def clean(
     store: Store = ".propray",
-    keep_days: Annotated[float, typer.Option(min=0, help="How long an unfinished run stays resumable.")] = 7,
+    keep_days: Annotated[
+        float, typer.Option(min=0, help="The number of days for which an unfinished run stays resumable.")
+    ] = 7,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be removed.")] = False,
     as_json: Json = False,
 ) -> None:

@@ -9,8 +9,8 @@ from propray.cli.options import (
     TEXT_OPTIONS,
     Json,
     only_results_on_stdout,
-    reading,
     show,
+    with_source_options,
 )
 from propray.errors import ConfigError
 
@@ -19,7 +19,7 @@ export = typer.Typer(
 )
 
 
-@reading(TEXT_OPTIONS)
+@with_source_options(TEXT_OPTIONS)
 def tag(
     input: Annotated[
         str,
@@ -32,12 +32,22 @@ def tag(
         list[str],
         typer.Option(help="A model folder, or a classifier's folder or hub name. Several run in turn."),
     ],
-    workers: Annotated[int | None, typer.Option(min=1, help="Default: one per GPU or share of CPUs.")] = None,
-    cpus: Annotated[int | None, typer.Option(help="Per worker. Default: what leaves room for all.")] = None,
-    gpus: Annotated[float | None, typer.Option(help="Per worker: 1, a fraction such as 0.5, or 0.")] = None,
-    backend: Annotated[str, typer.Option(help="ray or local.")] = "ray",
-    precision: Annotated[str, typer.Option(help="auto, fp32, bf16, fp16 or int8.")] = "auto",
-    max_rejected: Annotated[float, typer.Option(help="The share of bad rows past which to fail.")] = 0.05,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="The number of workers. Default: one per GPU or share of CPUs.")
+    ] = None,
+    cpus: Annotated[
+        int | None, typer.Option(help="The CPUs per worker. Default: as many as leave room for all workers.")
+    ] = None,
+    gpus: Annotated[
+        float | None, typer.Option(help="The GPUs per worker: 1, a fraction such as 0.5, or 0.")
+    ] = None,
+    backend: Annotated[str, typer.Option(help="The backend to run on: ray or local.")] = "ray",
+    precision: Annotated[
+        str, typer.Option(help="The numeric precision: auto, fp32, bf16, fp16 or int8.")
+    ] = "auto",
+    max_rejected: Annotated[
+        float, typer.Option(help="The share of bad rows above which the command fails.")
+    ] = 0.05,
     trust_remote_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Run the model's own Python code.")
     ] = False,
@@ -81,8 +91,11 @@ def tag(
 def export_model(
     model: Annotated[str, typer.Argument(help="A model folder, or a run's output.")],
     output: Annotated[Path, typer.Argument(help="A new folder.")],
-    to: Annotated[str | None, typer.Option(help="transformers, mlflow, or with --then propray.")] = None,
-    then: Annotated[list[str] | None, typer.Option(help="A model to chain after it.")] = None,
+    to: Annotated[
+        str | None,
+        typer.Option(help="The format to write: transformers, mlflow, or propray (the default with --then)."),
+    ] = None,
+    then: Annotated[list[str] | None, typer.Option(help="A model to chain after the first one.")] = None,
     as_json: Json = False,
 ) -> None:
     """Write a plain transformers folder, an MLflow model to serve, or a chain of models."""
@@ -100,8 +113,8 @@ def export_model(
 def review(
     silver: Annotated[str, typer.Argument(help="A run's output, or the output of `tag`.")],
     output: Annotated[str, typer.Argument(help="A new file of tasks.")],
-    to: Annotated[str, typer.Option(help="label-studio or doccano.")] = "label-studio",
-    rows: Annotated[int, typer.Option(min=1, help="How many tasks.")] = 200,
+    to: Annotated[str, typer.Option(help="The labelling tool: label-studio or doccano.")] = "label-studio",
+    rows: Annotated[int, typer.Option(min=1, help="The number of tasks to write.")] = 200,
     as_json: Json = False,
 ) -> None:
     """Pick the silver that is most worth correcting, and write it as pre-annotated tasks."""

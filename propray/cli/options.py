@@ -1,4 +1,4 @@
-"""The options and the way of printing that commands share."""
+"""The options and printing helpers that commands share."""
 
 import inspect
 import json
@@ -18,45 +18,57 @@ Store = Annotated[str, typer.Option(help="The store that the recipe names.")]
 TEXT_OPTIONS = {
     "format": (
         None,
-        "jsonl, csv, xlsx, parquet, conll, brat, text, tar, ptc, nlp4if or datasets. Default: by the name.",
+        "The format to read: jsonl, csv, xlsx, parquet, conll, brat, text, tar, ptc, nlp4if or datasets. "
+        "Default: inferred from the name.",
     ),
     "text_column": ("text", "The column that holds the text."),
     "id_column": ("id", "The column that holds each row's id."),
     "lang": (None, "The language of rows that have none."),
-    "sheet": (None, "Of a workbook that has several."),
-    "config": (None, "Of a datasets set that has several."),
-    "split": ("train", "Of a datasets set."),
+    "sheet": (None, "The sheet to read, if a workbook has several."),
+    "config": (None, "The configuration to read, if a Hugging Face dataset has several."),
+    "split": ("train", "The split to read from a Hugging Face dataset."),
 }
 GOLD_OPTIONS = {
     **TEXT_OPTIONS,
-    "label_column": (None, "Of the whole text's label; or, with commas, a column of 0 to 1 per label."),
-    "label_separator": (None, "What stands between the labels in a cell."),
-    "offsets": (None, "What span offsets count: codepoints, utf16, or lf for CRLF as one."),
-    "tag_column": (None, "Of token tags: its name, or in CoNLL its number from 1."),
-    "annotator": (None, "Whose labels to read. Default: the ground truth, or else the latest."),
+    "label_column": (
+        None,
+        "The column that holds the whole text's label, or comma-separated columns, one per label, "
+        "with values from 0 to 1.",
+    ),
+    "label_separator": (None, "The separator between the labels in a cell."),
+    "offsets": (None, "The unit of span offsets: codepoints, utf16, or lf, which counts CRLF as one."),
+    "tag_column": (None, "The column of token tags: its name, or in CoNLL its number, counted from 1."),
+    "annotator": (None, "The annotator whose labels to read. Default: the ground truth, or else the latest."),
 }
 
 
-def reading(options: Mapping[str, tuple[str | None, str]]) -> Callable[[Command], Command]:
-    """Gives a command these options, which it takes as `**source`."""
+def with_source_options(options: Mapping[str, tuple[str | None, str]]) -> Callable[[Command], Command]:
+    """Return a decorator that adds these options to a command, which takes them as `**source`."""
 
     def decorate(command: Command) -> Command:
-        own = [item for item in inspect.signature(command).parameters.values() if item.name != "source"]
-        for name, (default, meaning) in options.items():
-            kind = Annotated[str | None, typer.Option(help=meaning)]
-            own.append(
-                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        parameters = [
+            parameter
+            for parameter in inspect.signature(command).parameters.values()
+            if parameter.name != "source"
+        ]
+        for name, (default, help_text) in options.items():
+            annotation = Annotated[str | None, typer.Option(help=help_text)]
+            parameters.append(
+                inspect.Parameter(
+                    name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+                )
             )
-        command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         return command
 
     return decorate
 
 
 def only_results_on_stdout() -> AbstractContextManager[Any]:
-    """Ray prints its notices of lost workers to stdout."""
+    """Redirect stdout to stderr for the block, because Ray prints its notices of lost workers to stdout."""
     return redirect_stdout(sys.stderr)
 
 
 def show(result: Mapping[str, Any], as_text: Callable[[Mapping[str, Any]], str], as_json: bool) -> None:
+    """Print a result as JSON, or as the text that `as_text` makes of it."""
     print(json.dumps(result, indent=2, ensure_ascii=False) if as_json else as_text(result))

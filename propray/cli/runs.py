@@ -12,7 +12,9 @@ from propray.errors import ProprayError
 def run(
     recipe: Annotated[str, typer.Argument(help="A YAML file, or a built-in name such as quickstart.")],
     assignments: Set = None,
-    output: Annotated[str | None, typer.Option(help="For the model and result. Default: runs/NAME.")] = None,
+    output: Annotated[
+        str | None, typer.Option(help="The folder for the model and result. Default: runs/NAME.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Train a teacher and its students. Running again resumes."""
@@ -26,11 +28,15 @@ def run(
 
 def sweep(
     recipe: Annotated[str, typer.Argument(help="A YAML file, or a built-in name.")],
-    grid: Annotated[list[str] | None, typer.Option(metavar="KEY=V1,V2", help="Try each value.")] = None,
+    grid: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=V1,V2", help="Try each of these values for a recipe key.")
+    ] = None,
     assignments: Set = None,
-    parallel: Annotated[int | None, typer.Option(min=1, help="Stages at once. Default: what fits.")] = None,
+    parallel: Annotated[
+        int | None, typer.Option(min=1, help="The number of stages to run at once. Default: as many as fit.")
+    ] = None,
     output: Annotated[
-        str | None, typer.Option(help="For cells and report. Default: runs/NAME-sweep.")
+        str | None, typer.Option(help="The folder for the cells and the report. Default: runs/NAME-sweep.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the cells and the work left.")] = False,
     as_json: Json = False,
@@ -60,7 +66,10 @@ def report(folder: Output, as_json: Json = False) -> None:
 
 
 def init(
-    name: Annotated[str, typer.Argument(help="Such as quickstart, cpu/entities or span_identification.")],
+    name: Annotated[
+        str,
+        typer.Argument(help="A built-in recipe, such as quickstart, cpu/entities or span_identification."),
+    ],
     output: Annotated[Path | None, typer.Option(help="The file to write. Default: NAME.yaml.")] = None,
     as_json: Json = False,
 ) -> None:

@@ -14,12 +14,15 @@ from propray.store.stages import Stage
 
 
 class MissingStages(StageKeys):
-    """The keys of the trainings and tagging passes still to do. Plans that share work share its key."""
+    """The keys of the trainings and tagging passes that a plan still has to do.
+
+    Plans that share work have the same key for it.
+    """
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self.specs: list[TrainSpec] = []
-        """Of every model, trained or not."""
+        """The spec of every model in the plan, whether or not it is already trained."""
         self.trainings: set[str] = set()
         self.passes: set[str] = set()
         METHODS[plan.recipe.method.name](self)
@@ -35,7 +38,7 @@ class MissingStages(StageKeys):
     def _reach_average(
         self, trained: Trained, members: Sequence[Trained], routing: dict[str, Any], newest: Trained | None
     ) -> None:
-        """It trains nothing."""
+        """Count nothing, because averaging models takes no training."""
 
     def _reach_silver(
         self, key: str, stage: Stage, shards: list[Shard], model: Trained, iteration: int, blend: Blend | None

@@ -1,4 +1,4 @@
-"""What a run will cost, from a sample of its pool and a few seconds of its encoders on this machine."""
+"""Estimates a run's cost from a sample of its pool and a few seconds of its encoders on this machine."""
 
 import math
 import random
@@ -33,11 +33,14 @@ _SAMPLE_UNITS = 2000
 _START_SECONDS = {"ray": 45, "local": 3}
 """The start-up time of each training and each tagging pass, by backend."""
 _BYTES_PER_SILVER_TOKEN = 30
-"""The pool's slices, the soft labels and the encoded examples together."""
+"""The disk space that a token takes in the pool's slices, soft labels and encoded examples together."""
 
 
 def estimate_pool(plan: Plan) -> tuple[dict[str, Any], list[Record]]:
-    """The whole pool's size, and some of its units. A sample shows fewer duplicates than the whole has."""
+    """Estimate the size of the whole pool from a sample, and return it with some of the sampled units.
+
+    A sample shows fewer duplicates than the whole pool has.
+    """
     data = plan.recipe.data
     assert data.pool is not None
     records, tally, scale = sampling.sample(plan.parts, data.pool)
@@ -48,18 +51,19 @@ def estimate_pool(plan: Plan) -> tuple[dict[str, Any], list[Record]]:
         distinct = list({unit.text: unit for unit in units}.values())
         counts["duplicate"], units = len(units) - len(distinct), distinct
     check_not_empty(data, len(units), counts)
-    some = random.Random(0).sample(units, min(len(units), _SAMPLE_UNITS))
-    with _encoder_at_hand(plan.iterations[0]) as planned:
-        tokens = _mean_text_tokens(_task(planned), some)
-    sample = {
+    sampled_units = random.Random(0).sample(units, min(len(units), _SAMPLE_UNITS))
+    with _with_loadable_encoder(plan.iterations[0]) as planned:
+        tokens_per_unit = _mean_text_tokens(_build_task_for(planned), sampled_units)
+    sample_report = {
         "sampled_rows": tally.accepted,
         "rejected": tally.rejected,
         "near_copies": counts["near_copy"],
         "dropped": {name: counts[name] for name in DROPPED},
         "units": len(units),
     }
-    sizes = {"rows": tally.accepted, "units": len(units), "tokens": len(units) * tokens}
-    return {**{name: round(size * scale) for name, size in sizes.items()}, "sample": sample}, some
+    sizes = {"rows": tally.accepted, "units": len(units), "tokens": len(units) * tokens_per_unit}
+    scaled_sizes = {name: round(size * scale) for name, size in sizes.items()}
+    return {**scaled_sizes, "sample": sample_report}, sampled_units
 
 
 def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
@@ -76,8 +80,8 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         variant = plan.variants.get(spec.variant, plan)
         train, method = spec.planned.recipe.train, variant.recipe.method
         gold_records = spec.subset.training_records(variant.gold, spec.planned.recipe)
-        with _encoder_at_hand(spec.planned) as planned:
-            task = _task(planned)
+        with _with_loadable_encoder(spec.planned) as planned:
+            task = _build_task_for(planned)
             gold_examples = task.training_examples(gold_records)
             if planned.encoder_digest not in speeds:
                 all_gold = variant.gold.training_records
@@ -148,8 +152,11 @@ def _scored_tokens(task: Task, gold: Gold, evaluations: int) -> int:
 
 
 @contextmanager
-def _encoder_at_hand(planned: Iteration) -> Iterator[Iteration]:
-    """Of word vectors, only the first few are read."""
+def _with_loadable_encoder(planned: Iteration) -> Iterator[Iteration]:
+    """Yield the iteration with an encoder that can be loaded.
+
+    A file of word vectors becomes a temporary GRU encoder, for which only the first few vectors are read.
+    """
     model = planned.recipe.model
     if not is_vectors(model.encoder):
         yield planned
@@ -161,11 +168,11 @@ def _encoder_at_hand(planned: Iteration) -> Iterator[Iteration]:
 
 def _mean_text_tokens(task: Task, records: Sequence[Record]) -> float:
     tokens = Tokens(task.tokenizer, 0)
-    found = tokens.encode([record.text for record in records])
-    return sum(len(tokens.window(ids)) for ids, _ in found) / max(1, len(found))
+    encodings = tokens.encode([record.text for record in records])
+    return sum(len(tokens.window(ids)) for ids, _ in encodings) / max(1, len(encodings))
 
 
-def _task(planned: Iteration) -> Task:
+def _build_task_for(planned: Iteration) -> Task:
     return build_task(planned.recipe.task, planned.recipe.model, planned.settings)
 
 

@@ -1,4 +1,4 @@
-"""The card in a model's folder: what it learned from, how it scored, and whose work that rests on."""
+"""Builds the card in a model's folder: what it learned from, how it scored, and whose work that rests on."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,22 +11,27 @@ from propray.formats.fetch import PTC_CREDIT
 from propray.recipe.data import Source
 
 
-def card(plan: Plan, result: Mapping[str, Any]) -> str:
+def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
+    """Return the Markdown model card for the model that a run kept."""
     entry = result["iterations"][result["best_iteration"]]
     recipe, gold, number = plan.recipe, plan.gold, entry["iteration"]
-    base, labels = plan.iterations[number].recipe.model.encoder, plan.iterations[number].settings["labels"]
+    base = _public_name(plan.iterations[number].recipe.model.encoder)
+    labels = plan.iterations[number].settings["labels"]
     if entry["role"] == "ensemble" or (number and recipe.method.rounds):
-        used = [own.iterations[: number + 1 if number else None] for own in plan.leaves]
-        bases = dict.fromkeys(_name(own.recipe.model.encoder) for leaf in used for own in leaf)
-        origin = f"An average, by the method {_plain(recipe.method.name)}, of models from {', '.join(bases)}."
+        averaged = [
+            planned for leaf in plan.leaves for planned in leaf.iterations[: number + 1 if number else None]
+        ]
+        bases = dict.fromkeys(_public_name(planned.recipe.model.encoder) for planned in averaged)
+        method_name = _escape_markdown(recipe.method.name)
+        origin = f"An average, by the method {method_name}, of models from {', '.join(bases)}."
     elif number:
-        origin = f"Student {number} of a self-training run, fine-tuned from {_name(base)} on gold and silver."
+        origin = f"Student {number} of a self-training run, fine-tuned from {base} on gold and silver."
     elif recipe.method.teacher:
-        origin = f"It is {_name(recipe.method.teacher)}, unchanged except for its labels' names."
+        origin = f"It is {_public_name(recipe.method.teacher)}, unchanged except for its labels' names."
     else:
-        origin = f"Fine-tuned from {_name(base)} on gold alone."
-    data = [
-        f"| {role} | {_names(source) or 'split from the above'} | {len(split.records):,} |"
+        origin = f"Fine-tuned from {base} on gold alone."
+    data_rows = [
+        f"| {role} | {_source_names(source) or 'split from the above'} | {len(split.records):,} |"
         for role, split, source in (
             ("Train", gold.train, recipe.data.train),
             ("In-language", gold.in_language, recipe.data.in_language),
@@ -35,32 +40,29 @@ def card(plan: Plan, result: Mapping[str, Any]) -> str:
         )
         if split
     ]
-    sources = result["iterations"] if entry["role"] == "ensemble" else [entry]
-    if rows := max((own["silver"]["rows"] for own in sources if own["silver"]), default=0):
-        data.append(f"| Silver, model-labelled | {_names(recipe.data.pool)} | {rows:,} |")
+    contributing_models = result["iterations"] if entry["role"] == "ensemble" else [entry]
+    if rows := max((model["silver"]["rows"] for model in contributing_models if model["silver"]), default=0):
+        data_rows.append(f"| Silver, model-labelled | {_source_names(recipe.data.pool)} | {rows:,} |")
     assert recipe.data.train is not None
-    credits = [*map(_plain, recipe.data.credits)]
-    credits += [PTC_CREDIT] * any(
-        part.format in discovery.SHARED_TASKS for part in discovery.parts(recipe.data.train)
-    )
+    credits = [*map(_escape_markdown, recipe.data.credits)]
+    if any(part.format in discovery.SHARED_TASKS for part in discovery.parts(recipe.data.train)):
+        credits.append(PTC_CREDIT)
+    label_list = ": " + ", ".join(map(_escape_markdown, labels)) if labels else ""
     sections = [
         f"---\npipeline_tag: {recipe.task_info.pipeline_tag}\ntags: [propray]\n---",
-        f"# {_plain(result['name'])}",
-        f"{recipe.task_info.title}{': ' + ', '.join(map(_plain, labels)) if labels else ''}. {origin}",
+        f"# {_escape_markdown(result['name'])}",
+        f"{recipe.task_info.title}{label_list}. {origin}",
         "## Data",
-        "\n".join(["| Role | Source | Rows |", "|---|---|---|", *data]),
+        "\n".join(["| Role | Source | Rows |", "|---|---|---|", *data_rows]),
         "## Scores",
         "\n".join(
-            ["| Set | Metric or label | Precision | Recall | F1 |", "|---|---|---|---|---|", *_scores(result)]
+            [
+                "| Set | Metric or label | Precision | Recall | F1 |",
+                "|---|---|---|---|---|",
+                *_score_rows(result),
+            ]
         ),
-        "".join(
-            f"Its {split} {metrics.title(own['metric'])} is {own['score']:.3f}. "
-            for split in ("dev", "test")
-            if (own := result[split]) and own["score"] is not None
-        )
-        + "Dev picked the model, so its score flatters it."
-        + " Test documents took part in that too." * result["dev_selected"]
-        + " Test text, without its labels, was allowed in the pool." * result["transductive"],
+        _score_summary(result),
         "## Credits",
         "\n".join(
             f"- {line}" for line in [*credits, "The licences of the data and of the base model apply."]
@@ -69,22 +71,37 @@ def card(plan: Plan, result: Mapping[str, Any]) -> str:
     return "\n\n".join(sections) + "\n"
 
 
-def _scores(result: Mapping[str, Any]) -> Iterator[str]:
+def _score_summary(result: Mapping[str, Any]) -> str:
+    """Return a paragraph with the main scores and the reasons why they may be optimistic."""
+    sentences = [
+        f"Its {split} {metrics.title(scores['metric'])} is {scores['score']:.3f}."
+        for split in ("dev", "test")
+        if (scores := result[split]) and scores["score"] is not None
+    ]
+    sentences.append("Dev picked the model, so its score flatters it.")
+    if result["dev_selected"]:
+        sentences.append("Test documents took part in that too.")
+    if result["transductive"]:
+        sentences.append("Test text, without its labels, was allowed in the pool.")
+    return " ".join(sentences)
+
+
+def _score_rows(result: Mapping[str, Any]) -> Iterator[str]:
     for split in filter(result.get, ("dev", "test")):
         scores = result[split]
-        for name, own in [*metrics.main_rows(scores).items(), *scores["labels"].items()]:
-            figures = " | ".join(f"{own[key]:.3f}" for key in ("precision", "recall", "f1"))
-            yield f"| {split} | {_plain(name)} | {figures} |"
+        for name, row_scores in [*metrics.main_rows(scores).items(), *scores["labels"].items()]:
+            figures = " | ".join(f"{row_scores[key]:.3f}" for key in ("precision", "recall", "f1"))
+            yield f"| {split} | {_escape_markdown(name)} | {figures} |"
 
 
-def _names(source: Source | None) -> str:
-    return ", ".join(map(_name, source.path[:5])) if source else ""
+def _source_names(source: Source | None) -> str:
+    return ", ".join(map(_public_name, source.path[:5])) if source else ""
 
 
-def _name(path: str) -> str:
-    """A card gets published, so it holds no folders or buckets."""
-    return _plain(path.rpartition("/")[2] if path.startswith(("/", "s3://")) else path)
+def _public_name(path: str) -> str:
+    """Return a path's name without its folders or bucket, because a card gets published."""
+    return _escape_markdown(path.rpartition("/")[2] if path.startswith(("/", "s3://")) else path)
 
 
-def _plain(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     return re.sub(r"[][\\`*_<>&!|#]", r"\\\g<0>", " ".join(text.split()))

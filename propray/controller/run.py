@@ -27,10 +27,14 @@ from propray.store.runs import RunLog
 from propray.store.stages import Stage
 
 Follower = Callable[[AnyPath], AbstractContextManager[dict[str, str]]]
-"""Follows a run's state file while its block runs, and fills in where it logged the run."""
+"""A context manager factory that follows a run's state file while its block runs.
+
+It fills the dict that it yields with where it logged the run.
+"""
 
 
 def execute(plan: Plan, backend: Backend, output: AnyPath, follow: Follower) -> Result:
+    """Run a plan with tracking, and write its model and result to `output`."""
     plan = with_precision(plan, backend)
     recipe = plan.recipe
     progress.note(f"Precision: {recipe.train.precision} for training, {recipe.tag.precision} for tagging.")
@@ -43,6 +47,7 @@ def execute(plan: Plan, backend: Backend, output: AnyPath, follow: Follower) -> 
 
 
 def open_log(plan: Plan, output: AnyPath, sweep: str | None = None, **fields: Any) -> RunLog:
+    """Open the run's state file in the store. `sweep` is the id of the sweep that the run belongs to."""
     recipe, method = plan.recipe, plan.recipe.method
     return RunLog(
         to_path(recipe.store),
@@ -51,7 +56,7 @@ def open_log(plan: Plan, output: AnyPath, sweep: str | None = None, **fields: An
         output=str(output),
         params=recipe.model_dump(exclude={"tracking", "sweep"}),
         recipe=resolved_yaml(recipe),
-        total=sum(map(_models_in, plan.leaves)) + (method.name in ("ensemble", "staged")),
+        total=sum(map(_count_models, plan.leaves)) + (1 if method.name in ("ensemble", "staged") else 0),
         part_of=sweep,
         log_model=not (sweep or method.trust_remote_code)
         if recipe.tracking.model == "auto"
@@ -61,18 +66,22 @@ def open_log(plan: Plan, output: AnyPath, sweep: str | None = None, **fields: An
     )
 
 
-def _models_in(plan: Plan) -> int:
+def _count_models(plan: Plan) -> int:
     method = plan.recipe.method
     phases = sum(len(phase.languages) if phase.each_language else 1 for phase in method.phases)
-    return method.parts * phases or 1 + method.iterations * (1 + (method.control is True))
+    if phases:
+        return method.parts * phases
+    models_per_iteration = 2 if method.control is True else 1
+    return 1 + method.iterations * models_per_iteration
 
 
 def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, output: AnyPath) -> Result:
+    """Run the stages of the recipe's method, and fill `output` with the model that it keeps."""
     recipe = plan.recipe
     with log.running():
         stages = Stages(plan, backend, log, locks)
         entries = METHODS[recipe.method.name](stages)
-        best = stages.kept(entries)
+        best = stages.kept_entry(entries)
         result = Result(
             name=recipe.name,
             model=str(output / "model"),
@@ -91,8 +100,11 @@ def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, out
 
 
 def identity(plan: Plan) -> str:
-    """Equal for a run and its resumption, whatever the workers, backend and tracking."""
-    placement: dict[str, Any] = {
+    """Return a digest that identifies a run.
+
+    It is equal for a run and its resumption, whatever the workers, backend and tracking.
+    """
+    excluded_keys: dict[str, Any] = {
         "backend": True,
         "store": True,
         "tracking": True,
@@ -100,38 +112,47 @@ def identity(plan: Plan) -> str:
         "train": PLACEMENT,
         "tag": PLACEMENT,
     }
-    values = hashed_values(plan.recipe, placement)
+    values = hashed_values(plan.recipe, excluded_keys)
     # Stored runs hold this key in their identity at any value, though their train stages do not.
     values["train"]["masking"] = plan.recipe.train.masking
     return digest(values, plan.inputs_digest)
 
 
 def with_precision(plan: Plan, backend: Backend, *, keep: bool = True) -> Plan:
-    """Resolve `auto` once per run and store it, so that resuming on other hardware redoes nothing."""
-    store, run = (
-        to_path(plan.recipe.store),
-        identity(replace(plan.with_variants(lambda own: replace(own, pool=None)), pool=None)),
-    )
+    """Return the plan with each `auto` precision resolved.
+
+    The choice is made once per run and stored, so that resuming on other hardware redoes nothing. If `keep`
+    is false, a new choice is not stored.
+    """
+    store = to_path(plan.recipe.store)
+    without_pool = replace(plan.with_variants(lambda variant: replace(variant, pool=None)), pool=None)
+    run_identity = identity(without_pool)
 
     @functools.cache
-    def best(without_gpu: bool) -> str:
-        stage = Stage.at(store, "precision", 1, run, without_gpu)
-        ask = functools.partial(backend.call, best_precision, Resources(gpus=0 if without_gpu else "auto"))
-        return stage.ensure(lambda _: ask()).summary if keep or stage.done else ask()
+    def precision_for_hardware(without_gpu: bool) -> str:
+        stage = Stage.at(store, "precision", 1, run_identity, without_gpu)
+        ask_backend = functools.partial(
+            backend.call, best_precision, Resources(gpus=0 if without_gpu else "auto")
+        )
+        return stage.ensure(lambda _: ask_backend()).summary if keep or stage.done else ask_backend()
 
-    def resolved(recipe: Recipe) -> Recipe:
+    def resolve_recipe(recipe: Recipe) -> Recipe:
         sections: dict[str, Train | Tag] = {"train": recipe.train, "tag": recipe.tag}
         for name, section in sections.items():
             if section.precision == "auto":
-                found = best(section.gpus == 0)
+                fastest = precision_for_hardware(section.gpus == 0)
                 # Training in fp16 would need loss scaling.
-                precision = "fp32" if (name, found) == ("train", "fp16") else found
+                precision = "fp32" if (name, fastest) == ("train", "fp16") else fastest
                 sections[name] = section.model_copy(update={"precision": precision})
         return recipe.model_copy(update=sections)
 
-    def pinned(own: Plan) -> Plan:
-        iterations = [replace(entry, recipe=resolved(entry.recipe)) for entry in own.iterations]
-        variants = {name: pinned(variant) for name, variant in own.variants.items()}
-        return replace(own, recipe=resolved(own.recipe), iterations=iterations, variants=variants)
+    def resolve_plan(unresolved: Plan) -> Plan:
+        iterations = [
+            replace(planned, recipe=resolve_recipe(planned.recipe)) for planned in unresolved.iterations
+        ]
+        variants = {name: resolve_plan(variant) for name, variant in unresolved.variants.items()}
+        return replace(
+            unresolved, recipe=resolve_recipe(unresolved.recipe), iterations=iterations, variants=variants
+        )
 
-    return pinned(plan)
+    return resolve_plan(plan)

@@ -9,8 +9,8 @@ from typing import Any
 from propray import progress
 from propray.backends.base import Backend
 from propray.controller.dry_run import MissingStages
-from propray.controller.plan.plan import Plan, make_plan, needs_of
-from propray.controller.plan.warnings import warnings_of
+from propray.controller.plan.plan import Plan, cluster_needs, make_plan
+from propray.controller.plan.warnings import plan_warnings
 from propray.controller.run import Follower, identity, open_log, run_method, with_precision
 from propray.controller.stages.locks import StageLocks
 from propray.errors import ConfigError, ProprayError
@@ -22,39 +22,48 @@ from propray.results.result import REPORTS, SWEEP_FORMAT, SWEEP_RESULT
 from propray.store.files import digest, write_json
 from propray.store.runs import RunLog
 
-# A cell that waits for another's stage takes no room, so more cells are under way than there is room for.
+# A lane runs one stage at a time. A cell that waits for another's stage uses none, so threads exceed lanes.
 _THREADS_PER_LANE = 4
 
 Reporter = Callable[[AnyPath], dict[str, Any]]
-"""Writes the report of an output folder, and gives its `verdict`, `settings` and `files`."""
+"""A function that writes an output folder's report and returns its `verdict`, `settings` and `files`."""
 
 
 @dataclass(frozen=True)
 class SweepPlan:
+    """A sweep's recipe, its cells, and one plan for each cell."""
+
     recipe: Recipe
     cells: Sequence[Cell]
     plans: Sequence[Plan]
 
 
 def plan_sweep(recipe: Recipe, cells: Sequence[Cell]) -> SweepPlan:
-    """Every cell is checked before any trains."""
+    """Plan every cell, so that all of them are checked before any trains."""
     gold_cache = GoldCache()
     return SweepPlan(recipe, cells, [make_plan(cell.recipe, gold_cache) for cell in cells])
 
 
 def dry_run(sweep: SweepPlan, backend: Backend) -> dict[str, Any]:
-    """Writes nothing. A pool that has not been prepared is taken to be large enough."""
+    """Count the trainings and tagging passes that remain, for each cell and in all, and write nothing.
+
+    A pool that has not been prepared is assumed to be large enough.
+    """
     missing = [
         MissingStages(with_precision(plan.with_stored_pool(), backend, keep=False)) for plan in sweep.plans
     ]
     return {
         "name": sweep.recipe.name,
         "cells": [
-            {**_described(cell), "trainings": len(own.trainings), "tagging_passes": len(own.passes)}
-            for cell, own in zip(sweep.cells, missing, strict=True)
+            {
+                **_cell_entry(cell),
+                "trainings": len(cell_stages.trainings),
+                "tagging_passes": len(cell_stages.passes),
+            }
+            for cell, cell_stages in zip(sweep.cells, missing, strict=True)
         ],
-        "trainings": len({key for own in missing for key in own.trainings}),
-        "tagging_passes": len({key for own in missing for key in own.passes}),
+        "trainings": len({key for cell_stages in missing for key in cell_stages.trainings}),
+        "tagging_passes": len({key for cell_stages in missing for key in cell_stages.passes}),
     }
 
 
@@ -66,32 +75,33 @@ def execute_sweep(
     follow: Follower,
     report: Reporter,
 ) -> dict[str, Any]:
+    """Run every cell, write the report, and return what `sweep.json` holds."""
     recipe = sweep.recipe
     sweep = replace(sweep, plans=[with_precision(plan.with_pool(backend), backend) for plan in sweep.plans])
-    for warning in dict.fromkeys(warning for plan in sweep.plans for warning in warnings_of(plan)):
+    for warning in dict.fromkeys(warning for plan in sweep.plans for warning in plan_warnings(plan)):
         progress.warn(warning)
-    left = dry_run(sweep, backend)
-    lanes = _lanes(sweep, backend, parallel, sum(cell["trainings"] > 0 for cell in left["cells"]))
+    remaining = dry_run(sweep, backend)
+    lanes = _count_lanes(sweep, backend, parallel, sum(cell["trainings"] > 0 for cell in remaining["cells"]))
     progress.note(
-        f"Cells: {len(sweep.cells)}, with {left['trainings']} trainings and {left['tagging_passes']} tagging "
-        f"passes to do, {lanes} at a time."
+        f"Cells: {len(sweep.cells)}, with {remaining['trainings']} trainings and "
+        f"{remaining['tagging_passes']} tagging passes to do, {lanes} at a time."
     )
     # Cells are about to be replaced, and an earlier sweep's list of them would mix the two.
     for name in (*REPORTS, SWEEP_RESULT):
         (output / name).unlink(missing_ok=True)
     # A sweep that gains values or seeds stays the same sweep.
-    same = identity(sweep.plans[0]), sorted(sweep.cells[0].setting)
+    sweep_identity = identity(sweep.plans[0]), sorted(sweep.cells[0].setting)
     params = recipe.model_dump(exclude={"tracking", "sweep"})
     log = RunLog(
         to_path(recipe.store),
-        f"{recipe.name}-sweep-{digest(str(output), *same)[:8]}",
+        f"{recipe.name}-sweep-{digest(str(output), *sweep_identity)[:8]}",
         name=recipe.name,
         output=str(output),
         params=params,
         total=len(sweep.cells),
     )
     with follow(log.path) as logged, log.running(cells={}, done=0):
-        cells = _Cells(sweep, backend.divided(lanes), lanes, output, log).run()
+        cells = _CellRunner(sweep, backend.divided(lanes), lanes, output, log).run()
         result = {"format": SWEEP_FORMAT, "name": recipe.name, "cells": cells}
         write_json(output / SWEEP_RESULT, result)
         result.update(report(output))
@@ -104,36 +114,41 @@ def execute_sweep(
     return result
 
 
-def _lanes(sweep: SweepPlan, backend: Backend, parallel: int | None, busy_cells: int) -> int:
-    """How many stages run at once."""
+def _count_lanes(sweep: SweepPlan, backend: Backend, parallel: int | None, busy_cells: int) -> int:
+    """Return how many stages to run at once."""
     if busy_cells < 2 or parallel == 1:
         return 1
-    usual, most = map(min, zip(*map(backend.lanes, needs_of(sweep.plans).stage_resources), strict=True))
-    if parallel and parallel > most:
+    preferred, capacity = map(
+        min, zip(*map(backend.lanes, cluster_needs(sweep.plans).stage_resources), strict=True)
+    )
+    if parallel and parallel > capacity:
         raise ConfigError(
-            f"--parallel is {parallel}, but backend {sweep.recipe.backend} has room for {most}. Lower it."
+            f"--parallel is {parallel}, but backend {sweep.recipe.backend} has room for {capacity}. Lower it."
         )
-    return min(parallel or usual, busy_cells)
+    return min(parallel or preferred, busy_cells)
 
 
-class _Cells:
+class _CellRunner:
+    """The cells of a running sweep, which threads take from a queue."""
+
     def __init__(self, sweep: SweepPlan, backend: Backend, lanes: int, output: AnyPath, log: RunLog) -> None:
         self._backend, self._lanes, self._output, self._log = backend, lanes, output, log
         self._locks = StageLocks(lanes)
-        self._entries = [_described(cell) for cell in sweep.cells]
+        self._entries = [_cell_entry(cell) for cell in sweep.cells]
         self._waiting: queue.SimpleQueue[tuple[dict[str, Any], Cell, Plan]] = queue.SimpleQueue()
-        for item in zip(self._entries, sweep.cells, sweep.plans, strict=True):
-            self._waiting.put(item)
+        for queued_cell in zip(self._entries, sweep.cells, sweep.plans, strict=True):
+            self._waiting.put(queued_cell)
         self._lock = threading.Lock()
 
     def run(self) -> list[dict[str, Any]]:
-        """Each cell's entry in `sweep.json`."""
+        """Run all cells, and return each one's entry in `sweep.json`."""
         if self._lanes == 1:
-            self._work()
+            self._run_waiting_cells()
             return self._entries
-        # Daemons, so that an interrupt does not wait for the trainings under way.
+        # The threads are daemons, so that an interrupt does not wait for the trainings under way.
         threads = [
-            threading.Thread(target=self._work, daemon=True) for _ in range(self._lanes * _THREADS_PER_LANE)
+            threading.Thread(target=self._run_waiting_cells, daemon=True)
+            for _ in range(self._lanes * _THREADS_PER_LANE)
         ]
         for thread in threads:
             thread.start()
@@ -141,20 +156,20 @@ class _Cells:
             thread.join()
         return self._entries
 
-    def _work(self) -> None:
+    def _run_waiting_cells(self) -> None:
         while self._log["status"] == "running":
             try:
                 entry, cell, plan = self._waiting.get_nowait()
             except queue.Empty:
                 return
             with progress.labelled(cell.name):
-                entry["error"] = self._try(cell, plan)
+                entry["error"] = self._run_cell(cell, plan)
             with self._lock:
                 done = sum(entry.get("error", "") is None for entry in self._entries)
                 self._log.update(done=done, doing=f"{done} of {len(self._entries)} cells are done")
 
-    def _try(self, cell: Cell, plan: Plan) -> str | None:
-        """Why the cell failed, if it did."""
+    def _run_cell(self, cell: Cell, plan: Plan) -> str | None:
+        """Run one cell, and return the reason why it failed, or None if it succeeded."""
         folder = self._output / "cells" / cell.name
         try:
             log = open_log(plan, folder, sweep=self._log["id"], setting=cell.setting)
@@ -171,5 +186,5 @@ class _Cells:
         return None
 
 
-def _described(cell: Cell) -> dict[str, Any]:
+def _cell_entry(cell: Cell) -> dict[str, Any]:
     return {"name": cell.name, "setting": cell.setting, "seed": cell.recipe.seed}

@@ -23,12 +23,14 @@ from propray.training.job import TrainJob
 from propray.training.loop import Trainer
 
 _SECONDS_TIMED = 1.5
-_MOST_STEPS_TIMED = 20
+_MAX_STEPS_TIMED = 20
 _CHARACTERS_IN_FIRST_SHARD = 500
-_MOST_CHARACTERS_IN_SHARD = 500_000
+_MAX_CHARACTERS_IN_SHARD = 500_000
 
 
 class Speed(NamedTuple):
+    """A model's measured speed on this machine, and the size of its weights."""
+
     training_seconds_per_token: float
     tagging_seconds_per_token: float
     weight_bytes: int
@@ -64,7 +66,7 @@ def _train_job(planned: Iteration, examples: Sequence[Example], folder: Path) ->
             update={"precision": "bf16" if precision == "bf16" else "fp32", "lr": 0.0, "head_lr": None}
         ),
         seed=recipe.seed,
-        steps=1 + _MOST_STEPS_TIMED,
+        steps=1 + _MAX_STEPS_TIMED,
         gold=[folder / "gold.arrow"],
         silver=[],
         gold_share=Fraction(1),
@@ -80,7 +82,7 @@ def _seconds_per_step(trainer: Trainer) -> float:
     """Return the mean over a few steps, after one to warm up. Reading the loss waits for the device."""
     trainer.step().item()
     started, steps = time.perf_counter(), 0
-    while steps < _MOST_STEPS_TIMED and (not steps or time.perf_counter() - started < _SECONDS_TIMED):
+    while steps < _MAX_STEPS_TIMED and (not steps or time.perf_counter() - started < _SECONDS_TIMED):
         trainer.step().item()
         steps += 1
     return (time.perf_counter() - started) / steps
@@ -91,12 +93,12 @@ def _tagging_seconds_per_token(model: AnyPath, recipe: Recipe, records: Sequence
     tagger = ShardTagger(TagJob(model, recipe.tag.precision, recipe.tag.token_budget, silver=True))
     if recipe.task_info.reads_spans:
         records = [record for record in records if record.spans]
-    most = min(_MOST_CHARACTERS_IN_SHARD, sum(len(record.text) for record in records))
-    characters = min(_CHARACTERS_IN_FIRST_SHARD, math.ceil(most / 2))
+    max_characters = min(_MAX_CHARACTERS_IN_SHARD, sum(len(record.text) for record in records))
+    characters = min(_CHARACTERS_IN_FIRST_SHARD, math.ceil(max_characters / 2))
     while True:
         rows = _Sample(_first_characters(records, characters))
         (totals,) = tagger([Shard(rows, model.with_name(f"{characters}.parquet"))])
-        if characters >= most or (totals.tokens and totals.seconds >= _SECONDS_TIMED / 2):
+        if characters >= max_characters or (totals.tokens and totals.seconds >= _SECONDS_TIMED / 2):
             return totals.seconds / max(1, totals.tokens)
         characters *= 2
 

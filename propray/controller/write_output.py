@@ -1,7 +1,7 @@
 """Fills a run's output folder from the store."""
 
 from propray import paths
-from propray.controller.model_card import card
+from propray.controller.model_card import model_card
 from propray.controller.stages import evaluate as evaluate_stage
 from propray.controller.stages.runner import Stages
 from propray.models.chain import write_chain
@@ -13,14 +13,17 @@ from propray.store.files import atomic_write, write_json
 
 
 def write_output(output: AnyPath, result: Result, stages: Stages) -> None:
-    """`result.json` goes first and comes back last, so it never describes another model than the one here."""
+    """Write a run's recipe, model, card, predictions and result to `output`.
+
+    `result.json` is removed first and written last, so it never describes a model other than the one here.
+    """
     plan = stages.plan
     (output / RESULT).unlink(missing_ok=True)
     with atomic_write(output / "recipe.yaml") as draft:
         draft.write_text(resolved_yaml(plan.recipe), encoding="utf-8")
     _write_models(output, to_path(result.iterations[result.best_iteration]["model"]), stages)
     with atomic_write(output / "model" / CARD) as draft:
-        draft.write_text(card(plan, result.to_dict()), encoding="utf-8")
+        draft.write_text(model_card(plan, result.to_dict()), encoding="utf-8")
 
     folder = output / PREDICTIONS
     for role in {"dev", "test"} & set(plan.gold.splits):
@@ -36,11 +39,15 @@ def write_output(output: AnyPath, result: Result, stages: Stages) -> None:
 
 
 def _write_models(output: AnyPath, best: AnyPath, stages: Stages) -> None:
-    """A text classifier cannot run without its tagger. A span classifier can, so it leaves two models."""
-    tagger, of_spans = stages.tagger, stages.plan.recipe.task_info.tagger_gives == "spans"
+    """Write the best model to `output`, chained after the recipe's tagger if there is one.
+
+    A text classifier cannot run without its tagger, so only the chain is written. A span classifier can, so
+    it is written both alone and in a chain.
+    """
+    tagger, classifies_spans = stages.tagger, stages.plan.recipe.task_info.tagger_gives == "spans"
     if tagger:
-        write_chain(output / (CHAIN if of_spans else "model"), [tagger, best])
-    if of_spans or not tagger:
+        write_chain(output / (CHAIN if classifies_spans else "model"), [tagger, best])
+    if classifies_spans or not tagger:
         copy_model(best, output / "model")
-    if not (tagger and of_spans):
+    if not (tagger and classifies_spans):
         paths.remove_tree(output / CHAIN)

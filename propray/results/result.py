@@ -1,4 +1,4 @@
-"""What a run leaves in its output folder."""
+"""The result of a run, and the names of the files in its output folder."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -11,7 +11,7 @@ SWEEP_RESULT = "sweep.json"
 MODEL_DETAILS = "evidence.json"
 PREDICTIONS = "predictions"
 GOLD = "gold"
-"""The folder among the predictions that holds what they were scored against."""
+"""The folder among the predictions that holds the gold they were scored against."""
 CHAIN = "chain"
 REPORTS = ("report.html", "report.csv")
 
@@ -24,16 +24,16 @@ class Result:
     model: str
     """The folder of the model that `method.keep` chose."""
     best_iteration: int
-    """Its position in `iterations`, where 0 is the teacher."""
+    """The position of that model in `iterations`, where 0 is the teacher."""
     dev: dict[str, Any]
     test: dict[str, Any] | None
     dev_selected: bool
-    """Whether test documents also picked the model."""
+    """This is true if test documents also took part in picking the model."""
     transductive: bool
-    """Whether test text was allowed in the pool."""
+    """This is true if test text was allowed in the pool."""
     iterations: list[dict[str, Any]]
     pool: dict[str, Any] | None
-    """How much of the pool was read, and what cleaning dropped."""
+    """A report of how much of the pool was read, and what cleaning dropped."""
     mlflow: dict[str, str] | None
     """The tracking `uri` and the parent's `run_id`, if the run was logged."""
 
@@ -42,12 +42,13 @@ class Result:
 
 
 def models_in(result: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The entries of `result.json`, each followed by its control's."""
-    return [own for entry in result["iterations"] for own in (entry, entry["control"]) if own]
+    """Return the model entries of `result.json`, each followed by its control's if it has one."""
+    return [model for entry in result["iterations"] for model in (entry, entry["control"]) if model]
 
 
 def model_title(entry: Mapping[str, Any]) -> str:
+    """Return the name under which a model's entry is shown, such as "student 2"."""
     if entry["role"] == "member":
         return entry["name"].replace("-", " ")
-    own = f"{entry['role']} {entry['iteration']}" if entry["iteration"] else entry["role"]
-    return ", ".join(filter(None, [entry["variant"], own]))
+    numbered_role = f"{entry['role']} {entry['iteration']}" if entry["iteration"] else entry["role"]
+    return ", ".join(filter(None, [entry["variant"], numbered_role]))

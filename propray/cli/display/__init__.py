@@ -1,4 +1,4 @@
-"""Results as people read them, on stdout."""
+"""Formats each command's result as text for stdout."""
 
 from propray.cli.display.analyses import ensembles, errors, significance, similarity
 from propray.cli.display.inputs import data, exported, recipe, written

@@ -1,4 +1,4 @@
-"""What `analyze` finds."""
+"""Formats the results of the `analyze` commands."""
 
 from propray.api.describe import TASK_INFO
 from propray.cli.display.text import Figures, points, table, wrapped
@@ -12,7 +12,7 @@ def significance(result: Figures) -> str:
             f"{test['factor']} ({', '.join(test['values'])})",
             test["among"],
             str(test["models"]),
-            *("-" if test[n] is None else f"{test[n]:.3g}" for n in names),
+            *("-" if test[name] is None else f"{test[name]:.3g}" for name in names),
         ]
         for test in result["tests"]
     ]
@@ -21,31 +21,37 @@ def significance(result: Figures) -> str:
 
 
 def errors(result: Figures) -> str:
-    keys = {"fully": "right", "missed": "wrong"}
+    headings = {"fully": "right", "missed": "wrong"}
     if TASK_INFO[result["task"]].finds_spans:
-        keys = {"fully": "fully found", "partly": "partly", "missed": "not at all"}
+        headings = {"fully": "fully found", "partly": "partly", "missed": "not at all"}
     rows = [
-        [label, f"{own['count']:,}", *(f"{own[key] / own['count']:.0%}" for key in keys)]
-        for label, own in [*result["labels"].items(), ("all", result["overall"])]
+        [label, f"{counts['count']:,}", *(f"{counts[key] / counts['count']:.0%}" for key in headings)]
+        for label, counts in [*result["labels"].items(), ("all", result["overall"])]
     ]
-    real = [f"{own['feature']!r} {own['where']}" for own in result["features"] if own["corrected_p"] < 0.05]
-    found = f"Of {result['features_tried']:,} features, these go with errors: {', '.join(real) or 'none'}."
-    labels = table(["gold label", "count", *keys.values()], rows)
-    if own := result["predicted"]:
-        labels += f"\nOf {own['count']:,} predictions, {own['missed'] / own['count']:.0%} match no gold."
-    return f"{labels}\n\n{wrapped(found)}\n\nPage: {short_path(result['output'])}"
+    significant = [
+        f"{test['feature']!r} {test['where']}" for test in result["features"] if test["corrected_p"] < 0.05
+    ]
+    feature_names = ", ".join(significant) or "none"
+    feature_note = f"Of {result['features_tried']:,} features, these go with errors: {feature_names}."
+    label_table = table(["gold label", "count", *headings.values()], rows)
+    if predicted := result["predicted"]:
+        unmatched_share = predicted["missed"] / predicted["count"]
+        label_table += f"\nOf {predicted['count']:,} predictions, {unmatched_share:.0%} match no gold."
+    return f"{label_table}\n\n{wrapped(feature_note)}\n\nPage: {short_path(result['output'])}"
 
 
 def ensembles(result: Figures) -> str:
     rows = [
         [
-            own["name"],
-            points(own["score"]),
-            *("-" if own[key] is None else f"{own[key]:.2g}" for key in ("rho", "p")),
+            variant["name"],
+            points(variant["score"]),
+            *("-" if variant[key] is None else f"{variant[key]:.2g}" for key in ("rho", "p")),
         ]
-        for own in result["variants"]
+        for variant in result["variants"]
     ]
-    best = [[" + ".join(own["members"]), points(own["score"])] for own in result["ensembles"][:5]]
+    best = [
+        [" + ".join(ensemble["members"]), points(ensemble["score"])] for ensemble in result["ensembles"][:5]
+    ]
     return "\n\n".join(
         [
             table(["variant", "alone", "Spearman's rho", "p"], rows),
@@ -57,17 +63,29 @@ def ensembles(result: Figures) -> str:
 
 
 def similarity(result: Figures) -> str:
-    rows, different = [], []
-    for own in result["comparisons"]:
-        left, right = own["sets"]
-        name = f"{left}, halves by {own['halves_by']}" if own["halves_by"] else f"{left} and {right}"
-        rows.append([name, f"{own['divergence']:.3f}", f"{own['lowest_p']:.2g}", f"{own['highest_p']:.2g}"])
-        for (one, other), words in zip([(left, right), (right, left)], own["words"] or (), strict=False):
-            different.append(wrapped(f"More in {one} than in {other}: {', '.join(words) or 'nothing'}."))
+    rows, word_notes = [], []
+    for comparison in result["comparisons"]:
+        left, right = comparison["sets"]
+        name = (
+            f"{left}, halves by {comparison['halves_by']}"
+            if comparison["halves_by"]
+            else f"{left} and {right}"
+        )
+        rows.append(
+            [
+                name,
+                f"{comparison['divergence']:.3f}",
+                f"{comparison['lowest_p']:.2g}",
+                f"{comparison['highest_p']:.2g}",
+            ]
+        )
+        directions = [(left, right), (right, left)]
+        for (first, second), words in zip(directions, comparison["words"] or (), strict=False):
+            word_notes.append(wrapped(f"More in {first} than in {second}: {', '.join(words) or 'nothing'}."))
     note = (
         f"Each row has {result['runs']} runs with {result['sample']:,} words of each side. The divergence is "
         "Jensen and Shannon's, from 0 to 1. Sampling alone raises it, so read it against that of the halves. "
         "p is Wilcoxon's."
     )
-    parts = [table(["", "divergence", "lowest p", "highest p"], rows), "\n".join(different), wrapped(note)]
+    parts = [table(["", "divergence", "lowest p", "highest p"], rows), "\n".join(word_notes), wrapped(note)]
     return "\n\n".join(filter(None, parts))

@@ -1,4 +1,4 @@
-"""Data, pools and recipes, before and after they are used."""
+"""Formats the results of the commands that check, convert or export data, recipes and models."""
 
 from collections.abc import Mapping
 
@@ -8,18 +8,19 @@ from propray.progress import short_path
 
 
 def data(figures: Figures) -> str:
+    """Format what `check` found in data files."""
     splits = figures["splits"]
     kinds = ("text", "span") if figures["spans"] else ("text",)
-    lengths = [[name, *(f"{n:,}" for n in figures[f"{name}_lengths"].values())] for name in kinds]
-    parts = [_splits(splits, "sentence"), table(["characters", *figures["text_lengths"]], lengths)]
+    lengths = [[name, *(f"{length:,}" for length in figures[f"{name}_lengths"].values())] for name in kinds]
+    parts = [_split_table(splits, "sentence"), table(["characters", *figures["text_lengths"]], lengths)]
     if figures["labels"]:
         rows = [
             [
                 label,
-                *(f"{own['labels'].get(label, 0):,}" for own in splits.values()),
-                f"{n / (figures['spans'] or figures['annotated']):.1%}",
+                *(f"{split['labels'].get(label, 0):,}" for split in splits.values()),
+                f"{count / (figures['spans'] or figures['annotated']):.1%}",
             ]
-            for label, n in figures["labels"].items()
+            for label, count in figures["labels"].items()
         ]
         parts.append(table(["label", *splits, "share"], rows))
     return "\n\n".join(
@@ -28,6 +29,7 @@ def data(figures: Figures) -> str:
 
 
 def written(figures: Figures) -> str:
+    """Format the result of `convert` or `export review`."""
     spans = f" with {figures['spans']:,} spans" if figures["spans"] else ""
     lines = [f"{figures['rows']:,} rows{spans} in {short_path(figures['output'])}."]
     if figures.get("interface"):
@@ -40,12 +42,13 @@ def exported(figures: Figures) -> str:
 
 
 def recipe(figures: Figures) -> str:
-    parts = [_splits(figures["gold"], figures["unit"])]
-    if whole := figures["pool"]:
+    """Format what `check` found and estimated for a recipe."""
+    parts = [_split_table(figures["gold"], figures["unit"])]
+    if pool := figures["pool"]:
         parts.append(
-            f"The pool has about {whole['rows']:,} rows, {whole['units']:,} clean units and "
-            f"{whole['tokens']:,} tokens, going by a sample.\n"
-            + describe_pool({**whole["sample"], "rows": whole["rows"]})
+            f"The pool has about {pool['rows']:,} rows, {pool['units']:,} clean units and "
+            f"{pool['tokens']:,} tokens, going by a sample.\n"
+            + describe_pool({**pool["sample"], "rows": pool["rows"]})
         )
     rows = [
         [
@@ -84,19 +87,27 @@ def _notes(figures: Figures) -> list[str]:
 
 def _problems(figures: Figures) -> list[str]:
     return [
-        f"Problem ({one['count']:,}): {one['what']}.\n  {short_path(one['place'])}: {one['example']}"
-        for one in figures["problems"]
+        f"Problem ({problem['count']:,}): {problem['what']}.\n"
+        f"  {short_path(problem['place'])}: {problem['example']}"
+        for problem in figures["problems"]
     ]
 
 
-def _splits(splits: Mapping[str, Figures], unit: str) -> str:
+def _language_counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{language} {count:,}" for language, count in counts.items())
+
+
+def _split_table(splits: Mapping[str, Figures], unit: str) -> str:
     counts = ("rows", "documents", "units", "annotated", "spans")
-    rows = [[name, *(f"{of[key]:,}" for key in counts), f"{of['marked']:.1%}"] for name, of in splits.items()]
+    rows = [
+        [name, *(f"{split[key]:,}" for key in counts), f"{split['marked']:.1%}"]
+        for name, split in splits.items()
+    ]
     units = "units" if unit == "row" else f"{unit}s"
     languages = [
-        f"Languages of {name}: {', '.join(f'{own} {n:,}' for own, n in of['languages'].items())}."
-        for name, of in splits.items()
-        if list(of["languages"]) != ["none"]
+        f"Languages of {name}: {_language_counts(split['languages'])}."
+        for name, split in splits.items()
+        if list(split["languages"]) != ["none"]
     ]
     return "\n".join(
         [table(["", "rows", "documents", units, "annotated", "spans", "marked"], rows), *languages]

@@ -1,4 +1,4 @@
-"""Jobs and the store."""
+"""Formats the results of `tag`, `status`, `submit` and `clean`."""
 
 import shlex
 from datetime import datetime
@@ -8,13 +8,13 @@ from propray.progress import short_path
 
 
 def tagged(totals: Figures) -> str:
-    found = f"{totals['spans']:,} spans, {totals['marked']:.1%} of the text marked"
+    summary = f"{totals['spans']:,} spans, {totals['marked']:.1%} of the text marked"
     if totals["labels"] and not totals["spans"]:
-        commonest = sorted(totals["labels"].items(), key=lambda item: -item[1])
-        found = ", ".join(
-            [*(f"{count:,} {label}" for label, count in commonest[:5]), *["…"] * (len(commonest) > 5)]
-        )
-    text = f"{totals['rows']:,} rows in {short_path(totals['output'])}: {found}, in {totals['precision']}."
+        commonest = sorted(totals["labels"].items(), key=lambda label_count: -label_count[1])
+        summary = ", ".join(f"{count:,} {label}" for label, count in commonest[:5])
+        if len(commonest) > 5:
+            summary += ", …"
+    text = f"{totals['rows']:,} rows in {short_path(totals['output'])}: {summary}, in {totals['precision']}."
     if totals["unrouted"]:
         text += f"\n{totals['unrouted']:,} rows have no language or another one, and took the default route."
     if totals["rejected"]:
@@ -31,13 +31,13 @@ def status(figures: Figures) -> str:
             run["status"],
             f"{run['done']}/{run['total']} {run['unit']}",
             "-" if run["dev_score"] is None else f"{run['dev_score']:.4f}",
-            _moment(run["updated"]),
+            _format_time(run["updated"]),
             short_path(run["output"]),
         ]
         for run in figures["runs"]
     ]
     jobs = [
-        [job["id"], job["status"], _moment(job["started"]), job["address"], job["output"] or "-"]
+        [job["id"], job["status"], _format_time(job["started"]), job["address"], job["output"] or "-"]
         for job in figures["jobs"]
     ]
     parts = []
@@ -62,8 +62,8 @@ def job(state: Figures) -> str:
 
 def cleaned(figures: Figures) -> str:
     rows = [
-        [short_path(item["path"]), item["reason"], f"{item['bytes'] / 1e6:,.1f}"]
-        for item in figures["removed"]
+        [short_path(removed["path"]), removed["reason"], f"{removed['bytes'] / 1e6:,.1f}"]
+        for removed in figures["removed"]
     ]
     lines = [table(["path", "what", "MB"], rows), ""] if rows else []
     verb = "Would free" if figures["dry_run"] else "Freed"
@@ -75,5 +75,5 @@ def cleaned(figures: Figures) -> str:
     return "\n".join(lines)
 
 
-def _moment(seconds: float) -> str:
+def _format_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M")

@@ -1,4 +1,4 @@
-"""Runs, sweeps and scores."""
+"""Formats the results of runs, sweeps and scoring."""
 
 from collections.abc import Mapping
 
@@ -15,25 +15,27 @@ from propray.progress import short_path
 
 
 def run(result: Figures) -> str:
-    models, kept = models_in(result), result["iterations"][result["best_iteration"]]
+    models, kept_entry = models_in(result), result["iterations"][result["best_iteration"]]
     split = "test" if result["test"] else "dev"
     rows = [
-        {"model": model_title(entry) + " *" * (entry is kept), **_model(entry, split)} for entry in models
+        {"model": model_title(entry) + (" *" if entry is kept_entry else ""), **_model_columns(entry, split)}
+        for entry in models
     ]
     header = list(dict.fromkeys(name for row in reversed(rows) for name in row))
-    gold = result[split]
-    note = f"* The result. The metric is {gold['metric']}"
-    note += f", and the positive class {gold['positive']}." if gold.get("positive") else "."
+    split_scores = result[split]
+    note = f"* The result. The metric is {split_scores['metric']}"
+    note += f", and the positive class {split_scores['positive']}." if split_scores.get("positive") else "."
     note += f" The columns after the scores are on {split}"
-    if "marked" in gold:
-        note += f", whose gold has {gold['gold_spans']:,} spans and marks {gold['gold_marked']:.1%}"
+    if "marked" in split_scores:
+        note += f", whose gold has {split_scores['gold_spans']:,} spans"
+        note += f" and marks {split_scores['gold_marked']:.1%}"
     lines = [
         table(header, [[row.get(name, "-") for name in header] for row in rows]),
         "",
         wrapped(note + "."),
     ]
-    if gold.get("languages"):
-        lines += _one_class(gold["languages"])
+    if split_scores.get("languages"):
+        lines += _missing_auc_note(split_scores["languages"])
     if result["dev_selected"]:
         lines.append("The test score is dev-selected: test documents also picked the model.")
     if result["transductive"]:
@@ -42,21 +44,25 @@ def run(result: Figures) -> str:
     if chain := chain_folder(result):
         lines.append(f"Chain:  {short_path(chain)}")
     lines.append(f"Report: {short_path(result['model']).removesuffix('model')}report.html")
-    return "\n".join([*lines, *_mlflow(result)])
+    return "\n".join([*lines, *_mlflow_lines(result)])
 
 
-def _model(entry: Figures, split: str) -> dict[str, str]:
+def _model_columns(entry: Figures, split: str) -> dict[str, str]:
+    """Return a model's cells in the table of a run, by column heading."""
     drawn, silver, scores = entry["training"]["drawn"], entry["silver"], entry[split] or {}
     row = {"gold drawn": f"{drawn['gold']:,}", "silver drawn": f"{drawn['silver']:,}"}
     if "marked" in scores:
         row["silver marked"] = f"{silver['marked']:.1%}" if silver else "-"
-    for name in (name for name in ("dev", "test") if entry[name]):
-        row[f"{name} {metric_title(entry[name]['metric'])}"] = _fraction(entry[name]["score"])
+    for name in ("dev", "test"):
+        if entry[name]:
+            row[f"{name} {metric_title(entry[name]['metric'])}"] = _fraction(entry[name]["score"])
     if "marked" in scores:
         row["character F1"] = _fraction(scores["character"]["f1"])
         return row | {"spans": f"{scores['spans']:,}", "marked": f"{scores['marked']:.1%}"}
     if scores.get("languages"):
-        return row | {name: _fraction(own["score"]) for name, own in scores["languages"].items()}
+        return row | {
+            name: _fraction(language_scores["score"]) for name, language_scores in scores["languages"].items()
+        }
     others = {"precision": "precision", "recall": "recall"} if "rows" in scores else {}
     others |= {} if scores.get("metric") == "macro-f1" else {"macro F1": "macro_f1"}
     return row | {name: _fraction(scores[key]) for name, key in others.items() if scores}
@@ -66,20 +72,20 @@ def _fraction(score: float | None, digits: int = 4) -> str:
     return "-" if score is None else f"{score:.{digits}f}"
 
 
-def _one_class(languages: Mapping[str, Figures]) -> list[str]:
-    unranked = [name for name, own in languages.items() if own["auc"] is None]
-    return [f"There is no AUC for {', '.join(unranked)}: that takes both classes, and probabilities."] * bool(
-        unranked
-    )
+def _missing_auc_note(languages: Mapping[str, Figures]) -> list[str]:
+    without_auc = [name for name, language_scores in languages.items() if language_scores["auc"] is None]
+    if not without_auc:
+        return []
+    return [f"There is no AUC for {', '.join(without_auc)}: that takes both classes, and probabilities."]
 
 
 def sweep(result: Figures) -> str:
     failures = [f"{cell['name']} failed: {cell['error']}" for cell in result["cells"] if cell["error"]]
-    return "\n".join([*failures, report(result), *_mlflow(result)])
+    return "\n".join([*failures, report(result), *_mlflow_lines(result)])
 
 
 def report(result: Figures) -> str:
-    """Scores are in points, as the report's are."""
+    """Format a report's settings and verdict. Scores are in points, as they are in the report."""
     rows = [
         [
             row["label"],
@@ -114,9 +120,12 @@ def dry_run(result: Figures) -> str:
 def scores(figures: Figures) -> str:
     names, metric = ("precision", "recall", "f1"), figures["metric"]
     main, *others = main_rows(figures).items()
-    by_label = [(f"  {label}", own) for label, own in figures["labels"].items()]
-    rows = [[name, *(_fraction(own[key], 6) for key in names)] for name, own in (main, *by_label, *others)]
-    parts = [f"{metric} {_fraction(figures['score'], 6)}"] * (metric_title(metric) != "F1")
+    by_label = [(f"  {label}", label_scores) for label, label_scores in figures["labels"].items()]
+    rows = [
+        [name, *(_fraction(row_scores[key], 6) for key in names)]
+        for name, row_scores in (main, *by_label, *others)
+    ]
+    parts = [f"{metric} {_fraction(figures['score'], 6)}"] if metric_title(metric) != "F1" else []
     parts.append(table(["metric", "precision", "recall", "F1"], rows))
     if "marked" in figures:
         parts.append(
@@ -124,16 +133,23 @@ def scores(figures: Figures) -> str:
             f"Gold: {figures['gold_spans']:,} spans, {figures['gold_marked']:.1%}."
         )
     else:
-        more = {"macro-f1": "macro_f1", "accuracy": "accuracy", "auc": "auc"}
-        shown = [f"{name} {figures[key]:.6f}" for name, key in more.items() if figures.get(key) is not None]
+        extra_metrics = {"macro-f1": "macro_f1", "accuracy": "accuracy", "auc": "auc"}
+        shown = [
+            f"{name} {figures[key]:.6f}"
+            for name, key in extra_metrics.items()
+            if figures.get(key) is not None
+        ]
         size = f"{figures['rows']:,} rows" if "rows" in figures else f"{figures['spans']:,} spans"
-        about = f" f1 is that of {figures['positive']}." if figures.get("positive") else ""
-        parts.append(f"{size}: {', '.join(shown)}.{about}")
+        positive_note = f" f1 is that of {figures['positive']}." if figures.get("positive") else ""
+        parts.append(f"{size}: {', '.join(shown)}.{positive_note}")
     if languages := figures.get("languages"):
-        rows = [[name, f"{own['rows']:,}", _fraction(own["score"], 6)] for name, own in languages.items()]
-        parts.append("\n".join([table(["language", "rows", metric], rows), *_one_class(languages)]))
+        rows = [
+            [name, f"{language_scores['rows']:,}", _fraction(language_scores["score"], 6)]
+            for name, language_scores in languages.items()
+        ]
+        parts.append("\n".join([table(["language", "rows", metric], rows), *_missing_auc_note(languages)]))
     return "\n\n".join(parts)
 
 
-def _mlflow(result: Figures) -> list[str]:
+def _mlflow_lines(result: Figures) -> list[str]:
     return [f"MLflow: {how_to_open_mlflow(result['mlflow'])}"] if result["mlflow"] else []

@@ -1,4 +1,4 @@
-"""Tables, paths and figures as plain text."""
+"""Formats tables, durations and scores as plain text."""
 
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,6 +8,7 @@ Figures = Mapping[str, Any]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Lay out a table with its first column aligned left and the others aligned right."""
     lines = [header, *rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
@@ -22,6 +23,7 @@ def duration(seconds: float) -> str:
 
 
 def points(score: float | None, sign: str = "") -> str:
+    """Format a score from 0 to 1 in percentage points. `sign` is a format sign, such as "+"."""
     return "-" if score is None else f"{100 * score:{sign}.2f}"
 
 

@@ -1,4 +1,4 @@
-"""The methods, each of which is one short function over the cached stages."""
+"""The training methods, each of which is one short function over the cached stages."""
 
 from propray.controller.methods import co_training, ensemble, self_training, staged
 

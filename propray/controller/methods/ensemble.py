@@ -1,4 +1,4 @@
-"""The ensemble: named variants, each trained by itself, whose probabilities are averaged."""
+"""The ensemble method, which trains each named variant by itself and averages their probabilities."""
 
 from typing import Any
 
@@ -8,12 +8,12 @@ from propray.models.folder import ANY_LANGUAGE
 
 
 def ensemble(stages: StageKeys) -> list[dict[str, Any]]:
-    """The entries of each variant, then the ensemble's."""
+    """Train and average the variants, and return their entries followed by the ensemble's."""
     entries, members = [], []
     for name in stages.plan.variants:
-        own = stages.of_variant(name)
-        found = self_training(own)
-        entries += found
-        members.append(own.trained[own.kept(found)["name"]])
+        variant_stages = stages.for_variant(name)
+        variant_entries = self_training(variant_stages)
+        entries += variant_entries
+        members.append(variant_stages.trained[variant_stages.kept_entry(variant_entries)["name"]])
     weights = {ANY_LANGUAGE: [1 / len(members)] * len(members)}
     return [*entries, stages.evaluate(stages.average(members, weights))]

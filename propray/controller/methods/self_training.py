@@ -6,7 +6,10 @@ from propray.controller.stages.keys import StageKeys
 
 
 def self_training(stages: StageKeys) -> list[dict[str, Any]]:
-    """One entry per iteration, the gold-only teacher first. A student's holds that of its `control`."""
+    """Run self-training, and return one entry per iteration, starting with the gold-only teacher's.
+
+    A student's entry holds its control's entry under `control`.
+    """
     method = stages.plan.recipe.method
     teacher = model = control = stages.train(0)
     entries = [stages.evaluate(teacher)]

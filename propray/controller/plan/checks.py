@@ -12,31 +12,38 @@ from propray.records import Record
 
 
 def check_averaged(recipe: Recipe, members: Mapping[str, Iteration]) -> None:
-    check_alike({name: {"task": recipe.task, "settings": own.settings} for name, own in members.items()})
-    ranked = recipe.method.nudge or recipe.method.multipliers
-    if ranked and not next(iter(members.values())).settings["positive"]:
+    """Refuse models that cannot be averaged, or whose average cannot be adjusted as the recipe asks."""
+    check_alike(
+        {name: {"task": recipe.task, "settings": planned.settings} for name, planned in members.items()}
+    )
+    adjusts_ranking = recipe.method.nudge or recipe.method.multipliers
+    if adjusts_ranking and not next(iter(members.values())).settings["positive"]:
         raise ConfigError("method.nudge and method.multipliers are for two classes. Remove them.")
 
 
 def check_phases(recipe: Recipe, gold: Gold) -> None:
+    """Refuse a phase whose gold split is missing, or has no rows in a language that it trains on alone."""
     for number, phase in enumerate(recipe.method.phases, 1):
         if not (split := gold.splits.get(phase.gold)):
             raise ConfigError(
                 f"Phase {number} learns from in-language gold. Add --set data.in_language=PATH."
             )
         present = {language_of(record.lang) for record in split.records}
-        for language in (own for own in phase.languages if phase.each_language and own not in present):
+        missing = [language for language in phase.languages if language not in present]
+        if phase.each_language and missing:
             raise DataError(
-                f"Phase {number} trains on {language} alone, but no row of data.{phase.gold} has that lang. "
-                "Move it to the languages of an earlier phase."
+                f"Phase {number} trains on {missing[0]} alone, but no row of data.{phase.gold} has that "
+                "lang. Move it to the languages of an earlier phase."
             )
 
 
 def check_rounds(recipe: Recipe, silver: Sequence[Record]) -> None:
+    """Refuse a co-training round that would get no silver in any of its languages."""
     present = {language_of(record.lang) for record in silver}
-    for number, own in enumerate(recipe.method.rounds[: recipe.method.iterations], 1):
-        if own.languages and not present & set(own.languages):
+    for number, current_round in enumerate(recipe.method.rounds[: recipe.method.iterations], 1):
+        if current_round.languages and not present & set(current_round.languages):
             raise DataError(
                 f"{recipe.data.pool} gives round {number} no silver: no row has the language "
-                f"{' or '.join(own.languages)}. Set lang beside the path, or raise method.silver_size."
+                f"{' or '.join(current_round.languages)}. Set lang beside the path, "
+                "or raise method.silver_size."
             )

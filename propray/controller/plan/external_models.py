@@ -1,4 +1,4 @@
-"""Models that the recipe names and the run does not train: a first teacher, and a tagger that runs first."""
+"""Checks and imports models that the run does not train: `method.teacher` and `model.tagger`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,76 +14,86 @@ from propray.store.files import digest, write_json
 
 
 def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
-    """Refuse one whose labels are not the gold's. Gives what stands for it in a key."""
+    """Refuse a teacher whose task or labels are not the gold's, and return its digest for stage keys."""
     method = recipe.method
     assert method.teacher is not None
 
-    name, wanted, renames = method.teacher, settings["labels"], method.teacher_labels
+    name, gold_labels, renames = method.teacher, settings["labels"], method.teacher_labels
     if method.warm_start:
         raise ConfigError("method.warm_start needs a teacher that the run trains. Drop it or method.teacher.")
-    task, labels, several = _what_it_is(name, method.trust_remote_code)
+    task, labels, multi_label = _task_and_labels(name, method.trust_remote_code)
     if task is not recipe.task_info:
         raise ConfigError(f"method.teacher {name} is for {task.name}, and the recipe for {recipe.task}.")
-    if several != settings.get("independent", False):
-        kinds = ("one label per text", "several")
-        raise ConfigError(f"{name} gives {kinds[several]}, and the gold has {kinds[not several]}.")
+    if multi_label != settings.get("independent", False):
+        teacher_kind = "several" if multi_label else "one label per text"
+        gold_kind = "one label per text" if multi_label else "several"
+        raise ConfigError(f"{name} gives {teacher_kind}, and the gold has {gold_kind}.")
     if model_folder.propray_model_at(name):
-        if labels != wanted or renames:
+        if labels != gold_labels or renames:
             raise ConfigError(
-                f"{name} has the labels {labels}, and the gold {wanted}. Train one with the same labels."
+                f"{name} has the labels {labels}, and the gold {gold_labels}. Train one with the same labels."
             )
     else:
-        for label in set(renames) - set(labels):
+        if unknown_labels := set(renames) - set(labels):
+            label = next(iter(unknown_labels))
             raise ConfigError(f"method.teacher_labels: {name} has no label {label}. {suggest(label, labels)}")
-        taught = {label: renames.get(label, label) for label in sorted(labels)}
-        if strangers := [label for label, new in taught.items() if wanted and new not in (None, *wanted)]:
+        renamed_labels = {label: renames.get(label, label) for label in sorted(labels)}
+        if extra_labels := [
+            label
+            for label, new_label in renamed_labels.items()
+            if gold_labels and new_label not in (None, *gold_labels)
+        ]:
             raise ConfigError(
-                f"{name} has labels that the gold lacks: {', '.join(strangers)}. Map each to one of "
-                f"{', '.join(wanted)}, or to null to drop it: "
-                f"--set 'method.teacher_labels={{{strangers[0]}: {wanted[0]}}}'."
+                f"{name} has labels that the gold lacks: {', '.join(extra_labels)}. Map each to one of "
+                f"{', '.join(gold_labels)}, or to null to drop it: "
+                f"--set 'method.teacher_labels={{{extra_labels[0]}: {gold_labels[0]}}}'."
             )
-        if untaught := [label for label in wanted if label not in taught.values()]:
-            progress.warn(f"{name} never gives {', '.join(untaught)}, so its silver teaches against them.")
-    kept = ("labels", "unit", "metric", "positive", "long_text", "operating_point")
-    return digest(_version(name), renames, [settings.get(key) for key in kept])
+        if missing_labels := [label for label in gold_labels if label not in renamed_labels.values()]:
+            progress.warn(
+                f"{name} never gives {', '.join(missing_labels)}, so its silver teaches against them."
+            )
+    hashed_settings = ("labels", "unit", "metric", "positive", "long_text", "operating_point")
+    return digest(_model_digest(name), renames, [settings.get(key) for key in hashed_settings])
 
 
 def check_tagger(recipe: Recipe) -> tuple[str, list[str]]:
-    """What stands for it in a key, and its labels."""
+    """Refuse a `model.tagger` that finds no spans, and return its digest for stage keys and its labels."""
     name = str(recipe.model.tagger)
-    task, labels, _ = _what_it_is(name, recipe.method.trust_remote_code)
+    task, labels, _ = _task_and_labels(name, recipe.method.trust_remote_code)
     if not task.finds_spans:
         raise ConfigError(f"model.tagger {name} is for {task.name}. Name a model that finds spans.")
-    return _version(name), labels
+    return _model_digest(name), labels
 
 
-def adopt_tagger(recipe: Recipe, output: AnyPath) -> None:
+def import_tagger(recipe: Recipe, output: AnyPath) -> None:
+    """Copy or import `model.tagger` into `output / "model"`."""
     from propray.models.hf_import import import_classifier
 
     name = str(recipe.model.tagger)
-    if own := model_folder.propray_model_at(name):
-        model_folder.copy_model(own, output / "model")
+    if saved_model := model_folder.propray_model_at(name):
+        model_folder.copy_model(saved_model, output / "model")
         return
     with paths.writable_folder(output / "model") as folder:
         import_classifier(name, folder, recipe.method.trust_remote_code)
 
 
-def _what_it_is(name: str, trusted: bool) -> tuple[TaskInfo, list[str], bool]:
-    """Its task, its labels, and whether each has its own sigmoid."""
+def _task_and_labels(name: str, trusted: bool) -> tuple[TaskInfo, list[str], bool]:
+    """Return a model's task, its labels, and whether each label has its own sigmoid."""
     from propray.models.hf_import import classifier_outputs
 
     if not model_folder.is_hf_classifier(name):
         description = model_folder.read_description(model_folder.find_model(name))
         settings = description["settings"]
         return TASK_INFO[description["task"]], settings["labels"], settings.get("independent", False)
-    task, outputs, several = classifier_outputs(name, trusted)
-    return task, sorted({label for _, label in outputs if label}), several
+    task, outputs, multi_label = classifier_outputs(name, trusted)
+    return task, sorted({label for _, label in outputs if label}), multi_label
 
 
-def _version(name: str) -> str:
+def _model_digest(name: str) -> str:
+    """Return a digest of the model's name and its files, or its hub commit if it has no files here."""
     from propray.nn.encoders import hub_commit
 
-    # A run that is repeated rewrites its model's card.
+    # The card is left out, because a run that is repeated rewrites it.
     files = [
         file
         for file in paths.listing(model_folder.propray_model_at(name) or to_path(name))
@@ -92,13 +102,16 @@ def _version(name: str) -> str:
     return digest(name, files or hub_commit(name, None))
 
 
-def adopt_teacher(method: Method, settings: Mapping[str, Any], output: AnyPath) -> dict[str, Any]:
-    """The work of its `train` stage, whose summary is that of no training."""
+def import_teacher(method: Method, settings: Mapping[str, Any], output: AnyPath) -> dict[str, Any]:
+    """Copy or import `method.teacher` into `output / "model"`, as the work of its `train` stage.
+
+    Returns the summary of a training with no steps.
+    """
     assert method.teacher is not None
     from propray.models.hf_import import import_classifier
 
-    if own := model_folder.propray_model_at(method.teacher):
-        model_folder.copy_model(own, output / "model")
+    if saved_model := model_folder.propray_model_at(method.teacher):
+        model_folder.copy_model(saved_model, output / "model")
         description = model_folder.read_description(output / "model")
         description["settings"]["metric"] = settings["metric"]
         write_json(output / "model" / model_folder.SETTINGS, description)
@@ -107,8 +120,13 @@ def adopt_teacher(method: Method, settings: Mapping[str, Any], output: AnyPath) 
             import_classifier(
                 method.teacher, folder, method.trust_remote_code, settings, method.teacher_labels
             )
-    nothing = dict.fromkeys(
+    zero_totals = dict.fromkeys(
         ("steps", "best_step", "planned_steps", "seconds", "examples_per_second", "workers"), 0
     )
-    sources = {"gold": 0, "silver": 0}
-    return {**nothing, "precision": None, "drawn": {**sources, "checksum": 0}, "examples": sources}
+    zero_examples = {"gold": 0, "silver": 0}
+    return {
+        **zero_totals,
+        "precision": None,
+        "drawn": {**zero_examples, "checksum": 0},
+        "examples": zero_examples,
+    }

@@ -19,29 +19,38 @@ _DEFAULT_EPOCHS = 3
 
 @dataclass(frozen=True)
 class Iteration:
+    """The resolved recipe, task settings and input digests for one iteration or phase of a plan."""
+
     recipe: Recipe
-    """With the iteration's overrides applied."""
+    """The recipe with this iteration's overrides applied."""
     settings: dict[str, Any]
     encoder_digest: str
     inputs_digest: str
-    """Of the encoder, and of the synonyms and tagger that training reads."""
+    """The digest of the encoder, and of the synonyms and tagger that training reads."""
 
 
 def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> int:
-    """For the iteration's own recipe and the numbers of gold and silver examples."""
+    """Return the number of training steps for an iteration.
+
+    `recipe` is the iteration's own recipe, and `gold` and `silver` are numbers of examples.
+    """
     train, method = recipe.train, recipe.method
     steps = train.steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * gold / train.batch_size)
     overridden = any({"steps", "epochs"} & set(override.train) for override in method.changes_at(iteration))
-    counted = silver * method.upsample
+    upsampled_silver = silver * method.upsample
     if iteration == 0 or overridden or method.student_steps == "same":
-        return steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * counted / train.batch_size)
+        return steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * upsampled_silver / train.batch_size)
     if isinstance(method.student_steps, int):
         return method.student_steps
     share = method.gold_share(iteration, gold, silver)
-    return max(steps, steps_to_read_silver(counted, share, train.batch_size))
+    return max(steps, steps_to_read_silver(upsampled_silver, share, train.batch_size))
 
 
 def plan_iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | None) -> Iteration:
+    """Derive an iteration's task settings from the gold, and pin its encoder's revision.
+
+    `tagger` is the digest and the labels of `model.tagger`, if the recipe names one.
+    """
     from propray.tasks import TASKS
 
     model, train = recipe.model, recipe.train
@@ -61,14 +70,14 @@ def plan_iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | N
 
 
 def _encoder_version(model: ModelConfig) -> tuple[str | None, str]:
-    """Its commit on the hub, if it has one, and what stands for it in a key."""
+    """Check the encoder, and return its commit on the hub, if it has one, and its digest for stage keys."""
     from propray.nn import encoders
 
-    own = to_path(model.encoder)
+    encoder_path = to_path(model.encoder)
     if is_vectors(model.encoder):
-        if not own.is_file():
-            raise ConfigError(f"There is no file of word vectors {own}. Correct model.encoder.")
-        return None, digest(paths.entry(own), model.vocabulary, model.gru_size)
+        if not encoder_path.is_file():
+            raise ConfigError(f"There is no file of word vectors {encoder_path}. Correct model.encoder.")
+        return None, digest(paths.entry(encoder_path), model.vocabulary, model.gru_size)
     commit = encoders.hub_commit(model.encoder, model.revision)
     encoders.check_weights(model.encoder, commit)
     longest = encoders.longest_input(encoders.load_config(model.encoder, commit))
@@ -76,5 +85,5 @@ def _encoder_version(model: ModelConfig) -> tuple[str | None, str]:
         raise ConfigError(
             f"{model.encoder} reads at most {longest} tokens. Set model.max_tokens={longest} or less."
         )
-    files = [] if commit else [paths.entry(own / name) for name in sorted(paths.names(own))]
+    files = [] if commit else [paths.entry(encoder_path / name) for name in sorted(paths.names(encoder_path))]
     return commit, digest(model.encoder, commit, digest(files))

@@ -22,99 +22,119 @@ from propray.recipe.values import language_of
 from propray.store.files import digest
 from propray.text.units import units
 
-_MOST_ROWS_CHECKED = 100_000
+_MAX_ROWS_CHECKED = 100_000
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A checked recipe, with the gold, pool and pinned models that its run uses."""
+
     recipe: Recipe
-    """With the encoder's revision pinned."""
+    """The recipe with the encoder's revision pinned."""
     gold: Gold
     gold_units: int
     parts: list[discovery.Part]
-    """Of the pool."""
+    """The files or shards that make up the pool."""
     iterations: list["Iteration"]
-    """The teacher, then each student; or the phases. An ensemble has those of its first variant."""
+    """The teacher's iteration and then each student's, or else one for each phase.
+
+    An ensemble has those of its first variant.
+    """
     teacher_digest: str | None
-    """Of the first teacher, if the recipe names one."""
+    """The digest of the first teacher, if the recipe names one."""
     tagger_digest: str | None
     variants: dict[str, "Plan"]
-    """Of an ensemble."""
+    """The plan of each variant of an ensemble, by name."""
     pool: Pool | None = None
     pool_units: int = 0
-    """At least as many as the run tags, unless the pool has fewer."""
+    """The number of pool units, which is at least as many as the run tags unless the pool has fewer."""
 
     @property
     def leaves(self) -> list["Plan"]:
-        """The plans that train."""
+        """The plans that train models: an ensemble's variants, or else this plan."""
         return list(self.variants.values()) or [self]
 
     @property
     def languages(self) -> list[str]:
-        """Those that are learned from or that the method names. Any other takes the default route."""
+        """The languages that are learned from or that the method names. Others take the default route."""
         method = self.recipe.method
-        named = {name for own in (*method.rounds, *method.phases) for name in own.languages}  # type: ignore[attr-defined]
+        named = {name for step in (*method.rounds, *method.phases) for name in step.languages}  # type: ignore[attr-defined]
         return sorted(named | {language_of(record.lang) for record in self.gold.training_records} - {""})
 
     @property
     def silver_rows(self) -> int:
-        """Tagged per iteration."""
+        """The number of pool rows that each iteration tags."""
         return min(self.recipe.method.silver_rows(self.gold_units) or self.pool_units, self.pool_units)
 
     @property
     def inputs_digest(self) -> str:
+        """The digest of all that the run reads: its gold, its pool rows and the models it starts from."""
         gold = [split.digest for split in self.gold.splits.values()]
         pool = self.pool and self.pool.digest(0, self.silver_rows * self.recipe.method.fresh_passes)
-        given = (
+        model_digests = (
             self.teacher_digest,
             self.tagger_digest,
             [planned.inputs_digest for planned in self.iterations],
         )
-        return digest(gold, pool, given, [own.inputs_digest for own in self.variants.values()])
+        return digest(
+            gold, pool, model_digests, [variant.inputs_digest for variant in self.variants.values()]
+        )
 
     def with_variants(self, change: Callable[["Plan"], "Plan"]) -> "Plan":
-        variants = {name: change(own) for name, own in self.variants.items()}
-        pool = next((own.pool for own in variants.values() if own.pool), None)
+        """Return the plan with `change` applied to each variant, and the first pool that any of them has."""
+        variants = {name: change(variant) for name, variant in self.variants.items()}
+        pool = next((variant.pool for variant in variants.values() if variant.pool), None)
         return replace(self, variants=variants, pool=pool)
 
     def with_pool(self, backend: Backend) -> "Plan":
+        """Return the plan with its pool, which is prepared from the corpus unless the store has it."""
         recipe = self.recipe
         if self.variants:
-            return self.with_variants(lambda own: own.with_pool(backend))
+            return self.with_variants(lambda variant: variant.with_pool(backend))
         if not recipe.method.iterations:
             return self
-        pool = prepare_pool(to_path(recipe.store), recipe.data, self.parts, self.gold, self._wanted, backend)
+        pool = prepare_pool(
+            to_path(recipe.store), recipe.data, self.parts, self.gold, self._pool_rows_needed, backend
+        )
         rejected = pool.report["rejected"]
         gauges.Panel("Pool").set(rows_read=pool.report["rows"] + rejected, rows_rejected=rejected)
         plan = replace(self, pool=pool, pool_units=len(pool))
-        if any(own.languages for own in recipe.method.rounds) and plan.silver_rows <= _MOST_ROWS_CHECKED:
+        rounds_name_languages = any(current_round.languages for current_round in recipe.method.rounds)
+        if rounds_name_languages and plan.silver_rows <= _MAX_ROWS_CHECKED:
             check_rounds(recipe, pool.rows(0, plan.silver_rows).read())
         return plan
 
     def with_stored_pool(self) -> "Plan":
-        """Without reading the corpus. If the store lacks the pool, it is taken to suffice."""
+        """Return the plan with the pool that the store has, without reading the corpus.
+
+        If the store lacks the pool, it is assumed to be large enough.
+        """
         recipe = self.recipe
         if self.variants:
             return self.with_variants(Plan.with_stored_pool)
         if self.pool or not recipe.method.iterations:
             return self
-        pool = stored_pool(to_path(recipe.store), recipe.data, self.parts, self.gold, self._wanted)
-        return replace(self, pool=pool, pool_units=len(pool) if pool else self._wanted or 2**40)
+        pool = stored_pool(to_path(recipe.store), recipe.data, self.parts, self.gold, self._pool_rows_needed)
+        return replace(self, pool=pool, pool_units=len(pool) if pool else self._pool_rows_needed or 2**40)
 
     @property
-    def _wanted(self) -> int | None:
+    def _pool_rows_needed(self) -> int | None:
+        """The number of pool rows that all iterations ask for together, or None for the whole pool."""
         rows = self.recipe.method.silver_rows(self.gold_units)
         return rows and rows * self.recipe.method.fresh_passes
 
 
 def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
-    """Cheap checks come first, so that most mistakes are refused before torch is even imported."""
+    """Check a recipe against its data and encoders, and return its plan, which has no pool yet.
+
+    Cheap checks come first, so that most mistakes are refused before torch is even imported.
+    """
     gold_cache = gold_cache or GoldCache()
-    for own in iteration_recipes(recipe):
-        check_suitable(own)
+    for iteration_recipe in iteration_recipes(recipe):
+        check_suitable(iteration_recipe)
     if recipe.method.variants:
-        variants = {name: make_plan(own, gold_cache) for name, own in variants_of(recipe).items()}
-        check_averaged(recipe, {name: own.iterations[-1] for name, own in variants.items()})
+        variants = {name: make_plan(variant, gold_cache) for name, variant in variants_of(recipe).items()}
+        check_averaged(recipe, {name: variant_plan.iterations[-1] for name, variant_plan in variants.items()})
         return replace(next(iter(variants.values())), recipe=recipe, variants=variants)
     if recipe.data.pool is None and recipe.method.without_pool == "teacher":
         recipe = load_recipe(recipe, {"method.iterations": 0})
@@ -132,8 +152,14 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
 
     check_phases(recipe, gold)
     tagger = check_tagger(recipe) if recipe.model.tagger else None
-    iterations = [plan_iteration(own, gold, tagger) for own in iteration_recipes(recipe)]
-    if len({(e.encoder_digest, e.recipe.model.head, e.recipe.model.overlaps) for e in iterations}) > 1:
+    iterations = [
+        plan_iteration(iteration_recipe, gold, tagger) for iteration_recipe in iteration_recipes(recipe)
+    ]
+    architectures = {
+        (planned.encoder_digest, planned.recipe.model.head, planned.recipe.model.overlaps)
+        for planned in iterations
+    }
+    if len(architectures) > 1:
         if method.warm_start:
             raise ConfigError(
                 "method.warm_start needs one encoder and head throughout. Drop it or the override."
@@ -153,9 +179,10 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
     return Plan(pinned, gold, gold_units, parts, iterations, teacher, tagger and tagger[0], {})
 
 
-def needs_of(plans: Sequence[Plan]) -> Needs:
+def cluster_needs(plans: Sequence[Plan]) -> Needs:
+    """Return what the plans need of a cluster: each stage's resources, and the paths that workers use."""
     stage_resources, reads = [], {}
-    for plan in (leaf for own in plans for leaf in own.leaves):
+    for plan in (leaf for parent in plans for leaf in parent.leaves):
         stage_resources += [
             Resources.of(plan.recipe.tag),
             *(Resources.of(planned.recipe.train) for planned in plan.iterations),

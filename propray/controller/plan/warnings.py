@@ -1,4 +1,4 @@
-"""What a plan would do that its user may not expect."""
+"""Finds what a plan would do that its user may not expect."""
 
 from collections import Counter
 from itertools import chain, combinations
@@ -7,12 +7,12 @@ from propray.controller.plan.iteration import training_steps
 from propray.controller.plan.plan import Plan
 
 
-def warnings_of(plan: Plan) -> list[str]:
+def plan_warnings(plan: Plan) -> list[str]:
     if plan.variants:
-        return list(dict.fromkeys([*_of_variants(plan), *chain(*map(warnings_of, plan.leaves))]))
+        return list(dict.fromkeys([*_variant_warnings(plan), *chain(*map(plan_warnings, plan.leaves))]))
     method, rows = plan.recipe.method, plan.silver_rows
     gold_units, pool_units, iterations = plan.gold_units, plan.pool_units, plan.iterations
-    warnings = _of_parts(plan)
+    warnings = _unused_row_warnings(plan)
     if method.iterations and (method.silver_rows(gold_units) or 0) > rows:
         warnings.append(f"The pool has only {pool_units:,} units, fewer than method.silver_size asks for.")
     if rows * method.fresh_passes > pool_units:
@@ -22,34 +22,34 @@ def warnings_of(plan: Plan) -> list[str]:
         )
     for number, planned in enumerate(iterations[1 : method.iterations + 1], 1):
         share = method.gold_share(number, gold_units, rows)
-        read = int(
+        rows_read = int(
             training_steps(planned.recipe, number, gold_units, rows)
             * planned.recipe.train.batch_size
             * (1 - share)
         )
-        if read < rows:
+        if rows_read < rows:
             warnings.append(
-                f"Iteration {number} tags {rows:,} units but trains on only about {read:,}. "
+                f"Iteration {number} tags {rows:,} units but trains on only about {rows_read:,}. "
                 "Lower method.silver_size, or set method.student_steps=auto."
             )
     return warnings
 
 
-def _of_variants(plan: Plan) -> list[str]:
-    data, recipes = plan.recipe.data, {name: own.recipe for name, own in plan.variants.items()}
+def _variant_warnings(plan: Plan) -> list[str]:
+    data, recipes = plan.recipe.data, {name: variant.recipe for name, variant in plan.variants.items()}
+    qualifier = "" if data.pool else " without a pool"
     warnings = [
-        f"The variants {one} and {other} are the same model{' without a pool' * (not data.pool)}, "
-        "so it counts twice in the average."
-        for one, other in combinations(recipes, 2)
-        if recipes[one].model_dump(exclude={"name"}) == recipes[other].model_dump(exclude={"name"})
+        f"The variants {first} and {second} are the same model{qualifier}, so it counts twice in the average."
+        for first, second in combinations(recipes, 2)
+        if recipes[first].model_dump(exclude={"name"}) == recipes[second].model_dump(exclude={"name"})
     ]
-    if data.pool and not any(own.method.iterations for own in recipes.values()):
+    if data.pool and not any(recipe.method.iterations for recipe in recipes.values()):
         warnings.append("data.pool is not read, since no variant has method.iterations above 0.")
     return warnings
 
 
-def _of_parts(plan: Plan) -> list[str]:
-    parts, versions = plan.recipe.method.parts, Counter(one.doc_id for one in plan.gold.train.records)
+def _unused_row_warnings(plan: Plan) -> list[str]:
+    parts, versions = plan.recipe.method.parts, Counter(record.doc_id for record in plan.gold.train.records)
     unused = sum(max(0, count - parts) for count in versions.values())
     warning = (
         f"Each of the {parts} parts takes one row of each document, so {unused:,} rows of data.train are in "

@@ -1,4 +1,4 @@
-"""The work of a stage that makes one model of several."""
+"""The work of a stage that averages several models into one."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,11 @@ def write_average(
     backend: Backend,
     folder: AnyPath,
 ) -> None:
-    """`routing` holds the `weights` and the `trend`. Whatever is left to pick is then picked on dev."""
+    """Write a model that averages `members` to `folder`.
+
+    `routing` holds the `weights` and the `trend`. Any setting that is still to be fitted is then fitted on
+    dev.
+    """
     first = model_folder.descriptions_in_order(next(iter(members.values())))[-1]
     ranking_keys = recipe.method.model_dump(include={"nudge", "multipliers"})
     description = {
@@ -38,29 +42,43 @@ def write_average(
     }
     model_folder.describe(folder, description, members)
     if "fit" in ranking_keys.values() or TASKS[first["task"]].calibrates(first["settings"]):
-        description |= backend.call(functools.partial(_picked, folder, recipe, dev), Resources.of(recipe.tag))
+        description |= backend.call(
+            functools.partial(_fit_on_dev, folder, recipe, dev), Resources.of(recipe.tag)
+        )
         model_folder.describe(folder, description, members)
 
 
-def summed(trainings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The members' training summaries as one, with seconds summed over workers."""
-    seconds = sum(own["seconds"] * own["workers"] for own in trainings)
-    totals = {key: sum(own[key] for own in trainings) for key in ("steps", "best_step", "planned_steps")}
-    parts = {
-        key: {name: sum(own[key][name] for own in trainings) for name in trainings[0][key]}
+def sum_summaries(trainings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Combine the members' training summaries into one, with seconds summed over workers."""
+    seconds = sum(summary["seconds"] * summary["workers"] for summary in trainings)
+    totals = {
+        key: sum(summary[key] for summary in trainings) for key in ("steps", "best_step", "planned_steps")
+    }
+    counts_by_source = {
+        key: {name: sum(summary[key][name] for summary in trainings) for name in trainings[0][key]}
         for key in ("drawn", "examples")
     }
-    rate = (parts["drawn"]["gold"] + parts["drawn"]["silver"]) / seconds if seconds else 0
-    return {**trainings[-1], **totals, **parts, "seconds": seconds, "workers": 1, "examples_per_second": rate}
+    rate = (
+        (counts_by_source["drawn"]["gold"] + counts_by_source["drawn"]["silver"]) / seconds if seconds else 0
+    )
+    return {
+        **trainings[-1],
+        **totals,
+        **counts_by_source,
+        "seconds": seconds,
+        "workers": 1,
+        "examples_per_second": rate,
+    }
 
 
-def _picked(folder: AnyPath, recipe: Recipe, dev: list[Record]) -> dict[str, Any]:
+def _fit_on_dev(folder: AnyPath, recipe: Recipe, dev: list[Record]) -> dict[str, Any]:
+    """Return the parts of an ensemble's description that are fitted on dev: its settings and ranking."""
     tag, trusted = recipe.tag, recipe.method.trust_remote_code
     ensemble: Any = open_predictor(folder, Runtime.of(tag.precision, None, tag.token_budget, trusted=trusted))
     computed = ensemble.compute(ensemble.prepare(dev), lambda: None, WorkCounts())
-    picked = {"settings": ensemble.task.calibrated(ensemble.scores(computed)).settings}
+    fitted = {"settings": ensemble.task.calibrated(ensemble.scores(computed)).settings}
     if ranking_keys := ensemble.description["ranking"]:
-        truth = np.array([picked["settings"]["positive"] in record.classes for record in dev])
+        truth = np.array([fitted["settings"]["positive"] in record.classes for record in dev])
         scores, trend, languages = ensemble.unranked(computed)
-        picked["ranking"] = ranking.fitted(scores, trend, languages, truth, ranking_keys)
-    return picked
+        fitted["ranking"] = ranking.fitted(scores, trend, languages, truth, ranking_keys)
+    return fitted

@@ -23,9 +23,12 @@ Splits = Mapping[str, list[Record]]
 
 
 def predict(folder: AnyPath, recipe: Recipe, splits: Splits) -> Splits:
+    """Load the model in `folder`, and return its predictions for each split."""
     tag, trusted = recipe.tag, recipe.method.trust_remote_code
     model = Model(folder, tag.precision, token_budget=tag.token_budget, trusted=trusted)
-    predicted = {name: model.predict(map(_unranked, records)) for name, records in splits.items()}
+    predicted = {
+        name: model.predict(map(_without_ranking_score, records)) for name, records in splits.items()
+    }
     # This may be the driver, which must not keep GPU memory that the next stage needs.
     del model
     gc.collect()
@@ -33,30 +36,39 @@ def predict(folder: AnyPath, recipe: Recipe, splits: Splits) -> Splits:
     return predicted
 
 
-def keep(predicted: Splits, gold: Splits, settings: Mapping[str, Any], folder: AnyPath) -> dict[str, Any]:
-    """Writes the predictions and each document's part in the scores, and gives the scores. All by split."""
-    judged = metrics.judged_by(settings)
+def score_and_save(
+    predicted: Splits, gold: Splits, settings: Mapping[str, Any], folder: AnyPath
+) -> dict[str, Any]:
+    """Write the predictions and each document's counts to `folder`, and return the scores, all by split."""
+    metric_and_positive = metrics.judged_by(settings)
     for name, records in predicted.items():
         write_records(records, folder / f"{name}.parquet")
-    documents = {name: metrics.by_document(predicted[name], gold[name], *judged) for name in gold}
+    documents = {
+        name: metrics.by_document(predicted[name], gold[name], *metric_and_positive) for name in gold
+    }
     write_json(folder / "documents.json", documents)
-    return {name: metrics.score(predicted[name], gold[name], *judged) for name in gold}
+    return {name: metrics.score(predicted[name], gold[name], *metric_and_positive) for name in gold}
 
 
 def write_records(records: Sequence[Record], path: AnyPath) -> None:
-    """Without the user's other columns."""
+    """Write records to a Parquet file, with their ranking score but without the user's other columns."""
     ranked = isinstance(records[0].columns.get(RANKING_SCORE), float)
     with atomic_write(path) as draft:
-        table = to_table(records, [pa.field(RANKING_SCORE, pa.float64())] * ranked)
+        table = to_table(records, [pa.field(RANKING_SCORE, pa.float64())] if ranked else [])
         pq.write_table(table, draft, compression="zstd")
 
 
-def sample(shard: AnyPath) -> list[dict[str, Any]]:
-    """The first rows with a span or a label. The pool's order is a hash, so they are a fair sample."""
+def sample_silver(shard: AnyPath) -> list[dict[str, Any]]:
+    """Return the first rows of a silver shard that have a span or a label.
+
+    The pool is ordered by a hash, so they are a fair sample.
+    """
     records = from_table(parquet.table(shard).select(FIELDS))
     return [record.to_dict() for record in records if record.spans or is_classified(record)][:_SAMPLE_ROWS]
 
 
-def _unranked(record: Record) -> Record:
-    """Gold may be a corrected prediction."""
-    return replace(record, columns={name: v for name, v in record.columns.items() if name != RANKING_SCORE})
+def _without_ranking_score(record: Record) -> Record:
+    """Drop the ranking score, which a gold record can have if it is a corrected prediction."""
+    return replace(
+        record, columns={name: value for name, value in record.columns.items() if name != RANKING_SCORE}
+    )

@@ -1,4 +1,4 @@
-"""What a method can ask for, and the key under which the store holds each answer."""
+"""The stages that a method can ask for, and the key under which the store holds each one's result."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from propray.controller.plan.iteration import Iteration, training_steps
 from propray.controller.plan.plan import Plan
-from propray.controller.stages.predict import Silver, following, silver_shards
+from propray.controller.stages.predict import Silver, chained_shards, silver_shards
 from propray.controller.stages.train import TrainSpec
 from propray.gold.subset import GoldSubset
 from propray.inference.worker import Blend, Shard
@@ -18,16 +18,18 @@ from propray.recipe.method import Round
 from propray.store.files import digest
 from propray.store.stages import Stage
 
-# Keys that say where and how safely work runs, and not what comes of it.
+# These recipe keys say where work runs and how often it is checkpointed, and do not change its result.
 PLACEMENT = {"workers", "cpus", "gpus", "checkpoint_every"}
-_ALL = GoldSubset()
+_ALL_GOLD = GoldSubset()
 
 Weights = dict[str, list[float]]
-"""By language, a weight for each member."""
+"""A map from each language to one weight for each member of an average."""
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A model's spec, and the stage that holds the model once it is trained."""
+
     spec: TrainSpec
     stage: Stage
 
@@ -37,7 +39,10 @@ class Trained:
 
 
 class StageKeys(ABC):
-    """Names every stage of a plan. A subclass says what reaching one means: doing it, or counting it."""
+    """The interface through which a method asks for stages, which computes the key of each.
+
+    A subclass implements the `_reach_*` methods, to either run each stage or count it.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -45,14 +50,14 @@ class StageKeys(ABC):
         self._store = to_path(plan.recipe.store)
         self._variant = ""
 
-    def of_variant(self, name: str) -> Self:
-        """The stages of an ensemble's member. What they reach counts here too."""
-        own = copy.copy(self)
-        own.plan, own._variant = self.plan.variants[name], name
-        return own
+    def for_variant(self, name: str) -> Self:
+        """Return the stages of an ensemble's variant. What they run or count is recorded here too."""
+        variant_stages = copy.copy(self)
+        variant_stages.plan, variant_stages._variant = self.plan.variants[name], name
+        return variant_stages
 
-    def kept(self, entries: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        """The entry of the method's result."""
+    def kept_entry(self, entries: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """Return the entry of the model that is the method's result."""
         if self.plan.recipe.method.keep == "last" or entries[-1]["role"] == "ensemble":
             return entries[-1]
         return max(entries, key=lambda entry: entry["dev"]["score"])
@@ -62,37 +67,53 @@ class StageKeys(ABC):
         iteration: int,
         silver: Silver | None = None,
         warm_start: Trained | None = None,
-        subset: GoldSubset = _ALL,
+        subset: GoldSubset = _ALL_GOLD,
     ) -> Trained:
+        """Train the teacher if `iteration` is 0, and otherwise that iteration's student."""
         role, planned = "student" if iteration else "teacher", self.plan.iterations[iteration]
-        return self._trained(TrainSpec(role, iteration, planned, silver, subset, self._variant), warm_start)
+        return self._train_from_spec(
+            TrainSpec(role, iteration, planned, silver, subset, self._variant), warm_start
+        )
 
     def phase(self, number: int, part: int, subset: GoldSubset, warm_start: Trained | None) -> Trained:
-        """Each part has its own seed, so parts differ even where the gold has no translations."""
+        """Train one phase of staged fine-tuning for one part of the gold.
+
+        Each part has its own seed, so parts differ even where the gold has no translations.
+        """
         planned = self.plan.iterations[number]
         recipe = planned.recipe.model_copy(
             update={"seed": planned.recipe.seed * planned.recipe.method.parts + part}
         )
         name = "-".join([f"part-{part + 1}-phase-{number + 1}", *subset.languages])
-        return self._trained(
+        return self._train_from_spec(
             TrainSpec("member", 0, replace(planned, recipe=recipe), None, subset, name), warm_start
         )
 
     def control(self, student: Trained, teacher: Trained, warm_start: Trained | None) -> Trained:
-        """The student's training without its silver. It is the first `teacher` if nothing else differs."""
-        steps, planned = self._steps(student), student.spec.planned
+        """Repeat the student's training without its silver.
+
+        If nothing else differs from the first `teacher`, the control shares that teacher's stage.
+        """
+        steps, planned = self._planned_steps(student), student.spec.planned
         length = {"steps": steps, "epochs": None}
-        first = teacher.spec.planned.recipe.train
-        if (steps, planned.recipe.train.batch_size) == (self._steps(teacher), first.batch_size):
-            length = first.model_dump(include=set(length))
-        spec = replace(student.spec, role="control", planned=_lasting(planned, length), silver=None)
-        return self._trained(spec, warm_start)
+        teacher_train = teacher.spec.planned.recipe.train
+        same_steps = steps == self._planned_steps(teacher)
+        if same_steps and planned.recipe.train.batch_size == teacher_train.batch_size:
+            length = teacher_train.model_dump(include=set(length))
+        spec = replace(
+            student.spec, role="control", planned=_with_training_length(planned, length), silver=None
+        )
+        return self._train_from_spec(spec, warm_start)
 
     def second_stage(self, student: Trained, teacher: Trained, subset: GoldSubset) -> Trained:
-        """A control that goes on from the teacher for as many steps as the student took."""
-        planned = _lasting(teacher.spec.planned, {"steps": self._steps(student), "epochs": None})
+        """Train a control that continues from the teacher for as many steps as the student took."""
+        planned = _with_training_length(
+            teacher.spec.planned, {"steps": self._planned_steps(student), "epochs": None}
+        )
         start = None if self._is_external_teacher(teacher.spec) else teacher
-        return self._trained(TrainSpec("control", student.spec.iteration, planned, None, subset), start)
+        return self._train_from_spec(
+            TrainSpec("control", student.spec.iteration, planned, None, subset), start
+        )
 
     def average(
         self,
@@ -101,7 +122,10 @@ class StageKeys(ABC):
         trend: Weights | None = None,
         newest: Trained | None = None,
     ) -> Trained:
-        """With a `newest` student, the average stands in for it in results."""
+        """Make a model that averages `members`.
+
+        If a `newest` student is passed, the average stands in for it in results.
+        """
         recipe = self.plan.recipe
         routing = {"weights": weights, "trend": trend if recipe.method.nudge else None}
         stage = Stage.at(
@@ -113,14 +137,19 @@ class StageKeys(ABC):
             (recipe.tag.precision, recipe.tag.token_budget),
         )
         spec = (
-            replace(newest.spec, subset=_ALL) if newest else TrainSpec("ensemble", 0, members[0].spec.planned)
+            replace(newest.spec, subset=_ALL_GOLD)
+            if newest
+            else TrainSpec("ensemble", 0, members[0].spec.planned)
         )
         trained = self.trained[spec.name] = Trained(spec, stage)
         self._reach_average(trained, members, routing, newest)
         return trained
 
     def predict(self, teacher: Trained, iteration: int) -> Silver:
-        """Shards are cached one by one, so a larger silver set reuses those of a smaller one."""
+        """Tag the iteration's pool rows with `teacher`.
+
+        Shards are cached one by one, so a larger silver set reuses those of a smaller one.
+        """
         plan, tagger = self.plan, self._tagger_stage
         stage = self._predict_stage(teacher.stage.key, tagger and tagger.key)
         first, last = (iteration - 1) * plan.silver_rows, iteration * plan.silver_rows
@@ -131,15 +160,18 @@ class StageKeys(ABC):
         key = digest(stage.key, plan.pool.digest(first, last))
         return self._reach_silver(key, stage, shards, teacher, iteration, None)
 
-    def blend(self, silver: Silver, student: Trained, own: Round) -> Silver:
-        """The same rows, with the student's predictions averaged in."""
-        stage = self._predict_stage(student.stage.key, silver.key, own.weight, own.languages)
-        shards, blend = following(silver.shards, stage.folder), Blend(own.weight, own.languages)
+    def blend(self, silver: Silver, student: Trained, current_round: Round) -> Silver:
+        """Return silver for the same rows, with the student's predictions averaged in."""
+        stage = self._predict_stage(
+            student.stage.key, silver.key, current_round.weight, current_round.languages
+        )
+        shards = chained_shards(silver.shards, stage.folder)
+        blend = Blend(current_round.weight, current_round.languages)
         return self._reach_silver(stage.key, stage, shards, student, student.spec.iteration + 1, blend)
 
     @abstractmethod
     def evaluate(self, trained: Trained) -> dict[str, Any]:
-        """The model's entry in `result.json`."""
+        """Score a model, and return its entry in `result.json`."""
 
     @abstractmethod
     def _reach_model(self, trained: Trained, warm_start: Trained | None) -> None: ...
@@ -156,7 +188,7 @@ class StageKeys(ABC):
 
     @property
     def _tagger_stage(self) -> Stage | None:
-        """Holds a copy of `model.tagger` that every worker can read."""
+        """The stage that holds a copy of `model.tagger` for every worker to read, if there is a tagger."""
         version = self.plan.tagger_digest
         return Stage.at(self._store, "train", 1, "tagger", version) if version else None
 
@@ -164,20 +196,24 @@ class StageKeys(ABC):
         tag = self.plan.recipe.tag
         return Stage.at(self._store, "predict", 4, *arguments, tag.precision, tag.token_budget)
 
-    def _trained(self, spec: TrainSpec, warm_start: Trained | None) -> Trained:
+    def _train_from_spec(self, spec: TrainSpec, warm_start: Trained | None) -> Trained:
         planned, gold, silver = spec.planned, self.plan.gold, spec.silver
-        learned = [split.digest for role, split in gold.splits.items() if role != "test"]
-        # Parts and samples go by ids.
-        by_id = spec.subset.part is not None or spec.subset.sample
+        gold_digests = [split.digest for role, split in gold.splits.items() if role != "test"]
+        # Parts and samples are chosen by id, so their key must also cover the ids and the data seed.
+        selects_by_id = spec.subset.part is not None or spec.subset.sample
         stage = Stage.at(
             self._store,
             "train",
             3,
             (planned.recipe.task, planned.settings, planned.inputs_digest, planned.recipe.seed),
             hashed_values(planned.recipe.train, {**dict.fromkeys(PLACEMENT, True), "augment": {"synonyms"}}),
-            (learned, asdict(spec.subset), by_id and (gold.train.documents_digest, planned.recipe.data.seed)),
+            (
+                gold_digests,
+                asdict(spec.subset),
+                selects_by_id and (gold.train.documents_digest, planned.recipe.data.seed),
+            ),
             warm_start and warm_start.stage.key,
-            silver and (silver.key, self._mix(planned, spec.iteration)),
+            silver and (silver.key, self._mix_settings(planned, spec.iteration)),
         )
         if self._is_external_teacher(spec):
             stage = Stage.at(self._store, "train", 2, "given", self.plan.teacher_digest)
@@ -188,7 +224,8 @@ class StageKeys(ABC):
     def _is_external_teacher(self, spec: TrainSpec) -> bool:
         return spec.role == "teacher" and self.plan.teacher_digest is not None
 
-    def _mix(self, planned: Iteration, iteration: int) -> dict[str, Any]:
+    def _mix_settings(self, planned: Iteration, iteration: int) -> dict[str, Any]:
+        """Return the settings that decide how a student's training mixes gold and silver."""
         method = planned.recipe.method
         return {
             "ratio": method.ratio_at(iteration),
@@ -196,13 +233,14 @@ class StageKeys(ABC):
             "length": training_steps(planned.recipe, iteration, self.plan.gold_units, self.plan.silver_rows),
         }
 
-    def _steps(self, trained: Trained) -> int:
-        """What the training was given, or before it has run an estimate with one example per unit."""
+    def _planned_steps(self, trained: Trained) -> int:
+        """Return a training's planned steps, or before it has run an estimate with one example per unit."""
         if trained.stage.done:
             return trained.stage.summary["planned_steps"]
         return trained.spec.steps(self.plan.gold_units, self.plan.silver_rows)
 
 
-def _lasting(planned: Iteration, length: dict[str, Any]) -> Iteration:
+def _with_training_length(planned: Iteration, length: dict[str, Any]) -> Iteration:
+    """Return the iteration with its `train.steps` and `train.epochs` taken from `length`."""
     train = planned.recipe.train.model_copy(update=length)
     return replace(planned, recipe=planned.recipe.model_copy(update={"train": train}))

@@ -1,4 +1,4 @@
-"""Silver: which shards an iteration tags, and their encoding for a student."""
+"""Chooses the shards of silver that an iteration tags, and encodes them for a student."""
 
 import re
 from collections.abc import Sequence
@@ -16,11 +16,13 @@ from propray.store.files import read_json, write_json
 from propray.tasks import build_task
 from propray.training.examples import write_examples
 
-_SHARD = re.compile(r"(\d+)-(\d+)-\w+\.parquet")
+_SHARD_NAME = re.compile(r"(\d+)-(\d+)-\w+\.parquet")
 
 
 @dataclass(frozen=True)
 class Silver:
+    """The shards that a model tagged, with the key that identifies them and a summary of the tagging."""
+
     key: str
     shards: Sequence[Shard]
     summary: dict[str, Any]
@@ -30,19 +32,19 @@ class Silver:
         return [shard.output for shard in self.shards]
 
 
-def following(shards: Sequence[Shard], folder: AnyPath) -> list[Shard]:
-    """Shards that read what these write."""
+def chained_shards(shards: Sequence[Shard], folder: AnyPath) -> list[Shard]:
+    """Return shards that read the outputs of `shards` and write to `folder`."""
     return [Shard(TaggedRows(shard.output, len(shard.rows)), folder / shard.output.name) for shard in shards]
 
 
 def silver_shards(pool: Pool, first: int, last: int, shard_rows: int, folder: AnyPath) -> list[Shard]:
-    """Shards for the pool's positions `first` to `last`, cut so as to use those already in `folder`."""
+    """Return shards for the pool's positions `first` to `last`, cut so as to reuse those in `folder`."""
 
     def name(start: int, stop: int) -> str:
         return f"{start:012}-{stop:012}-{pool.digest(start, stop)}.parquet"
 
     tagged = {}
-    for match in filter(None, map(_SHARD.fullmatch, sorted(paths.names(folder)))):
+    for match in filter(None, map(_SHARD_NAME.fullmatch, sorted(paths.names(folder)))):
         start, stop = int(match[1]), int(match[2])
         if first <= start and stop <= last and match[0] == name(start, stop):
             tagged[start] = stop
@@ -55,22 +57,22 @@ def silver_shards(pool: Pool, first: int, last: int, shard_rows: int, folder: An
 
 
 @dataclass(frozen=True)
-class Encode:
-    """Called with silver files and a path, it writes there the examples of the rows that are selected."""
+class SilverEncoder:
+    """A callable that encodes the selected rows of some silver files, and writes the examples to a path."""
 
     recipe: Recipe
     settings: dict[str, Any]
     subset: GoldSubset
 
-    def __call__(self, item: tuple[Sequence[AnyPath], AnyPath]) -> int:
-        """Returns the number of examples."""
-        files, path = item
-        count = path.with_suffix(".json")
-        if not count.is_file():
+    def __call__(self, files_and_path: tuple[Sequence[AnyPath], AnyPath]) -> int:
+        """Encode the files unless that is already done, and return the number of examples."""
+        files, path = files_and_path
+        count_file = path.with_suffix(".json")
+        if not count_file.is_file():
             model, method = self.recipe.model, self.recipe.method
             task = build_task(self.recipe.task, model, self.settings)
-            own = (self.subset.in_languages(parquet.records(file)) for file in files)
-            sure = (task.confident(records, method.min_confidence) for records in own)
-            groups = (task.training_examples(records, soft=method.labels == "soft") for records in sure)
-            write_json(count, write_examples(groups, path))
-        return read_json(count)
+            in_languages = (self.subset.in_languages(parquet.records(file)) for file in files)
+            confident = (task.confident(records, method.min_confidence) for records in in_languages)
+            groups = (task.training_examples(records, soft=method.labels == "soft") for records in confident)
+            write_json(count_file, write_examples(groups, path))
+        return read_json(count_file)

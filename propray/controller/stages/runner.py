@@ -8,13 +8,13 @@ from typing import Any
 from propray import progress
 from propray.annotate.dispatch import tag_shards
 from propray.backends.base import Backend, Resources
-from propray.controller.plan.external_models import adopt_tagger, adopt_teacher
+from propray.controller.plan.external_models import import_tagger, import_teacher
 from propray.controller.plan.plan import Plan
 from propray.controller.stages import evaluate as evaluate_stage
-from propray.controller.stages.average import summed, write_average
+from propray.controller.stages.average import sum_summaries, write_average
 from propray.controller.stages.keys import StageKeys, Trained
 from propray.controller.stages.locks import StageLocks
-from propray.controller.stages.predict import Silver, following
+from propray.controller.stages.predict import Silver, chained_shards
 from propray.controller.stages.train import TrainSpec, train_model
 from propray.controller.stages.word_vectors import build_encoder, with_encoder
 from propray.gold.gold import Gold, Split
@@ -29,27 +29,32 @@ from propray.store.stages import Stage
 
 
 class Stages(StageKeys):
+    """The implementation of `StageKeys` that runs each stage on a backend and records it in the run's log."""
+
     def __init__(self, plan: Plan, backend: Backend, log: RunLog, locks: StageLocks) -> None:
         super().__init__(plan)
         self._backend, self._log, self._locks = backend, log, locks
         self.details: dict[str, Any] = {}
-        """By model, what `evaluate_stage.json` holds."""
+        """The details of each model, by name, which the output's `evidence.json` holds."""
         self.predictions: dict[str, AnyPath] = {}
-        """The stored files, by their names in the output."""
-        log.uses(*(stage for own in plan.leaves if own.pool for stage in own.pool.stages))
+        """The stored prediction files, by their names in the output."""
+        log.uses(*(stage for leaf in plan.leaves if leaf.pool for stage in leaf.pool.stages))
 
     @property
     def tagger(self) -> AnyPath | None:
         """The store's copy of `model.tagger`."""
         stage, recipe = self._tagger_stage, self.plan.recipe
         return (
-            self._ensure(stage, functools.partial(adopt_tagger, recipe)).output / "model" if stage else None
+            self._ensure(stage, functools.partial(import_tagger, recipe)).output / "model" if stage else None
         )
 
     def evaluate(self, trained: Trained) -> dict[str, Any]:
-        """Scores come from the saved model, run as `tag` runs it, on the rows of its own languages."""
+        """Score a model, and return its entry in `result.json`.
+
+        Scores come from the saved model, run as `tag` runs it, on the rows of its own languages.
+        """
         gold, tag, spec = self._gold(), self.plan.recipe.tag, trained.spec
-        splits = {role: own for role, own in gold.splits.items() if role in ("dev", "test")}
+        splits = {role: split for role, split in gold.splits.items() if role in ("dev", "test")}
         digests = {name: (split.digest, split.documents_digest) for name, split in splits.items()}
         stage = Stage.at(
             self._store, "evaluate", 4, trained.stage.key, digests, tag.precision, tag.token_budget
@@ -58,12 +63,14 @@ class Stages(StageKeys):
 
         def score(folder: AnyPath) -> dict[str, Any]:
             records = {
-                name: own
+                name: split_records
                 for name, split in splits.items()
-                if (own := spec.subset.in_languages(split.records))
+                if (split_records := spec.subset.in_languages(split.records))
             }
             work = functools.partial(evaluate_stage.predict, trained.folder, self.plan.recipe, records)
-            return evaluate_stage.keep(self._backend.call(work, Resources.of(tag)), records, settings, folder)
+            return evaluate_stage.score_and_save(
+                self._backend.call(work, Resources.of(tag)), records, settings, folder
+            )
 
         description = read_description(trained.folder)
         settings = description["settings"]
@@ -76,7 +83,7 @@ class Stages(StageKeys):
             "task": description["task"],
             "settings": settings,
             "members": list(description.get("members", ())),
-            "silver": evaluate_stage.sample(silver.files[0]) if silver else [],
+            "silver": evaluate_stage.sample_silver(silver.files[0]) if silver else [],
             "silver_folder": silver and str(silver.files[0].parent),
             "silver_shards": silver and [file.name for file in silver.files],
         }
@@ -93,20 +100,20 @@ class Stages(StageKeys):
         }
         self._log.update_model(spec.name, result=entry)
         if dev := entry["dev"]:
-            figure = "none, with one class" if dev["score"] is None else f"{dev['score']:.4f}"
-            progress.note(f"{spec.title}: dev {dev['metric']} {figure}.")
+            score_text = "none, with one class" if dev["score"] is None else f"{dev['score']:.4f}"
+            progress.note(f"{spec.title}: dev {dev['metric']} {score_text}.")
         return entry
 
     def _reach_model(self, trained: Trained, warm_start: Trained | None) -> None:
         spec, stage = trained.spec, trained.stage
-        self._announce(trained)
+        self._log_model(trained)
         if stage.done:
             progress.note(f"{spec.title}: already trained.")
             return
         self._log.update(doing=f"training {spec.title.lower()}")
         if self._is_external_teacher(spec):
             self._ensure(
-                stage, functools.partial(adopt_teacher, self.plan.recipe.method, spec.planned.settings)
+                stage, functools.partial(import_teacher, self.plan.recipe.method, spec.planned.settings)
             )
             return
         gold, start = self._gold(), warm_start.folder if warm_start else None
@@ -123,10 +130,14 @@ class Stages(StageKeys):
         def work(output: AnyPath) -> dict[str, Any]:
             folders = {member.spec.name: member.folder for member in members}
             write_average(folders, routing, self.plan.recipe, dev, self._backend, output / "model")
-            return newest.stage.summary if newest else summed([member.stage.summary for member in members])
+            return (
+                newest.stage.summary
+                if newest
+                else sum_summaries([member.stage.summary for member in members])
+            )
 
         if not newest:
-            self._announce(trained)
+            self._log_model(trained)
         self._ensure(trained.stage, work)
 
     def _reach_silver(
@@ -137,36 +148,38 @@ class Stages(StageKeys):
         self._log.uses(stage.folder)
         self._log.update(doing=f"tagging silver for iteration {iteration}")
         if not blend and self._tagger_stage and (tagger := self.tagger):
-            # Kept apart, since every classifier shares it.
-            found = self._predict_stage(self._tagger_stage.key)
-            first = [Shard(shard.rows, found.folder / shard.output.name) for shard in shards]
-            self._log.uses(found.folder)
-            with self._locks.take(found.key):
+            # The tagger's output has a stage of its own, since every classifier shares it.
+            span_stage = self._predict_stage(self._tagger_stage.key)
+            span_shards = [Shard(shard.rows, span_stage.folder / shard.output.name) for shard in shards]
+            self._log.uses(span_stage.folder)
+            with self._locks.take(span_stage.key):
                 job = TagJob(tagger, tag.precision, tag.token_budget, trusted=trusted)
-                tag_shards(self._backend, job, first, Resources.of(tag), f"{title}, spans")
-            shards = following(first, stage.folder)
+                tag_shards(self._backend, job, span_shards, Resources.of(tag), f"{title}, spans")
+            shards = chained_shards(span_shards, stage.folder)
         job = TagJob(model.folder, tag.precision, tag.token_budget, silver=True, trusted=trusted, blend=blend)
         with self._locks.take(stage.key, key):
             return Silver(key, shards, tag_shards(self._backend, job, shards, Resources.of(tag), title))
 
     def _ensure(self, stage: Stage, work: Callable[[AnyPath], Any]) -> Stage:
+        """Run `work` under the stage's lock unless the stage is done, and log that the run uses it."""
         self._log.uses(stage.folder)
         if not stage.done:
             with self._locks.take(stage.key):
                 stage.ensure(work)
         return stage
 
-    def _announce(self, trained: Trained) -> None:
+    def _log_model(self, trained: Trained) -> None:
+        """Add a model and its parameters to the run's log."""
         spec = trained.spec
         params = spec.planned.recipe.model_dump(include={"model", "train", "seed"})
-        params["mix"] = self._mix(spec.planned, spec.iteration) if spec.silver else {}
+        params["mix"] = self._mix_settings(spec.planned, spec.iteration) if spec.silver else {}
         self._log.uses(trained.stage.folder)
         self._log.update_model(
             spec.name, iteration=spec.iteration, events=str(trained.stage.events), params=params
         )
 
     def _gold(self) -> Gold:
-        """For a text classifier that reads a tagger's tags, with that tagger's spans."""
+        """Return the gold, with the tagger's spans if the model is a text classifier that reads its tags."""
         gold, recipe = self.plan.gold, self.plan.recipe
         reads_tags = recipe.task_info.tagger_gives == "tags"
         if not reads_tags or not self._tagger_stage or not (tagger := self.tagger):
@@ -178,29 +191,31 @@ class Stages(StageKeys):
 
         def work(folder: AnyPath) -> None:
             splits = {role: split.records for role, split in gold.splits.items()}
-            found = self._backend.call(
+            predictions = self._backend.call(
                 functools.partial(evaluate_stage.predict, tagger, recipe, splits), Resources.of(recipe.tag)
             )
             spans = {
-                role: [[s.to_dict() for s in one.spans or ()] for one in own] for role, own in found.items()
+                role: [[span.to_dict() for span in record.spans or ()] for record in records]
+                for role, records in predictions.items()
             }
             write_json(folder / "spans.json", spans)
 
         spans = read_json(self._ensure(stage, work).output / "spans.json")
         tagged: dict[str, Any] = {}
         for role, split in gold.splits.items():
-            both = zip(split.records, spans[role], strict=True)
-            tagged[role] = Split(
-                [replace(one, spans=[Span(**s) for s in own]) for one, own in both], split.digest
-            )
+            tagged_records = [
+                replace(record, spans=[Span(**fields) for fields in stored_spans])
+                for record, stored_spans in zip(split.records, spans[role], strict=True)
+            ]
+            tagged[role] = Split(tagged_records, split.digest)
         return replace(gold, **tagged)
 
     def _with_built_encoder(self, spec: TrainSpec, gold: Gold) -> TrainSpec:
-        """Word vectors become an encoder's folder, which workers then load like any other."""
+        """Replace word vectors with an encoder's folder, which workers then load like any other."""
         planned = spec.planned
         if not is_vectors(planned.recipe.model.encoder):
             return spec
-        learned = [split.digest for role, split in gold.splits.items() if role not in ("dev", "test")]
-        stage = Stage.at(self._store, "train", 1, "vectors", planned.inputs_digest, learned)
+        gold_digests = [split.digest for role, split in gold.splits.items() if role not in ("dev", "test")]
+        stage = Stage.at(self._store, "train", 1, "vectors", planned.inputs_digest, gold_digests)
         self._ensure(stage, functools.partial(build_encoder, planned.recipe.model, gold.training_records))
         return replace(spec, planned=with_encoder(planned, stage.output))

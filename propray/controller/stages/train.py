@@ -1,4 +1,4 @@
-"""The work of a `train` stage: encodes gold and silver, and has the backend train on them."""
+"""The work of a `train` stage, which encodes gold and silver and has the backend train on them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from typing import Any
 from propray import gauges, progress
 from propray.backends.base import Backend, map_unless_small
 from propray.controller.plan.iteration import Iteration, training_steps
-from propray.controller.stages.predict import Encode, Silver
+from propray.controller.stages.predict import Silver, SilverEncoder
 from propray.errors import DataError
 from propray.gold.gold import Gold
 from propray.gold.subset import GoldSubset
@@ -35,27 +35,30 @@ _GAUGES = {
 
 @dataclass(frozen=True)
 class TrainSpec:
-    """What one model of a run learns from."""
+    """The role of one model in a run, and the data and settings that it is trained with."""
 
     role: str
-    """`teacher`, `student`, `control`, a `member` of a staged model, or an `ensemble`."""
+    """The model's role: `teacher`, `student`, `control`, a `member` of a staged model, or `ensemble`."""
     iteration: int
     planned: Iteration
     silver: Silver | None = None
     subset: GoldSubset = GoldSubset()  # noqa: RUF009  (It is frozen.)
     variant: str = ""
-    """What sets it apart from the run's other models of that role."""
+    """The name that sets this model apart from the run's other models of that role."""
 
     @property
     def name(self) -> str:
-        own = f"{self.role}-{self.iteration}" if self.iteration else self.role
-        return self.variant if self.role == "member" else ".".join(filter(None, [self.variant, own]))
+        numbered_role = f"{self.role}-{self.iteration}" if self.iteration else self.role
+        return (
+            self.variant if self.role == "member" else ".".join(filter(None, [self.variant, numbered_role]))
+        )
 
     @property
     def title(self) -> str:
         return self.name.replace("-", " ").replace(".", ", ").capitalize()
 
     def steps(self, gold: int, silver: int) -> int:
+        """Return the number of training steps for these numbers of gold and silver examples."""
         return training_steps(self.planned.recipe, self.iteration if self.silver else 0, gold, silver)
 
 
@@ -68,23 +71,22 @@ def train_model(
     log: RunLog,
     output: AnyPath,
 ) -> dict[str, Any]:
+    """Train the model that `spec` describes into `output`, and return the training's summary."""
     recipe, settings = spec.planned.recipe, spec.planned.settings
     task = build_task(recipe.task, recipe.model, settings)
     gold_file = stage.scratch / "gold.arrow"
     groups = (
-        task.training_examples(own, soft=task.soft_gold)
-        for own in chunks(spec.subset.training_records(gold, recipe))
+        task.training_examples(records, soft=task.soft_gold)
+        for records in chunks(spec.subset.training_records(gold, recipe))
     )
     gold_examples = write_examples(groups, gold_file)
-    silver_files, silver_examples = _encode(spec, stage.scratch, backend)
+    silver_files, silver_examples = _encode_silver(spec, stage.scratch, backend)
     share = Fraction(1)
     if spec.silver:
         share = recipe.method.gold_share(spec.iteration, gold_examples, silver_examples)
-    steps, train, dev = (
-        spec.steps(gold_examples, silver_examples),
-        recipe.train,
-        spec.subset.in_languages(gold.dev.records),
-    )
+    steps = spec.steps(gold_examples, silver_examples)
+    train = recipe.train
+    dev = spec.subset.in_languages(gold.dev.records)
     if spec.subset.languages and len({frozenset(record.classes) for record in dev}) < 2:
         progress.warn(f"{spec.title}: dev lacks two classes in its languages, so its last weights are kept.")
         train, dev = train.model_copy(update={"eval_every": steps}), gold.dev.records
@@ -109,14 +111,14 @@ def train_model(
         f"{spec.title}: {'resuming' if job.checkpoint.is_file() else 'training'} {job.steps:,} steps "
         f"on {gold_examples:,} gold and {silver_examples:,} silver examples."
     )
-    with _following(job, spec.title):
+    with _showing_progress(job, spec.title):
         backend.train(job)
     examples = {"gold": gold_examples, "silver": silver_examples}
     return {**read_json(output / SUMMARY), "planned_steps": job.steps, "examples": examples}
 
 
 @contextmanager
-def _following(job: TrainJob, title: str) -> Iterator[None]:
+def _showing_progress(job: TrainJob, title: str) -> Iterator[None]:
     """Show the job's events on a progress bar and in the gauges."""
     position = read_events(job.events)[1]
 
@@ -138,8 +140,8 @@ def _following(job: TrainJob, title: str) -> Iterator[None]:
         follow()
 
 
-def _encode(spec: TrainSpec, scratch: AnyPath, backend: Backend) -> tuple[list[AnyPath], int]:
-    """Encode the selected silver for this lesson's tokenizer. Gives the files and their examples."""
+def _encode_silver(spec: TrainSpec, scratch: AnyPath, backend: Backend) -> tuple[list[AnyPath], int]:
+    """Encode the selected silver for this model's tokenizer. Return the files and the number of examples."""
     if not spec.silver:
         return [], 0
     shards, recipe = spec.silver.files, spec.planned.recipe
@@ -149,7 +151,7 @@ def _encode(spec: TrainSpec, scratch: AnyPath, backend: Backend) -> tuple[list[A
     with progress.bar("Encoding silver", len(items), "files") as update:
         update(0)
         for _, count in map_unless_small(
-            backend, Encode(recipe, spec.planned.settings, spec.subset), items, len(items) <= 4
+            backend, SilverEncoder(recipe, spec.planned.settings, spec.subset), items, len(items) <= 4
         ):
             counts.append(count)
             update(len(counts))

@@ -1,4 +1,4 @@
-"""Makes an untrained GRU encoder of a file of word vectors."""
+"""Makes an untrained GRU encoder from a file of word vectors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,16 +14,17 @@ from propray.records import Record
 
 
 def build_encoder(model: ModelConfig, gold: Sequence[Record], folder: AnyPath) -> None:
-    wanted = {word for record in gold for word in gru.words_of(record.text)}
-    words, vectors = read_vectors(to_path(model.encoder), model.vocabulary, wanted)
+    gold_words = {word for record in gold for word in gru.words_of(record.text)}
+    words, vectors = read_vectors(to_path(model.encoder), model.vocabulary, gold_words)
     progress.note(
-        f"Word vectors: {len(words):,} are kept, which cover {len(wanted & set(words)):,} of the gold's "
-        f"{len(wanted):,} distinct words."
+        f"Word vectors: {len(words):,} are kept, which cover {len(gold_words & set(words)):,} of the gold's "
+        f"{len(gold_words):,} distinct words."
     )
     with writable_folder(folder) as draft, quiet():
         gru.save_gru(words, vectors, model.gru_size, draft)
 
 
 def with_encoder(planned: Iteration, folder: AnyPath) -> Iteration:
+    """Return the iteration with `model.encoder` set to `folder`."""
     model = planned.recipe.model.model_copy(update={"encoder": str(folder)})
     return replace(planned, recipe=planned.recipe.model_copy(update={"model": model}))
