@@ -49,9 +49,7 @@ def moving_average(rounds: Sequence[Round], languages: Sequence[str]) -> tuple[W
         blend, changes = one_hot[0], 0
         for number, current_round in enumerate(rounds, 1):
             if not current_round.languages or language in current_round.languages:
-                blend, changes = (
-                    (1 - current_round.weight) * blend + current_round.weight * one_hot[number],
-                    changes + 1,
-                )
+                blend = (1 - current_round.weight) * blend + current_round.weight * one_hot[number]
+                changes += 1
         weights[language], trend[language] = blend.tolist(), ((blend - one_hot[0]) / max(1, changes)).tolist()
     return weights, trend
