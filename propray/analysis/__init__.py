@@ -1,1 +1,1 @@
-"""Statistics and reports. It reads the output of runs and sweeps, and never trains."""
+"""Statistics and reports on the output of runs and sweeps. Nothing here trains a model."""

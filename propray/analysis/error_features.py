@@ -11,74 +11,89 @@ from scipy import stats
 from propray.analysis.outcomes import Outcome
 from propray.text.units import words
 
-FEWEST_ITEMS = 8
-"""With a feature, and without it."""
-_REACH = 80
-"""Characters in which the two words before or after a span are looked for."""
+MIN_ITEMS = 8
+"""A feature is tested only if at least this many items have it, and as many lack it."""
+_CONTEXT_CHARACTERS = 80
+"""The number of characters on each side of a span that are searched for its two neighbouring words."""
 
 
 def worsening_features(groups: Mapping[str, Sequence[Outcome]]) -> list[dict[str, Any]]:
-    """Every feature tried in any group, worst first, with `p` and Holm's `corrected_p` over all of them."""
-    found = [{"of": name, **own} for name, group in groups.items() if group for own in _tested(group)]
-    found.sort(key=lambda own: (own["p"], own["feature"], own["where"]))
-    bounds = np.array([own["p"] for own in found]) * np.arange(len(found), 0, -1)
+    """Return every feature that was tested in any group, most significant first.
+
+    Each has its `p`, and a `corrected_p` from Holm's correction over the features of all groups.
+    """
+    features = [
+        {"of": name, **feature}
+        for name, group in groups.items()
+        if group
+        for feature in _test_features(group)
+    ]
+    features.sort(key=lambda feature: (feature["p"], feature["feature"], feature["where"]))
+    bounds = np.array([feature["p"] for feature in features]) * np.arange(len(features), 0, -1)
     corrected = np.maximum.accumulate(bounds).clip(max=1).tolist()
-    return [{**own, "corrected_p": p} for own, p in zip(found, corrected, strict=True)]
+    return [{**feature, "corrected_p": p} for feature, p in zip(features, corrected, strict=True)]
 
 
 def lower_p(scores: np.ndarray, subsets: Sequence[Sequence[int]]) -> np.ndarray:
-    """For each subset, the chance that a random one of its size ranks as low. Ties share their rank.
+    """Return, for each subset of indices, the chance that a random subset of its size ranks as low.
 
-    Scores are mostly 0 and 1, which skews U. The normal curve would then make rare features look far more
-    telling than they are, so the tail is that of a gamma curve with U's own skew.
+    Ties share their rank. Scores are mostly 0 and 1, which skews U. A normal approximation would then make
+    rare features look far more significant than they are, so the tail comes from a gamma distribution with
+    the same skew as U.
     """
     ranks, total = stats.rankdata(scores), len(scores)
     if np.ptp(ranks) == 0:
         return np.ones(len(subsets))
     sizes = np.array([len(subset) for subset in subsets])
-    sums = np.array([ranks[list(subset)].sum() for subset in subsets])
-    reach = np.sqrt(sizes * (total - sizes) / (total - 1))
+    rank_sums = np.array([ranks[list(subset)].sum() for subset in subsets])
+    size_factor = np.sqrt(sizes * (total - sizes) / (total - 1))
     continuity = np.diff(np.unique(ranks)).min() / 2
-    skew = stats.skew(ranks) * (total - 2 * sizes) / (total - 2) / reach
-    standard = (sums + continuity - sizes * ranks.mean()) / (reach * ranks.std())
-    return stats.pearson3.sf(-standard, (-skew).clip(min=0))
+    skew = stats.skew(ranks) * (total - 2 * sizes) / (total - 2) / size_factor
+    z_scores = (rank_sums + continuity - sizes * ranks.mean()) / (size_factor * ranks.std())
+    return stats.pearson3.sf(-z_scores, (-skew).clip(min=0))
 
 
-def _tested(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
-    holders: dict[tuple[str, str], list[int]] = defaultdict(list)
+def _test_features(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
+    """Yield the mean score with and without each feature that can be tested, and its p-value."""
+    indices_by_feature: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, outcome in enumerate(outcomes):
         for key in set(_features(outcome)):
-            holders[key].append(index)
-    tried = {
-        key: own for key, own in holders.items() if FEWEST_ITEMS <= len(own) <= len(outcomes) - FEWEST_ITEMS
+            indices_by_feature[key].append(index)
+    testable = {
+        key: indices
+        for key, indices in indices_by_feature.items()
+        if MIN_ITEMS <= len(indices) <= len(outcomes) - MIN_ITEMS
     }
     scores = np.array([outcome.share for outcome in outcomes])
-    chances = lower_p(scores, list(tried.values())).tolist() if tried else []
-    for ((where, feature), own), p in zip(tried.items(), chances, strict=True):
-        inside = float(scores[own].sum())
+    p_values = lower_p(scores, list(testable.values())).tolist() if testable else []
+    for ((where, feature), indices), p in zip(testable.items(), p_values, strict=True):
+        sum_with = float(scores[indices].sum())
         yield {
             "feature": feature,
             "where": where,
-            "count": len(own),
-            "with": inside / len(own),
-            "without": (float(scores.sum()) - inside) / (len(scores) - len(own)),
+            "count": len(indices),
+            "with": sum_with / len(indices),
+            "without": (float(scores.sum()) - sum_with) / (len(scores) - len(indices)),
             "p": p,
         }
 
 
 def _features(outcome: Outcome) -> Iterator[tuple[str, str]]:
-    """Words, marks and pairs of them, in any letter case."""
+    """Yield (where, feature) for the case-folded words, punctuation marks and bigrams of an outcome.
 
-    def cut(text: str) -> list[str]:
+    `where` is `inside` the span or text, or else directly `before` or `after` the span.
+    """
+
+    def tokenize(text: str) -> list[str]:
         return [text[start:end].casefold() for start, end in words(text)]
 
     text, span = outcome.text, outcome.span
-    inside = cut(text[span.start : span.end] if span else text)
-    yield from (("inside", own) for own in [*inside, *map(" ".join, pairwise(inside))])
+    inside = tokenize(text[span.start : span.end] if span else text)
+    yield from (("inside", feature) for feature in [*inside, *map(" ".join, pairwise(inside))])
     if span:
         before, after = (
-            cut(text[max(0, span.start - _REACH) : span.start]),
-            cut(text[span.end : span.end + _REACH]),
+            tokenize(text[max(0, span.start - _CONTEXT_CHARACTERS) : span.start]),
+            tokenize(text[span.end : span.end + _CONTEXT_CHARACTERS]),
         )
         yield from (("before", " ".join(before[-size:])) for size in (1, 2) if before)
         yield from (("after", " ".join(after[:size])) for size in (1, 2) if after)

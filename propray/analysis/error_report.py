@@ -1,4 +1,4 @@
-"""Where a model fails: by label, by shallow feature, by confusion and by example."""
+"""A report on a model's errors: by label, by shallow feature, by confusion and by example."""
 
 import random
 from collections import Counter
@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from propray.analysis.error_features import FEWEST_ITEMS, worsening_features
+from propray.analysis.error_features import MIN_ITEMS, worsening_features
 from propray.analysis.excerpts import excerpt
 from propray.analysis.outcomes import Outcome, Outcomes, outcomes_of
 from propray.analysis.pages import write_page
 from propray.analysis.study import read_study, stored_predictions
-from propray.analysis.svg import Plot, as_image, drawing, fitted
+from propray.analysis.svg import Plot, as_image, new_figure, wrap_label
 from propray.errors import ConfigError, DataError, suggest
 from propray.paths import AnyPath
 from propray.records import Record
@@ -21,15 +21,16 @@ from propray.results.result import RESULT
 NOTHING = "(nothing)"
 _UNLABELLED = "(no label)"
 _FEATURES_SHOWN = 15
-_MOST_LABELS_DRAWN = 20
-_EXAMPLES = 5
+_MAX_LABELS_DRAWN = 20
+_EXAMPLES_PER_KIND = 5
 _CONFUSIONS_SHOWN = 6
-_CONTEXT = 200
+_CONTEXT_CHARACTERS = 200
 
 
 def analyze_errors(
     predicted: Sequence[Record], gold: Sequence[Record], name: str, page: AnyPath
 ) -> dict[str, Any]:
+    """Write the error report to `page`, with `name` in its title, and return its figures."""
     outcomes = outcomes_of(predicted, gold)
     if not outcomes.gold:
         raise DataError("The gold holds no spans or labels. Name a labelled file, or its --label-column.")
@@ -38,15 +39,17 @@ def analyze_errors(
         by_label.setdefault(outcome.label or _UNLABELLED, []).append(outcome)
     features = worsening_features({"gold": outcomes.gold, "predicted": outcomes.predicted})
     confusion = _confusion(outcomes)
+    harmful_features = [feature for feature in features if feature["with"] < feature["without"]]
     result = {
         "task": outcomes.task.name,
-        "overall": _found(outcomes.gold),
+        "overall": _coverage_counts(outcomes.gold),
         "labels": {
-            label: _found(by_label[label]) for label in sorted(by_label, key=lambda n: -len(by_label[n]))
+            label: _coverage_counts(by_label[label])
+            for label in sorted(by_label, key=lambda label: -len(by_label[label]))
         },
-        "predicted": _found(outcomes.predicted) if outcomes.predicted else None,
+        "predicted": _coverage_counts(outcomes.predicted) if outcomes.predicted else None,
         "features_tried": len(features),
-        "features": [own for own in features if own["with"] < own["without"]][:_FEATURES_SHOWN],
+        "features": harmful_features[:_FEATURES_SHOWN],
         "confusion": confusion,
         "output": str(page),
     }
@@ -56,28 +59,32 @@ def analyze_errors(
         **result,
         name=name,
         task_info=outcomes.task,
-        fewest=FEWEST_ITEMS,
-        matrix=confusion and _matrix(confusion),
-        examples=_examples(outcomes),
+        min_items=MIN_ITEMS,
+        matrix=confusion and _confusion_plot(confusion),
+        examples=_sample_errors(outcomes),
     )
     return result
 
 
 def of_run(folder: AnyPath, split: str | None) -> tuple[list[Record], list[Record]]:
-    """The stored predictions of a run's result, and their gold."""
+    """Return the stored predictions of a run's final model, and the gold that they were scored against.
+
+    If `split` is None, use test where the run has it, and otherwise dev.
+    """
     if not (folder / RESULT).is_file():
         raise ConfigError(
             f"{folder} is not the output of a run. Name one, or a sweep's cell, or add the gold."
         )
     (cell,) = read_study(folder).cells
-    splits = [own for own in ("test", "dev") if cell.members[-1].entry[own]]
+    splits = [name for name in ("test", "dev") if cell.members[-1].entry[name]]
     if split not in (None, *splits):
         raise ConfigError(f"{folder} has no split {split}. {suggest(str(split), splits)}")
     split = split or splits[0]
-    return stored_predictions(cell, cell.kept, split), stored_predictions(cell, None, split)
+    return stored_predictions(cell, cell.best_model, split), stored_predictions(cell, None, split)
 
 
-def _found(outcomes: Sequence[Outcome]) -> dict[str, int]:
+def _coverage_counts(outcomes: Sequence[Outcome]) -> dict[str, int]:
+    """Count the outcomes that the other side matches fully, partly and not at all."""
     fully, missed = (sum(outcome.share == share for outcome in outcomes) for share in (1, 0))
     return {
         "count": len(outcomes),
@@ -88,31 +95,38 @@ def _found(outcomes: Sequence[Outcome]) -> dict[str, int]:
 
 
 def _confusion(outcomes: Outcomes) -> dict[str, dict[str, int]]:
-    """By gold label, the count of each predicted one. It is empty unless both sides have labels."""
+    """Count the predicted labels for each gold label. The result is empty unless both sides have labels."""
     if not any(outcome.label and outcome.other for outcome in outcomes.gold):
         return {}
     rows: dict[str, Counter[str]] = {}
     for outcome in outcomes.gold:
         rows.setdefault(outcome.label or _UNLABELLED, Counter())[outcome.other or NOTHING] += 1
-    return {label: dict(rows[label].most_common()) for label in sorted(rows, key=lambda n: -rows[n].total())}
+    return {
+        label: dict(rows[label].most_common())
+        for label in sorted(rows, key=lambda label: -rows[label].total())
+    }
 
 
-def _matrix(confusion: Mapping[str, Mapping[str, int]]) -> Plot:
-    rows = list(confusion)[:_MOST_LABELS_DRAWN]
-    others = {label for row in rows for label in confusion[row]} - set(rows)
-    columns = [*rows, *["(other)"] * bool(others - {NOTHING}), *[NOTHING] * (NOTHING in others)]
+def _confusion_plot(confusion: Mapping[str, Mapping[str, int]]) -> Plot:
+    rows = list(confusion)[:_MAX_LABELS_DRAWN]
+    extra_labels = {label for row in rows for label in confusion[row]} - set(rows)
+    columns = list(rows)
+    if extra_labels - {NOTHING}:
+        columns.append("(other)")
+    if NOTHING in extra_labels:
+        columns.append(NOTHING)
     table = np.zeros((len(rows), len(columns)))
     for line, row in zip(table, rows, strict=True):
         for label, count in confusion[row].items():
             line[columns.index(label) if label in columns else len(rows)] += count
     table /= table.sum(1, keepdims=True)
-    with drawing(2 + 0.36 * len(rows)) as figure:
+    with new_figure(2 + 0.36 * len(rows)) as figure:
         plot = figure.axes[0]
         plot.pcolormesh(table, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
         for (row, column), share in np.ndenumerate(table):
             style: Any = {"ha": "center", "va": "center", "color": "white" if share > 0.55 else "black"}
             plot.text(column + 0.5, row + 0.5, f"{100 * share:.0f}" if share else "", size=8, **style)
-        names = [fitted(label if len(label) <= 26 else label[:25] + "…", 26) for label in columns]
+        names = [wrap_label(label if len(label) <= 26 else label[:25] + "…", 26) for label in columns]
         plot.set_xticks(np.arange(len(columns)) + 0.5, names, rotation=40, ha="right", size=8)
         plot.set_yticks(np.arange(len(rows)) + 0.5, names[: len(rows)], size=8)
         plot.set(xlabel="predicted", ylabel="gold", ylim=(len(rows), 0))
@@ -121,8 +135,8 @@ def _matrix(confusion: Mapping[str, Mapping[str, int]]) -> Plot:
         return Plot("Percent of each gold label", as_image(figure), note)
 
 
-def _examples(outcomes: Outcomes) -> dict[str, dict[str, Any]]:
-    """A seeded sample of each kind of error, under its title."""
+def _sample_errors(outcomes: Outcomes) -> dict[str, dict[str, Any]]:
+    """Return the count and a seeded sample of each kind of error, keyed by its title."""
     kinds: dict[str, list[Outcome]] = {}
     for outcome in outcomes.gold:
         if outcome.share == 0 and outcome.other:
@@ -131,23 +145,28 @@ def _examples(outcomes: Outcomes) -> dict[str, dict[str, Any]]:
         **dict(sorted(kinds.items(), key=lambda item: -len(item[1]))[:_CONFUSIONS_SHOWN]),
         "Not found": [outcome for outcome in outcomes.gold if not outcome.seen],
         "Partly found": [outcome for outcome in outcomes.gold if 0 < outcome.share < 1],
-        "Predicted where the gold has nothing": [own for own in outcomes.predicted if not own.seen],
+        "Predicted where the gold has nothing": [
+            outcome for outcome in outcomes.predicted if not outcome.seen
+        ],
     }
     return {
         title: {
-            "count": len(own),
-            "shown": list(map(_shown, random.Random(0).sample(own, min(len(own), _EXAMPLES)))),
+            "count": len(errors),
+            "shown": [
+                _example_for_page(outcome)
+                for outcome in random.Random(0).sample(errors, min(len(errors), _EXAMPLES_PER_KIND))
+            ],
         }
-        for title, own in kinds.items()
-        if own
+        for title, errors in kinds.items()
+        if errors
     }
 
 
-def _shown(outcome: Outcome) -> dict[str, Any]:
+def _example_for_page(outcome: Outcome) -> dict[str, Any]:
     spans = [{"start": outcome.span.start, "end": outcome.span.end}] if outcome.span else []
     return {
         "row": outcome.row,
-        "pieces": excerpt(outcome.text, spans, _CONTEXT),
+        "pieces": excerpt(outcome.text, spans, _CONTEXT_CHARACTERS),
         "label": outcome.label,
         "share": outcome.share,
     }

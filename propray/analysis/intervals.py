@@ -1,4 +1,4 @@
-"""The uncertainty of a paired difference in a score, from the seeds and from the sampling of documents."""
+"""Estimates the uncertainty of a paired score difference, from seeds and from the sampling of documents."""
 
 import math
 from dataclasses import dataclass
@@ -11,57 +11,75 @@ CONFIDENCE = 0.95
 
 @dataclass(frozen=True)
 class Spread:
-    """Variances of a mean difference. Those of seeds and of documents each hold their interaction."""
+    """The variances of a mean difference in score.
+
+    `seeds` and `documents` each include the interaction of the two, which `total` counts once.
+    """
 
     seeds: float | None
     documents: float
     total: float
-    freedom: float
+    degrees_of_freedom: float
 
     def margin(self, comparisons: int) -> float:
-        """Half a 95% interval, widened until 95% of the time no comparison shows a false gain (Šidák).
+        """Return the half-width of a 95% interval, with a Šidák correction for the `comparisons`.
 
-        Picking the best errs upwards only, so the rule is applied to that side.
+        The interval is widened until, 95% of the time, no comparison shows a false gain. Picking the best
+        model only biases a score upwards, so the correction is one-sided.
         """
         level = max((1 + CONFIDENCE) / 2, CONFIDENCE ** (1 / comparisons))
-        return float(stats.t.ppf(level, self.freedom)) * math.sqrt(self.total)
+        return float(stats.t.ppf(level, self.degrees_of_freedom)) * math.sqrt(self.total)
 
 
 def score(counts: np.ndarray) -> np.ndarray:
-    """(..., groups, 4) -> (...): the mean of the groups' F1, as `metrics.by_document` defines it."""
-    precise, found, recalled, wanted = np.moveaxis(counts, -1, 0)
-    below = precise * wanted + recalled * found
-    return np.divide(2 * precise * recalled, below, out=np.zeros_like(below), where=below > 0).mean(-1)
+    """Return the mean of the groups' F1, as `metrics.by_document` defines it: (..., groups, 4) -> (...)."""
+    precision_hits, predicted, recall_hits, gold = np.moveaxis(counts, -1, 0)
+    denominator = precision_hits * gold + recall_hits * predicted
+    return np.divide(
+        2 * precision_hits * recall_hits, denominator, out=np.zeros_like(denominator), where=denominator > 0
+    ).mean(-1)
 
 
-def spread_of_documents(ours: np.ndarray, theirs: np.ndarray) -> Spread:
-    """As `spread`, of these very models: it says nothing of other seeds, and so needs only one."""
-    terms = _terms(ours, theirs).mean(0)
+def spread_of_documents(counts: np.ndarray, baseline_counts: np.ndarray) -> Spread:
+    """Estimate the variances as `spread` does, but from the sampling of documents alone.
+
+    The result holds only for these trained models. It says nothing about other seeds, so one seed is enough.
+    """
+    terms = _jackknife_pseudovalues(counts, baseline_counts).mean(0)
     variance = float(terms.var(ddof=1)) / len(terms)
     return Spread(None, variance, variance, len(terms) - 1)
 
 
-def spread(ours: np.ndarray, theirs: np.ndarray) -> Spread:
-    """For counts (seeds, documents, groups, 4), paired on the first two axes, with at least two of each.
+def spread(counts: np.ndarray, baseline_counts: np.ndarray) -> Spread:
+    """Estimate the variances of the difference between two models' scores, over seeds and documents.
 
-    A two-way analysis of variance divides the variance of the documents' terms among seeds and documents.
+    Both arrays are (seeds, documents, groups, 4), paired on the first two axes, with at least two seeds and
+    two documents. A two-way analysis of variance divides the variance of the jackknife pseudovalues among
+    seeds and documents.
     """
-    seeds, documents = ours.shape[:2]
-    differences, terms = score(ours.sum(1)) - score(theirs.sum(1)), _terms(ours, theirs)
+    seeds, documents = counts.shape[:2]
+    differences = score(counts.sum(1)) - score(baseline_counts.sum(1))
+    terms = _jackknife_pseudovalues(counts, baseline_counts)
     residuals = terms - terms.mean(0) - terms.mean(1, keepdims=True) + terms.mean()
 
-    freedoms = np.array([seeds - 1, documents - 1, (seeds - 1) * (documents - 1)])
+    degrees = np.array([seeds - 1, documents - 1, (seeds - 1) * (documents - 1)])
     by_seed = differences.var(ddof=1) / seeds
     by_document = terms.mean(0).var(ddof=1) / documents
-    # An estimate of the interaction that exceeds either whole is noise.
-    shared = min((residuals**2).sum() / freedoms[2] / terms.size, by_seed, by_document)
-    total = by_seed + by_document - shared
-    # Satterthwaite's degrees of freedom, which make few seeds cost what they should.
-    noise = (np.array([by_seed, by_document, shared]) ** 2 / freedoms).sum()
-    return Spread(float(by_seed), float(by_document), float(total), float(total**2 / noise) if noise else 1)
+    # An estimate of the interaction that exceeds either variance that includes it is noise.
+    interaction = min((residuals**2).sum() / degrees[2] / terms.size, by_seed, by_document)
+    total = by_seed + by_document - interaction
+    # Satterthwaite's degrees of freedom, which widen the interval when there are few seeds.
+    denominator = (np.array([by_seed, by_document, interaction]) ** 2 / degrees).sum()
+    return Spread(
+        float(by_seed), float(by_document), float(total), float(total**2 / denominator) if denominator else 1
+    )
 
 
-def _terms(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """A pooled score is no mean over documents. Leaving out each in turn gives the jackknife's stand-ins."""
-    left_out = [score(own.sum(1, keepdims=True) - own) for own in (ours, theirs)]
-    return (1 - ours.shape[1]) * (left_out[0] - left_out[1])
+def _jackknife_pseudovalues(counts: np.ndarray, baseline_counts: np.ndarray) -> np.ndarray:
+    """Return each document's contribution to the difference in score, as (seeds, documents).
+
+    A pooled score is not a mean over documents. Leaving out one document at a time gives pseudovalues, which
+    stand in for the terms of such a mean.
+    """
+    left_out = [score(table.sum(1, keepdims=True) - table) for table in (counts, baseline_counts)]
+    return (1 - counts.shape[1]) * (left_out[0] - left_out[1])

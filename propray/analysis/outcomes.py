@@ -1,4 +1,4 @@
-"""How each gold label fared, and each prediction, in one shape for all tasks."""
+"""Describes how well each gold label and each prediction was matched, in one format for all tasks."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,17 +13,19 @@ from propray.records import Record, Span
 
 @dataclass(frozen=True)
 class Outcome:
+    """One gold or predicted label, and what the other side (the predictions or the gold) has in its place."""
+
     row: str
     text: str
     span: Span | None
-    """None for the whole text."""
+    """The labelled span, or None if the label is for the whole text."""
     label: str | None
     share: float
-    """How much of it the other side has, with its label if both sides have labels."""
+    """The fraction, from 0 to 1, that the other side matches. Labels must agree if both sides have them."""
     other: str | None
-    """The label that the other side has most of there."""
+    """The label that the other side has most of in this place."""
     seen: bool = True
-    """Whether the other side has anything there."""
+    """Whether the other side has anything in this place."""
 
 
 @dataclass(frozen=True)
@@ -31,65 +33,83 @@ class Outcomes:
     task: TaskInfo
     gold: list[Outcome]
     predicted: list[Outcome]
-    """Only where the model chooses what to predict: spans that it found, or labels of several."""
+    """The outcomes of the predictions. It is empty unless the model finds spans or is multi-label."""
 
 
 def outcomes_of(predicted: Sequence[Record], gold: Sequence[Record]) -> Outcomes:
+    """Compare the predictions with the gold. The task is inferred from what the records hold."""
     if all(record.spans is None for record in gold):
-        return _of_texts(metrics.pair_rows(predicted, gold))
+        return _text_outcomes(metrics.pair_rows(predicted, gold))
     rows = texts_and_pairs(predicted, gold)
-    typed = all(any(span.label for _, _, both in rows for span in both[side]) for side in (0, 1))
-    if typed and all(_offsets(found) == _offsets(wanted) for _, _, (found, wanted) in rows):
-        return Outcomes(SPAN_CLASSIFICATION, [one for row in rows for one in _of_given_spans(*row)], [])
+    typed = all(any(span.label for _, _, pair in rows for span in pair[side]) for side in (0, 1))
+    if typed and all(
+        _offsets(predicted_spans) == _offsets(gold_spans) for _, _, (predicted_spans, gold_spans) in rows
+    ):
+        return Outcomes(
+            SPAN_CLASSIFICATION, [outcome for row in rows for outcome in _span_label_outcomes(*row)], []
+        )
     return Outcomes(
         TAGGING,
-        [_covered(name, text, span, found, typed) for name, text, (found, wanted) in rows for span in wanted],
-        [_covered(name, text, span, wanted, typed) for name, text, (found, wanted) in rows for span in found],
+        [
+            _span_coverage(name, text, span, predicted_spans, typed)
+            for name, text, (predicted_spans, gold_spans) in rows
+            for span in gold_spans
+        ],
+        [
+            _span_coverage(name, text, span, gold_spans, typed)
+            for name, text, (predicted_spans, gold_spans) in rows
+            for span in predicted_spans
+        ],
     )
 
 
-def _of_texts(pairs: Sequence[tuple[Record, Record]]) -> Outcomes:
-    def side(own: Record, other: Record) -> Iterator[Outcome]:
-        for label, partner in _matched(own.classes, other.classes):
-            text = own.text or other.text
-            yield Outcome(own.id, text, None, label, float(label == partner), partner, partner is not None)
+def _text_outcomes(pairs: Sequence[tuple[Record, Record]]) -> Outcomes:
+    def compare(record: Record, other: Record) -> Iterator[Outcome]:
+        for label, partner in _match_labels(record.classes, other.classes):
+            text = record.text or other.text
+            yield Outcome(record.id, text, None, label, float(label == partner), partner, partner is not None)
 
-    several = any(len(record.classes) != 1 for pair in pairs for record in pair)
+    multi_label = any(len(record.classes) != 1 for pair in pairs for record in pair)
     return Outcomes(
         TEXT_CLASSIFICATION,
-        [one for found, wanted in pairs for one in side(wanted, found)],
-        [one for found, wanted in pairs if several for one in side(found, wanted)],
+        [outcome for predicted, gold in pairs for outcome in compare(gold, predicted)],
+        [outcome for predicted, gold in pairs if multi_label for outcome in compare(predicted, gold)],
     )
 
 
-def _of_given_spans(name: str, text: str, pair: tuple[Sequence[Span], Sequence[Span]]) -> Iterator[Outcome]:
+def _span_label_outcomes(
+    name: str, text: str, pair: tuple[Sequence[Span], Sequence[Span]]
+) -> Iterator[Outcome]:
     for start, end in _offsets(pair[1]):
-        found, wanted = ([str(s.label) for s in own if (s.start, s.end) == (start, end)] for own in pair)
-        for label, partner in _matched(wanted, found):
+        predicted_labels, gold_labels = (
+            [str(span.label) for span in spans if (span.start, span.end) == (start, end)] for spans in pair
+        )
+        for label, partner in _match_labels(gold_labels, predicted_labels):
             yield Outcome(name, text, Span(start, end), label, float(label == partner), partner)
 
 
-def _matched(labels: Sequence[str], others: Sequence[str]) -> Iterator[tuple[str, str | None]]:
-    """Each label with itself if `others` has it, and otherwise with one that is left over."""
-    right = Counter(labels) & Counter(others)
-    spare = iter(sorted((Counter(others) - right).elements()))
-    yield from ((label, label) for label in right.elements())
-    yield from ((label, next(spare, None)) for label in sorted((Counter(labels) - right).elements()))
+def _match_labels(labels: Sequence[str], others: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    """Pair each label with itself if `others` has it, and otherwise with a leftover label or None."""
+    shared = Counter(labels) & Counter(others)
+    leftover = iter(sorted((Counter(others) - shared).elements()))
+    yield from ((label, label) for label in shared.elements())
+    yield from ((label, next(leftover, None)) for label in sorted((Counter(labels) - shared).elements()))
 
 
-def _covered(name: str, text: str, span: Span, others: Sequence[Span], typed: bool) -> Outcome:
-    parts = [
+def _span_coverage(name: str, text: str, span: Span, others: Sequence[Span], typed: bool) -> Outcome:
+    """Measure how much of `span` the spans in `others` cover. If `typed`, only those with its label count."""
+    overlaps = [
         replace(other, start=max(span.start, other.start), end=min(span.end, other.end))
         for other in others
         if other.start < span.end and span.start < other.end
     ]
-    own = [part for part in parts if not typed or part.label == span.label]
-    widest = max(own or parts, key=lambda part: part.end - part.start, default=None)
-    # Gold often takes in a space beside a span, which no tagger marks.
+    matching = [overlap for overlap in overlaps if not typed or overlap.label == span.label]
+    widest = max(matching or overlaps, key=lambda overlap: overlap.end - overlap.start, default=None)
+    # Gold often includes a space beside a span, which no tagger marks.
     inner = text[span.start : span.end]
     size = len(inner.strip()) or span.end - span.start
-    share = min(1.0, marked(own) / size)
-    return Outcome(name, text, span, span.label, share, widest.label if widest else None, bool(parts))
+    share = min(1.0, marked(matching) / size)
+    return Outcome(name, text, span, span.label, share, widest.label if widest else None, bool(overlaps))
 
 
 def _offsets(spans: Sequence[Span]) -> Counter[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""One page and one CSV on a run or a sweep."""
+"""Writes the report on a run or a sweep, as one HTML page and one CSV file."""
 
 from statistics import fmean, stdev
 from typing import Any
@@ -7,24 +7,28 @@ from propray import metrics
 from propray.analysis import plots
 from propray.analysis.excerpts import Piece, excerpt
 from propray.analysis.pages import write_page
-from propray.analysis.report_csv import as_csv, cost
+from propray.analysis.report_csv import as_csv, worker_seconds
 from propray.analysis.study import Arm, Cell, Study, read_study
 from propray.analysis.verdict import Gain, contrasts_of, gains_of, verdict_of
 from propray.paths import AnyPath
 from propray.results.result import REPORTS
 from propray.store.files import atomic_write
 
-_CONTEXT = 300
+_CONTEXT_CHARACTERS = 300
 
 
 def write_report(folder: AnyPath) -> dict[str, Any]:
-    """Gives the `verdict`, the figures of the `settings` and `languages` as fractions, and the `files`."""
+    """Write the report into `folder`, and return a summary of it.
+
+    The summary holds the `verdict`, the `metric`, the figures of the `settings` and `languages` as fractions,
+    and the paths of the `files`.
+    """
     study = read_study(folder)
     gains, contrasts = gains_of(study), contrasts_of(study)
-    verdict, languages = verdict_of(study, gains), _languages(study)
-    settings = [_summary(arm, (gains | contrasts).get(arm)) for arm in study.arms]
+    verdict, languages = verdict_of(study, gains), _scores_by_language(study)
+    settings = [_arm_summary(arm, (gains | contrasts).get(arm)) for arm in study.arms]
     picked = verdict.gain.subject if verdict.gain else None
-    page, sheet = (folder / name for name in REPORTS)
+    page, csv_file = (folder / name for name in REPORTS)
     write_page(
         page,
         "report",
@@ -40,11 +44,11 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
         balance=dict.fromkeys(["dev", study.split]) if study.arms and study.metric != "technique" else (),
         languages=languages,
         drift=plots.drift_plot(study, list(gains)) if gains else None,
-        costs=list(map(_cost_of, study.cells)),
+        costs=list(map(_cell_cost, study.cells)),
         distinct_seconds=_distinct_training_seconds(study),
-        samples=list(map(_sample, picked.members[0].details["silver"])) if picked else [],
+        samples=list(map(_silver_example, picked.members[0].details["silver"])) if picked else [],
     )
-    with atomic_write(sheet) as draft:
+    with atomic_write(csv_file) as draft:
         draft.write_bytes(as_csv(study, gains | contrasts).encode())
     return {
         "verdict": {
@@ -52,16 +56,16 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
             "sentence": verdict.sentence,
             "setting": picked and picked.setting,
             "iteration": picked and picked.iteration,
-            **_figures(verdict.gain),
+            **_gain_figures(verdict.gain),
         },
         "metric": study.metric if study.arms else None,
         "settings": settings,
         "languages": languages,
-        "files": [str(page), str(sheet)],
+        "files": [str(page), str(csv_file)],
     }
 
 
-def _figures(gain: Gain | None) -> dict[str, Any]:
+def _gain_figures(gain: Gain | None) -> dict[str, Any]:
     return {
         "against": gain and gain.rival,
         "gain": gain and gain.mean,
@@ -70,47 +74,56 @@ def _figures(gain: Gain | None) -> dict[str, Any]:
     }
 
 
-def _summary(arm: Arm, gain: Gain | None) -> dict[str, Any]:
-    tested = arm.is_scored("test")
+def _arm_summary(arm: Arm, gain: Gain | None) -> dict[str, Any]:
+    has_test_score = arm.is_scored("test")
     return {
         "label": arm.label,
         "seeds": arm.seeds,
         "dev": arm.mean("dev"),
-        "test": arm.mean("test") if tested else None,
-        "deviation": stdev(arm.scores("test")) if tested and len(arm.members) > 1 else None,
-        **_figures(gain),
+        "test": arm.mean("test") if has_test_score else None,
+        "deviation": stdev(arm.scores("test")) if has_test_score and len(arm.members) > 1 else None,
+        **_gain_figures(gain),
         "covers_seeds": bool(gain and gain.spread and gain.spread.seeds is not None),
     }
 
 
-def _languages(study: Study) -> dict[str, Any] | None:
-    """The `rows` of each language, each model's mean `scores`, and the languages that have `one_class`."""
+def _scores_by_language(study: Study) -> dict[str, Any] | None:
+    """Summarize the scores by language, or return None if there are none.
+
+    The result holds the number of `rows` in each language, each model's mean `scores`, and the languages that
+    have `one_class` and therefore no AUC.
+    """
     rows: dict[str, int] = {}
-    models, unranked = [], set()
+    models, one_class = [], set()
     for arm in (*study.phases, *study.arms):
-        found: dict[str, list[float]] = {}
+        by_language: dict[str, list[float]] = {}
         for member in arm.members:
-            for name, own in (member.entry[study.split] or {}).get("languages", {}).items():
-                rows[name] = own["rows"]
-                found.setdefault(name, []).extend([own["score"]] * (own["score"] is not None))
-                unranked |= {name} if own["auc"] is None else set()
+            for language, figures in (member.entry[study.split] or {}).get("languages", {}).items():
+                rows[language] = figures["rows"]
+                by_language.setdefault(language, [])
+                if figures["score"] is not None:
+                    by_language[language].append(figures["score"])
+                if figures["auc"] is None:
+                    one_class.add(language)
         models.append(
-            {"label": arm.label, "scores": {name: fmean(own) for name, own in found.items() if own}}
+            {
+                "label": arm.label,
+                "scores": {language: fmean(scores) for language, scores in by_language.items() if scores},
+            }
         )
-    return (
-        {"rows": dict(sorted(rows.items())), "models": models, "one_class": sorted(unranked)}
-        if rows
-        else None
-    )
+    if not rows:
+        return None
+    return {"rows": dict(sorted(rows.items())), "models": models, "one_class": sorted(one_class)}
 
 
-def _cost_of(cell: Cell) -> dict[str, Any]:
+def _cell_cost(cell: Cell) -> dict[str, Any]:
+    """Return a cell's silver rows, its students' steps, and its worker-seconds by stage and in total."""
     seconds = dict.fromkeys(("teacher", "silver", "student", "control"), 0.0)
-    # A control as long as the teacher is the teacher.
+    # A control that trains for as many steps as the teacher is the same model, so it is counted once.
     for member in {member.entry["model"]: member for member in reversed(cell.members)}.values():
-        own = cost(member)
-        seconds[member.role if member.role in seconds else "teacher"] += own["training_seconds"]
-        seconds["silver"] += own["tagging_seconds"]
+        cost = worker_seconds(member)
+        seconds[member.role if member.role in seconds else "teacher"] += cost["training_seconds"]
+        seconds["silver"] += cost["tagging_seconds"]
     students = [member.entry for member in cell.members if member.role == "student"]
     return {
         "name": cell.name,
@@ -121,10 +134,11 @@ def _cost_of(cell: Cell) -> dict[str, Any]:
 
 
 def _distinct_training_seconds(study: Study) -> float:
+    """Sum the worker-seconds of training, and count a model that several cells share only once."""
     members = {member.entry["model"]: member for cell in study.cells for member in cell.members}
-    return sum(cost(member)["training_seconds"] for member in members.values())
+    return sum(worker_seconds(member)["training_seconds"] for member in members.values())
 
 
-def _sample(record: dict[str, Any]) -> tuple[list[Piece], list[str]]:
+def _silver_example(record: dict[str, Any]) -> tuple[list[Piece], list[str]]:
     labels = [record["label"]] if "label" in record else record.get("labels", [])
-    return excerpt(record["text"], record.get("spans", []), _CONTEXT), labels
+    return excerpt(record["text"], record.get("spans", []), _CONTEXT_CHARACTERS), labels

@@ -1,4 +1,4 @@
-"""The report's CSV: a row for each model of each cell."""
+"""Builds the report's CSV, which has a row for each model of each cell."""
 
 import csv
 import io
@@ -10,11 +10,15 @@ from propray.analysis.verdict import Gain
 from propray.formats.tables import is_formula
 
 
-def cost(member: Member) -> dict[str, float]:
-    """In seconds summed over workers, without start-up and scoring. An ensemble's members bear its cost."""
+def worker_seconds(member: Member) -> dict[str, float]:
+    """Return a model's training and tagging seconds, summed over workers, without start-up and scoring.
+
+    An ensemble has no training time, since that is charged to its members.
+    """
     training, silver = member.entry["training"], member.entry["silver"]
+    charged_workers = 0 if member.role == "ensemble" else training["workers"]
     return {
-        "training_seconds": training["seconds"] * training["workers"] * (member.role != "ensemble"),
+        "training_seconds": training["seconds"] * charged_workers,
         "tagging_seconds": silver["rows"] / silver["rows_per_worker_second"] if silver else 0,
     }
 
@@ -28,7 +32,7 @@ def as_csv(study: Study, gains: Mapping[Arm, Gain]) -> str:
     ]
     text = io.StringIO()
     table = [list(rows[0]), *(row.values() for row in rows)] if rows else [["cell"]]
-    csv.writer(text).writerows([map(_as_text, row) for row in table])
+    csv.writer(text).writerows([map(_escape_formula, row) for row in table])
     return text.getvalue()
 
 
@@ -57,9 +61,10 @@ def _row(member: Member, gain: Gain | None) -> dict[str, Any]:
         "mean_gain": gain and gain.mean,
         "gain_low": gain and gain.low,
         "gain_high": gain and gain.high,
-        **cost(member),
+        **worker_seconds(member),
     }
 
 
-def _as_text(value: Any) -> Any:
+def _escape_formula(value: Any) -> Any:
+    """Prefix an apostrophe to text that a spreadsheet would run as a formula."""
     return f"'{value}" if isinstance(value, str) and is_formula(value) else value

@@ -1,4 +1,7 @@
-"""The output of a run or a sweep, as arms: the same model under several seeds and folds."""
+"""Reads the output of a run or a sweep, and groups its models into arms.
+
+An arm is the same model trained under several seeds and folds.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -25,7 +28,7 @@ from propray.results.result import (
 )
 from propray.store.files import read_json
 
-_FOLD = "data.fold"
+_FOLD_KEY = "data.fold"
 
 
 @dataclass(frozen=True)
@@ -35,19 +38,24 @@ class Member:
     cell: str
     seed: int | None
     role: str
-    """As in `result.json`."""
+    """The model's role in `result.json`, such as `teacher`, `student` or `control`."""
     entry: dict[str, Any]
-    """From `result.json`."""
+    """The model's entry in `result.json`."""
     details: dict[str, Any]
     fold: int = 0
 
 
 @dataclass(eq=False)
 class Arm:
+    """One model configuration, trained under each seed and fold."""
+
     members: list[Member]
-    """In the order of their seeds and folds."""
+    """The trained models, ordered by seed and fold."""
     setting: dict[str, str]
-    """What the cells that share these models have in common; for one that stands alone, its own cells."""
+    """The swept values that all cells with these models have in common.
+
+    If the arm stands alone, only the cells whose result it is are considered.
+    """
     rivals: list["Arm"] = field(default_factory=list)
     """A student's teacher and control, from the same cells."""
     stands_alone: bool = False
@@ -71,7 +79,7 @@ class Arm:
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, [described(self.setting), self.model]))
+        return ", ".join(filter(None, [describe_setting(self.setting), self.model]))
 
     def scores(self, split: str, figure: str = "score") -> list[float]:
         return [member.entry[split][figure] for member in self.members]
@@ -80,38 +88,42 @@ class Arm:
         return fmean(self.scores(split, figure))
 
     def is_scored(self, split: str) -> bool:
-        """A split with one class has no AUC."""
+        """Return whether every member has a score on the split. A split with one class has no AUC."""
         return all((member.entry[split] or {}).get("score") is not None for member in self.members)
 
     @property
     def silver_share(self) -> float:
-        """Of the examples drawn."""
+        """Return the fraction of the examples drawn in training that were silver."""
         drawn = self.members[0].entry["training"]["drawn"]
         return drawn["silver"] / max(1, drawn["gold"] + drawn["silver"])
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One finished run: a cell of a sweep, or a run by itself."""
+
     name: str
     setting: dict[str, str]
     members: list[Member]
     dev_selected: bool
     transductive: bool = False
-    kept: str = ""
+    best_model: str = ""
     """The name of the model that is the result."""
     candidates: Sequence[str] = ()
-    """The names of the members of the method `ensemble`, or else that one."""
+    """The names of the members of the method `ensemble`, or else only `best_model`."""
     folder: AnyPath | None = None
 
 
 @dataclass(frozen=True)
 class Study:
+    """A run or a sweep, with its finished cells, the errors of its failed cells, and its arms."""
+
     name: str
     cells: list[Cell]
     failures: dict[str, str]
     arms: list[Arm]
     phases: list[Arm] = field(default_factory=list)
-    """The models inside a staged one. Some are scored on one language only."""
+    """The arms of the models inside a staged model. Some are scored on one language only."""
 
     @property
     def metric(self) -> str:
@@ -119,7 +131,7 @@ class Study:
 
     @property
     def split(self) -> str:
-        """Where gains are measured."""
+        """Return the split on which gains are measured: test if every arm has a score there, or else dev."""
         return "test" if all(arm.is_scored("test") for arm in self.arms) else "dev"
 
     @property
@@ -128,47 +140,49 @@ class Study:
 
     @property
     def factors(self) -> dict[str, list[str]]:
-        """Each key that the finished cells vary, and its values in the sweep's order."""
+        """Return each key that varies among the finished cells, with its values in the sweep's order."""
         keys = dict.fromkeys(key for cell in self.cells for key in cell.setting)
-        values = {key: list(dict.fromkeys(cell.setting[key] for cell in self.cells)) for key in keys}
-        return {key: own for key, own in values.items() if len(own) > 1}
+        values_by_key = {key: list(dict.fromkeys(cell.setting[key] for cell in self.cells)) for key in keys}
+        return {key: values for key, values in values_by_key.items() if len(values) > 1}
 
 
-def described(setting: dict[str, str]) -> str:
+def describe_setting(setting: dict[str, str]) -> str:
     return ", ".join(value if key == "variant" else f"{key}={value}" for key, value in setting.items())
 
 
 def read_study(folder: AnyPath) -> Study:
     if (folder / SWEEP_RESULT).is_file():
-        sweep = _read(folder / SWEEP_RESULT, SWEEP_FORMAT)
+        sweep = _read_versioned(folder / SWEEP_RESULT, SWEEP_FORMAT)
         failures = {cell["name"]: cell["error"] for cell in sweep["cells"] if cell["error"]}
         cells = [
             _read_cell(folder / "cells" / cell["name"], cell["setting"], cell["seed"])
             for cell in sweep["cells"]
             if not cell["error"]
         ]
-        return _study(sweep["name"], cells, failures)
+        return _build_study(sweep["name"], cells, failures)
     if not (folder / RESULT).is_file():
         raise DataError(
             f"{folder} holds neither {RESULT} nor {SWEEP_RESULT}. Name the --output of a run or a sweep that "
             "has ended; one that was stopped resumes when you run it again."
         )
     cell = _read_cell(folder, {}, None)
-    return _study(cell.name, [cell], {})
+    return _build_study(cell.name, [cell], {})
 
 
-def paired_counts(ours: Arm, theirs: Arm, split: str) -> list[np.ndarray]:
-    """For each, (seeds, documents, groups, 4). Empty unless they were scored on the same documents.
+def paired_counts(subject: Arm, baseline: Arm, split: str) -> list[np.ndarray]:
+    """Return each arm's counts on the split, as two arrays of (seeds, documents, groups, 4).
 
-    Only seeds and folds that both have throughout count, and a seed's folds make one set of documents.
+    The list is empty unless both arms were scored on the same documents. Only the seeds that both arms have
+    count, and only the folds that both have for all of those seeds. A seed's folds are joined into one set of
+    documents.
     """
     tables = [
         {(member.seed, member.fold): member.details["documents"][split] for member in arm.members}
-        for arm in (ours, theirs)
+        for arm in (subject, baseline)
     ]
-    both = [key for key in tables[0] if key in tables[1]]
-    seeds = list(dict.fromkeys(seed for seed, _ in both))
-    folds = sorted({fold for _, fold in both if all((seed, fold) in both for seed in seeds)})
+    shared_keys = [key for key in tables[0] if key in tables[1]]
+    seeds = list(dict.fromkeys(seed for seed, _ in shared_keys))
+    folds = sorted({fold for _, fold in shared_keys if all((seed, fold) in shared_keys for seed in seeds)})
     rows = [
         {(fold, name): counts for fold in folds for name, counts in table[seed, fold].items()}
         for table in tables
@@ -181,33 +195,38 @@ def paired_counts(ours: Arm, theirs: Arm, split: str) -> list[np.ndarray]:
     return np.split(np.array(dense, float), 2)
 
 
-def _study(name: str, cells: list[Cell], failures: dict[str, str]) -> Study:
+def _build_study(name: str, cells: list[Cell], failures: dict[str, str]) -> Study:
     arms = arms_of(cells)
     phases = [arm for arm in arms if arm.role == "member"]
     return Study(name, cells, failures, [arm for arm in arms if arm not in phases], phases)
 
 
 def arms_of(cells: Sequence[Cell]) -> list[Arm]:
-    """Models that several settings share, such as the teachers of a ratio sweep, make one arm."""
-    settings: dict[str, list[Cell]] = {}
+    """Group the cells' models into arms, and link each student to its teacher and control.
+
+    Models that several settings share, such as the teachers of a ratio sweep, make one arm.
+    """
+    cells_by_setting: dict[str, list[Cell]] = {}
     for cell in sorted(cells, key=lambda cell: (cell.members[0].seed or 0, cell.members[0].fold)):
-        settings.setdefault(show(cell.setting), []).append(cell)
+        cells_by_setting.setdefault(show(cell.setting), []).append(cell)
     arms: dict[str, Arm] = {}
-    alone: dict[Arm, dict[str, str]] = {}
+    standalone_settings: dict[Arm, dict[str, str]] = {}
 
     def arm_of(members: Sequence[Member], setting: dict[str, str]) -> Arm:
         key = show([[member.entry[name] for name in ("model", "dev", "test")] for member in members])
         arm = arms.setdefault(key, Arm(list(members), setting))
-        arm.setting = _shared(arm.setting, setting)
+        arm.setting = _common_setting(arm.setting, setting)
         return arm
 
-    for repeats in (settings[key] for key in dict.fromkeys(show(cell.setting) for cell in cells)):
+    for repeats in (cells_by_setting[key] for key in dict.fromkeys(show(cell.setting) for cell in cells)):
         setting = repeats[0].setting
-        own = [arm_of(members, setting) for members in zip(*(cell.members for cell in repeats), strict=True)]
-        # A control as long as its teacher is that teacher's arm, so roles are read from the cell.
+        setting_arms = [
+            arm_of(members, setting) for members in zip(*(cell.members for cell in repeats), strict=True)
+        ]
+        # A control with as many steps as its teacher shares its arm, so roles are read from the cell.
         roles = [member.role for member in repeats[0].members]
-        teacher = student = own[0]
-        for arm, role in zip(own, roles, strict=True):
+        teacher = student = setting_arms[0]
+        for arm, role in zip(setting_arms, roles, strict=True):
             if role == "teacher":
                 teacher = arm
             elif role == "student":
@@ -215,31 +234,36 @@ def arms_of(cells: Sequence[Cell]) -> list[Arm]:
             elif role == "control":
                 student.rivals = [teacher, arm]
         if "student" not in roles:
-            alone[own[-1]] = _shared(alone.get(own[-1], setting), setting)
-    for arm, setting in alone.items():
+            standalone_settings[setting_arms[-1]] = _common_setting(
+                standalone_settings.get(setting_arms[-1], setting), setting
+            )
+    for arm, setting in standalone_settings.items():
         arm.stands_alone, arm.setting = True, setting
     return list(arms.values())
 
 
-def _shared(setting: dict[str, str], other: dict[str, str]) -> dict[str, str]:
+def _common_setting(setting: dict[str, str], other: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in setting.items() if other[name] == value}
 
 
 def _read_cell(folder: AnyPath, setting: dict[str, Any], seed: int | None) -> Cell:
-    result, details = _read(folder / RESULT, FORMAT), _read(folder / MODEL_DETAILS, FORMAT)["models"]
+    result, details = (
+        _read_versioned(folder / RESULT, FORMAT),
+        _read_versioned(folder / MODEL_DETAILS, FORMAT)["models"],
+    )
     members = [
-        Member(result["name"], seed, entry["role"], entry, details[entry["name"]], setting.get(_FOLD, 0))
+        Member(result["name"], seed, entry["role"], entry, details[entry["name"]], setting.get(_FOLD_KEY, 0))
         for entry in models_in(result)
     ]
-    shown = {key: show(value) for key, value in setting.items() if key != _FOLD}
-    kept = result["iterations"][result["best_iteration"]]["name"]
-    averaged = not any(member.role == "member" for member in members) and kept == "ensemble"
-    candidates = details[kept]["members"] if averaged else [kept]
+    shown_setting = {key: show(value) for key, value in setting.items() if key != _FOLD_KEY}
+    best_model = result["iterations"][result["best_iteration"]]["name"]
+    averaged = not any(member.role == "member" for member in members) and best_model == "ensemble"
+    candidates = details[best_model]["members"] if averaged else [best_model]
     flags = result["dev_selected"], result["transductive"]
-    return Cell(result["name"], shown, members, *flags, kept, candidates, folder)
+    return Cell(result["name"], shown_setting, members, *flags, best_model, candidates, folder)
 
 
-def _read(path: AnyPath, newest: int) -> dict[str, Any]:
+def _read_versioned(path: AnyPath, newest_format: int) -> dict[str, Any]:
     try:
         content = read_json(path)
         version = int(content["format"])
@@ -247,13 +271,13 @@ def _read(path: AnyPath, newest: int) -> dict[str, Any]:
         raise DataError(
             f"{path} is missing or damaged. Running the same command again rewrites it."
         ) from None
-    if version > newest:
-        raise DataError(f"{path} has format {version}, and this propray reads {newest}. Upgrade it.")
+    if version > newest_format:
+        raise DataError(f"{path} has format {version}, and this propray reads {newest_format}. Upgrade it.")
     return content
 
 
 def stored_predictions(cell: Cell, model: str | None, split: str) -> list[Record]:
-    """Of the model with that name. None gives the gold."""
+    """Read the stored predictions of the model with this name, or the gold if `model` is None."""
     assert cell.folder is not None
     path = cell.folder / PREDICTIONS / (f"{model}.{split}.parquet" if model else f"{GOLD}/{split}.parquet")
     if not path.is_file():

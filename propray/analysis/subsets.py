@@ -1,4 +1,4 @@
-"""Scores the average of any of some classifiers, from the probabilities that their runs stored."""
+"""Scores the average of any subset of classifiers, from the probabilities that their runs stored."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,38 +14,45 @@ from propray.records import Record
 from propray.tasks.classification.decisions import chosen_labels, distinct_spans, merit, with_threshold
 
 
-class Subsets:
-    """For one fold and seed, with a model for each variant."""
+class SubsetScorer:
+    """A scorer of ensembles for one fold and seed. `models` holds one model for each variant."""
 
     def __init__(self, models: Sequence[tuple[Cell, Member]], split: str) -> None:
-        (cell, first), self._split = models[0], split
-        self._settings, self._of_spans = (
-            first.details["settings"],
-            TASK_INFO[first.details["task"]].reads_spans,
-        )
+        cell, first = models[0]
+        self._split = split
+        self._settings = first.details["settings"]
+        self._classifies_spans = TASK_INFO[first.details["task"]].reads_spans
         labels = self._settings["labels"]
-        self._gold = {own: stored_predictions(cell, None, own) for own in ("dev", split)}
-        for other, member in models:
+        self._gold = {split_name: stored_predictions(cell, None, split_name) for split_name in ("dev", split)}
+        for other_cell, member in models:
             if member.details["settings"]["labels"] != labels or any(
-                stored_predictions(other, None, own) != records for own, records in self._gold.items()
+                stored_predictions(other_cell, None, split_name) != records
+                for split_name, records in self._gold.items()
             ):
                 raise DataError(
-                    f"{cell.name} and {other.name} differ in their labels or their gold, so they cannot be "
-                    "averaged. Sweep only keys that leave the data as it is."
+                    f"{cell.name} and {other_cell.name} differ in their labels or their gold, so they cannot "
+                    "be averaged. Sweep only keys that leave the data as it is."
                 )
         self._tables = {
-            own: np.array(
-                [self._table(stored_predictions(home, one.entry["name"], own)) for home, one in models]
+            split_name: np.array(
+                [
+                    self._probabilities(stored_predictions(model_cell, member.entry["name"], split_name))
+                    for model_cell, member in models
+                ]
             )
-            for own in self._gold
+            for split_name in self._gold
         }
-        wanted = [labels for record in self._gold[split] for labels in self._items(record)]
-        unseen = sorted({label for own in wanted for label in own} - set(labels))
-        self._truth = np.array([[own[label] for label in (*labels, *unseen)] for own in wanted])
+        gold_counts = [counts for record in self._gold[split] for counts in self._gold_label_counts(record)]
+        unseen = sorted({label for counts in gold_counts for label in counts} - set(labels))
+        self._truth = np.array([[counts[label] for label in (*labels, *unseen)] for counts in gold_counts])
 
     def score(self, subset: Sequence[int]) -> float:
-        """As the method `ensemble` would give it, with a threshold picked on dev where it picks one."""
-        tables = {own: table[list(subset)].mean(0) for own, table in self._tables.items()}
+        """Return the score of the average of the models at the indices in `subset`.
+
+        It is the score that the method `ensemble` would get, with a threshold picked on dev where that method
+        picks one.
+        """
+        tables = {split: table[list(subset)].mean(0) for split, table in self._tables.items()}
         table, settings, truth = tables[self._split], self._settings, self._truth
         if settings["metric"] == "auc":
             table = np.pad(table, ((0, 0), (0, truth.shape[1] - table.shape[1])))
@@ -53,26 +60,31 @@ class Subsets:
             if settings["positive"]:
                 columns = np.array([settings["labels"].index(settings["positive"])])
             return fmean(auc(table[:, column], truth[:, column] > 0) for column in columns)
-        if self._of_spans:
+        if self._classifies_spans:
+            # A span that the gold lists k times gets its k most probable labels.
             chosen = (-table).argsort(1, stable=True).argsort(1) < truth.sum(1, keepdims=True)
         else:
             chosen = chosen_labels(table, with_threshold(self._gold["dev"], [tables["dev"]], settings))
         return merit(np.pad(chosen, ((0, 0), (0, truth.shape[1] - chosen.shape[1]))), truth, settings)
 
-    def _items(self, record: Record) -> list[Counter[str]]:
-        if not self._of_spans:
+    def _gold_label_counts(self, record: Record) -> list[Counter[str]]:
+        """Count the gold labels of each classified item: the whole text, or each distinct span."""
+        if not self._classifies_spans:
             return [Counter(record.classes)]
-        found: dict[tuple[int, int], Counter[str]] = {own: Counter() for own in distinct_spans(record)}
+        counts: dict[tuple[int, int], Counter[str]] = {
+            offsets: Counter() for offsets in distinct_spans(record)
+        }
         for span in record.spans or ():
-            found[span.start, span.end][str(span.label)] += 1
-        return list(found.values())
+            counts[span.start, span.end][str(span.label)] += 1
+        return list(counts.values())
 
-    def _table(self, records: Sequence[Record]) -> list[list[float]]:
+    def _probabilities(self, records: Sequence[Record]) -> list[list[float]]:
+        """Return the predicted probabilities as (items, labels), with one item per text or distinct span."""
         rows = [record.probs for record in records]
-        if self._of_spans:
+        if self._classifies_spans:
             rows = [
-                own
-                for one in records
-                for own in {(s.start, s.end): s.probs for s in one.spans or ()}.values()
+                probs
+                for record in records
+                for probs in {(span.start, span.end): span.probs for span in record.spans or ()}.values()
             ]
         return [[(row or {})[label] for label in self._settings["labels"]] for row in rows]

@@ -1,4 +1,4 @@
-"""What all plots share. Each is an SVG image in a `data:` address, where no script can run."""
+"""The style and helpers that all plots share. A plot is an SVG in a `data:` URL, where no script can run."""
 
 import base64
 import io
@@ -35,7 +35,8 @@ class Plot:
 
 
 @contextmanager
-def drawing(height: float = 3.6) -> Iterator[Figure]:
+def new_figure(height: float = 3.6) -> Iterator[Figure]:
+    """Yield a figure with one set of axes, `height` inches high. The style applies only in the block."""
     # The browser draws the text, so a glyph that matplotlib's own font lacks is no cause for a warning.
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
         figure = Figure((8.5, height), layout="constrained")
@@ -44,11 +45,13 @@ def drawing(height: float = 3.6) -> Iterator[Figure]:
 
 
 def as_image(figure: Figure) -> str:
+    """Return the figure as a `data:` URL of an SVG image."""
     image = io.BytesIO()
     figure.savefig(image, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def fitted(text: str, width: int) -> str:
-    # XML has no place for control characters.
+def wrap_label(text: str, width: int) -> str:
+    """Wrap the text to at most three lines of `width` characters, without unprintable characters."""
+    # XML does not allow control characters.
     return textwrap.fill("".join(filter(str.isprintable, text)), width, max_lines=3, placeholder="…")

@@ -1,4 +1,4 @@
-"""Scores, as pure functions of gold and predicted records."""
+"""Computes scores as pure functions of gold and predicted records."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -18,22 +18,26 @@ METRICS: dict[str, Callable[[Sequence[spans.Pair]], Counts]] = {
     "exact": spans.exact,
     "technique": spans.technique,
 }
-_TYPED = ("exact", "typed-overlap")
-_OF_GIVEN_SPANS = ("technique", "macro-f1")
+_TYPED_METRICS = ("exact", "typed-overlap")
+_SPAN_CLASSIFICATION_METRICS = ("technique", "macro-f1")
 _TITLES = {"accuracy": "accuracy", "auc": "AUC", "macro-f1": "macro F1"}
 
 
 def title(metric: str) -> str:
+    """Return the metric's name as reports show it."""
     return _TITLES.get(metric, "F1")
 
 
 def judged_by(settings: Mapping[str, Any]) -> tuple[str, str | None]:
-    """A model's metric and positive class."""
+    """Return the metric and the positive class from a model's settings."""
     return settings["metric"], settings.get("positive")
 
 
 def is_of_texts(metric: str, gold: Sequence[Record]) -> bool:
-    """`macro-f1` is of given spans, unless the gold labels whole texts."""
+    """Return whether the metric scores the labels of whole texts, as opposed to spans.
+
+    `macro-f1` scores the labels of given spans, unless the gold labels whole texts.
+    """
     if metric not in (*METRICS, *labels.METRICS):
         raise ConfigError(f"Unknown metric {metric}. {suggest(metric, [*METRICS, *labels.METRICS])}")
     return metric in labels.METRICS and (metric != "macro-f1" or any(map(is_classified, gold)))
@@ -42,83 +46,102 @@ def is_of_texts(metric: str, gold: Sequence[Record]) -> bool:
 def score(
     predicted: Sequence[Record], gold: Sequence[Record], metric: str, positive: str | None = None
 ) -> dict[str, Any]:
-    """The `score` under `metric`, beside the figures that explain it or show whether it was gamed."""
+    """Return the `score` under `metric`, with the figures that explain it or show whether it was gamed."""
     if is_of_texts(metric, gold):
         rows = pair_rows(predicted, gold)
         return labels.score(rows, metric, positive) | {
             "languages": labels.by_language(rows, metric, positive)
         }
     pairs = pair(predicted, gold)
-    sizes = {"spans": sum(len(found) for found, _ in pairs), "gold_spans": sum(len(own) for _, own in pairs)}
-    if metric in _OF_GIVEN_SPANS:
-        micro, by_label = spans.technique(pairs).score, _by_label(pairs, "exact")
-        macro = fmean([counts.score.f1 for counts in by_label.values() if counts.wanted] or [0])
+    sizes = {
+        "spans": sum(len(predicted_spans) for predicted_spans, _ in pairs),
+        "gold_spans": sum(len(gold_spans) for _, gold_spans in pairs),
+    }
+    if metric in _SPAN_CLASSIFICATION_METRICS:
+        micro, by_label = spans.technique(pairs).score, _counts_by_label(pairs, "exact")
+        macro = fmean([counts.score.f1 for counts in by_label.values() if counts.gold] or [0])
         figures = {
             "score": micro.f1 if metric == "technique" else macro,
             **micro._asdict(),
             "macro_f1": macro,
         }
-        return {"metric": metric, **figures, "labels": _shown(by_label), **sizes}
+        return {"metric": metric, **figures, "labels": _label_figures(by_label), **sizes}
     characters = max(1, sum(len(record.text) for record in gold if record.spans is not None))
-    main = METRICS[metric](pairs).score
+    overall = METRICS[metric](pairs).score
     return {
         "metric": metric,
-        "score": main.f1,
-        **main._asdict(),
+        "score": overall.f1,
+        **overall._asdict(),
         "character": spans.character(pairs).score._asdict(),
-        "labels": _shown(_by_label(pairs, metric)) if metric in _TYPED else {},
+        "labels": _label_figures(_counts_by_label(pairs, metric)) if metric in _TYPED_METRICS else {},
         **sizes,
-        "marked": sum(spans.marked(found) for found, _ in pairs) / characters,
-        "gold_marked": sum(spans.marked(wanted) for _, wanted in pairs) / characters,
+        "marked": sum(spans.marked(predicted_spans) for predicted_spans, _ in pairs) / characters,
+        "gold_marked": sum(spans.marked(gold_spans) for _, gold_spans in pairs) / characters,
     }
 
 
-def positive_in(gold: Sequence[Record], wanted: str | None = None) -> str | None:
-    """For gold that comes without a model to say."""
+def positive_in(gold: Sequence[Record], requested: str | None = None) -> str | None:
+    """Choose the positive class from the gold, for when there is no model to name it.
+
+    Multi-label gold has none.
+    """
     if any(len(record.labels) != 1 for record in gold if record.labels is not None):
         return None
-    return labels.positive_of(Counter(label for record in gold for label in record.classes), wanted)
+    return labels.positive_of(Counter(label for record in gold for label in record.classes), requested)
 
 
 def by_document(
     predicted: Sequence[Record], gold: Sequence[Record], metric: str, positive: str | None = None
 ) -> dict[str, dict[str, Counts]]:
-    """For predictions that are row for row those of `gold`: each document's counts, in groups.
+    """Return each document's counts, by group. The predictions must match `gold` row for row.
 
-    Summed over documents, the mean of the groups' F1 is the score. Most metrics have a single group.
+    Once the counts are summed over documents, the mean of the groups' F1 is the score. Most metrics have a
+    single group.
     """
-    both = list(zip(predicted, gold, strict=True))
+    pairs = list(zip(predicted, gold, strict=True))
     if is_of_texts(metric, gold):
-        rows = labels.by_row(both, metric, positive)
+        rows = labels.by_row(pairs, metric, positive)
     elif metric == "macro-f1":
-        known = {span.label for record in gold for span in record.spans or ()}
-        rows = [_by_label([(ours.spans or (), theirs.spans or ())], "exact") for ours, theirs in both]
-        rows = [{label: row[label] for label in row if label in known} for row in rows]
+        gold_labels = {span.label for record in gold for span in record.spans or ()}
+        rows = [
+            _counts_by_label([(prediction.spans or (), reference.spans or ())], "exact")
+            for prediction, reference in pairs
+        ]
+        rows = [{label: row[label] for label in row if label in gold_labels} for row in rows]
     else:
-        rows = [{"": METRICS[metric]([(ours.spans or (), theirs.spans or ())])} for ours, theirs in both]
+        rows = [
+            {"": METRICS[metric]([(prediction.spans or (), reference.spans or ())])}
+            for prediction, reference in pairs
+        ]
     documents: dict[str, dict[str, Counts]] = {}
     for record, row in zip(gold, rows, strict=True):
-        own = documents.setdefault(record.doc_id, {})
-        own.update({group: Counts.total([row[group], own.get(group, Counts(0, 0, 0, 0))]) for group in row})
+        totals = documents.setdefault(record.doc_id, {})
+        for group, counts in row.items():
+            totals[group] = Counts.total([counts, totals.get(group, Counts(0, 0, 0, 0))])
     return documents
 
 
-def _by_label(pairs: Sequence[spans.Pair], metric: str) -> dict[str, Counts]:
-    found = {}
-    for label in sorted({span.label for both in pairs for side in both for span in side if span.label}):
-        own = [
-            ([s for s in ours if s.label == label], [s for s in gold if s.label == label])
-            for ours, gold in pairs
+def _counts_by_label(pairs: Sequence[spans.Pair], metric: str) -> dict[str, Counts]:
+    counts = {}
+    for label in sorted(
+        {span.label for span_pair in pairs for side in span_pair for span in side if span.label}
+    ):
+        label_pairs = [
+            (
+                [span for span in predicted if span.label == label],
+                [span for span in gold if span.label == label],
+            )
+            for predicted, gold in pairs
         ]
-        found[label] = METRICS[metric](own)
-    return found
+        counts[label] = METRICS[metric](label_pairs)
+    return counts
 
 
-def _shown(by_label: dict[str, Counts]) -> dict[str, dict[str, float]]:
-    return {label: {**counts.score._asdict(), "support": counts.wanted} for label, counts in by_label.items()}
+def _label_figures(by_label: dict[str, Counts]) -> dict[str, dict[str, float]]:
+    return {label: {**counts.score._asdict(), "support": counts.gold} for label, counts in by_label.items()}
 
 
 def main_rows(scores: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
-    """By name, what holds a precision, recall and F1 over all labels."""
+    """Return the parts of `scores` that hold a precision, recall and F1 over all labels, by row name."""
     main = {scores["metric"] if title(scores["metric"]) == "F1" else "f1": scores}
     return main | ({"character": scores["character"]} if "character" in scores else {})

@@ -1,4 +1,4 @@
-"""What every score is made of."""
+"""The counts from which precision, recall and F1 are computed."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,12 +11,16 @@ class Score(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """Those of disjoint sets of texts add up."""
+    """The numerators and denominators of precision and recall.
 
-    precise: float
-    found: float
-    recalled: float
-    wanted: float
+    Precision is `precision_hits / predicted`, and recall is `recall_hits / gold`. Hits may be fractional. The
+    counts of disjoint sets of texts can be added up.
+    """
+
+    precision_hits: float
+    predicted: float
+    recall_hits: float
+    gold: float
 
     @classmethod
     def total(cls, parts: Iterable["Counts"]) -> "Counts":
@@ -24,6 +28,6 @@ class Counts(NamedTuple):
 
     @property
     def score(self) -> Score:
-        precision = self.precise / self.found if self.found else 0.0
-        recall = self.recalled / self.wanted if self.wanted else 0.0
+        precision = self.precision_hits / self.predicted if self.predicted else 0.0
+        recall = self.recall_hits / self.gold if self.gold else 0.0
         return Score(precision, recall, 2 * precision * recall / (precision + recall) if precision else 0.0)

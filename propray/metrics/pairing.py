@@ -9,11 +9,12 @@ from propray.records import Record, Span, is_classified
 
 
 def pair(predicted: Sequence[Record], gold: Sequence[Record]) -> list[Pair]:
-    return [both for _, _, both in texts_and_pairs(predicted, gold)]
+    """Return the predicted and the gold spans of each annotated gold text."""
+    return [span_pair for _, _, span_pair in texts_and_pairs(predicted, gold)]
 
 
 def texts_and_pairs(predicted: Sequence[Record], gold: Sequence[Record]) -> list[tuple[str, str, Pair]]:
-    """Each annotated gold text's name and text, with the predicted spans, if any, and the gold ones.
+    """Return (name, text, (predicted spans, gold spans)) for each annotated gold text.
 
     Rows are matched by id, or by position if only the ids differ. When the two sides are cut differently,
     such as sentences against articles, they are matched by document, with offsets from its start.
@@ -21,27 +22,30 @@ def texts_and_pairs(predicted: Sequence[Record], gold: Sequence[Record]) -> list
     texts = {record.id: record.text for record in gold}
     by_row = all(record.id in texts for record in predicted)
     if not by_row and [record.text for record in predicted] == [record.text for record in gold]:
-        both = zip(predicted, gold, strict=True)
+        row_pairs = zip(predicted, gold, strict=True)
         return [
-            (own.id, own.text, (ours.spans or (), own.spans)) for ours, own in both if own.spans is not None
+            (reference.id, reference.text, (prediction.spans or (), reference.spans))
+            for prediction, reference in row_pairs
+            if reference.spans is not None
         ]
-    for record in predicted if by_row else ():
-        _check_text(record, texts[record.id])
+    if by_row:
+        for record in predicted:
+            _check_text(record, texts[record.id])
 
-    def place(record: Record) -> tuple[str, int]:
+    def key_and_offset(record: Record) -> tuple[str, int]:
         return (record.id, 0) if by_row else (record.doc_id, record.offset)
 
-    wholes: dict[str, str] = {}
+    full_texts: dict[str, str] = {}
     for record in sorted(gold, key=lambda record: record.offset):
-        key, shift = place(record)
-        wholes[key] = wholes.get(key, "")[:shift].ljust(shift) + record.text
+        key, shift = key_and_offset(record)
+        full_texts[key] = full_texts.get(key, "")[:shift].ljust(shift) + record.text
     pairs: dict[str, tuple[list[Span], list[Span]]] = {
-        place(record)[0]: ([], []) for record in gold if record.spans is not None
+        key_and_offset(record)[0]: ([], []) for record in gold if record.spans is not None
     }
     for side, records in enumerate((predicted, gold)):
         for record in records:
-            key, shift = place(record)
-            if key not in wholes:
+            key, shift = key_and_offset(record)
+            if key not in full_texts:
                 raise DataError(
                     f"There is a prediction for {key!r}, which is not in the gold. "
                     "Check that both files are of the same split and use the same ids."
@@ -50,33 +54,38 @@ def texts_and_pairs(predicted: Sequence[Record], gold: Sequence[Record]) -> list
                 pairs[key][side].extend(
                     Span(span.start + shift, span.end + shift, span.label) for span in record.spans or ()
                 )
-    return [(key, wholes[key], own) for key, own in pairs.items()]
+    return [(key, full_texts[key], span_pair) for key, span_pair in pairs.items()]
 
 
 def pair_rows(predicted: Sequence[Record], gold: Sequence[Record]) -> list[tuple[Record, Record]]:
-    """Each labelled gold row with its prediction, in the gold's spelling. Other predictions are ignored."""
-    same_order = [one.text for one in predicted] == [one.text for one in gold] and any(r.text for r in gold)
+    """Return (prediction, gold row) for each labelled gold row. Other predictions are ignored.
+
+    Predicted labels that differ from the gold's only in letter case get the gold's spelling.
+    """
+    same_order = [record.text for record in predicted] == [record.text for record in gold] and any(
+        record.text for record in gold
+    )
     by_id = {record.id: record for record in predicted}
     spelling = {label.casefold(): label for record in gold for label in record.classes}
 
-    def spelt(label: str) -> str:
+    def gold_spelling(label: str) -> str:
         return spelling.get(label.casefold(), label)
 
     pairs = []
-    for position, wanted in enumerate(gold):
-        found = predicted[position] if same_order else by_id.get(wanted.id)
-        if not is_classified(wanted):
+    for position, reference in enumerate(gold):
+        prediction = predicted[position] if same_order else by_id.get(reference.id)
+        if not is_classified(reference):
             continue
-        if found is None or not is_classified(found):
+        if prediction is None or not is_classified(prediction):
             raise DataError(
-                f"There is no predicted label for the gold row {wanted.id!r}. "
+                f"There is no predicted label for the gold row {reference.id!r}. "
                 "Name the output of `propray tag` on the same file, with the same ids."
             )
-        _check_text(found, wanted.text)
-        if any(spelt(label) != label for label in (*found.classes, *(found.probs or ()))):
-            probs = found.probs and {spelt(label): p for label, p in found.probs.items()}
-            found = replace(found, labels=list(map(spelt, found.classes)), probs=probs)
-        pairs.append((found, wanted))
+        _check_text(prediction, reference.text)
+        if any(gold_spelling(label) != label for label in (*prediction.classes, *(prediction.probs or ()))):
+            probs = prediction.probs and {gold_spelling(label): p for label, p in prediction.probs.items()}
+            prediction = replace(prediction, labels=list(map(gold_spelling, prediction.classes)), probs=probs)
+        pairs.append((prediction, reference))
     return pairs
 
 

@@ -1,4 +1,4 @@
-"""Mirrors a run into MLflow. Nothing is ever read back for the run's sake, so an outage only warns."""
+"""Mirrors a run into MLflow. A run never depends on what MLflow holds, so an outage only causes a warning."""
 
 import os
 import shlex
@@ -13,12 +13,12 @@ from propray.recipe.schema import Recipe
 from propray.store.files import read_json
 
 _SECONDS_BETWEEN_SYNCS = 15
-_DEFAULTS = {
+_MLFLOW_ENV_DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    # The next sync is the retry, and MLflow's own would hold up the end of a run for minutes.
+    # The next sync is the retry, and MLflow's retries would hold up the end of a run for minutes.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
 }
@@ -28,7 +28,7 @@ _DEFAULTS = {
 def following(recipe: Recipe, state: AnyPath) -> Iterator[dict[str, str]]:
     """Replay the run's `state` file into MLflow while the block runs, and once more after it.
 
-    The dictionary then holds the `uri`, `experiment_id` and `run_id`, unless MLflow was never reached.
+    The yielded dict then holds the `uri`, `experiment_id` and `run_id`, unless MLflow was never reached.
     """
     logged: dict[str, str] = {}
     if not recipe.tracking.enabled:
@@ -39,15 +39,15 @@ def following(recipe: Recipe, state: AnyPath) -> Iterator[dict[str, str]]:
     from propray.tracking.replay import Replay
 
     uri = recipe.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
-    # SQLite needs a disk.
-    home = Path(".propray" if "://" in recipe.store else recipe.store).resolve()
+    # SQLite needs a local disk, so a remote store cannot hold the database.
+    local_folder = Path(".propray" if "://" in recipe.store else recipe.store).resolve()
     replay: Replay | None = None
     failing = False
 
     def sync(last: bool = False) -> None:
         nonlocal replay, failing
         try:
-            replay = replay or Replay(uri, home, recipe.tracking.experiment)
+            replay = replay or Replay(uri, local_folder, recipe.tracking.experiment)
             if state.is_file():
                 logged.update(replay.sync(read_json(state)))
             failing = False
@@ -66,13 +66,13 @@ def following(recipe: Recipe, state: AnyPath) -> Iterator[dict[str, str]]:
 
 
 def set_defaults() -> None:
-    """Before MLflow is imported."""
-    for name, value in _DEFAULTS.items():
+    """Set defaults for MLflow's environment variables. Call this before MLflow is imported."""
+    for name, value in _MLFLOW_ENV_DEFAULTS.items():
         os.environ.setdefault(name, value)
 
 
 def how_to_open(logged: dict[str, str]) -> str:
-    """The address of the run's page, or the command that serves it."""
+    """Return the URL of the run's MLflow page, or the command that serves it."""
     if logged["uri"].startswith("http"):
         return f"{logged['uri'].rstrip('/')}/#/experiments/{logged['experiment_id']}/runs/{logged['run_id']}"
     return f"MLFLOW_DISABLE_TELEMETRY=true mlflow ui --backend-store-uri {shlex.quote(logged['uri'])}"

@@ -1,4 +1,4 @@
-"""A model as an MLflow pyfunc. This module travels with it and loads it, so there is no pickle."""
+"""Saves a model as an MLflow pyfunc. This module is saved with it as its loader, so nothing is pickled."""
 
 import warnings
 from importlib.metadata import version
@@ -11,7 +11,9 @@ from propray.models.folder import SETTINGS, descriptions_in_order, read_descript
 from propray.paths import AnyPath, local_copy
 from propray.records import RANKING_SCORE, Record, Span
 
-_NEEDED = "numpy pyarrow pydantic pytorch-crf regex rich ruamel.yaml safetensors sentencex torch transformers"
+_REQUIREMENTS = (
+    "numpy pyarrow pydantic pytorch-crf regex rich ruamel.yaml safetensors sentencex torch transformers"
+)
 
 
 def save_pyfunc(model: AnyPath, target: Path) -> None:
@@ -29,8 +31,8 @@ def save_pyfunc(model: AnyPath, target: Path) -> None:
             data_path=str(folder),
             code_paths=[str(Path(__file__).parent.parent)],
             signature=_signature(folder),
-            # Without a build's local suffix, such as +cpu, which PyPI does not have.
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _NEEDED.split()],
+            # A local version suffix, such as +cpu, is dropped because PyPI does not have those builds.
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _REQUIREMENTS.split()],
         )
 
 
@@ -42,7 +44,7 @@ def _signature(folder: Path) -> Any:
     offsets = [Property("start", "long"), Property("end", "long")]
     span = [*offsets, Property("text", "string"), Property("label", "string", required=False)]
     span += [Property("score", "double"), Property("probs", Map("double"), required=False)]
-    kinds: dict[str, Any] = {
+    output_types: dict[str, Any] = {
         "spans": Array(Object(span)),
         "label": "string",
         "labels": Array("string"),
@@ -50,46 +52,54 @@ def _signature(folder: Path) -> Any:
         RANKING_SCORE: "double",
     }
     inputs: list[Any] = [ColSpec("string", "text"), ColSpec("string", "lang", required=False)]
-    inputs += [ColSpec(Array(Object(offsets)), "spans")] * input_columns_of(folder).reads_spans
-    members = [read_description(path.parent)["settings"] for path in folder.rglob(SETTINGS)]
-    columns = {name for own in members for name in own.get("tag_columns", ())}
+    if input_columns_of(folder).reads_spans:
+        inputs.append(ColSpec(Array(Object(offsets)), "spans"))
+    member_settings = [read_description(path.parent)["settings"] for path in folder.rglob(SETTINGS)]
+    columns = {name for settings in member_settings for name in settings.get("tag_columns", ())}
     inputs += [ColSpec("string", name) for name in sorted(columns)]
-    return ModelSignature(Schema(inputs), Schema([ColSpec(kinds[name], name) for name in _outputs(folder)]))
+    return ModelSignature(
+        Schema(inputs), Schema([ColSpec(output_types[name], name) for name in _output_columns(folder)])
+    )
 
 
-def _outputs(folder: Path) -> list[str]:
+def _output_columns(folder: Path) -> list[str]:
     last, writes = descriptions_in_order(folder)[-1], input_columns_of(folder).writes
-    texts = ["labels" if last["settings"].get("independent") else "label", "probs"]
-    texts += [RANKING_SCORE] * bool(last.get("ranking"))
-    return [name for name in ("spans", *texts) if name in writes]
+    label_columns = ["labels" if last["settings"].get("independent") else "label", "probs"]
+    if last.get("ranking"):
+        label_columns.append(RANKING_SCORE)
+    return [name for name in ("spans", *label_columns) if name in writes]
 
 
-class _Served:
+class _ServedModel:
     def __init__(self, folder: str) -> None:
         from propray.inference.model import Model
 
-        self._model, self._outputs = Model(folder), _outputs(Path(folder))
+        self._model, self._output_columns = Model(folder), _output_columns(Path(folder))
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
         if len(model_input) == 1 and not isinstance(model_input["text"].iloc[0], str | None):
             # MLflow makes one row of a dict whose values are all lists of strings.
             model_input = model_input.explode(list(model_input.columns), ignore_index=True)
-        records = [_record(str(number), row) for number, row in enumerate(model_input.to_dict("records"))]
+        records = [
+            _row_to_record(str(number), row) for number, row in enumerate(model_input.to_dict("records"))
+        ]
         rows = [record.to_dict() for record in self._model.predict(records)]
         for row in rows:
             for span in row.get("spans", ()):
                 span["text"] = row["text"][span["start"] : span["end"]]
         return type(model_input)(
-            {name: [row[name] for row in rows] for name in self._outputs}, model_input.index
+            {name: [row[name] for row in rows] for name in self._output_columns}, model_input.index
         )
 
 
-def _record(name: str, row: dict[str, Any]) -> Record:
+def _row_to_record(record_id: str, row: dict[str, Any]) -> Record:
     text, lang, spans = row.pop("text"), row.pop("lang", None), row.pop("spans", None)
-    given = None if spans is None else [Span(int(span["start"]), int(span["end"])) for span in spans]
-    return Record(name, text, lang=lang if isinstance(lang, str) else None, spans=given, columns=row)
+    input_spans = None if spans is None else [Span(int(span["start"]), int(span["end"])) for span in spans]
+    return Record(
+        record_id, text, lang=lang if isinstance(lang, str) else None, spans=input_spans, columns=row
+    )
 
 
-def _load_pyfunc(folder: str) -> _Served:
-    """MLflow calls this by name."""
-    return _Served(folder)
+def _load_pyfunc(folder: str) -> _ServedModel:
+    """Load the saved model. MLflow calls this function by name."""
+    return _ServedModel(folder)

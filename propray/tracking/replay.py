@@ -22,14 +22,15 @@ from propray.store.files import read_json
 from propray.tracking.pyfunc import save_pyfunc
 
 _STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
-_OPENS_ON_TRAINING_RUNS = {"mlflow.experimentKind": "custom_model_development"}
-_LONGEST_KEY = 250
-_LONGEST_VALUE = 6000
+# This tag makes MLflow's UI open the experiment on its training runs.
+_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+_MAX_KEY_LENGTH = 250
+_MAX_VALUE_LENGTH = 6000
 
 
 @dataclass
 class _Mirror:
-    """What one MLflow run already holds."""
+    """A local record of what one MLflow run already holds, so that nothing is logged twice."""
 
     id: str
     status: str
@@ -39,51 +40,54 @@ class _Mirror:
 
 
 class Replay:
+    """A connection to one MLflow experiment. Without a `uri`, it uses an SQLite database in `store`."""
+
     def __init__(self, uri: str | None, store: Path, experiment: str) -> None:
         self._uri = uri or f"sqlite:///{store / 'mlflow.db'}"
         self._mirrors: dict[str, _Mirror] = {}
-        self._ended: set[AnyPath] = set()
+        self._finished_cells: set[AnyPath] = set()
         store.mkdir(parents=True, exist_ok=True)
         # Two processes that create one new database's tables at once break it.
         with FileLock(store / "mlflow.lock"):
             self._client = MlflowClient(self._uri)
             # A server has its own place for artifacts; a database would put them in the current folder.
             artifacts = (store / "mlflow-artifacts").as_uri() if self._uri.startswith("sqlite") else None
-            self._experiment = self._find_experiment(experiment, artifacts)
+            self._experiment = self._find_or_create_experiment(experiment, artifacts)
 
     def sync(self, state: Mapping[str, Any]) -> dict[str, str]:
+        """Log whatever is new in a run's or a sweep's state, and return where it is in MLflow."""
         run = self._sync_sweep(state) if "cells" in state else self._sync_run(state, {})
         return {"uri": without_password(self._uri), "experiment_id": self._experiment, "run_id": run.id}
 
     def _sync_sweep(self, state: Mapping[str, Any]) -> _Mirror:
-        parent = self._mirror(state["id"], state["name"], {})
+        parent = self._find_or_create_run(state["id"], state["name"], {})
         for path in map(to_path, state["cells"].values()):
-            if path not in self._ended and path.is_file():
+            if path not in self._finished_cells and path.is_file():
                 cell = read_json(path)
-                # An interrupt leaves the cells that were under way no time to say so.
+                # After an interrupt, cells that were running had no time to record that they stopped.
                 if cell["status"] == "running":
                     cell["status"] = "running" if state["status"] == "running" else "stopped"
                 self._sync_run(cell, {"mlflow.parentRunId": parent.id})
                 if cell["status"] == "finished":
-                    self._ended.add(path)
+                    self._finished_cells.add(path)
         if result := state.get("sweep"):
             verdict = result["verdict"]
             for file in result["files"]:
                 self._client.log_text(parent.id, to_path(file).read_text("utf-8"), to_path(file).name)
-            self._client.set_tag(parent.id, "mlflow.note.content", _as_plain_markdown(verdict["sentence"]))
+            self._client.set_tag(parent.id, "mlflow.note.content", _escape_markdown(verdict["sentence"]))
             self._client.set_tag(parent.id, "propray.verdict", verdict["answer"])
             # A sweep can grow, and MLflow shows the value at a key's last step.
             step = sum(key == "verdict/gain" for key, _ in parent.points)
-            points = _points({key: verdict[key] for key in ("gain", "low", "high")}, step, "verdict/")
-            shown = self._client.get_run(parent.id).data.metrics
-            if any(shown.get(point.key) != point.value for point in points):
+            points = _metric_points({key: verdict[key] for key in ("gain", "low", "high")}, step, "verdict/")
+            latest_metrics = self._client.get_run(parent.id).data.metrics
+            if any(latest_metrics.get(point.key) != point.value for point in points):
                 self._log(parent, {}, points, parent.status)
         self._log(parent, state["params"], [], _STATUS[state["status"]])
         return parent
 
     def _sync_run(self, state: Mapping[str, Any], tags: dict[str, str]) -> _Mirror:
         new = state["id"] not in self._mirrors
-        parent = self._mirror(state["id"], state["name"], tags)
+        parent = self._find_or_create_run(state["id"], state["name"], tags)
         if new:
             self._client.log_text(parent.id, without_password(state["recipe"]), "recipe.yaml")
         points = []
@@ -93,22 +97,25 @@ class Replay:
                 entry = model["result"]
                 kind = entry["role"] if entry["role"] in ("control", "ensemble") else "iteration"
                 prefix = "".join(f"{part}/" for part in (entry["variant"], kind) if part)
-                points += _points(_figures(entry), model["iteration"], prefix)
+                points += _metric_points(_logged_figures(entry), model["iteration"], prefix)
         if result := state.get("result"):
             best = {key: result[key] for key in ("dev", "test", "best_iteration")}
-            points += _points(best, 0)
+            points += _metric_points(best, 0)
             self._client.log_dict(parent.id, result, "result.json")
             self._client.set_tag(parent.id, "propray.model", result["model"])
             self._client.set_tag(parent.id, "propray.dev_selected", result["dev_selected"])
         params = {**state["params"], "setting": state.get("setting", {})}
         self._log(parent, params, points, _STATUS[state["status"]])
-        # Last, so that an upload which fails costs no score.
+        # The model is uploaded last, so that the scores are logged even if the upload fails.
         if result and state.get("log_model"):
             self._log_model(parent.id, to_path(result["model"]), state["register_as"])
         return parent
 
     def _log_model(self, run_id: str, model: AnyPath, name: str | None) -> None:
-        """A run's id stands for its recipe and inputs, so its model is logged once."""
+        """Upload the model, and register it under `name` if there is one.
+
+        A run's id identifies its recipe and inputs, so its model is uploaded only once.
+        """
         client = self._client
         run = client.get_run(run_id)
         if "propray.pyfunc" not in run.data.tags:
@@ -124,40 +131,41 @@ class Replay:
 
     def _sync_model(self, state: Mapping[str, Any], name: str, parent: _Mirror) -> None:
         model = state["models"][name]
-        child = self._mirror(f"{state['id']}/{name}", name, {"mlflow.parentRunId": parent.id})
-        events, read = read_events(to_path(model["events"]), child.events_read)
+        child = self._find_or_create_run(f"{state['id']}/{name}", name, {"mlflow.parentRunId": parent.id})
+        events, events_read = read_events(to_path(model["events"]), child.events_read)
         points = [
-            Metric(_safe(key), value, int(event["time"] * 1000), event["step"])
+            Metric(_safe_key(key), value, int(event["time"] * 1000), event["step"])
             for event in events
             for key, value in event["metrics"].items()
         ]
         params = {"iteration": model["iteration"], **model["params"]}
         if result := model.get("result"):
-            points += _points(_figures(result), result["training"]["steps"])
+            points += _metric_points(_logged_figures(result), result["training"]["steps"])
             params["picked"] = result["operating_point"]
         self._log(child, params, points, "FINISHED" if result else _STATUS[state["status"]])
-        child.events_read = read
+        child.events_read = events_read
 
-    def _find_experiment(self, name: str, artifacts: str | None) -> str:
-        if found := self._client.get_experiment_by_name(name):
-            if found.lifecycle_stage != "active":
+    def _find_or_create_experiment(self, name: str, artifacts: str | None) -> str:
+        if experiment := self._client.get_experiment_by_name(name):
+            if experiment.lifecycle_stage != "active":
                 raise ConfigError(f"the experiment {name} is deleted. Restore it, or set tracking.experiment")
-            return found.experiment_id
+            return experiment.experiment_id
         try:
-            return self._client.create_experiment(name, artifacts, _OPENS_ON_TRAINING_RUNS)
+            return self._client.create_experiment(name, artifacts, _EXPERIMENT_TAGS)
         except MlflowException:
             # Another driver may have made it meanwhile.
-            if found := self._client.get_experiment_by_name(name):
-                return found.experiment_id
+            if experiment := self._client.get_experiment_by_name(name):
+                return experiment.experiment_id
             raise
 
-    def _mirror(self, key: str, name: str, tags: dict[str, str]) -> _Mirror:
+    def _find_or_create_run(self, key: str, name: str, tags: dict[str, str]) -> _Mirror:
+        """Return the mirror of the MLflow run tagged with `key`, and create the run if there is none."""
         if key not in self._mirrors:
             client = self._client
-            found = client.search_runs([self._experiment], f"tags.`propray.run` = '{key}'", max_results=1)
+            matches = client.search_runs([self._experiment], f"tags.`propray.run` = '{key}'", max_results=1)
             run = (
-                found[0]
-                if found
+                matches[0]
+                if matches
                 else client.create_run(self._experiment, None, {"propray.run": key, **tags}, name)
             )
             run_id = run.info.run_id
@@ -170,11 +178,14 @@ class Replay:
         return self._mirrors[key]
 
     def _log(self, mirror: _Mirror, params: Mapping[str, Any], points: list[Metric], status: str) -> None:
-        """MLflow refuses a changed parameter, so the first value stands, such as the first worker count."""
+        """Log the parameters and metric points that the run does not hold yet, and update its status.
+
+        MLflow refuses to change a parameter, so the first value is kept, such as the first worker count.
+        """
         new_params = [
-            Param(_safe(key), without_password(str(value))[:_LONGEST_VALUE])
-            for key, value in _flat(params, ".")
-            if _safe(key) not in mirror.params
+            Param(_safe_key(key), without_password(str(value))[:_MAX_VALUE_LENGTH])
+            for key, value in _flatten(params, ".")
+            if _safe_key(key) not in mirror.params
         ]
         new_points = {
             (point.key, point.step): point for point in points if (point.key, point.step) not in mirror.points
@@ -191,16 +202,19 @@ class Replay:
             mirror.status = status
 
 
-def _as_plain_markdown(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     return re.sub(r"[][\\`*_<>&!]", r"\\\g<0>", text)
 
 
-def _safe(key: str) -> str:
-    """MLflow refuses most punctuation in a key, and anything that reads as a path out of a folder."""
-    return "/".join(re.sub(r"[^\w .:-]|^\.+$", "_", part) or "_" for part in key.split("/"))[:_LONGEST_KEY]
+def _safe_key(key: str) -> str:
+    """Return the key in a form that MLflow accepts.
+
+    MLflow refuses most punctuation in a key, and anything that reads as a path out of a folder.
+    """
+    return "/".join(re.sub(r"[^\w .:-]|^\.+$", "_", part) or "_" for part in key.split("/"))[:_MAX_KEY_LENGTH]
 
 
-def _figures(entry: Mapping[str, Any]) -> dict[str, Any]:
+def _logged_figures(entry: Mapping[str, Any]) -> dict[str, Any]:
     training = {
         key: entry["training"][key] for key in ("steps", "best_step", "seconds", "examples_per_second")
     }
@@ -208,18 +222,19 @@ def _figures(entry: Mapping[str, Any]) -> dict[str, Any]:
     return {"dev": entry["dev"], "test": entry["test"], "silver": entry["silver"], "training": training}
 
 
-def _points(tree: Mapping[str, Any], step: int, prefix: str = "") -> list[Metric]:
+def _metric_points(tree: Mapping[str, Any], step: int, prefix: str = "") -> list[Metric]:
+    """Return an MLflow metric at `step` for each number in the nested mapping, keyed by its path."""
     now = int(time.time() * 1000)
     return [
-        Metric(_safe(prefix + key), value, now, step)
-        for key, value in _flat(tree, "/")
+        Metric(_safe_key(prefix + key), value, now, step)
+        for key, value in _flatten(tree, "/")
         if isinstance(value, int | float)
     ]
 
 
-def _flat(tree: Mapping[str, Any], separator: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(tree: Mapping[str, Any], separator: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         if isinstance(value, Mapping):
-            yield from _flat(value, separator, f"{prefix}{key}{separator}")
+            yield from _flatten(value, separator, f"{prefix}{key}{separator}")
         else:
             yield f"{prefix}{key}", value
