@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install demo test soak seaweedfs lint keys surface
+.PHONY: install demo test test-cluster soak seaweedfs lint keys surface
 
 install: .venv/installed
 
@@ -16,7 +16,11 @@ demo: install
 
 test: install
 	@command -v weed >/dev/null || echo 'The S3 tests skip without SeaweedFS. `make seaweedfs` installs it.'
-	tests/offline $(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not soak' $(ARGS)
+	tests/offline $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder \
+		--ignore tests/cluster --ignore tests/multinode $(ARGS)
+
+test-cluster: install
+	tests/offline $(BIN)/pytest tests/cluster tests/multinode -m 'not soak' $(ARGS)
 
 soak: install
 	tests/offline $(BIN)/pytest tests/soak tests/cluster tests/multinode -m soak -v $(ARGS)

@@ -27,6 +27,7 @@ for _name in (
 ):
     os.environ.pop(_name, None)
 
+import gc
 import shutil
 import sys
 import uuid
@@ -47,12 +48,28 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process takes all tests that start Ray, so that only one cluster runs at a time."""
+    """Deals the tests out a file at a time, so that a module's fixtures are built once.
+
+    One process takes all tests that start Ray, so that only one cluster runs. They take longest and go first.
+    """
     for item in items:
-        on_ray = item.path.parent.name in ("cluster", "multinode")
-        item.add_marker(pytest.mark.xdist_group("ray" if on_ray else "rest"))
+        on_ray = item.path.parent.name in ("on_ray", "cluster", "multinode")
+        item.add_marker(pytest.mark.xdist_group("ray" if on_ray else item.path.stem))
         if item.path.parent.name == "soak":
             item.add_marker(pytest.mark.soak)
+    items.sort(key=lambda item: item.path.parent.name != "on_ray")
+
+
+def pytest_collection_finish():
+    # Scoring a model ends in a garbage collection, which would walk all of torch and transformers each time.
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def unrendered_plots(request, monkeypatch):
+    """Every run writes a report. Its plots are built, but only the tests of `analysis` wait for their SVG."""
+    if request.path.parent.name != "analysis":
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Runs the commands of the README and the tutorial as they are written, with a tiny encoder."""
 
+import ast
 import io
 import json
 import os
@@ -17,6 +18,16 @@ from tests import servers, toy
 
 ROOT = Path(__file__).parent.parent
 SMALL = ["model.max_tokens=32", "train.steps=4", "method.silver_size=10", "backend=local"]
+# The models whose predictions a page shows must learn enough to find something.
+LEARNING = [
+    "train.steps=80",
+    "train.lr=5e-3",
+    "train.head_lr=5e-3",
+    "train.batch_size=8",
+    "method.student_steps=4",
+]
+SHOWN_RECIPES = ("quickstart", "cpu/entities")
+ENTITIES = {"Ana Ruiz": "person", "Lima": "location"}
 # These two have started this test, and tests/multinode submits to a cluster.
 ELSEWHERE = ("source .venv/bin/activate", "make test", "propray submit ")
 
@@ -33,11 +44,14 @@ def steps_of(page):
 
 
 @pytest.fixture
-def follow(command, encoders, monkeypatch, capsys, tmp_path):
+def follow(command, monkeypatch, capsys, tmp_path):
     """Follows a page, and gives what each step printed."""
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     port = servers.free_port()
-    small = [f"--set={key}" for key in [*SMALL, f"model.encoder={encoders['bert']}"]]
+    sample_words = re.findall("[a-z]+", (ROOT / "jobs/sample/gold.jsonl").read_text().lower())
+    encoder = toy.save_encoder(
+        "bert", tmp_path / "encoder", more_words=[*sample_words, "ana", "ruiz", "lima"]
+    )
     demo = re.search(r"demo:.*\n\t\$\(BIN\)/(.*)", (ROOT / "Makefile").read_text())[1]
     (tmp_path / "corpus").mkdir()
     toy.write_jsonl(tmp_path / "corpus/a.jsonl", [{"text": one.text} for one in toy.documents(30, 1)])
@@ -49,9 +63,12 @@ def follow(command, encoders, monkeypatch, capsys, tmp_path):
             monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(f"{words[1]}\n".encode())))
             words = words[3:]
         if words[0] == "propray":
-            has_recipe = words[1] in ("run", "sweep", "check") and not Path(words[2]).exists()
-            local = ["--backend=local"] * (words[1] == "tag" and words[2] != "-")
-            code, out, error = command(*words[1:], *(small if has_recipe else local))
+            if words[1] in ("run", "sweep", "check") and not Path(words[2]).exists():
+                keys = [*SMALL, f"model.encoder={encoder}", *(LEARNING if words[2] in SHOWN_RECIPES else [])]
+                words += [f"--set={key}" for key in keys]
+            elif words[1] == "tag" and words[2] != "-":
+                words.append("--backend=local")
+            code, out, error = command(*words[1:])
             assert code == 0, f"{line}\n{error}"
             return out
         if words[0] == "export":
@@ -86,17 +103,23 @@ def test_the_readme_can_be_followed(follow, command, tmp_path):
     assert command("convert", "tickets.jsonl", "tickets.csv")[0] == 0
     printed = follow("README.md")
     assert len((tmp_path / "tagged.jsonl").read_text().splitlines()) == 40
-    assert printed_by(printed, "import propray").startswith("[")
+    marked = ast.literal_eval(printed_by(printed, "import propray"))
+    assert any("disgrace" in span for span in marked) and not any("plan" in span for span in marked)
     assert len(toy.rows_in(tmp_path / "tagged")) == 30 and (tmp_path / "runs/tickets/errors.html").is_file()
     assert re.search("helps|hurts|cannot tell", printed_by(printed, "propray sweep"), re.IGNORECASE)
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_the_tutorial_can_be_followed(follow, command, tmp_path):
-    toy.write_jsonl(tmp_path / "gold.jsonl", toy.documents(80, 2, typed=True))
+    spans = [{"start": 0, "end": 8, "label": "person"}, {"start": 17, "end": 21, "label": "location"}]
+    flights = [
+        {"id": day, "text": f"Ana Ruiz flew to Lima on day {day}.", "spans": spans} for day in range(30)
+    ]
+    toy.write_jsonl(tmp_path / "gold.jsonl", [*toy.documents(80, 2, typed=True, insults=ENTITIES), *flights])
     assert command("convert", "gold.jsonl", "export.json", "--to", "label-studio")[0] == 0
     printed = follow("docs/tutorial.md")
-    spans = json.loads(printed_by(printed, "echo"))["spans"]
+    piped = json.loads(printed_by(printed, "echo"))
     (served,) = json.loads(printed_by(printed, "curl"))["predictions"]
-    assert [(s["start"], s["end"]) for s in served["spans"]] == [(s["start"], s["end"]) for s in spans]
+    for record in (piped, served):
+        assert [{key: span[key] for key in ("start", "end", "label")} for span in record["spans"]] == spans
     assert all((tmp_path / name).is_file() for name in ("review.xml", "served/MLmodel", "plain/config.json"))

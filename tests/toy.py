@@ -26,8 +26,8 @@ BAD_LINES = {
 }
 
 
-def save_encoder(kind, folder, width=32):
-    words = [*PLAIN, *" ".join(INSULTS).split()]
+def save_encoder(kind, folder, width=32, more_words=()):
+    words = [*PLAIN, *" ".join(INSULTS).split(), *more_words]
     specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
     if kind == "bert":
         letters = string.ascii_lowercase + string.digits
@@ -59,12 +59,12 @@ def save_encoder(kind, folder, width=32):
 
 def write_vectors(path):
     words = [*PLAIN, *" ".join(INSULTS).split()]
-    lines = [" ".join([word, *(str(int(word == own)) for own in words)]) for word in words]
+    lines = [" ".join([word, *(str(int(word == other)) for other in words)]) for word in words]
     path.write_text("\n".join([f"{len(words)} {len(words)}", *lines]))
     return path
 
 
-def documents(count, seed, sentences=3, typed=False):
+def documents(count, seed, sentences=3, typed=False, insults=INSULTS):
     rng = random.Random(seed)
     records = []
     for number in range(count):
@@ -72,9 +72,9 @@ def documents(count, seed, sentences=3, typed=False):
         for _ in range(sentences):
             text += " ".join(rng.choices(PLAIN, k=rng.randint(1, 12)))
             if rng.random() < 0.6:
-                insult = rng.choice(list(INSULTS))
+                insult = rng.choice(list(insults))
                 spans.append(
-                    Span(len(text) + 1, len(text) + 1 + len(insult), INSULTS[insult] if typed else None)
+                    Span(len(text) + 1, len(text) + 1 + len(insult), insults[insult] if typed else None)
                 )
                 text += f" {insult}"
             text += " " + " ".join(rng.choices(PLAIN, k=rng.randint(2, 12))) + ".\n"

@@ -181,7 +181,7 @@ def test_a_file_stays_in_input_order_when_a_later_bundle_was_cut_first(tag, tmp_
     for name in "abc":
         toy.write_jsonl(tmp_path / f"{name}.jsonl", [{"text": name}])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("propray.annotate.job.spread", second_then_stop)
+        patch.setattr("propray.annotate.job.map_unless_small", second_then_stop)
         tag(tmp_path / "*.jsonl", tmp_path / "out.parquet")
     tag(tmp_path / "*.jsonl", tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet")["text"].to_pylist() == ["a", "b", "c"]

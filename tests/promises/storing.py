@@ -3,6 +3,7 @@
     python -m tests.promises.storing tests/promises/stored/2.zip
 
 Run it when a format's version rises. An archive that was released is never written again.
+`1_700684b.zip` is version 1 as that release wrote it, and the first archive with MLflow models.
 """
 
 import os
@@ -12,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import propray
+from propray import api
 from tests import toy
 
 TEXT_FILES = (".json", ".yaml", ".md")
@@ -59,6 +61,8 @@ def fill(folder):
     for model in models_in(folder / "runs"):
         output = Path("tagged", model.relative_to(folder / "runs"))
         propray.tag(source, output, model=model, backend="local", precision="fp32")
+    for name in ("spans", "texts"):
+        api.export_model([folder / "runs" / name], folder / "mlflow" / name, "mlflow")
     for name in ("encoder", "inputs", "store"):
         shutil.rmtree(name)
 

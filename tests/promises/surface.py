@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import tempfile
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
@@ -10,18 +11,20 @@ from pydantic import BaseModel
 
 import propray
 from propray import cli
+from tests.promises.returned_keys import returned_keys
 
 ROOT = Path(__file__).parents[2]
 PROMISED = Path(__file__).with_name("surface.txt")
 
 
-def surface():
+def surface(scratch):
     recipes = (path.relative_to(ROOT / "jobs").with_suffix("") for path in ROOT.glob("jobs/**/*.yaml"))
     return {
         *(line for name in propray.__all__ for line in _of_name(name, getattr(propray, name))),
         *_of_command("propray", typer.main.get_command(cli.app)),
         *_of_type("key ", propray.Recipe),
         *(f"recipe {name}" for name in recipes),
+        *returned_keys(scratch),
     }
 
 
@@ -30,15 +33,16 @@ def _of_name(name, thing):
     if thing is propray.Model:
         yield from _of_name("Model.predict", thing.predict)
     if inspect.isfunction(thing) or dataclasses.is_dataclass(thing):
-        for position, own in enumerate(inspect.signature(thing).parameters.values()):
-            place = position if own.kind == own.POSITIONAL_OR_KEYWORD else "keyword"
-            yield f"python {name}({own.name}) {place}"
+        for position, parameter in enumerate(inspect.signature(thing).parameters.values()):
+            place = position if parameter.kind == parameter.POSITIONAL_OR_KEYWORD else "keyword"
+            yield f"python {name}({parameter.name}) {place}"
 
 
 def _of_command(name, command):
     yield name
-    for position, own in enumerate(command.params):
-        yield from (f"{name} {flag if flag.startswith('-') else f'argument {position}'}" for flag in own.opts)
+    for position, parameter in enumerate(command.params):
+        for flag in parameter.opts:
+            yield f"{name} {flag if flag.startswith('-') else f'argument {position}'}"
     for word, inner in getattr(command, "commands", {}).items():
         yield from _of_command(f"{name} {word}", inner)
 
@@ -55,6 +59,6 @@ def _of_type(name, kind):
 
 
 if __name__ == "__main__":
-    PROMISED.write_text(
-        "".join(f"{line}\n" for line in sorted({*PROMISED.read_text().splitlines(), *surface()}))
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        lines = {*PROMISED.read_text().splitlines(), *surface(Path(folder))}
+    PROMISED.write_text("".join(f"{line}\n" for line in sorted(lines)))

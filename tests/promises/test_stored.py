@@ -1,11 +1,14 @@
 """What each release stored must open whole. `storing.py` made the archives."""
 
+import inspect
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from mlflow import pyfunc
 from ruamel.yaml import YAML
 
 import propray
@@ -34,7 +37,7 @@ def leaves(tree, path=()):
     """Every value that is set, by where it lies."""
     if isinstance(tree, dict | list):
         pairs = tree.items() if isinstance(tree, dict) else enumerate(tree)
-        return {at: value for key, own in pairs for at, value in leaves(own, (*path, key)).items()}
+        return {at: value for key, child in pairs for at, value in leaves(child, (*path, key)).items()}
     return {} if tree is None else {path: tree}
 
 
@@ -59,18 +62,37 @@ def test_models_predict_what_they_did_and_their_tagged_rows_open(stored):
         ]
         assert any(one.spans or one.probs for one in then)
         now = propray.load(model, precision="fp32").predict(rows)
-        wanted, found = (leaves([one.to_dict() for one in own]) for own in (then, now))
+        wanted, found = (leaves([record.to_dict() for record in side]) for side in (then, now))
         wanted = {at: value for at, value in wanted.items() if not at[1].startswith("input_")}
         assert {at: found.get(at) for at in wanted} == pytest.approx(wanted, abs=1e-4), model
         if then[0].spans is not None:
             assert [len(one.spans) for one in now] == [len(one.spans) for one in then]
 
 
+@pytest.mark.parametrize("name", ["spans", "texts"])
+def test_saved_mlflow_models_predict_what_they_did_through_todays_loader(name, tmp_path, monkeypatch):
+    # MLflow puts the model's own copy of propray on the path, where it loses to the one that is imported.
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for archive in ARCHIVES[1:]:
+        root = tmp_path / archive.stem
+        shutil.unpack_archive(archive, root)
+        then = formats.read_predictions(source_of(root / "tagged" / name / "model"))
+        model = pyfunc.load_model(root / "mlflow" / name)
+        assert Path(inspect.getfile(type(model._model_impl))).is_relative_to(Path(propray.__file__).parent)
+        served = model.predict({"text": [row.text for row in then], "lang": [row.lang for row in then]})
+        stored_rows = leaves([{column: row.to_dict()[column] for column in served} for row in then])
+        served_rows = {
+            at: value for at, value in leaves(served.to_dict("records")).items() if at[-1] != "text"
+        }
+        assert stored_rows and served_rows == pytest.approx(stored_rows, abs=1e-4)
+    assert len(ARCHIVES) > 1
+
+
 def test_results_give_their_scores_again_without_the_store(stored, command):
     for run in (stored / "runs").iterdir():
         was = read(run / "result.json")
         name, metric = was["iterations"][was["best_iteration"]]["name"], was["test"]["metric"]
-        files = [run / "predictions" / own for own in (f"{name}.test.parquet", "gold/test.parquet")]
+        files = [run / "predictions" / file for file in (f"{name}.test.parquet", "gold/test.parquet")]
         assert propray.evaluate(*files, metric=metric)["score"] == pytest.approx(was["test"]["score"])
         settings = json.loads(command("report", run, "--json")[1])["settings"]
         assert was["test"]["score"] in [pytest.approx(row["test"]) for row in settings]

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.cluster.conftest import cluster  # noqa: F401
-from tests.cluster.test_classifiers import probs_on_ray_and_locally
+from tests.on_ray.conftest import cluster  # noqa: F401
+from tests.on_ray.test_classifiers import probs_on_ray_and_locally
 
 
 def test_co_training_on_two_workers_gives_the_local_blend(text_recipe, tmp_path):

@@ -12,7 +12,7 @@ import pytest
 
 from propray import paths
 from tests import toy
-from tests.cluster.conftest import cluster  # noqa: F401
+from tests.on_ray.conftest import cluster  # noqa: F401
 
 SHARDS = 70
 

@@ -8,6 +8,7 @@ import torch
 
 import propray
 from propray.nn.encoders import load_tokenizer
+from propray.nn.tagger import Tagger
 from propray.store.events import read_events
 from propray.store.runs import read_runs, summarise_run
 from propray.training.transforms.masking import Masker
@@ -84,6 +85,23 @@ def test_masking_hides_its_share_of_the_text_and_nothing_else(encoders):
     hidden = Masker(tokenizer)(torch.tensor([row] * 2000), 0.25) == tokenizer.mask_token_id
     shares = hidden.float().mean(0).tolist()
     assert shares == pytest.approx([0, *[0.25] * (len(row) - 4), 0, 0, 0], abs=0.04)
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_training_masks_its_share_of_the_tokens_and_scoring_masks_none(run, encoders, monkeypatch, share):
+    tokenizer, forward = load_tokenizer(str(encoders["bert"])), Tagger.forward
+    seen_ids = {"training": [], "scoring": []}
+
+    def recording(self, input_ids, **inputs):
+        seen_ids["training" if self.training else "scoring"] += input_ids.flatten().tolist()
+        return forward(self, input_ids, **inputs)
+
+    monkeypatch.setattr(Tagger, "forward", recording)
+    run(method__iterations=0, train__steps=20, train__masking=share)
+    not_text = {tokenizer.pad_token_id, tokenizer.cls_token_id, tokenizer.sep_token_id}
+    trained_on = [token for token in seen_ids["training"] if token not in not_text]
+    assert trained_on.count(tokenizer.mask_token_id) / len(trained_on) == pytest.approx(share, abs=0.04)
+    assert seen_ids["scoring"] and tokenizer.mask_token_id not in seen_ids["scoring"]
 
 
 def test_frozen_embeddings_do_not_move(run, encoders):

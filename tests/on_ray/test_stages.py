@@ -1,15 +1,11 @@
-import os
 import shutil
 import signal
-import threading
-import time
 from pathlib import Path
 
-import pyarrow.parquet as pq
 import pytest
 
 import propray
-from propray import records
+from propray.backends.base import map_unless_small
 from propray.store.events import read_events
 from tests import toy
 
@@ -17,26 +13,6 @@ from tests import toy
 def curve(store):
     (path,) = store.glob("stages/train/*/events.jsonl")
     return [event["metrics"] for event in read_events(path)[0] if "curve/dev_f1" in event["metrics"]]
-
-
-def kill_when(condition, actor_class):
-    """From a thread, kill one of this cluster's actors as soon as `condition` holds."""
-    from ray.util.state import list_actors
-
-    killed = []
-
-    def watch():
-        deadline = time.monotonic() + 300
-        while not killed and time.monotonic() < deadline:
-            time.sleep(0.1)
-            if condition():
-                alive = list_actors(filters=[("state", "=", "ALIVE")])
-                killed.extend([actor.pid for actor in alive if actor_class in actor.class_name][:1])
-        for pid in killed:
-            os.kill(pid, signal.SIGKILL)
-
-    threading.Thread(target=watch, daemon=True).start()
-    return killed
 
 
 def test_two_workers_draw_and_learn_what_one_would(run, tmp_path):
@@ -48,7 +24,7 @@ def test_two_workers_draw_and_learn_what_one_would(run, tmp_path):
         "train__attention_dropout": 0,
         "train__clip": None,
     }
-    two = run(backend="ray", train__workers=2, **settings)
+    two = run(backend="ray", train__workers=2, tag__workers=1, **settings)
     one = run("one", store=tmp_path / "one-store", **settings)
     for ours, theirs in zip(two.iterations, one.iterations, strict=True):
         assert (ours["training"]["workers"], theirs["training"]["workers"]) == (2, 1)
@@ -66,35 +42,6 @@ def test_two_workers_give_a_fixed_model_the_dev_score_of_one(run, tmp_path):
     run("one", store=tmp_path / "one-store", **settings)
     assert curve(tmp_path / "store") == curve(tmp_path / "one-store")
     assert 0 < curve(tmp_path / "store")[0]["curve/dev_f1"] < 1
-
-
-def test_training_goes_on_after_its_worker_is_killed(run, tmp_path):
-    settings = {
-        "method__iterations": 0,
-        "train__steps": 300,
-        "train__eval_every": 300,
-        "train__checkpoint_every": 50,
-    }
-    killed = kill_when(
-        lambda: any(tmp_path.glob("store/stages/train/*/scratch/checkpoint.pt")), "RayTrainWorker"
-    )
-    survived = run(backend="ray", **settings)
-    assert killed
-    clean = run("clean", store=tmp_path / "clean-store", **settings)
-    assert survived.iterations[0]["training"]["drawn"] == clean.iterations[0]["training"]["drawn"]
-    assert toy.same_weights(survived.model, clean.model)
-
-
-def test_an_actor_per_cpu_tags_each_row_once_though_one_is_killed(toy_result, tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "CHUNK_ROWS", 100)
-    source = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(6000, 5))
-    killed = kill_when(lambda: any(tmp_path.glob("ray/*.parquet")), "_TagActor")
-    for backend in ("ray", "local"):
-        propray.tag(source, tmp_path / backend, model=toy_result.model, backend=backend, precision="fp32")
-    assert killed
-    on_ray, local = (pq.read_table(tmp_path / backend) for backend in ("ray", "local"))
-    assert on_ray["id"].equals(local["id"])
-    assert propray.evaluate(tmp_path / "ray", tmp_path / "local", metric="exact")["f1"] == 1
 
 
 def test_a_workers_own_message_reaches_the_user(run, toy_result, tmp_path):
@@ -127,3 +74,22 @@ def test_cells_run_side_by_side_and_train_a_shared_teacher_once(toy_recipe, tmp_
     histories = [read_events(path.with_name("events.jsonl"))[0] for path in stages]
     assert [sum(event["step"] == 0 for event in events) for events in histories] == [1, 1, 1]
     assert histories[2][0]["time"] < stages[1].stat().st_mtime
+
+
+def test_every_stage_runs_on_ray_with_the_store_in_s3(run, s3, toy_recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr("propray.pool.prepare.SLICE_BYTES", 2000)
+    monkeypatch.setattr("propray.formats.corpus.BUNDLE_BYTES", 1)
+    monkeypatch.setattr("propray.controller.stages.train._SHARDS_PER_FILE", 1)
+    for module in ("controller.stages.train", "pool.prepare"):
+        monkeypatch.setattr(
+            f"propray.{module}.map_unless_small",
+            lambda on, work, items, _: map_unless_small(on, work, items, False),
+        )
+    pool = [toy.write_jsonl(tmp_path / f"{seed}.jsonl", toy.documents(40, seed)) for seed in (5, 6)]
+    # Each fit on Ray Train costs half a minute, and the student's shows all that the teacher's would.
+    run("teacher", store=str(s3), method__iterations=0)
+    on_ray = run(backend="ray", store=str(s3), data__pool=pool, method__iterations=1)
+    local = run("local", data__pool=pool, method__iterations=1)
+    assert on_ray.pool == local.pool
+    assert on_ray.iterations[1]["training"]["drawn"] == local.iterations[1]["training"]["drawn"]
+    assert on_ray.iterations[1]["test"]["f1"] > 0.9

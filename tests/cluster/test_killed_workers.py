@@ -1,11 +1,17 @@
+"""Workers that die or hang on a private cluster. `make test-cluster` runs these."""
+
 import os
+import signal
+import threading
 import time
 
+import pyarrow.parquet as pq
 import pytest
 
 import propray
+from propray import records
 from propray.backends import open_backend
-from propray.backends.base import Needs, Resources, map_unless_small
+from propray.backends.base import Needs, Resources
 from propray.backends.ray.tagging import Ledger
 from propray.inference.worker import Shard, TagJob
 from tests import toy
@@ -60,18 +66,50 @@ def test_lost_nodes_use_up_no_attempts(monkeypatch):
     assert [ledger.begin([7], node) for node in nodes] == [0, 0, 0, 0, 0, 0, 1, 2]
 
 
-def test_every_stage_runs_on_ray_with_the_store_in_s3(run, s3, toy_recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr("propray.pool.prepare.SLICE_BYTES", 2000)
-    monkeypatch.setattr("propray.formats.corpus.BUNDLE_BYTES", 1)
-    monkeypatch.setattr("propray.controller.stages.train._SHARDS_PER_FILE", 1)
-    for module in ("controller.stages.train", "pool.prepare"):
-        monkeypatch.setattr(
-            f"propray.{module}.spread",
-            lambda on, work, items, _: map_unless_small(on, work, items, False),
-        )
-    pool = [toy.write_jsonl(tmp_path / f"{seed}.jsonl", toy.documents(40, seed)) for seed in (5, 6)]
-    on_ray = run(backend="ray", store=str(s3), data__pool=pool, method__iterations=1)
-    local = run("local", data__pool=pool, method__iterations=1)
-    assert on_ray.pool == local.pool
-    assert on_ray.iterations[1]["training"]["drawn"] == local.iterations[1]["training"]["drawn"]
-    assert on_ray.iterations[1]["test"]["f1"] > 0.9
+def kill_when(condition, actor_class):
+    """From a thread, kill one of this cluster's actors as soon as `condition` holds."""
+    from ray.util.state import list_actors
+
+    killed = []
+
+    def watch():
+        deadline = time.monotonic() + 300
+        while not killed and time.monotonic() < deadline:
+            time.sleep(0.1)
+            if condition():
+                alive = list_actors(filters=[("state", "=", "ALIVE")])
+                killed.extend([actor.pid for actor in alive if actor_class in actor.class_name][:1])
+        for pid in killed:
+            os.kill(pid, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return killed
+
+
+def test_training_goes_on_after_its_worker_is_killed(run, tmp_path):
+    settings = {
+        "method__iterations": 0,
+        "train__steps": 300,
+        "train__eval_every": 300,
+        "train__checkpoint_every": 50,
+    }
+    killed = kill_when(
+        lambda: any(tmp_path.glob("store/stages/train/*/scratch/checkpoint.pt")), "RayTrainWorker"
+    )
+    survived = run(backend="ray", **settings)
+    assert killed
+    clean = run("clean", store=tmp_path / "clean-store", **settings)
+    assert survived.iterations[0]["training"]["drawn"] == clean.iterations[0]["training"]["drawn"]
+    assert toy.same_weights(survived.model, clean.model)
+
+
+def test_an_actor_per_cpu_tags_each_row_once_though_one_is_killed(toy_result, tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "CHUNK_ROWS", 100)
+    source = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(6000, 5))
+    killed = kill_when(lambda: any(tmp_path.glob("ray/*.parquet")), "_TagActor")
+    for backend in ("ray", "local"):
+        propray.tag(source, tmp_path / backend, model=toy_result.model, backend=backend, precision="fp32")
+    assert killed
+    on_ray, local = (pq.read_table(tmp_path / backend) for backend in ("ray", "local"))
+    assert on_ray["id"].equals(local["id"])
+    assert propray.evaluate(tmp_path / "ray", tmp_path / "local", metric="exact")["f1"] == 1
