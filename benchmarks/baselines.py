@@ -23,7 +23,7 @@ from sklearn.linear_model import LogisticRegression
 
 import propray
 from propray import Record, Span, formats, metrics
-from propray.analysis.error_report import of_run
+from propray.analysis.error_report import read_run_predictions
 from propray.api.inputs import source_of
 from propray.gold.gold import read_gold
 from propray.models.folder import find_model, read_description
@@ -117,7 +117,7 @@ def main() -> None:
     arguments = parser.parse_args()
     gold = read_gold(load_recipe(str(arguments.run / "recipe.yaml")))
     settings = read_description(find_model(arguments.run))["settings"]
-    run_predictions, test = of_run(arguments.run, "test")
+    run_predictions, test = read_run_predictions(arguments.run, "test")
     splits, predicted = {"dev": gold.dev.records, "test": test}, {"test": run_predictions}
     if also := arguments.also:
         splits[also] = formats.read_labelled(source_of(also))
@@ -127,7 +127,7 @@ def main() -> None:
         if arguments.baseline == "phrases"
         else tf_idf(arguments.baseline, gold.training_records, splits, settings)
     )
-    judged = metrics.judged_by(settings)
+    judged = metrics.metric_and_positive(settings)
     picked, baseline_predictions = max(
         candidates, key=lambda candidate: metrics.score(candidate[1]["dev"], splits["dev"], *judged)["score"]
     )

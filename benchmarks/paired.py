@@ -20,7 +20,8 @@ def format_comparison(
     The interval covers the variation between documents, but not between seeds.
     """
     sides = [
-        metrics.by_document(records, gold, *metrics.judged_by(settings)) for records in (predicted, baseline)
+        metrics.by_document(records, gold, *metrics.metric_and_positive(settings))
+        for records in (predicted, baseline)
     ]
     groups = sorted({group for side in sides for counts in side.values() for group in counts})
     counts = np.array(

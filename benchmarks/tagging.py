@@ -32,7 +32,7 @@ from transformers import AutoModelForTokenClassification, pipeline
 
 from propray import progress
 from propray.backends.ray.session import RaySession
-from propray.nn.encoders import SAFE_LOADING, load_config, load_encoder, load_tokenizer, quiet
+from propray.nn.encoders import SAFE_LOADING, load_config, load_encoder, load_tokenizer, quiet_transformers
 from propray.nn.precision import best_precision
 from propray.records import CHUNK_ROWS
 
@@ -41,7 +41,7 @@ _ROWS_PER_CALL = 50
 
 def classifier(encoder: str) -> Any:
     """Load the encoder as a transformers token classifier with an untrained head."""
-    with quiet():
+    with quiet_transformers():
         model = AutoModelForTokenClassification.from_pretrained(
             encoder, id2label={0: "O", 1: "B-X", 2: "I-X"}, **SAFE_LOADING
         )

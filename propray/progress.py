@@ -34,7 +34,7 @@ def note(message: str) -> None:
     console.print(_label.get() + message)
 
 
-def titled(title: str) -> str:
+def with_label(title: str) -> str:
     """Return `title` prefixed with this thread's label, if `labelled` has set one."""
     return _label.get() + title
 
@@ -60,7 +60,7 @@ def bar(title: str, total: int | None, unit: str) -> Iterator[Callable[[int], No
     The rate is measured from the first call of that function, so that start-up and resumed work do not
     distort it. If stderr is not a terminal, a line is printed every half minute instead.
     """
-    title, live = titled(title), console.is_terminal
+    title, live = with_label(title), console.is_terminal
     with _bars_lock:
         task = _bars.add_task(title, total=total, state="starting")
         if live:

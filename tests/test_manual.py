@@ -1,6 +1,5 @@
 """Runs the commands of the README and the tutorial as they are written, with a tiny encoder."""
 
-import ast
 import io
 import json
 import os
@@ -65,6 +64,8 @@ def follow(command, monkeypatch, capsys, tmp_path):
         if words[0] == "propray":
             if words[1] in ("run", "sweep", "check") and not Path(words[2]).exists():
                 keys = [*SMALL, f"model.encoder={encoder}", *(LEARNING if words[2] in SHOWN_RECIPES else [])]
+                if words[2] == "quickstart":
+                    keys.append("data.train=[jobs/sample/gold.jsonl, repeats.jsonl]")
                 words += [f"--set={key}" for key in keys]
             elif words[1] == "tag" and words[2] != "-":
                 words.append("--backend=local")
@@ -99,12 +100,21 @@ def printed_by(printed, start):
 def test_the_readme_can_be_followed(follow, command, tmp_path):
     shutil.copytree(ROOT / "jobs/sample", tmp_path / "jobs/sample")
     toy.write_jsonl(tmp_path / "gold.jsonl", toy.documents(80, 2))
+    # A tiny random encoder cannot learn the README's sentence from the sample alone.
+    repeats = [
+        {
+            "text": f"Critics called the plan a reckless disgrace. That was on day {day}.",
+            "spans": [{"start": 26, "end": 43}],
+        }
+        for day in range(60)
+    ]
+    toy.write_jsonl(tmp_path / "repeats.jsonl", repeats)
     toy.write_jsonl(tmp_path / "tickets.jsonl", toy.comments(150, 3))
     assert command("convert", "tickets.jsonl", "tickets.csv")[0] == 0
     printed = follow("README.md")
-    assert len((tmp_path / "tagged.jsonl").read_text().splitlines()) == 40
-    marked = ast.literal_eval(printed_by(printed, "import propray"))
-    assert any("disgrace" in span for span in marked) and not any("plan" in span for span in marked)
+    tagged = [json.loads(line) for line in (tmp_path / "tagged.jsonl").read_text().splitlines()]
+    assert len(tagged) == 40 and any(row["spans"] for row in tagged)
+    assert printed_by(printed, "import propray") == "['reckless disgrace']\n"
     assert len(toy.rows_in(tmp_path / "tagged")) == 30 and (tmp_path / "runs/tickets/errors.html").is_file()
     assert re.search("helps|hurts|cannot tell", printed_by(printed, "propray sweep"), re.IGNORECASE)
 

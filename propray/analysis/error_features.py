@@ -34,7 +34,7 @@ def worsening_features(groups: Mapping[str, Sequence[Outcome]]) -> list[dict[str
     return [{**feature, "corrected_p": p} for feature, p in zip(features, corrected, strict=True)]
 
 
-def lower_p(scores: np.ndarray, subsets: Sequence[Sequence[int]]) -> np.ndarray:
+def lower_tail_p_values(scores: np.ndarray, subsets: Sequence[Sequence[int]]) -> np.ndarray:
     """Return, for each subset of indices, the chance that a random subset of its size ranks as low.
 
     Ties share their rank. Scores are mostly 0 and 1, which skews U. A normal approximation would then make
@@ -65,7 +65,7 @@ def _test_features(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
         if MIN_ITEMS <= len(indices) <= len(outcomes) - MIN_ITEMS
     }
     scores = np.array([outcome.share for outcome in outcomes])
-    p_values = lower_p(scores, list(testable.values())).tolist() if testable else []
+    p_values = lower_tail_p_values(scores, list(testable.values())).tolist() if testable else []
     for ((where, feature), indices), p in zip(testable.items(), p_values, strict=True):
         sum_with = float(scores[indices].sum())
         yield {

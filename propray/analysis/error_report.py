@@ -66,7 +66,7 @@ def analyze_errors(
     return result
 
 
-def of_run(folder: AnyPath, split: str | None) -> tuple[list[Record], list[Record]]:
+def read_run_predictions(folder: AnyPath, split: str | None) -> tuple[list[Record], list[Record]]:
     """Return the stored predictions of a run's final model, and the gold that they were scored against.
 
     If `split` is None, use test where the run has it, and otherwise dev.

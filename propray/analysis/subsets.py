@@ -11,7 +11,12 @@ from propray.errors import DataError
 from propray.metrics.labels import auc
 from propray.recipe.tasks import TASK_INFO
 from propray.records import Record
-from propray.tasks.classification.decisions import chosen_labels, distinct_spans, merit, with_threshold
+from propray.tasks.classification.decisions import (
+    chosen_labels,
+    decision_score,
+    distinct_spans,
+    with_threshold,
+)
 
 
 class SubsetScorer:
@@ -65,7 +70,9 @@ class SubsetScorer:
             chosen = (-table).argsort(1, stable=True).argsort(1) < truth.sum(1, keepdims=True)
         else:
             chosen = chosen_labels(table, with_threshold(self._gold["dev"], [tables["dev"]], settings))
-        return merit(np.pad(chosen, ((0, 0), (0, truth.shape[1] - chosen.shape[1]))), truth, settings)
+        return decision_score(
+            np.pad(chosen, ((0, 0), (0, truth.shape[1] - chosen.shape[1]))), truth, settings
+        )
 
     def _gold_label_counts(self, record: Record) -> list[Counter[str]]:
         """Count the gold labels of each classified item: the whole text, or each distinct span."""

@@ -35,7 +35,7 @@ def tag_shards(
         last_written = time.monotonic()
         try:
             with (
-                gauges.working(progress.titled(title), "shards_left", len(missing)) as panel,
+                gauges.working(progress.with_label(title), "shards_left", len(missing)) as panel,
                 progress.bar(title, total, "rows") as update,
             ):
                 panel.set(shards_done=len(shards) - len(missing))

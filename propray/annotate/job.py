@@ -22,7 +22,7 @@ from propray.annotate.output import (
     work_folder,
 )
 from propray.annotate.spool import Bundle, BundleCutter, SpooledRows
-from propray.backends.base import Backend, Needs, Resources, map_unless_small
+from propray.backends.base import Backend, JobRequirements, Resources, map_unless_small
 from propray.errors import ConfigError, DataError
 from propray.formats import discovery
 from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
@@ -37,7 +37,7 @@ _SECONDS_BETWEEN_MARKERS = 30
 
 
 @dataclass(frozen=True)
-class Request:
+class TagRequest:
     """The input, output, model and settings of one `tag` command."""
 
     source: Source
@@ -51,13 +51,13 @@ class Request:
     """Whether `model` is a copy that only this machine has, so that workers need one beside the output."""
 
     @property
-    def needs(self) -> Needs:
+    def needs(self) -> JobRequirements:
         inputs = {paths.to_path(name): "The input" for name in self.source.path if "://" not in name}
         reads = inputs if self.imported else {self.model: "The model", **inputs}
-        return Needs([self.resources], {work_folder(self.output): "The output"}, reads)
+        return JobRequirements([self.resources], {work_folder(self.output): "The output"}, reads)
 
 
-def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
+def tag_corpus(request: TagRequest, backend: Backend) -> dict[str, Any]:
     """Tag whatever the output still lacks of the input, and return a summary of the whole output."""
     source, output = request.source, request.output
     folder = work_folder(output)
@@ -134,7 +134,7 @@ def tag_corpus(request: Request, backend: Backend) -> dict[str, Any]:
 
 
 def _check_same_input(
-    request: Request, parts: Sequence[discovery.Part], marker: dict[str, Any], present: set[str]
+    request: TagRequest, parts: Sequence[discovery.Part], marker: dict[str, Any], present: set[str]
 ) -> None:
     """Raise `ConfigError` if a different input would remove rows that are already tagged.
 
@@ -151,7 +151,7 @@ def _check_same_input(
 
 
 def _cut_bundles(
-    request: Request,
+    request: TagRequest,
     backend: Backend,
     parts: Sequence[discovery.Part],
     marker: dict[str, Any],

@@ -29,7 +29,7 @@ def analyze_errors(
     if gold:
         predictions, gold_records = read_predictions_and_gold(predicted, gold, **reading)
     else:
-        predictions, gold_records = error_report.of_run(to_path(predicted), on)
+        predictions, gold_records = error_report.read_run_predictions(to_path(predicted), on)
     return error_report.analyze_errors(predictions, gold_records, to_path(predicted).name, page)
 
 

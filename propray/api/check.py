@@ -10,14 +10,14 @@ from propray.api.inputs import source_of
 from propray.controller.plan.plan import Plan, make_plan
 from propray.controller.plan.warnings import plan_warnings
 from propray.errors import DataError, first_few
-from propray.formats.gold import read_placed
+from propray.formats.gold import read_with_locations
 from propray.formats.labels import normalise_labels
 from propray.formats.notes import Notes
 from propray.formats.rows import find_column
 from propray.gold.problems import find_problems
 from propray.metrics.spans import marked
 from propray.recipe.data import by_name
-from propray.recipe.loading import built_in, load_recipe
+from propray.recipe.loading import built_in_recipes, load_recipe
 from propray.recipe.values import Unit, language_of
 from propray.records import Record, is_classified
 from propray.text.units import units
@@ -55,7 +55,9 @@ def is_data(target: str) -> bool:
     """Tell whether the argument of `check` names data and not a recipe."""
     path = Path(target)
     looks_like_path = path.exists() or bool(path.suffix) or "://" in target
-    return looks_like_path and path.suffix.lower() not in (".yaml", ".yml") and target not in built_in()
+    return (
+        looks_like_path and path.suffix.lower() not in (".yaml", ".yml") and target not in built_in_recipes()
+    )
 
 
 def check_data(paths: Sequence[str], **reading: Any) -> dict[str, Any]:
@@ -64,7 +66,7 @@ def check_data(paths: Sequence[str], **reading: Any) -> dict[str, Any]:
     splits: dict[str, list[tuple[str, Record]]] = {}
     notes = Notes()
     for name, source in by_name(sources).items():
-        placed_rows = read_placed(source, notes)
+        placed_rows = read_with_locations(source, notes)
         if not placed_rows:
             raise DataError(f"{source} holds no rows.")
         records = normalise_labels([placed.record for placed in placed_rows], source)

@@ -4,19 +4,19 @@ from typing import Any
 
 from propray.api.inputs import source_of
 from propray.errors import DataError
-from propray.formats.gold import read_placed
+from propray.formats.gold import read_with_locations
 from propray.formats.notes import Notes
 from propray.formats.writing import format_for, save
 from propray.paths import to_path
-from propray.results.overwrite_checks import check_new
+from propray.results.overwrite_checks import check_output_is_new
 
 
 def convert(input: str, target: str, to: str | None = None, **reading: Any) -> dict[str, Any]:
     """Write data in another format, and list in `notes` what that format cannot hold."""
     source, output = source_of(input, **reading), to_path(target)
     format, notes = format_for(output, to), Notes()
-    check_new(output)
-    records = [placed.record for placed in read_placed(source, notes)]
+    check_output_is_new(output)
+    records = [placed.record for placed in read_with_locations(source, notes)]
     if not records:
         raise DataError(f"{source} holds no rows.")
     scores = [span.score for record in records for span in record.spans or ()]

@@ -35,7 +35,7 @@ def evaluate(
     ):
         progress.note("`overlap` ignores the spans' labels. typed-overlap, exact and technique score them.")
     metric = metric or ("overlap" if any(record.spans is not None for record in gold_records) else "f1")
-    if not metrics.is_of_texts(metric, gold_records):
+    if not metrics.scores_whole_texts(metric, gold_records):
         if all(record.spans is None for record in gold_records):
             raise DataError(f"The gold holds no annotated rows for {metric}. Name a file with `spans`.")
         if predictions and all(record.spans is None for record in predictions):
@@ -47,9 +47,9 @@ def evaluate(
         raise DataError(
             "The gold holds no annotated rows. Name a file with `spans` or `label`, or --label-column."
         )
-    positive = metrics.positive_in(gold_records, positive)
+    positive = metrics.positive_class_of_gold(gold_records, positive)
     if metric == "auc":
-        metrics.labels.check_ranked(metrics.pair_rows(predictions, gold_records), positive)
+        metrics.labels.check_has_auc(metrics.pair_rows(predictions, gold_records), positive)
     return metrics.score(predictions, gold_records, metric, positive)
 
 
@@ -59,7 +59,7 @@ def read_predictions_and_gold(
     """Return the predictions and the gold as records with normalised labels, reading any that is a path."""
     name = gold if isinstance(gold, str | os.PathLike) else "The gold"
     if isinstance(gold, str | os.PathLike):
-        gold = formats.read_answers(source_of(gold, **reading))
+        gold = formats.read_scoring_gold(source_of(gold, **reading))
     if isinstance(predicted, str | os.PathLike):
         predicted = formats.read_predictions(source_of(predicted))
     predictions, gold_records = list(predicted), normalise_labels(list(gold), name)

@@ -13,7 +13,7 @@ from propray.errors import ConfigError, suggest
 from propray.models.chain import write_chain
 from propray.models.folder import copy_model, find_model, is_hf_classifier
 from propray.paths import AnyPath, copy_tree
-from propray.results.overwrite_checks import check_new
+from propray.results.overwrite_checks import check_output_is_new
 from propray.tracking.pyfunc import save_pyfunc
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def export_model(models: Sequence[PathLike], output: Path, to: str) -> dict[str,
         raise ConfigError(f"Cannot export to {to}. {suggest(to, kinds)}")
     if len(models) == 1:
         find_model(os.fspath(models[0]))
-    check_new(output)
+    check_output_is_new(output)
     with (
         tempfile.TemporaryDirectory(prefix="propray-") as scratch,
         opened_model_folder(models, False) as (folder, _),

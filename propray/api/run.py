@@ -19,7 +19,7 @@ from propray.recipe.schema import Recipe
 from propray.recipe.sweep_cells import cells_of
 from propray.results.overwrite_checks import check_output, check_sweep_output
 from propray.results.result import Result
-from propray.store.drivers import driving
+from propray.store.drivers import registered_driver
 
 
 def run(
@@ -38,13 +38,16 @@ def run(
     from propray.backends import open_backend
     from propray.controller.run import execute
 
-    with open_backend(loaded.backend, folder / "ray.log", cluster_needs([plan])) as backend, driving(store):
+    with (
+        open_backend(loaded.backend, folder / "ray.log", cluster_needs([plan])) as backend,
+        registered_driver(store),
+    ):
         plan = plan.with_pool(backend)
         if plan.pool:
             progress.note(describe_pool(plan.pool.report))
         for warning in plan_warnings(plan):
             progress.warn(warning)
-        result = execute(plan, backend, folder, functools.partial(tracking.following, plan.recipe))
+        result = execute(plan, backend, folder, functools.partial(tracking.mirror_to_mlflow, plan.recipe))
     report(folder)
     return result
 
@@ -77,8 +80,8 @@ def sweep(
     with open_backend(loaded.backend, folder / "ray.log", cluster_needs(plan.plans)) as backend:
         if dry_run:
             return sweeps.dry_run(plan, backend)
-        follow = functools.partial(tracking.following, loaded)
-        with driving(store):
+        follow = functools.partial(tracking.mirror_to_mlflow, loaded)
+        with registered_driver(store):
             return sweeps.execute_sweep(plan, backend, parallel, folder, follow, report)
 
 

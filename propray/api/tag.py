@@ -55,12 +55,12 @@ def tag(
     work_dir = work_folder(to_path(output))
     check_bucket(work_dir)
 
-    from propray.annotate.job import Request, tag_corpus
+    from propray.annotate.job import TagRequest, tag_corpus
     from propray.backends import open_backend
 
     with opened_model_folder(model, trust_remote_code) as (folder, imported):
         resources = Resources.of(settings, "--")
-        request = Request(
+        request = TagRequest(
             source,
             to_path(output),
             folder,

@@ -16,7 +16,7 @@ from propray.models.folder import propray_model_at
 from propray.paths import S3Path
 from propray.recipe.data import Source
 from propray.recipe.loading import iteration_recipes, load_recipe, variants_of
-from propray.recipe.model import is_vectors
+from propray.recipe.model import is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.store.files import files_digest
 
@@ -72,7 +72,7 @@ class InputUpload:
         """Add an encoder, a classifier, or a propray model or its run. Only an absolute path is local."""
         if not Path(name).is_absolute() or (name,) in self._groups:
             return
-        if is_vectors(name) and Path(name).is_file():
+        if is_word_vector_file(name) and Path(name).is_file():
             self._add([name], [Path(name)])
             return
         if not Path(name).is_dir():

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from propray import gauges
-from propray.backends.base import Backend, Needs
+from propray.backends.base import Backend, JobRequirements
 from propray.backends.local import LocalBackend
 from propray.errors import ConfigError, full_disk, suggest
 from propray.paths import AnyPath
 
 
 @contextmanager
-def open_backend(name: str, log: AnyPath, needs: Needs) -> Iterator[Backend]:
+def open_backend(name: str, log: AnyPath, needs: JobRequirements) -> Iterator[Backend]:
     """Yield the backend called `name`, which is `local` or `ray`.
 
     Ray is imported and started only when there is work for it, and its messages go to `log`.

@@ -34,7 +34,7 @@ class Resources:
 
 
 @dataclass(frozen=True)
-class Needs:
+class JobRequirements:
     """The resources and paths that a whole job needs.
 
     A cluster that cannot provide them is refused before any work starts.
@@ -65,11 +65,11 @@ class Backend(Protocol):
     def call(self, function: Callable[[], T], resources: Resources) -> T:
         """Run `function` on the hardware of one worker with these resources, and return its result."""
 
-    def lanes(self, resources: Resources) -> tuple[int, int]:
+    def concurrency_limits(self, resources: Resources) -> tuple[int, int]:
         """Return the best and the largest number of stages with these resources to run at once."""
 
-    def divided(self, lanes: int) -> "Backend":
-        """Return a backend that sizes each stage so that `lanes` of them can run at once."""
+    def with_concurrency(self, concurrency: int) -> "Backend":
+        """Return a backend that sizes each stage so that `concurrency` of them can run at once."""
 
 
 def map_unless_small(

@@ -28,9 +28,9 @@ class LocalBackend:
     def call(self, function: Callable[[], T], resources: Resources) -> T:
         return function()
 
-    def lanes(self, resources: Resources) -> tuple[int, int]:
+    def concurrency_limits(self, resources: Resources) -> tuple[int, int]:
         # Trainings in one process would share torch's random state.
         return 1, 1
 
-    def divided(self, lanes: int) -> "LocalBackend":
+    def with_concurrency(self, concurrency: int) -> "LocalBackend":
         return self

@@ -16,13 +16,13 @@ from propray.controller.timing import Speed, measure_speed
 from propray.formats import sampling
 from propray.formats.vectors import read_vectors
 from propray.gold.gold import Gold
-from propray.nn.encoders import quiet
+from propray.nn.encoders import quiet_transformers
 from propray.nn.gru import save_gru
 from propray.nn.precision import default_device
 from propray.paths import to_path
 from propray.pool.clean import clean_units
-from propray.pool.prepare import DROPPED, check_not_empty, protected_gold
-from propray.recipe.model import is_vectors
+from propray.pool.prepare import DROP_REASONS, check_not_empty, protected_gold
+from propray.recipe.model import is_word_vector_file
 from propray.records import Record
 from propray.tasks import build_task
 from propray.tasks.base import Example, Task
@@ -58,7 +58,7 @@ def estimate_pool(plan: Plan) -> tuple[dict[str, Any], list[Record]]:
         "sampled_rows": tally.accepted,
         "rejected": tally.rejected,
         "near_copies": counts["near_copy"],
-        "dropped": {name: counts[name] for name in DROPPED},
+        "dropped": {name: counts[name] for name in DROP_REASONS},
         "units": len(units),
     }
     sizes = {"rows": tally.accepted, "units": len(units), "tokens": len(units) * tokens_per_unit}
@@ -158,10 +158,10 @@ def _with_loadable_encoder(planned: Iteration) -> Iterator[Iteration]:
     A file of word vectors becomes a temporary GRU encoder, for which only the first few vectors are read.
     """
     model = planned.recipe.model
-    if not is_vectors(model.encoder):
+    if not is_word_vector_file(model.encoder):
         yield planned
         return
-    with tempfile.TemporaryDirectory(prefix="propray-") as folder, quiet():
+    with tempfile.TemporaryDirectory(prefix="propray-") as folder, quiet_transformers():
         save_gru(*read_vectors(to_path(model.encoder), _SAMPLE_UNITS, ()), model.gru_size, Path(folder))
         yield with_encoder(planned, Path(folder))
 

@@ -22,8 +22,8 @@ from propray.results.result import REPORTS, SWEEP_FORMAT, SWEEP_RESULT
 from propray.store.files import digest, write_json
 from propray.store.runs import RunLog
 
-# A lane runs one stage at a time. A cell that waits for another's stage uses none, so threads exceed lanes.
-_THREADS_PER_LANE = 4
+# A cell that waits for a shared stage takes no room, so there are more threads than running stages.
+_THREADS_PER_RUNNING_STAGE = 4
 
 Reporter = Callable[[AnyPath], dict[str, Any]]
 """A function that writes an output folder's report and returns its `verdict`, `settings` and `files`."""
@@ -81,10 +81,12 @@ def execute_sweep(
     for warning in dict.fromkeys(warning for plan in sweep.plans for warning in plan_warnings(plan)):
         progress.warn(warning)
     remaining = dry_run(sweep, backend)
-    lanes = _count_lanes(sweep, backend, parallel, sum(cell["trainings"] > 0 for cell in remaining["cells"]))
+    concurrency = _choose_concurrency(
+        sweep, backend, parallel, sum(cell["trainings"] > 0 for cell in remaining["cells"])
+    )
     progress.note(
         f"Cells: {len(sweep.cells)}, with {remaining['trainings']} trainings and "
-        f"{remaining['tagging_passes']} tagging passes to do, {lanes} at a time."
+        f"{remaining['tagging_passes']} tagging passes to do, {concurrency} at a time."
     )
     # Cells are about to be replaced, and an earlier sweep's list of them would mix the two.
     for name in (*REPORTS, SWEEP_RESULT):
@@ -101,7 +103,7 @@ def execute_sweep(
         total=len(sweep.cells),
     )
     with follow(log.path) as logged, log.running(cells={}, done=0):
-        cells = _CellRunner(sweep, backend.divided(lanes), lanes, output, log).run()
+        cells = _CellRunner(sweep, backend.with_concurrency(concurrency), concurrency, output, log).run()
         result = {"format": SWEEP_FORMAT, "name": recipe.name, "cells": cells}
         write_json(output / SWEEP_RESULT, result)
         result.update(report(output))
@@ -114,12 +116,12 @@ def execute_sweep(
     return result
 
 
-def _count_lanes(sweep: SweepPlan, backend: Backend, parallel: int | None, busy_cells: int) -> int:
+def _choose_concurrency(sweep: SweepPlan, backend: Backend, parallel: int | None, busy_cells: int) -> int:
     """Return how many stages to run at once."""
     if busy_cells < 2 or parallel == 1:
         return 1
     preferred, capacity = map(
-        min, zip(*map(backend.lanes, cluster_needs(sweep.plans).stage_resources), strict=True)
+        min, zip(*map(backend.concurrency_limits, cluster_needs(sweep.plans).stage_resources), strict=True)
     )
     if parallel and parallel > capacity:
         raise ConfigError(
@@ -131,9 +133,11 @@ def _count_lanes(sweep: SweepPlan, backend: Backend, parallel: int | None, busy_
 class _CellRunner:
     """The cells of a running sweep, which threads take from a queue."""
 
-    def __init__(self, sweep: SweepPlan, backend: Backend, lanes: int, output: AnyPath, log: RunLog) -> None:
-        self._backend, self._lanes, self._output, self._log = backend, lanes, output, log
-        self._locks = StageLocks(lanes)
+    def __init__(
+        self, sweep: SweepPlan, backend: Backend, concurrency: int, output: AnyPath, log: RunLog
+    ) -> None:
+        self._backend, self._concurrency, self._output, self._log = backend, concurrency, output, log
+        self._locks = StageLocks(concurrency)
         self._entries = [_cell_entry(cell) for cell in sweep.cells]
         self._waiting: queue.SimpleQueue[tuple[dict[str, Any], Cell, Plan]] = queue.SimpleQueue()
         for queued_cell in zip(self._entries, sweep.cells, sweep.plans, strict=True):
@@ -142,13 +146,13 @@ class _CellRunner:
 
     def run(self) -> list[dict[str, Any]]:
         """Run all cells, and return each one's entry in `sweep.json`."""
-        if self._lanes == 1:
+        if self._concurrency == 1:
             self._run_waiting_cells()
             return self._entries
         # The threads are daemons, so that an interrupt does not wait for the trainings under way.
         threads = [
             threading.Thread(target=self._run_waiting_cells, daemon=True)
-            for _ in range(self._lanes * _THREADS_PER_LANE)
+            for _ in range(self._concurrency * _THREADS_PER_RUNNING_STAGE)
         ]
         for thread in threads:
             thread.start()

@@ -3,7 +3,7 @@
 from propray import paths
 from propray.errors import DataError
 from propray.formats import hub, nlp4if, ptc
-from propray.formats.gold import read_placed
+from propray.formats.gold import read_with_locations
 from propray.formats.notes import Notes
 from propray.formats.rows import NOT_UTF8
 from propray.formats.tools import jigsaw
@@ -14,12 +14,12 @@ from propray.records import Record
 def read_labelled(source: Source) -> list[Record]:
     """Read gold or predictions, and warn about each thing that the reader had to decide."""
     notes = Notes()
-    placed_records = read_placed(source, notes)
+    placed_records = read_with_locations(source, notes)
     notes.warn()
     return [placed.record for placed in placed_records]
 
 
-def read_answers(source: Source) -> list[Record]:
+def read_scoring_gold(source: Source) -> list[Record]:
     """Read gold that is only scored against, and so may come without its texts."""
     (name, *others) = source.path
     if not others and "://" not in name and jigsaw.is_scores(path := paths.to_path(name)):

@@ -15,7 +15,7 @@ from propray.records import Record, Span, is_classified
 
 
 @dataclass(frozen=True)
-class Placed:
+class LocatedRecord:
     """A record with the place that it was read from."""
 
     place: str
@@ -23,11 +23,11 @@ class Placed:
     record: Record
 
 
-_Tasks = dict[object, list[tuple[Placed, Reading]]]
+_Tasks = dict[object, list[tuple[LocatedRecord, Reading]]]
 """A map from each text to every annotator's version of it."""
 
 
-def read_placed(source: Source, notes: Notes) -> list[Placed]:
+def read_with_locations(source: Source, notes: Notes) -> list[LocatedRecord]:
     """Read all labelled records with their places. A bad row or a repeated id raises `DataError`."""
     tasks: _Tasks = {}
     first_use_of_id: dict[str, tuple[str, str, str | None]] = {}
@@ -56,7 +56,7 @@ def read_placed(source: Source, notes: Notes) -> list[Placed]:
             elif record.lang != lang:
                 # A translation gets a new id, but stays in its original's document.
                 record = replace(record, id=f"{record.id}:{record.lang}")
-            tasks.setdefault(key, []).append((Placed(row.place, record), reading))
+            tasks.setdefault(key, []).append((LocatedRecord(row.place, record), reading))
     asked = {reading.asked for versions in tasks.values() for _, reading in versions if reading.asked}
     if len(asked) > 1:
         raise DataError(
@@ -88,7 +88,7 @@ def _as_classified(tasks: _Tasks) -> _Tasks:
     if not any(placed.record.classes for versions in tasks.values() for placed, _ in versions):
         return tasks
 
-    def without_spans(placed: Placed, reading: Reading) -> Placed:
+    def without_spans(placed: LocatedRecord, reading: Reading) -> LocatedRecord:
         record = placed.record
         if not reading.by_hand or record.spans is None:
             return placed
@@ -107,7 +107,7 @@ def _unread_key_notes(reading: Reading) -> list[str]:
     return [f"a span's {key} is not read" for key in sorted(keys)]
 
 
-def _choose_version(versions: list[tuple[Placed, Reading]], notes: Notes) -> Placed:
+def _choose_version(versions: list[tuple[LocatedRecord, Reading]], notes: Notes) -> LocatedRecord:
     """Return the annotated version of highest rank, or the last of a tie, and note any disagreement."""
     if len(versions) == 1:
         return versions[0][0]

@@ -9,7 +9,7 @@ from propray.gold.gold import Gold
 from propray.gold.splits import one_version_each
 from propray.paths import to_path
 from propray.recipe.schema import Recipe
-from propray.recipe.values import is_in
+from propray.recipe.values import matches_language
 from propray.records import Record
 from propray.text.hashing import stable_hash
 
@@ -28,7 +28,7 @@ class GoldSubset:
     """The size of a random sample of the rows of `train`, and the number of the draw, which seeds it."""
 
     def in_languages(self, records: Sequence[Record]) -> list[Record]:
-        return [record for record in records if is_in(record.lang, self.languages)]
+        return [record for record in records if matches_language(record.lang, self.languages)]
 
     def training_records(self, gold: Gold, recipe: Recipe) -> list[Record]:
         """Return the selected training rows, downsampled and augmented as the recipe says."""

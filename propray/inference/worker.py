@@ -15,7 +15,7 @@ from propray.formats import parquet
 from propray.metrics.spans import marked
 from propray.models.folder import find_model
 from propray.paths import AnyPath
-from propray.recipe.values import is_in
+from propray.recipe.values import matches_language
 from propray.records import Record, to_table
 from propray.store.files import atomic_write
 
@@ -56,7 +56,7 @@ class Blend:
     """The languages to blend, or all if it is empty. Rows of other languages stay as they are."""
 
     def applies_to(self, record: Record) -> bool:
-        return is_in(record.lang, self.languages)
+        return matches_language(record.lang, self.languages)
 
     def merge(self, rows: list[Record], predicted: list[Record], task: "Task") -> list[Record]:
         """Return all `rows`, blended with `predicted`, which has a record for each that this applies to."""

@@ -28,12 +28,12 @@ def title(metric: str) -> str:
     return _TITLES.get(metric, "F1")
 
 
-def judged_by(settings: Mapping[str, Any]) -> tuple[str, str | None]:
+def metric_and_positive(settings: Mapping[str, Any]) -> tuple[str, str | None]:
     """Return the metric and the positive class from a model's settings."""
     return settings["metric"], settings.get("positive")
 
 
-def is_of_texts(metric: str, gold: Sequence[Record]) -> bool:
+def scores_whole_texts(metric: str, gold: Sequence[Record]) -> bool:
     """Return whether the metric scores the labels of whole texts, as opposed to spans.
 
     `macro-f1` scores the labels of given spans, unless the gold labels whole texts.
@@ -47,7 +47,7 @@ def score(
     predicted: Sequence[Record], gold: Sequence[Record], metric: str, positive: str | None = None
 ) -> dict[str, Any]:
     """Return the `score` under `metric`, with the figures that explain it or show whether it was gamed."""
-    if is_of_texts(metric, gold):
+    if scores_whole_texts(metric, gold):
         rows = pair_rows(predicted, gold)
         return labels.score(rows, metric, positive) | {
             "languages": labels.by_language(rows, metric, positive)
@@ -80,14 +80,16 @@ def score(
     }
 
 
-def positive_in(gold: Sequence[Record], requested: str | None = None) -> str | None:
+def positive_class_of_gold(gold: Sequence[Record], requested: str | None = None) -> str | None:
     """Choose the positive class from the gold, for when there is no model to name it.
 
     Multi-label gold has none.
     """
     if any(len(record.labels) != 1 for record in gold if record.labels is not None):
         return None
-    return labels.positive_of(Counter(label for record in gold for label in record.classes), requested)
+    return labels.choose_positive_class(
+        Counter(label for record in gold for label in record.classes), requested
+    )
 
 
 def by_document(
@@ -99,7 +101,7 @@ def by_document(
     single group.
     """
     pairs = list(zip(predicted, gold, strict=True))
-    if is_of_texts(metric, gold):
+    if scores_whole_texts(metric, gold):
         rows = labels.by_row(pairs, metric, positive)
     elif metric == "macro-f1":
         gold_labels = {span.label for record in gold for span in record.spans or ()}

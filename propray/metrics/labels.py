@@ -21,7 +21,7 @@ _POSITIVE_NAMES = ("1", "true", "yes", "positive", "pos", "label_1")
 _NEGATED_NAME = re.compile(r"(no[nt]?|un)[-_ ]?(.+)")
 
 
-def positive_of(counts: Mapping[str, float], requested: str | None = None) -> str | None:
+def choose_positive_class(counts: Mapping[str, float], requested: str | None = None) -> str | None:
     """Return the positive class of a binary task, or None if there are more than two classes.
 
     It is the `requested` class if there is one, then the one that `named_positive` finds, then the rarer one.
@@ -123,7 +123,7 @@ def rank_of(record: Record, label: str) -> float:
     return float(ranking) if label == list(probs)[-1] else 1 - float(ranking)
 
 
-def check_ranked(pairs: Sequence[Pair], positive: str | None) -> None:
+def check_has_auc(pairs: Sequence[Pair], positive: str | None) -> None:
     """Raise an error that gives the reason if the pairs have no AUC."""
     if any(predicted.probs is None for predicted, _ in pairs):
         raise DataError("AUC needs a probability for each row. Name the output of `propray tag`.")

@@ -61,11 +61,11 @@ class Ensemble:
         records = self.task.decode(self.scores(computed), silver=silver)
         if not self.description.get("ranking"):
             return records
-        scores = ranking.ranked(*self.unranked(computed), **self.description["ranking"])
+        scores = ranking.ranked(*self.ranking_inputs(computed), **self.description["ranking"])
         scored = zip(records, scores.tolist(), strict=True)
         return [replace(record, columns={**record.columns, RANKING_SCORE: score}) for record, score in scored]
 
-    def unranked(self, computed: _Parts) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    def ranking_inputs(self, computed: _Parts) -> tuple[np.ndarray, np.ndarray, list[str]]:
         """Return each text's probability of the positive class, its trend, and its language."""
         column = self.task.settings["labels"].index(self.task.settings["positive"])
         blend, trend = (
@@ -92,7 +92,7 @@ class Ensemble:
         return totals
 
 
-def check_alike(members: Mapping[str, Mapping[str, Any]]) -> None:
+def check_members_compatible(members: Mapping[str, Mapping[str, Any]]) -> None:
     """Raise a `ConfigError` unless the members' `task` and `settings` let an ensemble average them."""
 
     def must_match(description: Mapping[str, Any]) -> dict[str, Any]:

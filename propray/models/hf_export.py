@@ -12,7 +12,7 @@ from transformers import AutoModelForSequenceClassification, AutoModelForTokenCl
 
 from propray.errors import ConfigError
 from propray.models import folder as model_folder
-from propray.nn.encoders import SAFE_LOADING, load_config, load_tokenizer, quiet
+from propray.nn.encoders import SAFE_LOADING, load_config, load_tokenizer, quiet_transformers
 from propray.recipe.tasks import TASK_INFO
 
 _OTHER_WAYS = "Export it with --to mlflow, or use propray.load"
@@ -37,7 +37,7 @@ def to_transformers(folder: Path, target: Path) -> list[str]:
     if "classifier_tags" in description:
         shutil.copytree(encoder, target, dirs_exist_ok=True)
         return ["This is the given teacher, with its own names for the labels."]
-    with quiet():
+    with quiet_transformers():
         convert = _convert_tagger if task.finds_spans else _convert_text_classifier
         model, notes = convert(encoder, load_file(folder / model_folder.HEAD), settings)
         model.save_pretrained(target)

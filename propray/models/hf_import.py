@@ -7,7 +7,7 @@ from typing import Any
 
 from propray.errors import ConfigError
 from propray.formats.token_tags import role_and_label
-from propray.metrics.labels import positive_of
+from propray.metrics.labels import choose_positive_class
 from propray.models import folder as model_folder
 from propray.nn import encoders
 from propray.recipe.tasks import TaskInfo
@@ -49,7 +49,7 @@ def import_classifier(
     task, outputs, multi_label = classifier_outputs(name, trusted)
     classifier = encoders.load_classifier(name, trusted)
     tokenizer = encoders.load_tokenizer(name, None, trusted)
-    with encoders.quiet():
+    with encoders.quiet_transformers():
         classifier.save_pretrained(folder / model_folder.ENCODER)
         tokenizer.save_pretrained(folder / model_folder.ENCODER)
     labels = sorted({label for _, label in outputs if label})
@@ -87,7 +87,7 @@ def _tag_index(role: str, label: str | None, labels: Sequence[str], original: st
 
 
 def _text_settings(labels: list[str], multi_label: bool) -> dict[str, Any]:
-    positive = None if multi_label else positive_of(dict.fromkeys(labels, 1))
+    positive = None if multi_label else choose_positive_class(dict.fromkeys(labels, 1))
     return {
         "labels": labels,
         "independent": multi_label,

@@ -4,7 +4,7 @@ from propray.errors import ConfigError
 from propray.models import folder as model_folder
 from propray.models.base import Predictor
 from propray.models.chain import Chain
-from propray.models.ensemble import Ensemble, check_alike
+from propray.models.ensemble import Ensemble, check_members_compatible
 from propray.models.runtime import Runtime
 from propray.models.single import Single
 from propray.paths import AnyPath
@@ -16,7 +16,7 @@ def open_predictor(folder: AnyPath, runtime: Runtime) -> Predictor:
         return Single(folder, runtime)
     folders = model_folder.members_of(folder)
     if description["kind"] == "ensemble":
-        check_alike(
+        check_members_compatible(
             {
                 name: model_folder.descriptions_in_order(model_folder.find_model(member))[-1]
                 for name, member in folders.items()

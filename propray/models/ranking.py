@@ -12,7 +12,7 @@ _NUDGES = (0.0, 0.5, 1.0, 1.5)
 _FACTORS = sorted(np.arange(80, 126, 2) / 100, key=lambda factor: abs(factor - 1))
 
 
-def nudged(scores: np.ndarray, trend: np.ndarray, weight: float) -> np.ndarray:
+def apply_trend(scores: np.ndarray, trend: np.ndarray, weight: float) -> np.ndarray:
     """Move each score the share `weight * |trend|` of its way to 0, or to 1 if its trend is upwards."""
     return scores + weight * trend * np.where(trend < 0, scores, 1 - scores)
 
@@ -25,7 +25,9 @@ def ranked(
     multipliers: Mapping[str, float],
 ) -> np.ndarray:
     """Return the ranking scores: each nudged score times the multiplier of its language."""
-    return nudged(scores, trend, nudge) * np.array([multipliers.get(language, 1.0) for language in languages])
+    return apply_trend(scores, trend, nudge) * np.array(
+        [multipliers.get(language, 1.0) for language in languages]
+    )
 
 
 def fitted(

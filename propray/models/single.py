@@ -16,7 +16,7 @@ from propray.errors import ConfigError, ProprayError
 from propray.models import folder as model_folder
 from propray.models.base import WorkCounts
 from propray.models.runtime import Runtime
-from propray.nn.encoders import load_classifier, load_encoder, load_tokenizer, quiet
+from propray.nn.encoders import load_classifier, load_encoder, load_tokenizer, quiet_transformers
 from propray.nn.hf_classifier import wrap_classifier
 from propray.nn.precision import for_inference
 from propray.paths import AnyPath, local_copy
@@ -103,7 +103,7 @@ def save_model(
 
     `base` names the pretrained encoder, for information only.
     """
-    with quiet():
+    with quiet_transformers():
         network.encoder.save_pretrained(folder / model_folder.ENCODER)  # type: ignore[operator, union-attr]
         task.tokenizer.save_pretrained(folder / model_folder.ENCODER)
     head = {

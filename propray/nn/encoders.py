@@ -22,7 +22,7 @@ from transformers.utils import cached_file, logging
 
 from propray.errors import ConfigError
 from propray.nn import gru  # noqa: F401  (It registers its encoder with transformers.)
-from propray.paths import S3Path, mirrored, to_path
+from propray.paths import S3Path, cached_local_copy, to_path
 from propray.recipe.tasks import TASK_INFO, TaskInfo
 
 # transformers imports a model's modules on first use, which is not safe from two threads.
@@ -37,7 +37,7 @@ CUDA it downloads activation kernels from the Hub and runs them."""
 
 
 @contextmanager
-def quiet() -> Iterator[None]:
+def quiet_transformers() -> Iterator[None]:
     """Silence transformers' progress bars and its report on the unused pretraining head."""
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
@@ -57,9 +57,9 @@ def _loading(name: str, role: str = "encoder") -> Iterator[str]:
     transformers cannot read S3, so a folder there is mirrored to disk first.
     """
     try:
-        with _import_lock, quiet():
+        with _import_lock, quiet_transformers():
             yield (
-                str(mirrored(folder))
+                str(cached_local_copy(folder))
                 if "://" in name and isinstance(folder := to_path(name), S3Path)
                 else name
             )

@@ -8,7 +8,7 @@ _LEVELS = 127
 
 
 @torch.no_grad()
-def shrinks(encoder: nn.Module, vocabulary: int) -> dict[nn.Module, Tensor]:
+def smoothing_factors(encoder: nn.Module, vocabulary: int) -> dict[nn.Module, Tensor]:
     """Return, for each layer that widens the hidden state, factors that scale down its outlier channels.
 
     Those few huge input channels would take up most of a token's quantisation levels. They are the same for

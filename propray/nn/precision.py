@@ -10,7 +10,7 @@ from torch import nn
 
 from propray.errors import ConfigError, suggest
 from propray.nn import fused
-from propray.nn.int8 import Int8Linear, shrinks
+from propray.nn.int8 import Int8Linear, smoothing_factors
 from propray.nn.onednn import PackedLinear, packable
 from propray.recipe.values import Precision
 
@@ -57,7 +57,7 @@ def for_inference(encoder: Any, precision: str, device: torch.device, expected_r
     if precision == "int8":
         if not on_x86:
             raise ConfigError("int8 runs on x86-64 CPUs only. Use the precision auto here.")
-        factors = shrinks(encoder, vocabulary)
+        factors = smoothing_factors(encoder, vocabulary)
         _replace_linear(encoder, lambda layer: Int8Linear(layer, factors.get(layer)))
     # Other architectures may read a layer's weight themselves.
     elif on_x86 and packable(dtype) and isinstance(encoder, fused.FusedEncoder):

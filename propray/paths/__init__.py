@@ -156,7 +156,7 @@ def local_copy(path: AnyPath) -> Iterator[Path]:
         yield copy
 
 
-def mirrored(folder: S3Path) -> Path:
+def cached_local_copy(folder: S3Path) -> Path:
     """Return a cached copy of the folder on disk, made once per machine and version.
 
     It is a cache, not a temporary copy, because its users may be killed before they can tidy up.

@@ -33,7 +33,7 @@ from propray.text.near_copies import ProtectedGold
 
 SLICE_BYTES = 2**21
 """The approximate size of a slice, in bytes of the corpus as it is stored."""
-DROPPED = ("too_short", "too_long", "junk", "protected", "duplicate")
+DROP_REASONS = ("too_short", "too_long", "junk", "protected", "duplicate")
 _MAX_WAVE_GROWTH = 8
 # A wave is a range of slices that are cleaned together. Every task opens every scanned file, so a large
 # wave gets larger tasks and not more of them.
@@ -72,7 +72,9 @@ def stored_pool(
 def check_not_empty(data: Data, units: int, counts: Counter[str]) -> None:
     """Raise `DataError` if the pool has no units, saying what cleaning dropped."""
     if not units:
-        reasons = ", ".join(f"{counts[name]:,} {name}" for name in ("near_copy", *DROPPED) if counts[name])
+        reasons = ", ".join(
+            f"{counts[name]:,} {name}" for name in ("near_copy", *DROP_REASONS) if counts[name]
+        )
         raise DataError(
             f"{data.pool}: cleaning leaves nothing of the pool ({reasons}). Change the keys under data.clean."
             if reasons
@@ -152,7 +154,7 @@ class _Preparation:
             "rejected_folder": f"{scan['folder']}/rejected" if tally.rejected else None,
             "sampled_rows": counts["documents"],
             "near_copies": counts["near_copy"],
-            "dropped": {name: counts[name] for name in DROPPED},
+            "dropped": {name: counts[name] for name in DROP_REASONS},
             "units": sum(sizes),
         }
         return {"sizes": sizes, "digests": digests, "report": report, "scan": scan["folder"].parent.name}

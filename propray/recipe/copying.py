@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from propray.errors import ConfigError, suggest
-from propray.recipe.loading import JOBS, built_in
+from propray.recipe.loading import JOBS, built_in_recipes
 
 _SAMPLE_FOLDER = "sample"
 
@@ -14,7 +14,7 @@ def copy_built_in(name: str, target: Path | None = None) -> Path:
 
     If the recipe uses the sample data, that data is copied to a folder beside it.
     """
-    recipes = built_in()
+    recipes = built_in_recipes()
     if name not in recipes:
         raise ConfigError(f"There is no built-in recipe {name}. {suggest(name, recipes)}")
     target = target or Path(f"{name.replace('/', '-')}.yaml")

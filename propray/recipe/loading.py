@@ -12,7 +12,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from propray.errors import ConfigError, suggest
 from propray.recipe.messages import Origins, explain
-from propray.recipe.model import PLAIN_VITERBI, is_vectors
+from propray.recipe.model import PLAIN_VITERBI, is_word_vector_file
 from propray.recipe.schema import Recipe
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -32,7 +32,7 @@ _REPLACES = {
 }
 
 
-def built_in() -> dict[str, Path]:
+def built_in_recipes() -> dict[str, Path]:
     """Return the file of each built-in recipe, keyed by the recipe's name."""
     return {path.relative_to(JOBS).with_suffix("").as_posix(): path for path in sorted(JOBS.rglob("*.yaml"))}
 
@@ -41,7 +41,7 @@ def locate(name: str | Path, folder: Path = Path()) -> Path:
     """Return the path of the file `name` in `folder`, or else of the built-in recipe of that name."""
     if (folder / name).is_file():
         return (folder / name).resolve()
-    recipes = built_in()
+    recipes = built_in_recipes()
     if str(name) not in recipes:
         raise ConfigError(f"{name} is neither a file nor a built-in recipe. {suggest(str(name), recipes)}")
     return recipes[str(name)]
@@ -221,7 +221,7 @@ def _normalise(node: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
         return [_normalise(item, folder, key) for item in node]
     if isinstance(node, str) and "://" not in node:
         path = folder / Path(node).expanduser()
-        is_local = os.path.isdir(path) or node.startswith(".") or is_vectors(node)  # noqa: PTH112
+        is_local = os.path.isdir(path) or node.startswith(".") or is_word_vector_file(node)  # noqa: PTH112
         is_model = bool(key) and key[-1] in _MODEL_KEYS and is_local
         if key == ("store",) or key[-1:] == ("synonyms",) or (is_source and key[2:] == ("path",)) or is_model:
             return os.path.normpath(path)

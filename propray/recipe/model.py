@@ -111,6 +111,6 @@ class ModelConfig(Section):
     operating_point: OperatingPoint = OperatingPoint()
 
 
-def is_vectors(encoder: str) -> bool:
+def is_word_vector_file(encoder: str) -> bool:
     """Return whether `encoder` names a file of word vectors."""
     return encoder.lower().endswith((".vec", ".vec.gz"))

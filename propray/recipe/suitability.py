@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import attrgetter
 
 from propray.errors import ConfigError
-from propray.recipe.model import is_vectors
+from propray.recipe.model import is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.recipe.tasks import TASK_INFO, TaskInfo
 
@@ -23,7 +23,7 @@ def check_suitable(recipe: Recipe) -> None:
         raise ConfigError(f"data.split_by=span is for {task_names}. Split by document or row.")
     if model.encoder.lower().endswith((".bin", ".bin.gz")):
         raise ConfigError(f"{model.encoder} is binary. Name fastText's text vectors, which end in .vec.gz.")
-    if is_vectors(model.encoder) and not task.labels_texts:
+    if is_word_vector_file(model.encoder) and not task.labels_texts:
         task_names = _names_of_tasks(lambda other: other.labels_texts)
         raise ConfigError(f"Word vectors encode for {task_names} only. Set model.encoder to a Transformer.")
     uses_silver = recipe.method.iterations and recipe.data.pool

@@ -66,7 +66,7 @@ def language_of(code: str | None) -> str:
     return re.split("[-_]", (code or "").strip().lower())[0]
 
 
-def is_in(code: str | None, languages: Collection[str]) -> bool:
+def matches_language(code: str | None, languages: Collection[str]) -> bool:
     """Return whether the code's language is in `languages`. An empty collection matches every language."""
     return not languages or language_of(code) in languages
 

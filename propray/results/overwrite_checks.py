@@ -13,7 +13,7 @@ from propray.results.result import CHAIN, GOLD, MODEL_DETAILS, PREDICTIONS, REPO
 _HEADER = "# Resolved by `propray run`, which rewrites this file. Copy it before you edit it.\n"
 
 
-def check_new(output: AnyPath) -> None:
+def check_output_is_new(output: AnyPath) -> None:
     """Refuse an output that is an existing file or a folder with files in it."""
     if output.is_file() or paths.listing(output):
         raise ConfigError(f"{output} exists. Name another output, or remove this one.")

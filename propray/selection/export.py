@@ -17,7 +17,7 @@ from propray.models.folder import propray_model_at, read_description
 from propray.paths import AnyPath, to_path
 from propray.recipe.data import Source
 from propray.records import RANKING_SCORE, Record
-from propray.results.overwrite_checks import check_new
+from propray.results.overwrite_checks import check_output_is_new
 from propray.results.result import MODEL_DETAILS
 from propray.selection.uncertainty import error_chances, labels_whole_text, pick_varied
 from propray.store.files import atomic_write, read_json
@@ -33,7 +33,7 @@ def write_review(silver: AnyPath, output: AnyPath, tool: str, rows: int) -> dict
         raise ConfigError(f"Cannot write tasks for {tool}. {suggest(tool, _TOOLS)}")
     interface = output.with_suffix(".xml") if tool == "label-studio" else None
     for path in filter(None, (output, interface)):
-        check_new(path)
+        check_output_is_new(path)
     # A rare label may be in no row that the model tagged, and people must still be able to mark it.
     model = propray_model_at(silver)
     labels = set(read_description(model)["settings"]["labels"] if model else ())

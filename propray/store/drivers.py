@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_HEARTBEATS = 20
 
 
 @contextmanager
-def driving(store: AnyPath) -> Iterator[None]:
+def registered_driver(store: AnyPath) -> Iterator[None]:
     """Register this process as a driver for the block, and first wait for any `clean` to finish."""
     # A driver and `clean` each register before looking for the other, so at least one sees the other.
     with _registered(store, DRIVER):

@@ -80,7 +80,7 @@ class Task(Protocol):
         """Return one predicted record for each record that was scored."""
 
     @staticmethod
-    def calibrates(settings: dict[str, Any]) -> bool:
+    def needs_calibration(settings: dict[str, Any]) -> bool:
         """Return whether `calibrated` has anything to tune under these settings."""
 
     def calibrated(self, scores: Any) -> Self:

@@ -25,7 +25,7 @@ _MLFLOW_ENV_DEFAULTS = {
 
 
 @contextmanager
-def following(recipe: Recipe, state: AnyPath) -> Iterator[dict[str, str]]:
+def mirror_to_mlflow(recipe: Recipe, state: AnyPath) -> Iterator[dict[str, str]]:
     """Replay the run's `state` file into MLflow while the block runs, and once more after it.
 
     The yielded dict then holds the `uri`, `experiment_id` and `run_id`, unless MLflow was never reached.

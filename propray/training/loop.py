@@ -99,7 +99,9 @@ class Trainer:
         outputs = [by_index[index] for index in range(len(by_index))]
         scores = self.task.scores(self.network, self.dev, outputs)
         task = self.task.calibrated(scores)
-        return task, metrics.score(task.decode(scores), self.job.dev, *metrics.judged_by(task.settings))
+        return task, metrics.score(
+            task.decode(scores), self.job.dev, *metrics.metric_and_positive(task.settings)
+        )
 
     def step(self) -> torch.Tensor:
         """Take one optimiser step, and return this worker's part of the mean loss per example."""

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from propray.models.single import load_network
-from propray.nn.encoders import load_encoder, quiet
+from propray.nn.encoders import load_encoder, quiet_transformers
 from propray.paths import AnyPath, local_copy
 from propray.recipe.model import ModelConfig
 from propray.recipe.train import Train
@@ -27,6 +27,6 @@ def initial_network(
     network.encoder.get_input_embeddings().requires_grad_(not train.freeze_embeddings)
     if device.type == "cpu" and train.precision == "bf16":
         # The fused kernel's backward pass is slow here: it makes a call to oneDNN per head and row.
-        with quiet():
+        with quiet_transformers():
             network.encoder.set_attn_implementation("eager")
     return network.to(device)

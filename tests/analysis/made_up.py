@@ -12,7 +12,7 @@ def member(name, seed, dev, test):
     """From each document's F1. All have equally many spans, so the pooled score is their mean."""
     role, _, iteration = name.split()[0].partition("-")
     splits = {"dev": dev, "test": test}
-    drawn = {"gold": 100, "silver": 100 * (role == "student")}
+    drawn = {"gold": 100, "silver": 100 if role == "student" else 0}
     entry = {"iteration": int(iteration or 0), "model": f"{name} {seed}", "training": {"drawn": drawn}}
     entry |= {"role": role, "variant": ""}
     entry |= {

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from propray import Record, Span
-from propray.analysis.error_features import lower_p, worsening_features
+from propray.analysis.error_features import lower_tail_p_values, worsening_features
 from propray.analysis.outcomes import Outcome, outcomes_of
 from tests import toy
 
@@ -14,7 +14,7 @@ HOSTILE = "<script>$x_{</script>"
 
 
 def analysed(command, predicted, gold):
-    paths = [toy.write_jsonl(Path(f"{n}.jsonl"), own) for n, own in enumerate((predicted, gold))]
+    paths = [toy.write_jsonl(Path(f"{n}.jsonl"), records) for n, records in enumerate((predicted, gold))]
     return json.loads(command("analyze", "errors", *paths, "--json")[1])
 
 
@@ -37,7 +37,9 @@ def test_spans_are_found_fully_partly_or_not_at_all_and_text_stays_text(command,
 
 
 def test_labels_on_the_same_offsets_match_in_any_order():
-    predicted, gold = ([Record("r", "abc", spans=[Span(0, 2, name) for name in own])] for own in ("CA", "AB"))
+    predicted, gold = (
+        [Record("r", "abc", spans=[Span(0, 2, name) for name in names])] for names in ("CA", "AB")
+    )
     assert [(one.label, one.other, one.share) for one in outcomes_of(predicted, gold).gold] == [
         ("A", "A", 1),
         ("B", "C", 0),
@@ -48,11 +50,11 @@ def test_without_ties_p_is_scipys_and_for_right_or_wrong_near_fishers():
     rng = np.random.default_rng(0)
     scores = rng.random(200) - 0.2 * (np.arange(200) < 20)
     wanted = stats.mannwhitneyu(scores[:20], scores[20:], alternative="less", method="asymptotic").pvalue
-    assert lower_p(scores, [range(20)])[0] == pytest.approx(wanted)
+    assert lower_tail_p_values(scores, [range(20)])[0] == pytest.approx(wanted)
     right = np.ones(1000)
     right[6:56] = 0
     exact = stats.fisher_exact([[4, 6], [46, 944]], "greater").pvalue
-    assert exact / 2 < lower_p(right, [range(10)])[0] < exact * 3
+    assert exact / 2 < lower_tail_p_values(right, [range(10)])[0] < exact * 3
 
 
 def test_a_planted_feature_is_found_and_among_hundreds_of_idle_ones_few_are():
@@ -60,7 +62,8 @@ def test_a_planted_feature_is_found_and_among_hundreds_of_idle_ones_few_are():
 
     def features(harm):
         texts = [
-            " ".join(f"w{n}" for n in rng.integers(0, 300, 6)) + " not" * (row < 30) for row in range(600)
+            " ".join(f"w{n}" for n in rng.integers(0, 300, 6)) + (" not" if row < 30 else "")
+            for row in range(600)
         ]
         wrong = rng.random(600) < 0.1 + harm * (np.arange(600) < 30)
         outcomes = [
@@ -88,7 +91,7 @@ def test_ptc_dev_has_the_counts_of_the_papers_table(command, real_data):
     gold = real_data / "ptc2020/dev-task-flc-tc.labels"
     for name in ("si-dev-overlapping.tsv", "tc-dev.tsv"):
         found = json.loads(command("analyze", "errors", real_data / "predictions" / name, gold, "--json")[1])
-        assert [own["count"] for own in (found["overall"], *found["labels"].values())][:4] == [
+        assert [counts["count"] for counts in (found["overall"], *found["labels"].values())][:4] == [
             1063,
             325,
             183,

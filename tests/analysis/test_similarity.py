@@ -16,14 +16,17 @@ def text(words, seed):
 
 def test_the_divergence_runs_from_none_to_one_and_names_the_words():
     sets = {"a": text(["road", "town"], 0), "b": text(["road", "school"], 1), "c": text(["vile"], 2)}
-    found = {(*own["sets"], own["halves_by"]): own for own in similarity_of(sets)["comparisons"]}
+    found = {
+        (*comparison["sets"], comparison["halves_by"]): comparison
+        for comparison in similarity_of(sets)["comparisons"]
+    }
     assert found["a", "a", "sentence"]["divergence"] < 0.001 > found["a", "a", "document"]["divergence"]
     assert found["a", "b", None]["divergence"] == pytest.approx(0.5, abs=0.02)
     assert (
         found["a", "c", None]["divergence"] == pytest.approx(1)
         and found["c", "c", "sentence"]["lowest_p"] == 1
     )
-    assert [own[0] for own in found["a", "b", None]["words"]] == ["town", "school"]
+    assert [words[0] for words in found["a", "b", None]["words"]] == ["town", "school"]
 
 
 def test_too_little_text_is_refused():
@@ -33,7 +36,7 @@ def test_too_little_text_is_refused():
 
 def test_halves_of_the_real_sentences_are_closer_than_train_and_dev_and_those_than_tweets(command, real_data):
     sets = ["nlp4if2019/train-labels-SLC", "nlp4if2019/dev-articles", "wnut17/wnut17train.conll"]
-    found = json.loads(command("analyze", "similarity", *(real_data / own for own in sets), "--json")[1])
-    train = [own for own in found["comparisons"] if own["sets"][0] == "train-labels-SLC"]
-    by_sentence, by_article, dev, tweets = (own["divergence"] for own in train)
+    found = json.loads(command("analyze", "similarity", *(real_data / name for name in sets), "--json")[1])
+    train = [comparison for comparison in found["comparisons"] if comparison["sets"][0] == "train-labels-SLC"]
+    by_sentence, by_article, dev, tweets = (comparison["divergence"] for comparison in train)
     assert by_sentence < by_article and by_sentence < dev < tweets

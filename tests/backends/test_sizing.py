@@ -2,7 +2,7 @@ import pytest
 
 from propray import ConfigError
 from propray.backends.base import Resources
-from propray.backends.ray.autoscaling import promised_workers, spare_workers
+from propray.backends.ray.autoscaling import autoscaler_nodes, spare_nodes
 from propray.backends.ray.sizing import Capacity, Workers
 
 HEAD, GPU = {"CPU": 8}, {"CPU": 4, "GPU": 1}
@@ -23,7 +23,7 @@ def test_a_workers_size_can_be_asked_for():
     assert Capacity([GPU, GPU]).for_tagging(Resources(gpus=0.5)) == Workers(4, 2, 0.5)
     assert Capacity([{"CPU": 16, "GPU": 2}]).for_tagging(Resources(gpus=0.4)).count == 4
     assert Capacity([HEAD, GPU]).for_tagging(Resources(cpus=3, gpus=0)) == Workers(3, 3, 0)
-    assert Capacity([GPU, GPU]).lanes(Resources(1, gpus=0.5)) == (4, 4)
+    assert Capacity([GPU, GPU]).concurrency_limits(Resources(1, gpus=0.5)) == (4, 4)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,9 @@ def test_from_zero_tagging_asks_for_every_gpu_and_training_for_those_that_are_th
         == Workers(8, 4, 1)
     )
     assert (empty.for_training(AUTO, 32), busy.for_training(AUTO, 32)) == (Workers(1, 4, 1), Workers(3, 4, 1))
-    assert empty.lanes(AUTO) == (8, 8) and empty.for_training(AUTO, 32, lanes=8) == Workers(1, 4, 1)
+    assert empty.concurrency_limits(AUTO) == (8, 8) and empty.for_training(
+        AUTO, 32, concurrency=8
+    ) == Workers(1, 4, 1)
 
 
 def test_after_a_loss_fewer_workers_go_on_and_never_on_the_heads_cpus():
@@ -61,7 +63,7 @@ def test_after_a_loss_fewer_workers_go_on_and_never_on_the_heads_cpus():
 
 def test_the_variable_declares_what_an_autoscaler_can_add(monkeypatch):
     monkeypatch.setenv("PROPRAY_SCALES_TO", "[{nodes: 2, CPU: 4, GPU: 1}, {nodes: 1, CPU: 8}]")
-    assert spare_workers(promised_workers(), [{**GPU, "memory": 1e9}]) == [GPU, {**HEAD, "GPU": 0}]
+    assert spare_nodes(autoscaler_nodes(), [{**GPU, "memory": 1e9}]) == [GPU, {**HEAD, "GPU": 0}]
     monkeypatch.setenv("PROPRAY_SCALES_TO", "8")
     with pytest.raises(ConfigError, match="List the groups"):
-        promised_workers()
+        autoscaler_nodes()

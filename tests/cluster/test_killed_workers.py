@@ -11,7 +11,7 @@ import pytest
 import propray
 from propray import records
 from propray.backends import open_backend
-from propray.backends.base import Needs, Resources
+from propray.backends.base import JobRequirements, Resources
 from propray.backends.ray.tagging import Ledger
 from propray.inference.worker import Shard, TagJob
 from tests import toy
@@ -39,7 +39,7 @@ def shards(folder, fault):
 
 
 def tag(job, shards, tmp_path):
-    with open_backend("ray", tmp_path / "ray.log", Needs()) as ray:
+    with open_backend("ray", tmp_path / "ray.log", JobRequirements()) as ray:
         return sorted(index for index, _ in ray.tag(job, shards, Resources(1)))
 
 
@@ -53,7 +53,7 @@ def test_a_shard_that_kills_every_worker_is_named_after_a_few(toy_result, tmp_pa
 
 
 def test_a_worker_that_hangs_is_replaced(toy_result, tmp_path):
-    hanging = shards(tmp_path, lambda attempt: time.sleep(10_000 * (attempt == 1)))
+    hanging = shards(tmp_path, lambda attempt: time.sleep(10_000 if attempt == 1 else 0))
     job = TagJob(propray.paths.to_path(toy_result.model), "fp32", patience=5)
     assert tag(job, hanging, tmp_path) == list(range(6))
     assert [row["id"] for row in toy.rows_in(tmp_path)] == [f"row-{number}" for number in range(6)]

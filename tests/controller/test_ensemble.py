@@ -46,7 +46,7 @@ def test_the_saved_ensemble_averages_its_variants(out, span_recipe, command):
     assert (ensemble["label"], ensemble["against"], ensemble["covers_seeds"]) == ("ensemble", "first", False)
     assert ensemble["low"] <= ensemble["gain"] <= ensemble["high"]
     best = json.loads(command("analyze", "ensembles", out, "--json")[1])["ensembles"]
-    assert len(best) == 4 and max(best, key=lambda own: len(own["members"]))["score"] == pytest.approx(
+    assert len(best) == 4 and max(best, key=lambda subset: len(subset["members"]))["score"] == pytest.approx(
         ensemble["test"]
     )
 
@@ -97,7 +97,7 @@ def test_cross_validation_scores_each_span_once_and_every_subset_without_trainin
         for fold in (0, 1)
     ]
     pooled = [one.id for name in ("train", "test") for one in read(span_recipe.parent / f"{name}.jsonl")]
-    assert sorted(one.id for own in cells for one in read(own[0] / "gold/test.parquet")) == sorted(pooled)
+    assert sorted(one.id for cell in cells for one in read(cell[0] / "gold/test.parquet")) == sorted(pooled)
 
     def score(subset, folders):
         gold, labels = read(folders[0] / "gold/test.parquet"), sorted(toy.INSULTS.values())
@@ -110,9 +110,9 @@ def test_cross_validation_scores_each_span_once_and_every_subset_without_trainin
 
     work["trainings"].clear()
     found = json.loads(command("analyze", "ensembles", "folds", "--json")[1])
-    subsets = [own for size in (2, 3, 4) for own in combinations(range(4), size)]
+    subsets = [subset for size in (2, 3, 4) for subset in combinations(range(4), size)]
     wanted = [np.mean([score(subset, folders) for folders in cells]) for subset in subsets]
-    assert [own["score"] for own in found["ensembles"]] == pytest.approx(sorted(wanted, reverse=True))
+    assert [subset["score"] for subset in found["ensembles"]] == pytest.approx(sorted(wanted, reverse=True))
     rho = stats.spearmanr([0 in subset for subset in subsets], wanted).statistic
     assert found["variants"][0]["rho"] == pytest.approx(rho) and not work["trainings"]
     page = browser.new_page()

@@ -9,11 +9,11 @@ import pytest
 import propray
 from propray import Record, formats
 from propray.api.inputs import source_of
-from propray.controller.methods.co_training import moving_average
+from propray.controller.methods.co_training import blend_weights
 from propray.controller.methods.staged import routes
 from propray.gold.gold import read_gold
 from propray.gold.splits import one_version_each
-from propray.models.ranking import fitted, nudged, ranked
+from propray.models.ranking import apply_trend, fitted, ranked
 from propray.recipe.loading import load_recipe
 from propray.recipe.method import Round
 from tests import toy
@@ -29,7 +29,7 @@ def toxic(model, records):
 
 def test_the_blend_after_three_rounds():
     rounds = [Round(weight=0.5), Round(weight=0.25, languages="fr"), Round(weight=0.1)]
-    weights, trend = moving_average(rounds, ["fr"])
+    weights, trend = blend_weights(rounds, ["fr"])
     predictions = [0.2, 0.6, 0.8, 1.0]
     # French goes 0.2, 0.4, 0.5, 0.55. Other languages skip the second round: 0.2, 0.4, 0.46.
     assert [np.dot(weights[name], predictions) for name in ("fr", "*")] == pytest.approx([0.55, 0.46])
@@ -37,7 +37,7 @@ def test_the_blend_after_three_rounds():
 
 
 def test_both_branches_of_the_nudge():
-    assert nudged(np.array([0.9, 0.9, 0.9]), np.array([0.1, -0.1, 0]), 1.5) == pytest.approx(
+    assert apply_trend(np.array([0.9, 0.9, 0.9]), np.array([0.1, -0.1, 0]), 1.5) == pytest.approx(
         [0.915, 0.765, 0.9]
     )
 
@@ -67,15 +67,15 @@ def test_the_write_ups_routing():
 def test_each_comment_is_once_in_each_of_seven_stratified_parts():
     languages = ["en", "es", "fr", "it", "pt", "ru", "tr"]
     rows = [
-        Record(f"{n}{own}", "", str(n), lang=own, label=str(int(n < 14)))
+        Record(f"{n}{lang}", "", str(n), lang=lang, label=str(int(n < 14)))
         for n in range(70)
-        for own in languages
+        for lang in languages
     ]
     parts = [one_version_each(rows, 0, part) for part in range(7)]
     assert sorted(one.id for part in parts for one in part) == sorted(one.id for one in rows)
     for part in parts:
         assert sorted(int(one.doc_id) for one in part) == list(range(70))
-        wanted = {(own, label): count for own in languages for label, count in (("1", 2), ("0", 8))}
+        wanted = {(lang, label): count for lang in languages for label, count in (("1", 2), ("0", 8))}
         assert Counter((one.lang, one.label) for one in part) == wanted
 
 
@@ -102,7 +102,12 @@ def test_a_co_trained_model_reproduces_the_running_blend_and_takes_any_language(
     keys["data.in_language"] = toy.write_jsonl(Path("own.jsonl"), toy.comments(10, 8, ("es", "fr")))
     result = propray.run(text_recipe, keys, output="out")
     examples = [entry["training"]["examples"] for entry in result.iterations]
-    assert [(own["gold"], own["silver"]) for own in examples] == [(120, 0), (30, 60), (25, 20), (30, 60)]
+    assert [(counts["gold"], counts["silver"]) for counts in examples] == [
+        (120, 0),
+        (30, 60),
+        (25, 20),
+        (30, 60),
+    ]
     assert work["trainings"][1].gold_share == pytest.approx(30 / (30 + 2 * 60))
 
     running = read(work["shards"][-1].output)
@@ -140,9 +145,11 @@ def test_a_staged_model_routes_each_language_to_its_phase_and_averages_the_parts
     assert [job.warm_start for job in work["trainings"]] == [None, *models[:2], None, *models[3:5]]
     for language, phase in {"ru": 0, "pt": 1, None: 1, "es": 2}.items():
         rows = [Record("r", "a new disaster", lang=language)]
-        assert toxic("out", rows) == pytest.approx(np.mean([toxic(own, rows) for own in models[phase::3]]))
+        assert toxic("out", rows) == pytest.approx(
+            np.mean([toxic(model, rows) for model in models[phase::3]])
+        )
     report = json.loads(command("report", "out", "--json")[1])
-    assert [list(own["scores"]) for own in report["languages"]["models"]][2] == ["es"]
+    assert [list(row["scores"]) for row in report["languages"]["models"]][2] == ["es"]
 
 
 def test_no_row_whose_label_is_scored_is_learned_even_in_translation(text_recipe, tmp_path):
@@ -165,11 +172,11 @@ def test_translations_in_another_source_are_not_learned_and_mere_equal_ids_are(t
         sources = {"train": (toy.comments(80, 8), "en"), "in_language": (others, "es")}
         keys = {"data.dev": None, "data.test": None}
         for role, (rows, lang) in sources.items():
-            own = [
+            translated = [
                 {"id": n, "text": f"{lang} {r.text}", "label": r.label, "lang": lang}
                 for n, r in enumerate(rows)
             ]
-            keys[f"data.{role}"] = toy.write_jsonl(tmp_path / f"{role}.jsonl", own)
+            keys[f"data.{role}"] = toy.write_jsonl(tmp_path / f"{role}.jsonl", translated)
         gold = read_gold(load_recipe(text_recipe, keys))
         return len(gold.train.records), len(gold.in_language.records)
 

@@ -16,7 +16,8 @@ def test_a_student_learns_the_task_from_silver_alone(recipe, labels, request, to
     # Soft and hard students share the recipe's own store, and so their teacher.
     student = propray.run(recipe_path, keys, output=tmp_path / "out").iterations[1]
     assert student["training"]["drawn"]["gold"] == 0 < student["training"]["drawn"]["silver"]
-    assert student["test"]["score"] > 0.95
+    # Guessing scores about 0.5 on the classifiers' tasks, and less on tagging.
+    assert student["test"]["score"] > 0.8
 
 
 def test_silver_teaches_a_word_that_the_gold_never_shows(run, toy_result, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 import propray
 from propray.backends.local import LocalBackend
 from propray.controller.stages.locks import StageLocks
-from propray.recipe.loading import at_iteration, built_in, load_recipe
+from propray.recipe.loading import at_iteration, built_in_recipes, load_recipe
 from propray.recipe.sweep_cells import cells_of, parse_grid
 from tests import toy
 
@@ -119,8 +119,12 @@ def test_a_larger_share_of_the_gold_holds_the_smaller_and_moves_no_other_split(t
 
 
 def test_every_study_has_valid_cells_and_table_4_changes_what_it_names():
-    given = {"train.augment.synonyms": "wordnet"}
-    studies = {name: cells_of(load_recipe(name, given), {}, []) for name in built_in() if "studies/" in name}
+    overrides = {"train.augment.synonyms": "wordnet"}
+    studies = {
+        name: cells_of(load_recipe(name, overrides), {}, [])
+        for name in built_in_recipes()
+        if "studies/" in name
+    }
     assert [len(studies[f"studies/{name}"]) for name in ("crf", "batch_and_dropout", "gold_share")] == [
         20,
         120,

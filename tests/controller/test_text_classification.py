@@ -29,7 +29,7 @@ def test_self_training_has_a_control_and_a_report_of_its_silver(out):
 
 def test_an_export_agrees_with_the_pipeline_and_can_teach(out, command, text_recipe, work):
     assert command("export", "model", out, "plain")[0] == 0
-    theirs = [own["label"] for own in pipeline("text-classification", "plain", device="cpu")(TEXTS)]
+    theirs = [answer["label"] for answer in pipeline("text-classification", "plain", device="cpu")(TEXTS)]
     for model in (out, Path("plain").resolve()):
         assert [one.label for one in propray.load(model).predict(TEXTS)] == theirs == ["toxic", "not toxic"]
     keys = {"method.teacher": Path("plain").resolve(), "method.iterations": 1, "train.steps": 2}

@@ -11,7 +11,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from propray import gauges
-from propray.backends.ray.autoscaling import promised_workers
+from propray.backends.ray.autoscaling import autoscaler_nodes
 from propray.recipe.loading import load_recipe, parse_overrides
 
 ROOT = Path(__file__).parents[2]
@@ -33,7 +33,7 @@ def test_the_launchers_file_fits_rays_schema_and_tells_propray_what_can_be_added
     )
     (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert promised_workers() == [{"CPU": 4, "GPU": 1}] * 8
+    assert autoscaler_nodes() == [{"CPU": 4, "GPU": 1}] * 8
 
 
 def test_the_rayjob_fits_its_schemas_and_runs_a_valid_recipe(monkeypatch):
@@ -48,7 +48,7 @@ def test_the_rayjob_fits_its_schemas_and_runs_a_valid_recipe(monkeypatch):
         monkeypatch.setenv(variable["name"], variable["value"])
     limits = workers["template"]["spec"]["containers"][0]["resources"]["limits"]
     node = {"CPU": int(limits["cpu"]), "GPU": int(limits["nvidia.com/gpu"])}
-    assert promised_workers() == [node] * workers["maxReplicas"]
+    assert autoscaler_nodes() == [node] * workers["maxReplicas"]
     _, _, name, *words = shlex.split(job["spec"]["entrypoint"])
     assert load_recipe(name, parse_overrides([word for word in words if "=" in word])).sweep.grid
 

@@ -162,7 +162,8 @@ def test_labels_as_pandas_r_and_spreadsheets_write_them(tmp_path, cells, wanted)
 
 def test_one_of_label_studios_fields_is_picked_by_name(tmp_path, capsys):
     result = [
-        {"from_name": name, "value": {"choices": [own]}} for name, own in (("mood", "x"), ("urgent", "y"))
+        {"from_name": name, "value": {"choices": [choice]}}
+        for name, choice in (("mood", "x"), ("urgent", "y"))
     ]
     tasks = [
         {"id": 1, "data": {"text": "a"}, "annotations": [{"result": result}]},

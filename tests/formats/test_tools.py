@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from propray import DataError
-from propray.formats.gold import read_placed
+from propray.formats.gold import read_with_locations
 from propray.formats.notes import Notes
 from propray.recipe.data import Source
 
@@ -27,7 +27,7 @@ TABLE = [["id", "text", "spans"], [1, TEXT, json.dumps(SPANS)], [2, PLAIN, "[]"]
 
 def read(path, **options):
     notes = Notes()
-    records = [item.record for item in read_placed(Source(path=str(path), **options), notes)]
+    records = [item.record for item in read_with_locations(Source(path=str(path), **options), notes)]
     found = [
         (one.text, None if one.spans is None else [(one.text[s.start : s.end], s.label) for s in one.spans])
         for one in records
@@ -229,7 +229,7 @@ def test_conll_documents_numbered_tokens_and_two_columns_of_tags(tmp_path):
     found, notes = read(tmp_path / "a.conll")
     assert found[0] == ("Lima", [("Lima", "CITY")]) and "columns 2 and 4 are read" in notes
     assert read(tmp_path / "a.conll", tag_column=3)[0][0] == ("Lima", [("Lima", "LOC")])
-    records = [item.record for item in read_placed(Source(path=str(tmp_path)), Notes())]
+    records = [item.record for item in read_with_locations(Source(path=str(tmp_path)), Notes())]
     assert records[0].doc_id == records[1].doc_id != records[2].doc_id and records[1].offset == 5
 
 

@@ -38,7 +38,8 @@ def documents(draw):
     text, spans = draw(GAPS), []
     for label in draw(st.lists(st.sampled_from(["", "PER", "a,b", None]), min_size=1, max_size=5)):
         words = draw(WORDS) + draw(st.sampled_from(["", draw(GAPS) + draw(WORDS)]))
-        spans += [Span(len(text), len(text) + len(words), label)] * (label != "")
+        if label != "":
+            spans.append(Span(len(text), len(text) + len(words), label))
         text += words + draw(GAPS)
     return text, spans
 

@@ -19,7 +19,7 @@ def test_the_minority_is_topped_up_with_changed_copies(method, words):
     for one in found[13:]:
         remaining = iter(TEXT.split())
         assert len(one.text.split()) == words and all(
-            own in remaining for own in one.text.split() if own != "big"
+            word in remaining for word in one.text.split() if word != "big"
         )
 
 

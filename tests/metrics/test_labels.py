@@ -7,13 +7,13 @@ from sklearn import metrics as sk
 import propray
 from propray import Record, metrics
 from propray.analysis import intervals
-from propray.metrics.labels import positive_of
+from propray.metrics.labels import choose_positive_class
 
 ROWS = st.lists(st.tuples(st.booleans(), st.integers(0, 5)), min_size=2, max_size=30)
 
 
 def binary(truth, scores):
-    gold = [Record(str(n), f"t{n}", label=str(int(own))) for n, own in enumerate(truth)]
+    gold = [Record(str(n), f"t{n}", label=str(int(is_positive))) for n, is_positive in enumerate(truth)]
     found = [
         Record(str(n), f"t{n}", label=str(int(p >= 0.5)), probs={"0": 1 - p, "1": p})
         for n, p in enumerate(scores)
@@ -22,8 +22,10 @@ def binary(truth, scores):
 
 
 def dense(documents):
-    groups = sorted({group for own in documents.values() for group in own})
-    return np.array([[[own.get(group, [0] * 4) for group in groups] for own in documents.values()]], float)
+    groups = sorted({group for counts in documents.values() for group in counts})
+    return np.array(
+        [[[counts.get(group, [0] * 4) for group in groups] for counts in documents.values()]], float
+    )
 
 
 @given(ROWS, st.randoms())
@@ -54,7 +56,7 @@ def test_multi_label_scores_are_scikit_learns(rows):
     truth, chosen = ([[name in row[side] for name in "abc"] for row in rows] for side in (0, 1))
     scores = propray.evaluate(found, gold)
     assert [scores["f1"], scores["macro_f1"]] == pytest.approx(
-        [sk.f1_score(truth, chosen, average=own) for own in ("micro", "macro")]
+        [sk.f1_score(truth, chosen, average=average) for average in ("micro", "macro")]
     )
 
 
@@ -62,7 +64,7 @@ def test_the_variance_of_a_difference_in_auc_is_the_bootstraps():
     rng = np.random.default_rng(0)
     truth = rng.random(400) < 0.3
     scores = 1 / (1 + np.exp(-(truth + rng.normal(size=400) + rng.normal(size=(2, 400)))))
-    counts = [dense(metrics.by_document(*binary(truth, own), "auc", "1")) for own in scores]
+    counts = [dense(metrics.by_document(*binary(truth, model_scores), "auc", "1")) for model_scores in scores]
     resampled = [
         metrics.labels.auc(scores[0, rows], truth[rows]) - metrics.labels.auc(scores[1, rows], truth[rows])
         for rows in rng.integers(0, 400, (1500, 400))
@@ -71,8 +73,11 @@ def test_the_variance_of_a_difference_in_auc_is_the_bootstraps():
 
 
 def test_the_positive_class_is_the_one_named_so_or_the_rarer():
-    assert positive_of({"non-propaganda": 1, "propaganda": 9}) == "propaganda"
-    assert [positive_of({"0": 1, "1": 9}), positive_of({"ham": 9, "spam": 1})] == ["1", "spam"]
+    assert choose_positive_class({"non-propaganda": 1, "propaganda": 9}) == "propaganda"
+    assert [choose_positive_class({"0": 1, "1": 9}), choose_positive_class({"ham": 9, "spam": 1})] == [
+        "1",
+        "spam",
+    ]
 
 
 def test_one_class_has_no_auc_and_the_message_says_so():

@@ -24,7 +24,7 @@ def test_exact_f1_equals_seqevals_overall_and_per_label(drawn):
     theirs = classification_report(gold, predicted, output_dict=True, zero_division=0)
     scores = {**ours["labels"], "micro avg": {**ours, "support": ours["gold_spans"]}}
     assert set(scores) == set(theirs) - {"macro avg", "weighted avg"}
-    for name, own in scores.items():
-        assert [own[key] for key in ("precision", "recall", "f1", "support")] == pytest.approx(
+    for name, label_scores in scores.items():
+        assert [label_scores[key] for key in ("precision", "recall", "f1", "support")] == pytest.approx(
             list(theirs[name].values())
         )

@@ -26,8 +26,10 @@ def as_sets(spans, typed):
     """Sets of characters, joined while any two of a label share one."""
     groups = []
     for span in spans:
-        own = {(position, span.label if typed else None) for position in range(span.start, span.end)}
-        groups = [group for group in groups if not group & own] + [own.union(*(g for g in groups if g & own))]
+        characters = {(position, span.label if typed else None) for position in range(span.start, span.end)}
+        groups = [group for group in groups if not group & characters] + [
+            characters.union(*(g for g in groups if g & characters))
+        ]
     return groups
 
 

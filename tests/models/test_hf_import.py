@@ -40,7 +40,7 @@ def entities(records):
 
 def by_pipeline(folder, texts):
     found = pipeline("token-classification", str(folder), aggregation_strategy="first", device="cpu")(texts)
-    return [[(one["start"], one["end"], one["entity_group"]) for one in own] for own in found]
+    return [[(one["start"], one["end"], one["entity_group"]) for one in answer] for answer in found]
 
 
 @pytest.mark.parametrize("kind", ["bert", "electra"])

@@ -1,7 +1,7 @@
 """A Ray head with no CPUs and two workers with a logical GPU each, all on loopback.
 
 Each has its own home, working folder and temporary folder. Where mounts are allowed, no node sees the
-`laptop` folder, and each sees another disk at `own`.
+`laptop` folder, and each sees another disk at `private_disk`.
 """
 
 import os
@@ -25,9 +25,9 @@ CAN_MOUNT = (
 
 class Nodes:
     def __init__(self, folder):
-        self.folder, self.laptop, self.own = folder, folder / "laptop", folder / "own"
+        self.folder, self.laptop, self.private_disk = folder, folder / "laptop", folder / "private_disk"
         self.laptop.mkdir()
-        self.own.mkdir()
+        self.private_disk.mkdir()
         self.token, self.port, self.dashboard = (
             secrets.token_hex(32),
             servers.free_port(),
@@ -115,7 +115,7 @@ class Nodes:
         command += [f"--node-ip-address={ip}", "--object-store-memory=100000000", "--min-worker-port=0"]
         command += ["--max-worker-port=0", f"--dashboard-agent-listen-port={servers.free_port()}"]
         script = f"exec {shlex.join(map(str, command))}"
-        mounts = "".join(f"mount -t tmpfs none {folder}; " for folder in (self.laptop, self.own))
+        mounts = "".join(f"mount -t tmpfs none {folder}; " for folder in (self.laptop, self.private_disk))
         with (home / "start.log").open("w") as log:
             self.processes[ip] = subprocess.Popen(
                 ["unshare", "--mount", "sh", "-ec", mounts + script] if CAN_MOUNT else ["sh", "-c", script],

@@ -207,6 +207,10 @@ def test_a_job_that_the_cluster_cannot_hold_ends_with_the_fix_and_its_exit_code(
 
 @pytest.mark.skipif(not CAN_MOUNT, reason="needs a disk of each node's own")
 def test_a_store_on_a_disk_that_is_not_shared_is_refused_before_training(nodes, toy_recipe):
-    job = nodes.submit("run", toy_recipe, *settings(store=nodes.own), options=("--wait", "--shared-disk"))
-    assert f"The store is {nodes.own}, which other nodes of the cluster cannot see" in finish(job, 2)[1]
+    job = nodes.submit(
+        "run", toy_recipe, *settings(store=nodes.private_disk), options=("--wait", "--shared-disk")
+    )
+    assert (
+        f"The store is {nodes.private_disk}, which other nodes of the cluster cannot see" in finish(job, 2)[1]
+    )
     assert not nodes.actors("RayTrainWorker")

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 from propray import ConfigError
 from propray.nn.encoders import load_encoder
-from propray.nn.int8 import Int8Linear, shrinks
+from propray.nn.int8 import Int8Linear, smoothing_factors
 from propray.nn.precision import for_inference
 from tests import toy
 
@@ -32,9 +32,13 @@ def test_pickled_weights_are_refused_before_anything_trains(encoders, tmp_path, 
 def test_missing_weights_are_refused_and_not_filled_at_random(encoders, tmp_path):
     folder = shutil.copytree(encoders["bert"], tmp_path / "partial")
     weights = load_file(encoders["bert"] / "model.safetensors")
-    save_file({key: own for key, own in weights.items() if "pooler" not in key}, folder / "model.safetensors")
+    save_file(
+        {key: weight for key, weight in weights.items() if "pooler" not in key}, folder / "model.safetensors"
+    )
     load_encoder(str(folder))
-    save_file({key: own for key, own in weights.items() if "query" not in key}, folder / "model.safetensors")
+    save_file(
+        {key: weight for key, weight in weights.items() if "query" not in key}, folder / "model.safetensors"
+    )
     with pytest.raises(ConfigError, match=r"no weights for .*query"):
         load_encoder(str(folder))
 
@@ -78,6 +82,6 @@ def test_a_huge_channel_does_not_drown_the_others_in_int8(encoders):
         inputs = torch.randn(50, 32) + 100 * (torch.arange(32) == 3)
         errors = [
             (Int8Linear(up, shrink)(inputs) - up(inputs)).norm()
-            for shrink in (None, shrinks(encoder, 50)[up])
+            for shrink in (None, smoothing_factors(encoder, 50)[up])
         ]
     assert errors[1] < errors[0] / 2

@@ -1,14 +1,14 @@
 import pytest
 
 from propray import ConfigError
-from propray.recipe.loading import at_iteration, built_in, load_recipe, parse_overrides, to_yaml
+from propray.recipe.loading import at_iteration, built_in_recipes, load_recipe, parse_overrides, to_yaml
 
 
 def load(recipe, *assignments):
     return load_recipe(recipe, parse_overrides(list(assignments)))
 
 
-@pytest.mark.parametrize("name", built_in())
+@pytest.mark.parametrize("name", built_in_recipes())
 def test_a_built_in_recipe_survives_being_resolved_and_read_again(name, tmp_path):
     recipe = load(name)
     (tmp_path / "again.yaml").write_text(to_yaml(recipe.model_dump()))

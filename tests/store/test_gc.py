@@ -6,7 +6,7 @@ import pytest
 
 import propray
 from propray import paths
-from propray.store.drivers import cleaning, driving
+from propray.store.drivers import cleaning, registered_driver
 from propray.store.files import write_json
 from propray.store.gc import clean
 from propray.store.stages import Stage
@@ -64,7 +64,7 @@ def test_beside_a_running_job_only_dead_drivers_attempts_go(request, tmp_path, w
         assert before - files(store) == {f"stages/train/{stage.key}/attempt-dead-1/model"}
         assert result["left_for_running_jobs"] == 2
 
-    with driving(store):
+    with registered_driver(store):
         stage.ensure(work)
     assert len(clean(store, 0, False)["removed"]) == 2 and not files(store)
 
@@ -88,7 +88,7 @@ def test_a_job_waits_for_a_clean_under_way(tmp_path):
     started = threading.Event()
 
     def job():
-        with driving(tmp_path):
+        with registered_driver(tmp_path):
             started.set()
 
     with cleaning(tmp_path):

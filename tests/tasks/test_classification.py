@@ -72,7 +72,7 @@ def test_a_span_listed_twice_is_one_example_and_gets_its_two_best_labels(make):
 def test_repeats_are_counted_without_case_or_punctuation():
     text = 'Fake news! So "fake, NEWS" again. Fake newspaper.'
     first, second, lone = (
-        own / 4 for own in span_features(text, [(0, 9), (15, 25), (27, 32)], ["repetition"])
+        features / 4 for features in span_features(text, [(0, 9), (15, 25), (27, 32)], ["repetition"])
     )
     assert (
         np.expm1([first[3], first[5], second[3], second[5]]) == pytest.approx([1, 0, 1, 1]) and not lone.any()

@@ -32,7 +32,7 @@ def gold_for(kind, seed):
             replace(one, spans=None, label=one.spans[0].label if one.spans else "none") for one in records
         ]
     found = [[word for word in ("crooks", "disaster", "vile") if word in one.text] for one in records]
-    return [replace(one, spans=None, labels=own) for one, own in zip(records, found, strict=True)]
+    return [replace(one, spans=None, labels=labels) for one, labels in zip(records, found, strict=True)]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -73,7 +73,7 @@ def test_a_server_that_goes_down_mid_run_only_warns_and_is_caught_up(run, tmp_pa
         if self.state.step == 25:
             wanted = len(synced) + 2
             for _ in range(600):
-                time.sleep(0.1 * (len(synced) < wanted))
+                time.sleep(0.1 if len(synced) < wanted else 0)
             serving.close()
         return step(self)
 

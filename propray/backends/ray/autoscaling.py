@@ -12,7 +12,7 @@ VARIABLE = "PROPRAY_SCALES_TO"
 _MAX_NODES = 10_000
 
 
-def promised_workers() -> list[Node]:
+def autoscaler_nodes() -> list[Node]:
     """Return every worker node that can exist at once.
 
     The nodes are read from `PROPRAY_SCALES_TO`, or else from the configuration file that `ray up` left.
@@ -31,7 +31,7 @@ def promised_workers() -> list[Node]:
     return sorted(nodes, key=lambda node: -node.get("GPU", 0))[:max_workers]
 
 
-def spare_workers(promised: list[Node], live: list[Node]) -> list[Node]:
+def spare_nodes(promised: list[Node], live: list[Node]) -> list[Node]:
     """Return the promised nodes that are not running yet. `live` must leave out the head node."""
     spare = list(promised)
     for node in live:

@@ -30,14 +30,14 @@ _ATTEMPTS = 3
 
 
 class RayBackend:
-    def __init__(self, session: RaySession, cluster: Cluster, lanes: int = 1) -> None:
-        self._session, self._cluster, self._lanes = session, cluster, lanes
+    def __init__(self, session: RaySession, cluster: Cluster, concurrency: int = 1) -> None:
+        self._session, self._cluster, self._concurrency = session, cluster, concurrency
 
-    def lanes(self, resources: Resources) -> tuple[int, int]:
-        return self._cluster.capacity().lanes(resources)
+    def concurrency_limits(self, resources: Resources) -> tuple[int, int]:
+        return self._cluster.capacity().concurrency_limits(resources)
 
-    def divided(self, lanes: int) -> "RayBackend":
-        return RayBackend(self._session, self._cluster, lanes)
+    def with_concurrency(self, concurrency: int) -> "RayBackend":
+        return RayBackend(self._session, self._cluster, concurrency)
 
     def train(self, job: TrainJob) -> None:
         """Train, resuming after failures. Only failures without a lost node count towards `_ATTEMPTS`."""
@@ -50,7 +50,7 @@ class RayBackend:
         """The ids of the nodes that were already dead when each failed attempt began."""
         while True:
             capacity, dead = self._cluster.capacity(), set(nodes(alive=False))
-            workers = capacity.for_training(resources, job.train.batch_size, self._lanes)
+            workers = capacity.for_training(resources, job.train.batch_size, self._concurrency)
             self._report_shortage("Training", workers, resources, capacity)
             try:
                 return train_on_workers(job, workers)
@@ -72,7 +72,7 @@ class RayBackend:
 
     def tag(self, job: TagJob, shards: Sequence[Shard], resources: Resources) -> Iterator[tuple[int, Totals]]:
         capacity = self._cluster.capacity()
-        workers = capacity.for_tagging(resources, self._lanes)
+        workers = capacity.for_tagging(resources, self._concurrency)
         self._report_shortage("Tagging", workers, resources, capacity, max_workers=len(shards))
         with self._translating_errors("Tagging"):
             yield from tag_on_actors(job, shards, workers)
@@ -86,11 +86,11 @@ class RayBackend:
 
     def call(self, function: Callable[[], T], resources: Resources) -> T:
         # The driver runs it only if it has a worker's hardware, and would hold no GPU memory afterwards.
-        driver_may_run = self._session.private and self._lanes == 1 and resources.gpus != 0
+        driver_may_run = self._session.private and self._concurrency == 1 and resources.gpus != 0
         if driver_may_run and not self._session.connected:
             return function()
         capacity = self._cluster.capacity()
-        workers = capacity.for_training(replace(resources, workers=1), 1, self._lanes)
+        workers = capacity.for_training(replace(resources, workers=1), 1, self._concurrency)
         if driver_may_run and not workers.gpus:
             return function()
         import ray
@@ -153,7 +153,7 @@ class RayBackend:
 
 
 def _task_gauge(count: int) -> AbstractContextManager[gauges.Panel]:
-    return gauges.counting_down(progress.titled("Tasks"), "tasks_left", count)
+    return gauges.counting_down(progress.with_label("Tasks"), "tasks_left", count)
 
 
 def _call_on_worker(function: Callable[[], T], workers: Workers) -> tuple[T, bool]:

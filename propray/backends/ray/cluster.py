@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from propray.backends.base import Needs
-from propray.backends.ray.autoscaling import promised_workers, spare_workers
+from propray.backends.base import JobRequirements
+from propray.backends.ray.autoscaling import autoscaler_nodes, spare_nodes
 from propray.backends.ray.session import RaySession
 from propray.backends.ray.sizing import Capacity, Node
 from propray.errors import ConfigError
@@ -26,9 +26,9 @@ def nodes(*, alive: bool) -> dict[str, Node]:
 class Cluster:
     """One job's view of a Ray cluster. It remembers the nodes it has seen, to tell which were lost."""
 
-    def __init__(self, session: RaySession, needs: Needs) -> None:
+    def __init__(self, session: RaySession, needs: JobRequirements) -> None:
         self._session, self._needs = session, needs
-        self._promised = [] if session.private else promised_workers()
+        self._promised = [] if session.private else autoscaler_nodes()
         self._seen: dict[str, Node] = {}
         self._lock = threading.Lock()
 
@@ -40,7 +40,7 @@ class Cluster:
         with self._lock:
             self._session.connect()
             live = nodes(alive=True)
-            spare = spare_workers(self._promised, [node for node in live.values() if _HEAD not in node])
+            spare = spare_nodes(self._promised, [node for node in live.values() if _HEAD not in node])
             lost = [node for node_id, node in self._seen.items() if node_id not in live]
             capacity = Capacity(list(live.values()), spare, lost)
             if not self._seen:

@@ -78,7 +78,7 @@ class Capacity:
             return
         raise ConfigError(f"{problem}. {remedy}, or add nodes. If an autoscaler can, set PROPRAY_SCALES_TO.")
 
-    def lanes(self, resources: Resources) -> tuple[int, int]:
+    def concurrency_limits(self, resources: Resources) -> tuple[int, int]:
         """Return the best and the largest number of stages with these resources to run at once.
 
         More stages are better than more workers per stage, since stages exchange no gradients.
@@ -92,27 +92,31 @@ class Capacity:
         per_stage = 1 if resources.workers == "auto" else resources.workers
         return max(1, best // per_stage), max(1, smallest.room(nodes) // per_stage)
 
-    def for_training(self, resources: Resources, batch_size: int, lanes: int = 1) -> Workers:
-        """Choose the workers for one of `lanes` concurrent trainings.
+    def for_training(self, resources: Resources, batch_size: int, concurrency: int = 1) -> Workers:
+        """Choose the workers for one of `concurrency` concurrent trainings.
 
         All trainers must start together, so `auto` takes the GPUs that are there and waits for no more. On
         CPUs a single worker takes the largest node, since threads cost less than exchanging gradients.
         """
         smallest = self._smallest_worker(resources)
-        nodes = self._nodes_for(smallest, lanes * (1 if resources.workers == "auto" else resources.workers))
-        auto_count = min(smallest.room(nodes) // lanes or 1, batch_size) if smallest.gpus else 1
-        return self._fit(resources, nodes, auto_count, lanes)
+        nodes = self._nodes_for(
+            smallest, concurrency * (1 if resources.workers == "auto" else resources.workers)
+        )
+        auto_count = min(smallest.room(nodes) // concurrency or 1, batch_size) if smallest.gpus else 1
+        return self._fit(resources, nodes, auto_count, concurrency)
 
-    def for_tagging(self, resources: Resources, lanes: int = 1) -> Workers:
-        """Choose the workers for one of `lanes` concurrent tagging passes.
+    def for_tagging(self, resources: Resources, concurrency: int = 1) -> Workers:
+        """Choose the workers for one of `concurrency` concurrent tagging passes.
 
         Taggers start one by one, so `auto` asks for all that the cluster can grow to.
         """
         nodes = self._nodes_for(
             self._smallest_worker(resources),
-            math.inf if resources.workers == "auto" else lanes * resources.workers,
+            math.inf if resources.workers == "auto" else concurrency * resources.workers,
         )
-        return self._fit(resources, nodes, self._default_worker_count(resources, nodes) // lanes or 1, lanes)
+        return self._fit(
+            resources, nodes, self._default_worker_count(resources, nodes) // concurrency or 1, concurrency
+        )
 
     def _smallest_worker(self, resources: Resources) -> Workers:
         """Return the smallest single worker that satisfies `resources`."""
@@ -145,8 +149,8 @@ class Capacity:
             return smallest.room(nodes)
         return replace(smallest, cpus=4).room(nodes)
 
-    def _fit(self, resources: Resources, nodes: Sequence[Node], auto_count: int, lanes: int) -> Workers:
-        """Return workers that each have as many CPUs as leaves room for all of them in every lane.
+    def _fit(self, resources: Resources, nodes: Sequence[Node], auto_count: int, concurrency: int) -> Workers:
+        """Return workers with as many CPUs each as leaves room for all of them in every concurrent stage.
 
         When nodes have been lost, fewer workers than requested go on.
         """
@@ -158,6 +162,6 @@ class Capacity:
         if resources.cpus == "auto":
             for cpus in range(max_cpus, 0, -1):
                 workers = Workers(count, cpus, smallest.gpus)
-                if workers.room(nodes) >= count * lanes:
+                if workers.room(nodes) >= count * concurrency:
                     return workers
         return replace(smallest, count=count)

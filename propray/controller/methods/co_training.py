@@ -28,7 +28,7 @@ def co_training(stages: StageKeys) -> list[dict[str, Any]]:
             number, silver, subset=GoldSubset(languages=tuple(current_round.languages), sample=sample)
         )
         members.append(student)
-        weights, trend = moving_average(rounds[:number], stages.plan.languages)
+        weights, trend = blend_weights(rounds[:number], stages.plan.languages)
         entries.append(stages.evaluate(stages.average(members, weights, trend, student)))
         if method.control is True:
             second_stage_gold = GoldSubset(("in_language",) if gold.in_language else ("train",))
@@ -38,7 +38,7 @@ def co_training(stages: StageKeys) -> list[dict[str, Any]]:
     return entries
 
 
-def moving_average(rounds: Sequence[Round], languages: Sequence[str]) -> tuple[Weights, Weights]:
+def blend_weights(rounds: Sequence[Round], languages: Sequence[str]) -> tuple[Weights, Weights]:
     """Return the models' weights in the blend, and in its mean change per round.
 
     Each maps a language to a list with one weight for the teacher and one for each student.

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from propray.controller.plan.iteration import Iteration
 from propray.errors import ConfigError, DataError
 from propray.gold.gold import Gold
-from propray.models.ensemble import check_alike
+from propray.models.ensemble import check_members_compatible
 from propray.recipe.schema import Recipe
 from propray.recipe.values import language_of
 from propray.records import Record
@@ -13,7 +13,7 @@ from propray.records import Record
 
 def check_averaged(recipe: Recipe, members: Mapping[str, Iteration]) -> None:
     """Refuse models that cannot be averaged, or whose average cannot be adjusted as the recipe asks."""
-    check_alike(
+    check_members_compatible(
         {name: {"task": recipe.task, "settings": planned.settings} for name, planned in members.items()}
     )
     adjusts_ranking = recipe.method.nudge or recipe.method.multipliers

@@ -9,7 +9,7 @@ from propray.errors import ConfigError
 from propray.formats import synonyms
 from propray.gold.gold import Gold
 from propray.paths import to_path
-from propray.recipe.model import ModelConfig, is_vectors
+from propray.recipe.model import ModelConfig, is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.store.files import digest
 from propray.training.mixer import steps_to_read_silver
@@ -74,7 +74,7 @@ def _encoder_version(model: ModelConfig) -> tuple[str | None, str]:
     from propray.nn import encoders
 
     encoder_path = to_path(model.encoder)
-    if is_vectors(model.encoder):
+    if is_word_vector_file(model.encoder):
         if not encoder_path.is_file():
             raise ConfigError(f"There is no file of word vectors {encoder_path}. Correct model.encoder.")
         return None, digest(paths.entry(encoder_path), model.vocabulary, model.gru_size)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from propray import gauges
-from propray.backends.base import Backend, Needs, Resources
+from propray.backends.base import Backend, JobRequirements, Resources
 from propray.controller.plan.checks import check_averaged, check_phases, check_rounds
 from propray.controller.plan.external_models import check_tagger, check_teacher
 from propray.controller.plan.iteration import Iteration, plan_iteration
@@ -15,7 +15,7 @@ from propray.paths import to_path
 from propray.pool.pool import Pool
 from propray.pool.prepare import prepare_pool, stored_pool
 from propray.recipe.loading import iteration_recipes, load_recipe, variants_of
-from propray.recipe.model import is_vectors
+from propray.recipe.model import is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.recipe.suitability import check_suitable
 from propray.recipe.values import language_of
@@ -179,7 +179,7 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
     return Plan(pinned, gold, gold_units, parts, iterations, teacher, tagger and tagger[0], {})
 
 
-def cluster_needs(plans: Sequence[Plan]) -> Needs:
+def cluster_needs(plans: Sequence[Plan]) -> JobRequirements:
     """Return what the plans need of a cluster: each stage's resources, and the paths that workers use."""
     stage_resources, reads = [], {}
     for plan in (leaf for parent in plans for leaf in parent.leaves):
@@ -191,6 +191,10 @@ def cluster_needs(plans: Sequence[Plan]) -> Needs:
             {to_path(part.path): "data.pool" for part in plan.parts[:1] if part.format != "datasets"}
         )
         models = [planned.recipe.model for planned in plan.iterations]
-        folders = [model.encoder for model in models if not model.revision and not is_vectors(model.encoder)]
+        folders = [
+            model.encoder for model in models if not model.revision and not is_word_vector_file(model.encoder)
+        ]
         reads.update(dict.fromkeys(map(to_path, folders), "model.encoder"))
-    return Needs(list(dict.fromkeys(stage_resources)), {to_path(plans[0].recipe.store): "The store"}, reads)
+    return JobRequirements(
+        list(dict.fromkeys(stage_resources)), {to_path(plans[0].recipe.store): "The store"}, reads
+    )

@@ -41,7 +41,7 @@ def write_average(
         "ranking": ranking_keys if any(ranking_keys.values()) else None,
     }
     model_folder.describe(folder, description, members)
-    if "fit" in ranking_keys.values() or TASKS[first["task"]].calibrates(first["settings"]):
+    if "fit" in ranking_keys.values() or TASKS[first["task"]].needs_calibration(first["settings"]):
         description |= backend.call(
             functools.partial(_fit_on_dev, folder, recipe, dev), Resources.of(recipe.tag)
         )
@@ -79,6 +79,6 @@ def _fit_on_dev(folder: AnyPath, recipe: Recipe, dev: list[Record]) -> dict[str,
     fitted = {"settings": ensemble.task.calibrated(ensemble.scores(computed)).settings}
     if ranking_keys := ensemble.description["ranking"]:
         truth = np.array([fitted["settings"]["positive"] in record.classes for record in dev])
-        scores, trend, languages = ensemble.unranked(computed)
+        scores, trend, languages = ensemble.ranking_inputs(computed)
         fitted["ranking"] = ranking.fitted(scores, trend, languages, truth, ranking_keys)
     return fitted

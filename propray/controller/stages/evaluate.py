@@ -40,14 +40,12 @@ def score_and_save(
     predicted: Splits, gold: Splits, settings: Mapping[str, Any], folder: AnyPath
 ) -> dict[str, Any]:
     """Write the predictions and each document's counts to `folder`, and return the scores, all by split."""
-    metric_and_positive = metrics.judged_by(settings)
+    metric, positive = metrics.metric_and_positive(settings)
     for name, records in predicted.items():
         write_records(records, folder / f"{name}.parquet")
-    documents = {
-        name: metrics.by_document(predicted[name], gold[name], *metric_and_positive) for name in gold
-    }
+    documents = {name: metrics.by_document(predicted[name], gold[name], metric, positive) for name in gold}
     write_json(folder / "documents.json", documents)
-    return {name: metrics.score(predicted[name], gold[name], *metric_and_positive) for name in gold}
+    return {name: metrics.score(predicted[name], gold[name], metric, positive) for name in gold}
 
 
 def write_records(records: Sequence[Record], path: AnyPath) -> None:

@@ -21,7 +21,7 @@ from propray.gold.gold import Gold, Split
 from propray.inference.worker import Blend, Shard, TagJob
 from propray.models.folder import read_description
 from propray.paths import AnyPath
-from propray.recipe.model import is_vectors
+from propray.recipe.model import is_word_vector_file
 from propray.records import Span
 from propray.store.files import read_json, write_json
 from propray.store.runs import RunLog
@@ -213,7 +213,7 @@ class Stages(StageKeys):
     def _with_built_encoder(self, spec: TrainSpec, gold: Gold) -> TrainSpec:
         """Replace word vectors with an encoder's folder, which workers then load like any other."""
         planned = spec.planned
-        if not is_vectors(planned.recipe.model.encoder):
+        if not is_word_vector_file(planned.recipe.model.encoder):
             return spec
         gold_digests = [split.digest for role, split in gold.splits.items() if role not in ("dev", "test")]
         stage = Stage.at(self._store, "train", 1, "vectors", planned.inputs_digest, gold_digests)

@@ -132,7 +132,7 @@ def _showing_progress(job: TrainJob, title: str) -> Iterator[None]:
             update(events[-1]["step"])
 
     with (
-        gauges.working(progress.titled(title), "steps_left", job.steps) as panel,
+        gauges.working(progress.with_label(title), "steps_left", job.steps) as panel,
         progress.bar(title, job.steps, "steps") as update,
     ):
         with progress.repeating(follow, 1):

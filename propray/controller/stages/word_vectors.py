@@ -7,7 +7,7 @@ from propray import progress
 from propray.controller.plan.iteration import Iteration
 from propray.formats.vectors import read_vectors
 from propray.nn import gru
-from propray.nn.encoders import quiet
+from propray.nn.encoders import quiet_transformers
 from propray.paths import AnyPath, to_path, writable_folder
 from propray.recipe.model import ModelConfig
 from propray.records import Record
@@ -20,7 +20,7 @@ def build_encoder(model: ModelConfig, gold: Sequence[Record], folder: AnyPath) -
         f"Word vectors: {len(words):,} are kept, which cover {len(gold_words & set(words)):,} of the gold's "
         f"{len(gold_words):,} distinct words."
     )
-    with writable_folder(folder) as draft, quiet():
+    with writable_folder(folder) as draft, quiet_transformers():
         gru.save_gru(words, vectors, model.gru_size, draft)
 
 

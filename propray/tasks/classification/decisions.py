@@ -61,10 +61,12 @@ def with_threshold(
     candidates = (
         {**settings, "operating_point": {"threshold": float(threshold)}} for threshold in _THRESHOLDS
     )
-    return max(candidates, key=lambda candidate: merit(chosen_labels(table, candidate), truth, candidate))
+    return max(
+        candidates, key=lambda candidate: decision_score(chosen_labels(table, candidate), truth, candidate)
+    )
 
 
-def merit(chosen: np.ndarray, truth: np.ndarray, settings: Settings) -> float:
+def decision_score(chosen: np.ndarray, truth: np.ndarray, settings: Settings) -> float:
     """Score the chosen labels against the truth, both (items, labels), by the settings' metric.
 
     F1 stands in for AUC. This is quick enough to call in a search.

@@ -83,7 +83,7 @@ class SpanClassification(Classification):
         return [with_span_labels(record, probabilities, self.settings) for record, probabilities in scored]
 
     @staticmethod
-    def calibrates(settings: dict[str, Any]) -> bool:
+    def needs_calibration(settings: dict[str, Any]) -> bool:
         return False
 
     def calibrated(self, scores: ItemScores) -> Self:

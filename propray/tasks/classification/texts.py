@@ -10,7 +10,7 @@ import numpy as np
 from propray.errors import ConfigError, DataError
 from propray.formats.rows import find_column
 from propray.formats.tools.reading import listed
-from propray.metrics.labels import positive_of
+from propray.metrics.labels import choose_positive_class
 from propray.nn.classifier import Classifier
 from propray.recipe.schema import Recipe
 from propray.records import Record
@@ -30,7 +30,7 @@ class TextClassification(Classification):
         model, multi_label = recipe.model, any(record.labels is not None for record in gold)
         settings = shared_settings(recipe, [record.classes for record in gold], multi_label)
         shares = dict(zip(settings["labels"], settings["shares"], strict=True))
-        positive = None if multi_label else positive_of(shares, model.positive)
+        positive = None if multi_label else choose_positive_class(shares, model.positive)
         if multi_label and model.positive:
             raise ConfigError("model.positive is one of two classes, and the gold is multi-label. Remove it.")
         if not (multi_label or positive) and model.threshold != "auto":
@@ -86,7 +86,7 @@ class TextClassification(Classification):
         return [with_text_labels(record, probabilities, self.settings) for record, probabilities in scored]
 
     @staticmethod
-    def calibrates(settings: dict[str, Any]) -> bool:
+    def needs_calibration(settings: dict[str, Any]) -> bool:
         return settings.get("threshold_search") == "auto"
 
     def calibrated(self, scores: ItemScores) -> Self:

@@ -158,7 +158,7 @@ class Tagging:
         return records
 
     @staticmethod
-    def calibrates(settings: dict[str, Any]) -> bool:
+    def needs_calibration(settings: dict[str, Any]) -> bool:
         return "operating_point_search" in settings
 
     def calibrated(self, scores: Lattice) -> Self:
