@@ -80,7 +80,7 @@ def write(records: Iterable[Record], folder: Path, name: str, losses: Notes) -> 
     labels = set()
     for record in records:
         stem = re.sub(r"[^\w-]+", "_", record.id).lstrip("_")[:100] or "text"
-        if stem.lower() in used_stems:
+        while stem.lower() in used_stems:
             stem += f"-{len(used_stems)}"
         used_stems.add(stem.lower())
         if stem != record.id:

@@ -128,3 +128,10 @@ def test_check_gives_each_problem_with_its_line_and_an_example(command, tmp_path
     }
     assert found["labels"] == {"LOC": 2, "ORG": 1, "loc": 1} and found["text_lengths"]["longest"] == 14
     assert "[New Yor]k Times" in command("check", "train.jsonl")[1]
+
+
+def test_brat_keeps_every_text_whose_id_makes_the_same_file_name(command, tmp_path):
+    ids = ["a_-2", "a?", "a!"]
+    toy.write_jsonl(tmp_path / "in.jsonl", [{"id": name, "text": name, "spans": []} for name in ids])
+    assert command("convert", "in.jsonl", "out", "--to", "brat")[0] == 0
+    assert sorted(path.read_text() for path in (tmp_path / "out").glob("*.txt")) == sorted(ids)
