@@ -23,7 +23,8 @@ class DataError(ProprayError):
 def full_disk(error: BaseException | None) -> ProprayError | None:
     """Return an error for the user if a full disk caused `error`, and otherwise None.
 
-    The whole chain of causes is searched, because torch, safetensors and Ray each wrap the original error.
+    The chain of causes is searched up to the first `ConfigError`, because torch, safetensors and Ray each
+    wrap the original error.
     """
     while error is not None and not isinstance(error, ConfigError):
         if match := re.search(r"No space left on device|Disk quota exceeded", str(error)):

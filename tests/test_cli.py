@@ -1,9 +1,13 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from propray.controller import timing
+from propray.inference.worker import ShardTagger
+from propray.training.loop import Trainer
 from tests import toy
 
 
@@ -55,6 +59,32 @@ def test_check_estimates_what_the_run_then_does(command, toy_recipe, toy_result)
     assert [entry["steps"] for entry in checked["iterations"]] == [60, 60, 60]
     assert checked["pool"]["tokens"] > checked["pool"]["units"] and checked["seconds"] > 0
     assert "GB in the store" in command("check", toy_recipe)[1]
+
+
+@pytest.mark.parametrize("recipe", ["toy_recipe", "span_recipe", "text_recipe"])
+def test_check_times_the_real_training_step_and_the_real_tagger(command, request, monkeypatch, recipe):
+    step, tag_shards = Trainer.step, ShardTagger.__call__
+    clock = SimpleNamespace(seconds=0, step_seconds=10, shard_seconds=10)
+
+    def slow_step(self):
+        clock.seconds += clock.step_seconds
+        return step(self)
+
+    def slow_tagger(self, shards):
+        return [totals._replace(seconds=clock.shard_seconds) for totals in tag_shards(self, shards)]
+
+    def estimate():
+        return json.loads(command("check", request.getfixturevalue(recipe), "--json")[1])["seconds"]
+
+    # The clock is a fake one, which only these two move.
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: clock.seconds))
+    monkeypatch.setattr(Trainer, "step", slow_step)
+    monkeypatch.setattr(ShardTagger, "__call__", slow_tagger)
+    usual = estimate()
+    clock.step_seconds = 20
+    slower_training = estimate()
+    clock.shard_seconds = 20
+    assert usual < slower_training < estimate() == pytest.approx(2 * usual, rel=0.05)
 
 
 def test_a_table_with_its_own_column_names_is_told_the_options_that_read_it(command, text_recipe, tmp_path):

@@ -67,7 +67,7 @@ def analyze_errors(
 
 
 def read_run_predictions(folder: AnyPath, split: str | None) -> tuple[list[Record], list[Record]]:
-    """Return the stored predictions of a run's final model, and the gold that they were scored against.
+    """Return the stored predictions of the model that a run kept, and the gold that they were scored against.
 
     If `split` is None, use test where the run has it, and otherwise dev.
     """

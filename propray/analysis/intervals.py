@@ -78,6 +78,7 @@ def spread(counts: np.ndarray, baseline_counts: np.ndarray) -> Spread:
 def _jackknife_pseudovalues(counts: np.ndarray, baseline_counts: np.ndarray) -> np.ndarray:
     """Return each document's contribution to the difference in score, as (seeds, documents).
 
+    The values are right up to a constant for each seed, so only their variances have a meaning.
     A pooled score is not a mean over documents. Leaving out one document at a time gives pseudovalues, which
     stand in for the terms of such a mean.
     """

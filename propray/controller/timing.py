@@ -1,5 +1,6 @@
 """Times the real training step and the real tagger on this machine, for the estimate that `check` gives."""
 
+import gc
 import math
 import tempfile
 import time
@@ -7,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
+
+import torch
 
 from propray.controller.plan.iteration import Iteration
 from propray.inference.worker import Shard, ShardTagger, TagJob
@@ -40,31 +42,40 @@ def measure_speed(planned: Iteration, examples: Sequence[Example], records: Sequ
     """Train a throwaway model on some of `examples` for a few seconds, then tag some of `records` with it."""
     # Batches hold similar lengths, and a typical token lies in a longer example than the median one.
     by_length = sorted(examples, key=lambda example: len(example["input_ids"]))
-    batch_size = planned.recipe.train.batch_size
-    typical = by_length[len(by_length) * 2 // 3 :][:batch_size]
-    tokens_per_step = batch_size * fmean(len(example["input_ids"]) for example in typical)
+    train = planned.recipe.train
+    # One forward pass is timed, since a whole step with much accumulation could take minutes.
+    batch = by_length[len(by_length) * 2 // 3 :][: math.ceil(train.batch_size / train.accumulation)]
+    tokens_per_step = sum(len(example["input_ids"]) for example in batch)
     with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
-        trainer = Trainer(_train_job(planned, typical, Path(scratch)), ProcessGroup(default_device()))
+        trainer = Trainer(_train_job(planned, batch, Path(scratch)), ProcessGroup(default_device()))
         training = _seconds_per_step(trainer) / tokens_per_step
         weight_bytes = sum(parameter.nbytes for parameter in trainer.network.parameters())
         model = trainer.save()
         # The optimiser's state must not stay in memory beside the tagger.
         del trainer
+        gc.collect()
+        torch.cuda.empty_cache()
         return Speed(training, _tagging_seconds_per_token(model, planned.recipe, records), weight_bytes)
 
 
-def _train_job(planned: Iteration, examples: Sequence[Example], folder: Path) -> TrainJob:
+def _train_job(planned: Iteration, batch: Sequence[Example], folder: Path) -> TrainJob:
+    """Return a job whose every step trains on `batch` in one forward pass."""
     recipe = planned.recipe
     precision = best_precision() if recipe.train.precision == "auto" else recipe.train.precision
-    write_examples([examples], folder / "gold.arrow")
+    write_examples([batch], folder / "gold.arrow")
+    changes = {
+        "precision": "bf16" if precision == "bf16" else "fp32",
+        "batch_size": len(batch),
+        "accumulation": 1,
+        # The step does the same work at any rate, and at zero no recipe can make it diverge.
+        "lr": 0.0,
+        "head_lr": None,
+    }
     return TrainJob(
         task=recipe.task,
         settings=planned.settings,
         model=recipe.model,
-        # The step does the same work at any rate, and at zero no recipe can make it diverge.
-        train=recipe.train.model_copy(
-            update={"precision": "bf16" if precision == "bf16" else "fp32", "lr": 0.0, "head_lr": None}
-        ),
+        train=recipe.train.model_copy(update=changes),
         seed=recipe.seed,
         steps=1 + _MAX_STEPS_TIMED,
         gold=[folder / "gold.arrow"],
@@ -95,11 +106,13 @@ def _tagging_seconds_per_token(model: AnyPath, recipe: Recipe, records: Sequence
         records = [record for record in records if record.spans]
     max_characters = min(_MAX_CHARACTERS_IN_SHARD, sum(len(record.text) for record in records))
     characters = min(_CHARACTERS_IN_FIRST_SHARD, math.ceil(max_characters / 2))
+    is_warm = False
     while True:
         rows = _Sample(_first_characters(records, characters))
         (totals,) = tagger([Shard(rows, model.with_name(f"{characters}.parquet"))])
-        if characters >= max_characters or (totals.tokens and totals.seconds >= _SECONDS_TIMED / 2):
+        if characters >= max_characters or (is_warm and totals.seconds >= _SECONDS_TIMED / 2):
             return totals.seconds / max(1, totals.tokens)
+        is_warm = totals.tokens > 0
         characters *= 2
 
 

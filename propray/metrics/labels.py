@@ -114,8 +114,8 @@ def by_row(pairs: Sequence[Pair], metric: str, positive: str | None) -> list[dic
 def rank_of(record: Record, label: str) -> float:
     """Return the score by which the record is ranked for `label`.
 
-    It is the ranking score if the record has one, and otherwise the probability. A ranking score refers to
-    the last class in `probs`, so the other class gets its complement.
+    It is the ranking score unless that is missing or 0, and otherwise the probability. A ranking score refers
+    to the last class in `probs`, so the other class gets its complement.
     """
     probs, ranking = record.probs or {}, record.columns.get(RANKING_SCORE)
     if not ranking or label not in probs:
