@@ -16,6 +16,7 @@ demo: install
 
 test: install
 	@command -v weed >/dev/null || echo 'The S3 tests skip without SeaweedFS. `make seaweedfs` installs it.'
+	$(BIN)/python -m compileall -q propray
 	tests/offline $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder \
 		--ignore tests/cluster --ignore tests/multinode $(ARGS)
 

@@ -1,13 +1,21 @@
 import os
+import runpy
 import socket
+from pathlib import Path
 
 with socket.create_server(("127.0.0.1", 0)) as _probe:
     _S3_PORT = _probe.getsockname()[1]
+
+_STARTUP = Path(__file__).with_name("startup")
+runpy.run_path(str(_STARTUP / "sitecustomize.py"))
 
 # Before anything imports the libraries that read them.
 os.environ.update(
     # Tiny models gain nothing from more, and weights repeat only at equal thread counts.
     OMP_NUM_THREADS="1",
+    PYTHONPATH=os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])),
+    # Ray's workers would yield the cores to the other tests, though theirs take longest.
+    RAY_worker_niceness="0",
     HF_HUB_OFFLINE="1",
     HF_HUB_DISABLE_TELEMETRY="1",
     MLFLOW_DISABLE_TELEMETRY="true",
@@ -31,7 +39,6 @@ import gc
 import shutil
 import sys
 import uuid
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -67,8 +74,8 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True)
 def unrendered_plots(request, monkeypatch):
-    """Every run writes a report. Its plots are built, but only the tests of `analysis` wait for their SVG."""
-    if request.path.parent.name != "analysis":
+    """Every run writes a report. Its plots are built, but only tests that look at them wait for the SVG."""
+    if request.path.parent.name != "analysis" and "browser" not in request.fixturenames:
         monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 

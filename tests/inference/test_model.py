@@ -47,11 +47,13 @@ def test_a_model_overfits_saves_loads_and_predicts_the_same(run, encoders, tmp_p
 
 def test_nothing_is_cut_off_in_3000_words(model):
     # The toy window holds 30 words, so some of these lie across every kind of window edge.
+    texts = []
     for position in range(1490, 1521):
         words = ["road"] * 3000
         words[position : position + 2] = ["vile", "crooks"]
         words[-3] = "disaster"
-        assert toy.marked(model.predict([" ".join(words)])[0]) == ["vile crooks", "disaster"]
+        texts.append(" ".join(words))
+    assert list(map(toy.marked, model.predict(texts))) == [["vile crooks", "disaster"]] * len(texts)
 
 
 def test_odd_texts_get_one_row_each(model):
