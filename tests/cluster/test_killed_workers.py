@@ -68,16 +68,18 @@ def test_lost_nodes_use_up_no_attempts(monkeypatch):
 
 def kill_when(condition, actor_class):
     """From a thread, kill one of this cluster's actors as soon as `condition` holds."""
+    import ray
     from ray.util.state import list_actors
 
-    killed = []
+    # Without an address, Ray looks at every cluster on this machine.
+    address, killed = ray.get_runtime_context().gcs_address, []
 
     def watch():
         deadline = time.monotonic() + 300
         while not killed and time.monotonic() < deadline:
             time.sleep(0.1)
             if condition():
-                alive = list_actors(filters=[("state", "=", "ALIVE")])
+                alive = list_actors(address, filters=[("state", "=", "ALIVE")])
                 killed.extend([actor.pid for actor in alive if actor_class in actor.class_name][:1])
         for pid in killed:
             os.kill(pid, signal.SIGKILL)

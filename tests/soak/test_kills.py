@@ -55,11 +55,12 @@ def wait_for(condition, process):
 
 
 def workers():
+    import ray
     from ray.util.state import list_actors
 
     return [
         actor.pid
-        for actor in list_actors(filters=[("state", "=", "ALIVE")])
+        for actor in list_actors(ray.get_runtime_context().gcs_address, filters=[("state", "=", "ALIVE")])
         if "_TagActor" in actor.class_name
     ]
 
