@@ -76,12 +76,12 @@ def convert(
 
 
 def fetch(
-    name: Annotated[str, typer.Argument(help="The corpus to download: ptc or openwebtext.")],
+    name: Annotated[str, typer.Argument(help="The corpus to download: banking77, ptc or openwebtext.")],
     output: Annotated[Path | None, typer.Option(help="The folder to fill. Default: data/NAME.")] = None,
     shards: Annotated[
         int, typer.Option(help="The number of OpenWebText's 80 shards to fetch. Each has 100,000 documents.")
     ] = 1,
-    url: Annotated[str | None, typer.Option(help="A mirror of the same archive or shards.")] = None,
+    url: Annotated[str | None, typer.Option(help="A mirror of the same archive or files.")] = None,
     as_json: Json = False,
 ) -> None:
     """Download and check a public corpus. Running again resumes."""

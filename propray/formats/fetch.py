@@ -1,5 +1,6 @@
 """Downloads public corpora."""
 
+import csv
 import hashlib
 import http.client
 import io
@@ -7,6 +8,7 @@ import shutil
 import tarfile
 import tempfile
 import urllib.request
+from collections import Counter
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,6 +17,7 @@ from propray import progress
 from propray.errors import ConfigError, DataError, ProprayError
 from propray.formats import parquet, ptc
 from propray.records import merge_spans
+from propray.text.hashing import stable_hash
 
 PTC_URL = "https://zenodo.org/records/3952415/files/datasets-v2.tgz"
 PTC_BYTES = 1_142_202
@@ -23,6 +26,21 @@ PTC_CREDIT = (
     "The Propaganda Techniques Corpus is by Da San Martino, Barrón-Cedeño, Wachsmuth, Petrov and Nakov "
     "(SemEval-2020 Task 11). Cite their paper when you use it."
 )
+
+BANKING77_URL = (
+    "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/"
+    "57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data"
+)
+BANKING77_FILES = {
+    "train.csv": (839_073, "b06e26ac675513959a63135f11b94ea7786ed02da65db93a5650d8838cbc664b"),
+    "test.csv": (239_961, "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d"),
+}
+"""The size and the SHA-256 of each file."""
+BANKING77_CREDIT = (
+    "BANKING77 is by Casanueva, Temčinas, Gerz, Henderson and Vulić (2020), under CC BY 4.0. "
+    "Cite their paper when you use it."
+)
+_FEW_ROWS_PER_CLASS = 5
 
 OPENWEBTEXT_URL = "https://huggingface.co/datasets/Skylion007/openwebtext/resolve/main/plain_text"
 OPENWEBTEXT_SHARDS = 80
@@ -38,20 +56,8 @@ def fetch_ptc(folder: Path, url: str = PTC_URL) -> None:
     """
     if (folder / "dev-task-si.labels").exists():
         return
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise ConfigError(f"{folder} already holds other files. Name a new folder with --output.")
-    try:
-        with urllib.request.urlopen(url, timeout=60) as response:
-            archive = response.read(PTC_BYTES + 1)
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise ProprayError(
-            f"Cannot download {url}: {error}. Try again, or name a mirror with --url."
-        ) from None
-    if hashlib.sha256(archive).hexdigest() != PTC_SHA256:
-        raise DataError(
-            f"{url} gave {len(archive):,} bytes that are not the PTC archive ({PTC_BYTES:,} bytes, SHA-256 "
-            f"{PTC_SHA256}). It was cut off or has changed; nothing was kept. Try again."
-        )
+    _check_folder_is_new(folder)
+    archive = _download_pinned(url, "the PTC archive", PTC_BYTES, PTC_SHA256)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".fetch-") as scratch:
         with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
@@ -65,6 +71,42 @@ def fetch_ptc(folder: Path, url: str = PTC_URL) -> None:
         ]
         (unpacked / "dev-task-si.labels").write_text("".join(lines), encoding="utf-8")
         unpacked.replace(folder)
+
+
+def fetch_banking77(folder: Path, url: str = BANKING77_URL) -> None:
+    """Write BANKING77 into `folder`, which appears only when it is whole.
+
+    `full.csv` and `test.csv` are the published splits. `few.csv` has five training rows of each class, chosen
+    by a hash, and `pool.csv` has the text of the others.
+    """
+    if all((folder / name).exists() for name in ("few.csv", "pool.csv", "full.csv", "test.csv")):
+        return
+    _check_folder_is_new(folder)
+    published = {}
+    for name, (size, sha256) in BANKING77_FILES.items():
+        content = _download_pinned(f"{url.rstrip('/')}/{name}", f"BANKING77's {name}", size, sha256)
+        _, *published[name] = csv.reader(io.StringIO(content.decode(), newline=""))
+    few, pool, counts = [], [], Counter[str]()
+    for text, label in sorted(published["train.csv"], key=lambda row: stable_hash(row[0], 0, "few")):
+        counts[label] += 1
+        if counts[label] <= _FEW_ROWS_PER_CLASS:
+            few.append([text, label])
+        else:
+            pool.append([text])
+    tables = {
+        "few.csv": [["text", "label"], *few],
+        "pool.csv": [["text"], *pool],
+        "full.csv": [["text", "label"], *published["train.csv"]],
+        "test.csv": [["text", "label"], *published["test.csv"]],
+    }
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".fetch-") as scratch:
+        draft = Path(scratch, "banking77")
+        draft.mkdir()
+        for name, rows in tables.items():
+            with (draft / name).open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file).writerows(rows)
+        draft.replace(folder)
 
 
 def fetch_openwebtext(folder: Path, shards: int, url: str = OPENWEBTEXT_URL) -> None:
@@ -96,6 +138,28 @@ def fetch_openwebtext(folder: Path, shards: int, url: str = OPENWEBTEXT_URL) -> 
             draft.unlink()
             raise DataError(f"{url}/{name} is not a Parquet file, and was not kept. Check --url.") from None
         draft.replace(folder / name)
+
+
+def _check_folder_is_new(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise ConfigError(f"{folder} already holds other files. Name a new folder with --output.")
+
+
+def _download_pinned(url: str, title: str, size: int, sha256: str) -> bytes:
+    """Return the content of a small file, which must have this size and hash."""
+    try:
+        with urllib.request.urlopen(url, timeout=60) as response:
+            content = response.read(size + 1)
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise ProprayError(
+            f"Cannot download {url}: {error}. Try again, or name a mirror with --url."
+        ) from None
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise DataError(
+            f"{url} gave {len(content):,} bytes that are not {title} ({size:,} bytes, SHA-256 "
+            f"{sha256}). It was cut off or has changed; nothing was kept. Try again."
+        )
+    return content
 
 
 def _download(url: str, draft: Path, title: str) -> None:
