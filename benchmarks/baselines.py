@@ -118,7 +118,7 @@ def main() -> None:
     gold = read_gold(load_recipe(str(arguments.run / "recipe.yaml")))
     settings = read_description(find_model(arguments.run))["settings"]
     run_predictions, test = read_run_predictions(arguments.run, "test")
-    splits, predicted = {"dev": gold.dev.records, "test": test}, {"test": run_predictions}
+    splits, predicted = {"dev": gold.picking_records, "test": test}, {"test": run_predictions}
     if also := arguments.also:
         splits[also] = formats.read_labelled(source_of(also))
         predicted[also] = propray.load(arguments.run).predict(splits[also])

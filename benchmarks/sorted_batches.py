@@ -42,8 +42,8 @@ def main() -> None:
     optimizer = make_optimizer(network, recipe.train)
 
     mixer = Mixer(
-        (len(examples), 0),
-        Fraction(1),
+        [len(examples)],
+        [Fraction(1)],
         BATCH,
         arguments.steps,
         0,

@@ -77,6 +77,8 @@ def read_run_predictions(folder: AnyPath, split: str | None) -> tuple[list[Recor
         )
     (cell,) = read_study(folder).cells
     splits = [name for name in ("test", "dev") if cell.members[-1].entry[name]]
+    if not splits:
+        raise ConfigError(f"{folder} was not scored, so it has no errors. Run it again with data.test set.")
     if split not in (None, *splits):
         raise ConfigError(f"{folder} has no split {split}. {suggest(str(split), splits)}")
     split = split or splits[0]

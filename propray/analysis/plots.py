@@ -46,10 +46,10 @@ def score_plots(study: Study, gains: Mapping[Arm, Gain]) -> list[Plot]:
 
 def drift_plot(study: Study, students: Sequence[Arm]) -> Plot:
     """Plot the share of the silver that each iteration's teacher marked, or assigned to one label."""
-    dev = students[0].members[0].entry["dev"]
-    supports = {name: figures["support"] for name, figures in dev["labels"].items()}
-    label = None if "marked" in dev else dev.get("positive") or max(supports, key=supports.__getitem__)
-    unit = "rows" if "rows" in dev else "spans"
+    scores = students[0].members[0].entry[study.picking_split]
+    supports = {name: figures["support"] for name, figures in scores["labels"].items()}
+    label = None if "marked" in scores else scores.get("positive") or max(supports, key=supports.__getitem__)
+    unit = "rows" if "rows" in scores else "spans"
 
     def share(silver: Mapping[str, Any]) -> float:
         return 100 * (silver["labels"].get(label, 0) / max(1, silver[unit]) if label else silver["marked"])
@@ -58,7 +58,7 @@ def drift_plot(study: Study, students: Sequence[Arm]) -> Plot:
     for arm in students:
         name = filter(None, [describe_setting(arm.setting), arm.members[0].entry["variant"]])
         series.setdefault(", ".join(name), []).append(arm)
-    shown, note = _best_series(series)
+    shown, note = _best_series(series, study.picking_split)
     iterations = range(1, 1 + max(arm.iteration for arm in students))
     with new_figure() as figure:
         plot = figure.axes[0]
@@ -66,13 +66,13 @@ def drift_plot(study: Study, students: Sequence[Arm]) -> Plot:
             xs = [arm.iteration - 1 + _x_offset(number, len(shown)) for arm in arms]
             marked = [[share(member.entry["silver"]) for member in arm.members] for arm in arms]
             _draw_series(plot, xs, marked, COLOURS[number])
-        gold = 100 * (supports.get(label, 0) / dev[unit] if label else dev["gold_marked"])
+        gold = 100 * (supports.get(label, 0) / scores[unit] if label else scores["gold_marked"])
         line = plot.axhline(gold, color=GREY, linestyle="--", linewidth=1)
         plot.set(xlabel="tagged by", ylabel=f"% of the {unit}" if label else "% of the text marked")
         plot.set_ylim(0, 1.1 * plot.get_ylim()[1])
         ticks = [f"student {number - 1}" if number > 1 else "teacher" for number in iterations]
         title = f"Share of the silver labelled {label}" if label else "Share of the silver marked"
-        return Plot(title, _finish_image(figure, ticks, shown, {"dev's gold": line}), note)
+        return Plot(title, _finish_image(figure, ticks, shown, {f"{study.picking_split}'s gold": line}), note)
 
 
 def _numeric_tick(number: int) -> tuple[float, str]:
@@ -108,7 +108,7 @@ def _score_plot(study: Study, gains: Mapping[Arm, Gain], axis: _Axis) -> Plot:
     if len(ticks) < 2:
         return Plot(title, note=f"Every student has {ticks[0][1]}." if ticks else "There is no student.")
 
-    shown, note = _best_series(series)
+    shown, note = _best_series(series, study.picking_split)
     with new_figure() as figure:
         plot = figure.axes[0]
         for number, arms in enumerate(shown.values()):
@@ -136,10 +136,12 @@ def _gold_marker_style(colour: str) -> dict[str, Any]:
     return {"marker": "s", "markersize": 8, "markerfacecolor": "none", "linestyle": "", "color": colour}
 
 
-def _best_series(series: Mapping[str, list[Arm]]) -> tuple[dict[str, list[Arm]], str]:
-    """Return the series that did best on dev, one per colour, and a note if any were left out."""
-    best = sorted(series, key=lambda name: -max(arm.mean("dev") for arm in series[name]))[: len(COLOURS)]
-    note = f"The {len(best)} of {len(series)} lines that did best on dev." if len(best) < len(series) else ""
+def _best_series(series: Mapping[str, list[Arm]], split: str) -> tuple[dict[str, list[Arm]], str]:
+    """Return the series that did best on the split, one per colour, and a note if any were left out."""
+    best = sorted(series, key=lambda name: -max(arm.mean(split) for arm in series[name]))[: len(COLOURS)]
+    note = (
+        f"The {len(best)} of {len(series)} lines that did best on {split}." if len(best) < len(series) else ""
+    )
     return {name: arms for name, arms in series.items() if name in best}, note
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from propray import metrics
 from propray.analysis import plots
+from propray.analysis.baselines import baselines_of
+from propray.analysis.class_shares import class_shares
 from propray.analysis.excerpts import Piece, excerpt
 from propray.analysis.pages import write_page
 from propray.analysis.report_csv import as_csv, worker_seconds
@@ -20,14 +22,17 @@ _CONTEXT_CHARACTERS = 300
 def write_report(folder: AnyPath) -> dict[str, Any]:
     """Write the report into `folder`, and return a summary of it.
 
-    The summary holds the `verdict`, the `metric`, the figures of the `settings` and `languages` as fractions,
-    and the paths of the `files`.
+    The summary holds the `verdict`, the `metric`, the figures of the `settings`, `baselines` and `languages`
+    as fractions, and the paths of the `files`.
     """
     study = read_study(folder)
     gains, contrasts = gains_of(study), contrasts_of(study)
     verdict, languages = verdict_of(study, gains), _scores_by_language(study)
     settings = [_arm_summary(arm, (gains | contrasts).get(arm)) for arm in study.arms]
     picked = verdict.gain.subject if verdict.gain else None
+    students = [arm for arm in study.arms if arm.role == "student"]
+    shown_student = picked or (students[-1] if students else None)
+    has_scores, baselines = bool(study.arms) and study.is_scored, baselines_of(study)
     page, csv_file = (folder / name for name in REPORTS)
     write_page(
         page,
@@ -36,17 +41,25 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
         metric=study.arms and metrics.title(study.metric),
         verdict=verdict,
         rows=list(zip(study.arms, settings, strict=True)),
+        baselines=baselines,
         picked=picked,
+        shown_student=shown_student,
+        shares=shown_student and class_shares(shown_student),
         comparisons=len(gains),
         contrasts=len(contrasts),
-        scores=plots.score_plots(study, gains) if study.arms else [],
+        scores=plots.score_plots(study, gains) if has_scores else [],
         # Where each item gets one label, precision and recall are equal.
-        balance=dict.fromkeys(["dev", study.split]) if study.arms and study.metric != "technique" else (),
+        balance=dict.fromkeys([study.picking_split, study.split])
+        if has_scores and study.metric != "technique"
+        else (),
+        average=has_scores and metrics.average_note(study.arms[0].members[0].entry[study.split]),
         languages=languages,
         drift=plots.drift_plot(study, list(gains)) if gains else None,
         costs=list(map(_cell_cost, study.cells)),
         distinct_seconds=_distinct_training_seconds(study),
-        samples=list(map(_silver_example, picked.members[0].details["silver"])) if picked else [],
+        samples=list(map(_silver_example, shown_student.members[0].details["silver"]))
+        if shown_student
+        else [],
     )
     with atomic_write(csv_file) as draft:
         draft.write_bytes(as_csv(study, gains | contrasts).encode())
@@ -60,6 +73,7 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
         },
         "metric": study.metric if study.arms else None,
         "settings": settings,
+        "baselines": baselines,
         "languages": languages,
         "files": [str(page), str(csv_file)],
     }
@@ -79,7 +93,7 @@ def _arm_summary(arm: Arm, gain: Gain | None) -> dict[str, Any]:
     return {
         "label": arm.label,
         "seeds": arm.seeds,
-        "dev": arm.mean("dev"),
+        "dev": arm.mean("dev") if arm.is_scored("dev") else None,
         "test": arm.mean("test") if has_test_score else None,
         "deviation": stdev(arm.scores("test")) if has_test_score and len(arm.members) > 1 else None,
         **_gain_figures(gain),

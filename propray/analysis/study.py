@@ -74,6 +74,10 @@ class Arm:
         return model_title(self.members[0].entry)
 
     @property
+    def metric(self) -> str:
+        return self.members[0].details["settings"]["metric"]
+
+    @property
     def seeds(self) -> int:
         return len({member.seed for member in self.members})
 
@@ -112,6 +116,8 @@ class Cell:
     candidates: Sequence[str] = ()
     """The names of the members of the method `ensemble`, or else only `best_model`."""
     folder: AnyPath | None = None
+    picked_on_dev: bool = True
+    baseline: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -127,7 +133,7 @@ class Study:
 
     @property
     def metric(self) -> str:
-        return self.arms[0].members[0].entry["dev"]["metric"]
+        return self.arms[0].metric
 
     @property
     def split(self) -> str:
@@ -135,8 +141,18 @@ class Study:
         return "test" if all(arm.is_scored("test") for arm in self.arms) else "dev"
 
     @property
+    def is_scored(self) -> bool:
+        """Return whether there is a split on which all arms can be compared."""
+        return all(arm.is_scored(self.split) for arm in self.arms)
+
+    @property
+    def picking_split(self) -> str:
+        """Return the split on which the best arm is chosen: dev if it could pick in every cell."""
+        return "dev" if all(cell.picked_on_dev for cell in self.cells) else self.split
+
+    @property
     def dev_selected(self) -> bool:
-        return self.split == "dev" or any(cell.dev_selected for cell in self.cells)
+        return any(cell.dev_selected or (self.split == "dev" and cell.picked_on_dev) for cell in self.cells)
 
     @property
     def factors(self) -> dict[str, list[str]]:
@@ -260,7 +276,17 @@ def _read_cell(folder: AnyPath, setting: dict[str, Any], seed: int | None) -> Ce
     averaged = not any(member.role == "member" for member in members) and best_model == "ensemble"
     candidates = details[best_model]["members"] if averaged else [best_model]
     flags = result["dev_selected"], result["transductive"]
-    return Cell(result["name"], shown_setting, members, *flags, best_model, candidates, folder)
+    return Cell(
+        result["name"],
+        shown_setting,
+        members,
+        *flags,
+        best_model,
+        candidates,
+        folder,
+        result.get("picked_on_dev", True),
+        result.get("baseline"),
+    )
 
 
 def _read_versioned(path: AnyPath, newest_format: int) -> dict[str, Any]:

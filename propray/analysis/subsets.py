@@ -28,7 +28,9 @@ class SubsetScorer:
         self._settings = first.details["settings"]
         self._classifies_spans = TASK_INFO[first.details["task"]].reads_spans
         labels = self._settings["labels"]
-        self._gold = {split_name: stored_predictions(cell, None, split_name) for split_name in ("dev", split)}
+        self._tunes_threshold = cell.picked_on_dev
+        split_names = ("dev", split) if self._tunes_threshold else (split,)
+        self._gold = {split_name: stored_predictions(cell, None, split_name) for split_name in split_names}
         for other_cell, member in models:
             if member.details["settings"]["labels"] != labels or any(
                 stored_predictions(other_cell, None, split_name) != records
@@ -69,7 +71,9 @@ class SubsetScorer:
             # A span that the gold lists k times gets its k most probable labels.
             chosen = (-table).argsort(1, stable=True).argsort(1) < truth.sum(1, keepdims=True)
         else:
-            chosen = chosen_labels(table, with_threshold(self._gold["dev"], [tables["dev"]], settings))
+            if self._tunes_threshold:
+                settings = with_threshold(self._gold["dev"], [tables["dev"]], settings)
+            chosen = chosen_labels(table, settings)
         return decision_score(
             np.pad(chosen, ((0, 0), (0, truth.shape[1] - chosen.shape[1]))), truth, settings
         )

@@ -1,10 +1,12 @@
-"""Measures each student's gain over gold-only training, and draws a conclusion from the best on dev."""
+"""Measures each student's gain over gold-only training, and draws a conclusion from the best student."""
 
 from dataclasses import dataclass
 
 from propray import metrics
+from propray.analysis.baselines import baselines_of
 from propray.analysis.intervals import CONFIDENCE, Spread, spread, spread_of_documents
 from propray.analysis.study import Arm, Study, paired_counts
+from propray.results.result import has_collapsed
 
 MIN_SEEDS = 3
 MIN_DOCUMENTS = 5
@@ -16,7 +18,7 @@ class Gain:
 
     subject: Arm
     against: Arm
-    """The baseline. A student's is its teacher or its control, whichever did better on dev."""
+    """The baseline. A student's is its teacher or its control, whichever did better."""
     mean: float
     spread: Spread | None
     """The variances of the gain, or None if there are too few seeds or documents."""
@@ -44,9 +46,9 @@ class Verdict:
 
 
 def gains_of(study: Study) -> dict[Arm, Gain]:
-    """Return each student's gain over its teacher or its control, whichever did better on dev."""
-    students = [arm for arm in study.arms if arm.role == "student"]
-    rivals = {arm: max(arm.rivals, key=lambda rival: rival.mean("dev")) for arm in students}
+    """Return each student's gain over its teacher or its control, whichever did better on that split."""
+    students = [arm for arm in study.arms if arm.role == "student" and study.is_scored]
+    rivals = {arm: max(arm.rivals, key=lambda rival: rival.mean(study.split)) for arm in students}
     return _gains(study, rivals, MIN_SEEDS)
 
 
@@ -55,8 +57,8 @@ def contrasts_of(study: Study) -> dict[Arm, Gain]:
 
     If there are too few seeds, the interval covers only the sampling of documents.
     """
-    arms = [arm for arm in study.arms if arm.role in ("teacher", "ensemble")]
-    same_metric = [arm for arm in arms[1:] if arm.members[0].entry["dev"]["metric"] == study.metric]
+    arms = [arm for arm in study.arms if arm.role in ("teacher", "ensemble") and study.is_scored]
+    same_metric = [arm for arm in arms[1:] if arm.metric == study.metric]
     return _gains(study, dict.fromkeys(same_metric, arms[0]), 1) if same_metric else {}
 
 
@@ -75,19 +77,23 @@ def _gains(study: Study, rivals: dict[Arm, Arm], min_seeds: int) -> dict[Arm, Ga
 
 
 def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
-    """Decide whether the silver helps, from the gain of the student that did best on dev.
+    """Decide whether the silver helps, from the gain of the student that did best on the picking split.
 
     A student whose gain has an interval is preferred to any whose gain has none.
     """
+    if not study.is_scored:
+        return Verdict("cannot tell", " ".join([*_without_scores(study), *_study_caveats(study)]))
+    picking = study.picking_split
     if not gains:
         reason = "no cell has a student" if study.cells else "no cell finished"
         sentences = [f"Cannot tell whether silver helps: {reason}."]
         if len(study.arms) > 1:
-            sentences.append(f"The best on dev is {max(study.arms, key=lambda arm: arm.mean('dev')).label}.")
+            best = max(study.arms, key=lambda arm: arm.mean(picking))
+            sentences.append(f"The best on {picking} is {best.label}.")
         return Verdict("cannot tell", " ".join([*sentences, *_study_caveats(study)]))
-    gain = max(gains.values(), key=lambda gain: (gain.spread is not None, gain.subject.mean("dev")))
+    gain = max(gains.values(), key=lambda gain: (gain.spread is not None, gain.subject.mean(picking)))
     student, seeds = gain.subject, gain.subject.seeds
-    who = f"the best student on dev ({student.label})" if len(gains) > 1 else "the student"
+    who = f"the best student on {picking} ({student.label})" if len(gains) > 1 else "the student"
     direction = "above" if gain.mean >= 0 else "below"
     finding = f"{who} scores {abs(100 * gain.mean):.2f} {metrics.title(study.metric)} points {direction} the "
     finding += f"gold-only {gain.against.role} on {study.split}"
@@ -120,19 +126,41 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
     return Verdict(answer, " ".join([sentence, *_gain_caveats(study, gain), *_study_caveats(study)]), gain)
 
 
+def _without_scores(study: Study) -> list[str]:
+    """Say what is and is not known of models that were not scored."""
+    sentences = ["Cannot tell how good the models are, or whether silver helps: no gold was held out."]
+    for baseline in baselines_of(study)[:1]:
+        if baseline["cross_validated"] is not None:
+            sentences.append(
+                f"As a rough guide, the {baseline['label']} scores {100 * baseline['cross_validated']:.1f} "
+                f"{metrics.title(study.metric)} points in cross-validation on the gold."
+            )
+    return [*sentences, "To know more, label a few hundred other rows and name them as data.test."]
+
+
 def _gain_caveats(study: Study, gain: Gain) -> list[str]:
     caveats = []
     if len(gain.subject.rivals) < 2:
         caveats.append("No control was trained, so a gain may come from longer training alone.")
     gold_alone = [arm for arm in study.arms if arm.role in ("teacher", "control")]
-    best = max(gold_alone, key=lambda arm: arm.mean("dev"))
-    if best.mean("dev") > max(gain.subject.mean("dev"), gain.against.mean("dev")):
-        caveats.append(f"Gold alone did better than either on dev in another setting ({best.label}).")
+    picking = study.picking_split
+    best = max(gold_alone, key=lambda arm: arm.mean(picking))
+    if best.mean(picking) > max(arm.mean(picking) for arm in (gain.subject, *gain.subject.rivals)):
+        caveats.append(f"Gold alone did better than either on {picking} in another setting ({best.label}).")
     return caveats
 
 
 def _study_caveats(study: Study) -> list[str]:
     caveats = []
+    if study.arms and study.is_scored:
+        best_score = max(arm.mean(study.split) for arm in study.arms)
+        baseline_score = max((baseline[study.split] or 0 for baseline in baselines_of(study)), default=0)
+        if baseline_score > best_score:
+            caveats.append(
+                f"No model reaches the frozen baseline's {100 * baseline_score:.2f} on {study.split}."
+            )
+    if collapsed := [arm for arm in study.arms if any(has_collapsed(one.entry) for one in arm.members)]:
+        caveats.append(f"Classes vanished from the silver of {collapsed[0].label}.")
     if any(cell.transductive for cell in study.cells):
         caveats.append("The scores are transductive: test text, without its labels, was allowed in the pool.")
     if study.dev_selected:

@@ -11,6 +11,7 @@ from typing import Any
 from propray.controller.dry_run import MissingStages
 from propray.controller.plan.iteration import Iteration
 from propray.controller.plan.plan import Plan
+from propray.controller.stages.baseline import MAX_TRAINING_ROWS
 from propray.controller.stages.word_vectors import with_encoder
 from propray.controller.timing import Speed, measure_speed
 from propray.formats import sampling
@@ -115,6 +116,15 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         trained_tokens = steps * train.batch_size * tokens_per_example
         evaluations = math.ceil(steps / train.steps_between_evaluations(steps))
         scored_tokens = _scored_tokens(task, variant.gold, evaluations)
+        if relabelling := spec.relabelling(variant.warm_start):
+            # The first round needs the network only to find neighbours.
+            rounds_predicted = relabelling.rounds - (0 if relabelling.neighbours else 1)
+            silver_tokens = steps * train.batch_size * (1 - gold_share) * tokens_per_silver
+            scored_tokens += round(silver_tokens * rounds_predicted / relabelling.rounds)
+        if not entries and plan.recipe.task_info.labels_texts:
+            # The baseline embeds its training rows, and dev and test once.
+            baseline_rows = min(len(gold_examples), MAX_TRAINING_ROWS)
+            scored_tokens += round(baseline_rows * tokens_per_gold) + _scored_tokens(task, variant.gold, 0)
         entries.append(
             {
                 "model": spec.title.lower(),
@@ -146,9 +156,10 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
 
 def _scored_tokens(task: Task, gold: Gold, evaluations: int) -> int:
     """Count dev's tokens for each evaluation in training, and dev's and test's once for the saved model."""
-    dev_tokens = _total_tokens(task.encode(gold.dev.records).examples)
-    test_tokens = _total_tokens(task.encode(gold.test.records).examples) if gold.test else 0
-    return dev_tokens * (evaluations + 1) + test_tokens
+    dev_tokens, test_tokens = (
+        _total_tokens(task.encode(split.records).examples) if split else 0 for split in (gold.dev, gold.test)
+    )
+    return dev_tokens * (evaluations + 1 if gold.dev_picks else 1) + test_tokens
 
 
 @contextmanager

@@ -48,6 +48,7 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
     if any(part.format in discovery.SHARED_TASKS for part in discovery.parts(recipe.data.train)):
         credits.append(PTC_CREDIT)
     label_list = ": " + ", ".join(map(_escape_markdown, labels)) if labels else ""
+    score_rows = list(_score_rows(result))
     sections = [
         f"---\npipeline_tag: {recipe.task_info.pipeline_tag}\ntags: [propray]\n---",
         f"# {_escape_markdown(result['name'])}",
@@ -56,19 +57,17 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
         "\n".join(["| Role | Source | Rows |", "|---|---|---|", *data_rows]),
         "## Scores",
         "\n".join(
-            [
-                "| Set | Metric or label | Precision | Recall | F1 |",
-                "|---|---|---|---|---|",
-                *_score_rows(result),
-            ]
-        ),
+            ["| Set | Metric or label | Precision | Recall | F1 |", "|---|---|---|---|---|", *score_rows]
+        )
+        if score_rows
+        else "No gold was held out, so the model has not been scored.",
         _score_summary(result),
         "## Credits",
         "\n".join(
             f"- {line}" for line in [*credits, "The licences of the data and of the base model apply."]
         ),
     ]
-    return "\n\n".join(sections) + "\n"
+    return "\n\n".join(filter(None, sections)) + "\n"
 
 
 def _score_summary(result: Mapping[str, Any]) -> str:
@@ -78,7 +77,8 @@ def _score_summary(result: Mapping[str, Any]) -> str:
         for split in ("dev", "test")
         if (scores := result[split]) and scores["score"] is not None
     ]
-    sentences.append("Dev picked the model, so its score flatters it.")
+    if result["picked_on_dev"]:
+        sentences.append("Dev picked the model, so its score flatters it.")
     if result["dev_selected"]:
         sentences.append("Test documents took part in that too.")
     if result["transductive"]:
@@ -87,8 +87,10 @@ def _score_summary(result: Mapping[str, Any]) -> str:
 
 
 def _score_rows(result: Mapping[str, Any]) -> Iterator[str]:
-    for split in filter(result.get, ("dev", "test")):
+    for split in ("dev", "test"):
         scores = result[split]
+        if not scores or "labels" not in scores:
+            continue
         for name, row_scores in [*metrics.main_rows(scores).items(), *scores["labels"].items()]:
             figures = " | ".join(f"{row_scores[key]:.3f}" for key in ("precision", "recall", "f1"))
             yield f"| {split} | {_escape_markdown(name)} | {figures} |"

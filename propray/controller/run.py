@@ -80,19 +80,22 @@ def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, out
     recipe = plan.recipe
     with log.running():
         stages = Stages(plan, backend, log, locks)
+        baseline = stages.baseline() if recipe.task_info.labels_texts else None
         entries = METHODS[recipe.method.name](stages)
         best = stages.kept_entry(entries)
         result = Result(
             name=recipe.name,
             model=str(output / "model"),
             best_iteration=entries.index(best),
-            dev=best["dev"],
+            dev=best["dev"] or {"metric": plan.iterations[0].settings["metric"], "score": None},
             test=best["test"],
             dev_selected=plan.gold.dev_selected,
             transductive=bool(plan.pool) and recipe.data.transductive,
             iterations=entries,
             pool=plan.pool.report if plan.pool else None,
             mlflow=None,
+            picked_on_dev=plan.gold.dev_picks,
+            baseline=baseline,
         )
         write_output(output, result, stages)
         log.update(result=result.to_dict())

@@ -185,8 +185,9 @@ class _CellRunner:
             reason = str(error) if isinstance(error, ProprayError) else f"{type(error).__name__}: {error}"
             progress.warn(f"Failed. {reason}")
             return reason
-        with self._lock:
-            self._log.update(dev_score=max(result.dev["score"], self._log.get("dev_score", 0)))
+        if result.dev["score"] is not None:
+            with self._lock:
+                self._log.update(dev_score=max(result.dev["score"], self._log.get("dev_score", 0)))
         return None
 
 

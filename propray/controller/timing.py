@@ -21,7 +21,7 @@ from propray.records import Record
 from propray.tasks.base import Example
 from propray.training.distributed import ProcessGroup
 from propray.training.examples import write_examples
-from propray.training.job import TrainJob
+from propray.training.job import Source, TrainJob
 from propray.training.loop import Trainer
 
 _SECONDS_TIMED = 1.5
@@ -78,9 +78,8 @@ def _train_job(planned: Iteration, batch: Sequence[Example], folder: Path) -> Tr
         train=recipe.train.model_copy(update=changes),
         seed=recipe.seed,
         steps=1 + _MAX_STEPS_TIMED,
-        gold=[folder / "gold.arrow"],
-        silver=[],
-        gold_share=Fraction(1),
+        sources=[Source("gold", [folder / "gold.arrow"], Fraction(1))],
+        transforms=[],
         dev=[],
         warm_start=None,
         checkpoint=folder / "checkpoint.pt",

@@ -6,6 +6,7 @@ from propray import progress
 from propray.errors import DataError, first_few
 from propray.gold.leaks import without_leaks
 from propray.gold.reading import Roles
+from propray.gold.splits import classes_in
 from propray.recipe.schema import Recipe
 from propray.records import span_labels
 
@@ -60,9 +61,24 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
             progress.warn(f"No training example has {first_few(unseen)}. In {role} those count as errors.")
         if absent := sorted(set(training_labels) - set(counts[role])):
             progress.warn(f"No example in {role} has {first_few(absent)}, so its scores say nothing of that.")
-    if labels_texts and len({frozenset(record.classes) for record in roles["dev"]}) == 1:
+    if labels_texts and len({frozenset(record.classes) for record in roles.get("dev", ())}) == 1:
         raise DataError(
             f"Every row of dev is {', '.join(counts['dev'])}, so it cannot pick a model. "
-            "Add gold, raise data.dev_share, or name data.dev yourself."
+            "Add gold, raise data.dev_share or set it to 0, or name data.dev yourself."
         )
     return roles
+
+
+def dev_can_pick(roles: Roles, coverage: float) -> bool:
+    """Return whether there is a dev split, and it has at least `coverage` of the training classes."""
+    if "dev" not in roles:
+        return False
+    training = [*roles["train"], *roles.get("in_language", ())]
+    learned = {name for record in training for name in classes_in(record)}
+    covered = learned & {name for record in roles["dev"] for name in classes_in(record)}
+    if len(covered) >= coverage * len(learned):
+        return True
+    progress.warn(
+        f"Dev has only {len(covered):,} of the {len(learned):,} classes, so it is scored but picks nothing."
+    )
+    return False

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from propray import progress
 from propray.errors import ConfigError, DataError
 from propray.formats.rows import find_column
 from propray.gold import checks
-from propray.gold.reading import read_roles
-from propray.gold.splits import fold, part_of, split
+from propray.gold.reading import Roles, read_roles
+from propray.gold.splits import AUTO_SHARE, can_spare, fold, part_of, split, split_by_class
+from propray.recipe.data import Data
 from propray.recipe.schema import Recipe
 from propray.records import Record
 from propray.store.files import digest
@@ -46,10 +48,17 @@ class Gold:
 
     train: Split
     in_language: Split | None
-    dev: Split
+    dev: Split | None
     test: Split | None
     dev_selected: bool
     """Whether test documents were also used to pick the model, which inflates the test score."""
+    dev_picks: bool
+    """Whether there is a dev split with enough of the classes to pick models and thresholds."""
+
+    @property
+    def picking_records(self) -> list[Record]:
+        """The records on which models and thresholds are picked. There are none unless `dev_picks`."""
+        return self.dev.records if self.dev and self.dev_picks else []
 
     @property
     def splits(self) -> dict[str, Split]:
@@ -95,9 +104,7 @@ def read_gold(recipe: Recipe) -> Gold:
         named_roles.discard("test")
     if data.pick_on_test:
         roles.setdefault("dev", roles.get("test", []))
-    shares = (0 if "dev" in roles else data.dev_share, 0 if "test" in roles else data.test_share)
-    roles[role_to_split], dev, test = split(roles[role_to_split], data.seed, *shares, data.split_by)
-    roles = {"dev": dev, **({"test": test} if data.test_share else {}), **roles}
+    roles = _with_held_out(roles, role_to_split, data)
     roles["train"] = part_of(roles["train"], data.seed, data.train_share)
 
     for role in named_roles & {"dev", "test"}:
@@ -110,11 +117,39 @@ def read_gold(recipe: Recipe) -> Gold:
                 )
     roles = checks.checked(recipe, roles)
     dev_overlaps_test = bool(
-        named_roles & {"dev", "test"} and _shared_ids(roles["dev"], roles.get("test", []))
+        named_roles & {"dev", "test"} and _shared_ids(roles.get("dev", []), roles.get("test", []))
     )
     splits = {role: Split.of(records, recipe.model.tag_columns) for role, records in roles.items()}
     dev_selected = dev_overlaps_test or (data.pick_on_test and not data.dev)
-    return Gold(splits["train"], splits.get("in_language"), splits["dev"], splits.get("test"), dev_selected)
+    dev_picks = checks.dev_can_pick(roles, data.dev_coverage)
+    dev, test = splits.get("dev"), splits.get("test")
+    return Gold(splits["train"], splits.get("in_language"), dev, test, dev_selected and dev_picks, dev_picks)
+
+
+def _with_held_out(roles: Roles, role_to_split: str, data: Data) -> Roles:
+    """Return the roles with dev and test split from `role_to_split`, where the recipe names none."""
+    train = roles[role_to_split]
+    requested = {"dev": data.dev_share, "test": data.test_share}
+    requested = {role: share for role, share in requested.items() if role not in roles}
+    automatic = [role for role, share in requested.items() if share == "auto"]
+    too_costly = [role for role in automatic if not can_spare(role, train, data.split_by)]
+    if too_costly:
+        progress.note(
+            f"The gold is too small to spare a {' or '.join(too_costly)} set, so none is split off."
+        )
+    shares = {
+        role: AUTO_SHARE if share == "auto" else share
+        for role, share in requested.items()
+        if role not in too_costly
+    }
+    dev_share, test_share = shares.get("dev", 0), shares.get("test", 0)
+    if "dev" in automatic:
+        train, _, test = split(train, data.seed, 0, test_share, data.split_by)
+        train, dev = split_by_class(train, data.seed, min(0.5, dev_share / (1 - test_share)), data.split_by)
+    else:
+        train, dev, test = split(train, data.seed, dev_share, test_share, data.split_by)
+    held_out = {role: records for role, records in (("dev", dev), ("test", test)) if shares.get(role)}
+    return {**held_out, **roles, role_to_split: train}
 
 
 def _shared_ids(left: list[Record], right: list[Record]) -> list[str]:

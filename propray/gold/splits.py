@@ -1,10 +1,32 @@
 """Cuts gold into splits, folds and parts, by hashes of its ids."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import median_low
 
 from propray.records import Record
 from propray.text.hashing import stable_hash
+
+AUTO_SHARE = 0.12
+_MIN_DOCUMENTS = 25
+# Each pair is a number of labels in all, and of the median class. The gold must reach one pair. Dev needs
+# more than test, because it picks models, and picking on a few rows is worse than not picking.
+_MIN_LABELS = {"dev": [(400, 16)], "test": [(400, 16), (100, 30)]}
+
+
+def classes_in(record: Record) -> list[str]:
+    """Return the text's classes, or else one class for each of its spans, which is "" if it has no label."""
+    return list(record.classes) if record.spans is None else [span.label or "" for span in record.spans]
+
+
+def can_spare(role: str, records: Sequence[Record], by: str) -> bool:
+    """Return whether the gold is large enough for a `dev` or a `test` split to be worth its cost."""
+    counts = Counter(name for record in records for name in classes_in(record))
+    return len({_split_id(record, by) for record in records}) >= _MIN_DOCUMENTS and any(
+        counts.total() >= in_all and median_low(counts.values()) >= of_median_class
+        for in_all, of_median_class in _MIN_LABELS[role]
+    )
 
 
 def part_of(records: Sequence[Record], seed: int, share: float) -> list[Record]:
@@ -36,6 +58,29 @@ def split(
     return train, dev, test
 
 
+def split_by_class(
+    records: Sequence[Record], seed: int, share: float, by: str = "document"
+) -> tuple[list[Record], list[Record]]:
+    """Split the records into train and dev, so that dev has `share` of the documents of each class.
+
+    A document counts towards the rarest of its classes. The documents with the lowest hashes go to dev, as in
+    `split`, so adding gold moves only those at the border.
+    """
+    counts = Counter(name for record in records for name in classes_in(record))
+    documents: dict[str, set[str]] = {}
+    for record in records:
+        documents.setdefault(_split_id(record, by), set()).update(classes_in(record))
+    by_class: dict[str | None, list[str]] = {}
+    for document in sorted(documents, key=lambda name: stable_hash(name, seed, "split")):
+        rarest = min(documents[document], key=lambda name: (counts[name], name), default=None)
+        by_class.setdefault(rarest, []).append(document)
+    in_dev = {name for names in by_class.values() for name in names[: round(share * len(names))]}
+    return (
+        [record for record in records if _split_id(record, by) not in in_dev],
+        [record for record in records if _split_id(record, by) in in_dev],
+    )
+
+
 def fold(records: Sequence[Record], seed: int, folds: int, number: int, by: str) -> list[list[Record]]:
     """Return the records outside fold `number`, and then the records in it."""
     return _partition(records, by, lambda name: stable_hash(name, seed, "fold") % folds == number, 2)
@@ -59,6 +104,10 @@ def one_version_each(records: Sequence[Record], seed: int, part: int) -> list[Re
     ]
 
 
+def _split_id(record: Record, by: str) -> str:
+    return record.doc_id if by == "document" else record.id
+
+
 def _partition(
     records: Sequence[Record], by: str, side: Callable[[str], int], sides: int
 ) -> list[list[Record]]:
@@ -69,7 +118,7 @@ def _partition(
     groups: list[list[Record]] = [[] for _ in range(sides)]
     for record in records:
         if by != "span":
-            groups[side(record.doc_id if by == "document" else record.id)].append(record)
+            groups[side(_split_id(record, by))].append(record)
             continue
         span_sides = [(side(f"{record.id}/{span.start}-{span.end}"), span) for span in record.spans or ()]
         for index in sorted({span_side for span_side, _ in span_sides}):

@@ -147,3 +147,10 @@ def main_rows(scores: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     """Return the parts of `scores` that hold a precision, recall and F1 over all labels, by row name."""
     main = {scores["metric"] if title(scores["metric"]) == "F1" else "f1": scores}
     return main | ({"character": scores["character"]} if "character" in scores else {})
+
+
+def average_note(scores: Mapping[str, Any]) -> str:
+    """Return a sentence that says how the precision, recall and F1 in `scores` cover the labels."""
+    if positive := scores.get("positive"):
+        return f"They are those of the class {positive}."
+    return "They are micro-averaged over the labels." if len(scores["labels"]) > 1 else ""

@@ -12,6 +12,7 @@ from transformers import AutoModelForSequenceClassification, AutoModelForTokenCl
 
 from propray.errors import ConfigError
 from propray.models import folder as model_folder
+from propray.models.hf_cosine import as_two_layer_head, write_pooling_layer
 from propray.nn.encoders import SAFE_LOADING, load_config, load_tokenizer, quiet_transformers
 from propray.recipe.tasks import TASK_INFO
 
@@ -94,17 +95,25 @@ def _convert_tagger(encoder: Path, head: dict[str, Any], settings: dict[str, Any
 def _convert_text_classifier(
     encoder: Path, head: dict[str, Any], settings: dict[str, Any]
 ) -> tuple[Any, list[str]]:
-    family, labels = load_config(str(encoder), None).model_type, settings["labels"]
+    config, labels = load_config(str(encoder), None), settings["labels"]
+    family, is_cosine = config.model_type, settings["head"] == "cosine"
     if family not in _TEXT_HEADS or settings["tags"] or settings.get("tagger_labels"):
         raise ConfigError(
             f"Only a text classifier without tag inputs, on {', '.join(_TEXT_HEADS)}, has a head that "
             f"transformers has too. {_OTHER_WAYS}."
         )
     problem = f"{'multi' if settings['independent'] else 'single'}_label_classification"
-    model, _ = _load_with_new_head(AutoModelForSequenceClassification, encoder, labels, problem_type=problem)
+    options: dict[str, Any] = {"problem_type": problem}
+    if is_cosine:
+        options["n_layers" if family == "distilbert" else "num_hidden_layers"] = config.num_hidden_layers + 1
+    model, _ = _load_with_new_head(AutoModelForSequenceClassification, encoder, labels, **options)
     notes = [
         f"Use the pipeline with truncation=True. It reads only the first {settings['max_tokens']} tokens."
     ]
+    if is_cosine:
+        write_pooling_layer(model, head["center"])
+        head = as_two_layer_head(head, uses_relu=family == "distilbert")
+        notes.append("Its last layer does the mean pooling. Run it in fp32, and do not train it further.")
     if (threshold := settings["operating_point"].get("threshold", 0.5)) != 0.5:
         is_shifted = torch.tensor([settings["positive"] in (None, label) for label in labels])
         head["projection.bias"] -= math.log(threshold / (1 - threshold)) * is_shifted

@@ -56,6 +56,18 @@ class Classifier(nn.Module):
         with torch.no_grad():
             self.projection.bias.copy_(loss.prior_logits)
 
+    def pool(self, input_ids: Tensor, attention_mask: Tensor, positions: Tensor | None = None) -> Tensor:
+        """Return the embedding of each text or span, as (batch, width)."""
+        hidden = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        with torch.autocast(hidden.device.type, enabled=False):
+            return self.span_cls(hidden.float(), positions) if self.span_cls else hidden[:, 0].float()
+
+    def logits(self, pooled: Tensor, features: Tensor | None = None) -> Tensor:
+        with torch.autocast(pooled.device.type, enabled=False):
+            if features is not None:
+                pooled = torch.cat([pooled, features], 1)
+            return self.projection(self.dropout(self.activation(self.dense(pooled))))
+
     def forward(
         self,
         input_ids: Tensor,
@@ -65,12 +77,8 @@ class Classifier(nn.Module):
         targets: Tensor | None = None,
     ) -> Tensor:
         """Return the logits (batch, labels), or with `targets` of that shape the loss summed over rows."""
-        hidden = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        with torch.autocast(hidden.device.type, enabled=False):
-            pooled = self.span_cls(hidden.float(), positions) if self.span_cls else hidden[:, 0].float()
-            if features is not None:
-                pooled = torch.cat([pooled, features], 1)
-            scores = self.projection(self.dropout(self.activation(self.dense(pooled))))
+        scores = self.logits(self.pool(input_ids, attention_mask, positions), features)
+        with torch.autocast(scores.device.type, enabled=False):
             return scores if targets is None else self.loss(scores, targets).sum()
 
 

@@ -68,6 +68,13 @@ class Tagger(nn.Module):
                 losses = torch.where(self._repeat_per_layer(soft), soft_losses, losses)
             return losses.sum()
 
+    def class_marginals(self, emissions: Tensor, lengths: Tensor) -> Tensor:
+        """Return each word's class probabilities in the shape of `probs`, from the emissions."""
+        rows = _layers_to_rows(emissions.unflatten(2, (self.layers, -1)))
+        with torch.autocast(emissions.device.type, enabled=False):
+            marginals = crf.by_class(self.head.log_marginals(rows, self._repeat_per_layer(lengths))).exp()
+        return marginals.unflatten(0, (-1, self.layers)).transpose(1, 2)
+
     def _repeat_per_layer(self, per_row: Tensor) -> Tensor:
         return per_row[:, None].expand(-1, self.layers).flatten()
 

@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from propray.recipe.hashing import UnhashedAt
 from propray.recipe.values import Auto, Format, Language, Listed, Offsets, Section, Share, Unit
 
 
@@ -138,11 +139,17 @@ class Data(Section):
     """
     seed: NonNegativeInt = 0
     """The seed for splitting the gold and for the order of the pool."""
-    dev_share: Annotated[float, Field(gt=0, lt=1)] = 0.12
-    """The share of the gold's documents that is split off for dev when `data.dev` is unset."""
-    test_share: Share = 0.12
+    dev_share: Auto | Share = 0.12
+    """The share of the gold's documents that is split off for dev when `data.dev` is unset. 0 means no dev
+    set. `auto` is 0.12 of each class if the gold is large enough to spare it, and otherwise 0.
+    """
+    test_share: Auto | Share = 0.12
     """The share of the gold's documents that is split off for test when `data.test` is unset. 0 means no test
-    set.
+    set. `auto` is 0.12 if the gold is large enough to spare it, and otherwise 0.
+    """
+    dev_coverage: Annotated[float, Field(ge=0, le=1), UnhashedAt(0.0)] = 0.0
+    """The share of the training gold's classes that dev must have in order to pick models. A dev set with
+    fewer is only scored.
     """
     train_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     """The share of the documents left in `data.train` that is used for training. A larger share includes all

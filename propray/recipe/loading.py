@@ -14,6 +14,7 @@ from propray.errors import ConfigError, suggest
 from propray.recipe.messages import Origins, explain
 from propray.recipe.model import PLAIN_VITERBI, is_word_vector_file
 from propray.recipe.schema import Recipe
+from propray.recipe.tasks import TASK_INFO
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # The wheel holds the recipes inside the package; a checkout holds them beside it.
@@ -22,13 +23,14 @@ JOBS = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parent / 
 _SOURCE_KEYS = ("train", "in_language", "dev", "test", "pool")
 _MODEL_KEYS = ("encoder", "teacher", "tagger")
 _PER_VARIANT_KEYS = ("model", "train", "method", "seed")
-# Setting a key on the left drops an inherited value of the one on the right.
+# Setting a key on the left drops the inherited values of those on the right.
 _REPLACES = {
-    "steps": "epochs",
-    "epochs": "steps",
-    "encoder": "revision",
-    "rounds": "overrides",
-    "phases": "overrides",
+    "steps": ("epochs",),
+    "epochs": ("steps", "min_steps"),
+    "silver_size": ("min_silver",),
+    "encoder": ("revision",),
+    "rounds": ("overrides",),
+    "phases": ("overrides",),
 }
 
 
@@ -92,6 +94,7 @@ def load_recipe(
         origins.update({parts[:n]: f"{flag} {key}" for n in range(1, len(parts)) if parts[:n] not in origins})
         origins[parts] = f"{flag} {key}"
         tree = _merge(tree, _normalise(value, Path.cwd()))
+    tree = _without_unrelated_sample_test(tree)
     tree.setdefault("store", str(Path(".propray").resolve()))
 
     loaded = _validate(tree, origins)
@@ -254,11 +257,30 @@ def _merge(base: dict[str, Any], update: dict[str, Any], name: str = "") -> dict
 
     Under `variants` and `overrides`, a null removes the inherited entry.
     """
-    dropped = {old for new, old in _REPLACES.items() if update.get(new) is not None}
+    dropped = {old for new, olds in _REPLACES.items() if update.get(new) is not None for old in olds}
     merged = {key: value for key, value in base.items() if key not in dropped}
+    if not name and "task" in base and update.get("task", base["task"]) != base["task"]:
+        merged = _without_unsuitable_head(merged, str(update["task"]))
     for key, value in update.items():
         are_sections = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = _merge(merged[key], value, key) if are_sections else value
         if name in ("variants", "overrides") and value is None and key in base:
             del merged[key]
     return merged
+
+
+def _without_unsuitable_head(tree: dict[str, Any], task: str) -> dict[str, Any]:
+    """Drop an inherited `model.head` that the new task lacks, so that the task's default applies."""
+    model = tree.get("model")
+    if task not in TASK_INFO or not isinstance(model, dict) or model.get("head") in TASK_INFO[task].heads:
+        return tree
+    return {**tree, "model": {key: value for key, value in model.items() if key != "head"}}
+
+
+def _without_unrelated_sample_test(tree: dict[str, Any]) -> dict[str, Any]:
+    """Drop the quick start's test set beside other gold, whose labels mean something else."""
+    data, sample = tree.get("data"), JOBS / "sample"
+    if not isinstance(data, dict) or data.get("test") != {"path": str(sample / "test.jsonl")}:
+        return tree
+    uses_sample_gold = data.get("train") == {"path": str(sample / "gold.jsonl")}
+    return tree if uses_sample_gold else {**tree, "data": {**data, "test": None}}

@@ -12,6 +12,7 @@ from pydantic import (
     model_validator,
 )
 
+from propray.recipe.hashing import UnhashedAt
 from propray.recipe.values import Auto, Language, Listed, Name, Ratio, Section, Size, Text
 
 
@@ -77,6 +78,10 @@ class Method(Section):
     """The number of pool units to tag in each iteration: a number, a multiple of the number of gold units
     such as `4x`, or `all`.
     """
+    min_silver: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
+    """The fewest pool units that a `method.silver_size` such as `4x` may come to, so that little gold still
+    gets a useful amount. A smaller pool is used whole. Setting `method.silver_size` drops an inherited value.
+    """
     ratio: Ratio | list[Ratio] = "1:2"
     """The ratio gold:silver among the examples that a student trains on. `natural` draws them in proportion
     to the sizes of the gold and the silver. A list gives one ratio per iteration.
@@ -87,6 +92,25 @@ class Method(Section):
     """
     labels: Literal["soft", "hard"] = "soft"
     """Whether students learn the teacher's probabilities (`soft`) or its predicted labels (`hard`)."""
+    temperature: Annotated[PositiveFloat, UnhashedAt(1.0)] = 1.0
+    """The temperature of the soft labels. Below 1 it sharpens them, which lets a student become surer than
+    its teacher.
+    """
+    relabel: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
+    """The number of times that a student labels its soft silver again while it trains, at even intervals. It
+    applies only to students that start from their teachers.
+    """
+    neighbours: Annotated[Auto | Annotated[int, Field(ge=0, le=100)], UnhashedAt(0)] = 0
+    """The number of nearest rows with which a text classifier's soft labels are averaged. Nearness is by the
+    student's own embeddings. `auto` is up to 10 while the labels follow the embeddings, and otherwise 0.
+    """
+    balance: Annotated[Literal["none", "uniform", "gold"] | dict[Text, PositiveFloat], UnhashedAt("none")] = (
+        "none"
+    )
+    """The class shares to which a text classifier's soft labels are rescaled: `uniform`, those of the `gold`,
+    or a mapping such as `{spam: 1, ham: 9}`. Wrong shares do much harm, so set it only if you know those of
+    the pool.
+    """
     min_confidence: Annotated[float, Field(ge=0, le=1)] = 0
     """Students train only on silver for which the teacher's confidence is at least this. A tagger must reach
     it on every word of a row for the row to be kept.
@@ -96,8 +120,10 @@ class Method(Section):
     `auto` raises that number if more steps are needed to read the silver once. An override that sets the
     steps or epochs takes precedence.
     """
-    warm_start: bool = False
-    """Whether each student starts from its teacher's weights instead of the pretrained encoder's."""
+    warm_start: Auto | bool = False
+    """Whether each student starts from its teacher's weights instead of the pretrained encoder's. `auto` is
+    true in self-training, if the run trains the teacher and keeps its encoder and head.
+    """
     keep: Literal["best", "last"] = "best"
     """The model that becomes the run's result: `best` is the one with the best dev score, which may be the
     teacher, and `last` is the last student, as distillation needs.
@@ -155,7 +181,7 @@ class Method(Section):
             raise ValueError("nudge follows the rounds of co_training, so remove it")
         if self.multipliers and self.name == "self_training":
             raise ValueError("multipliers are for the methods that combine models, so remove them")
-        if self.name in ("co_training", "staged") and (self.warm_start or self.overrides):
+        if self.name in ("co_training", "staged") and (self.warm_start is True or self.overrides):
             raise ValueError(
                 f"{self.name} takes changes in its {required_keys[self.name]}, and no warm_start"
             )
@@ -216,5 +242,5 @@ class Method(Section):
         """Return the number of pool units that one iteration tags, or None for all of them."""
         size = self.silver_size
         if isinstance(size, str):
-            return None if size == "all" else max(1, round(float(size[:-1]) * gold_units))
+            return None if size == "all" else max(1, self.min_silver, round(float(size[:-1]) * gold_units))
         return size

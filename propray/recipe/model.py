@@ -61,9 +61,10 @@ class ModelConfig(Section):
     """
     revision: str | None = None
     """The branch, tag or commit of the encoder on the Hugging Face Hub."""
-    head: Literal["linear", "crf", "lstm_crf", "markers", "span_cls"] = "crf"
+    head: Literal["linear", "crf", "lstm_crf", "markers", "span_cls", "cosine"] = "crf"
     """The layers on top of the encoder. A tagger takes `crf`, `linear` or `lstm_crf`, a span classifier
-    `markers` or `span_cls`, and a text classifier `linear`. Each task's default is the first named.
+    `markers` or `span_cls`, and a text classifier `linear` or `cosine`, which needs far fewer labels. Each
+    task's default is the first named.
     """
     typed: Auto | bool = "auto"
     """Whether a tagger's spans carry labels. `auto` is true if the gold's spans have labels."""

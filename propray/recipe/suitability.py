@@ -40,10 +40,13 @@ def check_suitable(recipe: Recipe) -> None:
 
 
 def _check_keys(recipe: Recipe) -> None:
-    """Refuse a key of another task, unless it has its default value."""
+    """Refuse a key of another task, unless it has its default value or is `auto`."""
     defaults = Recipe()
     for key in (key for task in TASK_INFO.values() for key in task.keys):
-        if key not in recipe.task_info.keys and attrgetter(key)(recipe) != attrgetter(key)(defaults):
+        if key not in recipe.task_info.keys and attrgetter(key)(recipe) not in (
+            "auto",
+            attrgetter(key)(defaults),
+        ):
             task_names = " and ".join(task.name for task in TASK_INFO.values() if key in task.keys)
             raise ConfigError(f"{key} is for {task_names}, and the task is {recipe.task}. Remove the key.")
 

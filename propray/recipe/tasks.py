@@ -82,7 +82,7 @@ SPAN_CLASSIFICATION = TaskInfo(
 TEXT_CLASSIFICATION = TaskInfo(
     name="text_classification",
     title="Labels whole texts",
-    heads=("linear",),
+    heads=("linear", "cosine"),
     metrics=("f1", "macro-f1", "accuracy", "auc"),
     keys=(
         "data.multi_label",
@@ -95,6 +95,8 @@ TEXT_CLASSIFICATION = TaskInfo(
         "train.class_weights",
         "train.augment",
         "train.negatives",
+        "method.neighbours",
+        "method.balance",
         "method.rounds",
         "method.phases",
         "method.multipliers",

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import (
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
@@ -48,6 +49,10 @@ class Train(Section):
     epochs: PositiveFloat | None = None
     """The number of passes over the gold, as an alternative to `train.steps`. Training takes three passes
     when neither is set.
+    """
+    min_steps: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
+    """The fewest steps that `train.epochs` may come to, since a few passes over little gold are too few.
+    Setting `train.epochs` drops an inherited value.
     """
     batch_size: PositiveInt = 32
     """The number of examples per optimiser step, summed over all workers."""

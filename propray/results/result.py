@@ -13,6 +13,7 @@ PREDICTIONS = "predictions"
 GOLD = "gold"
 """The folder among the predictions that holds the gold they were scored against."""
 CHAIN = "chain"
+BASELINE_TITLE = "frozen baseline"
 REPORTS = ("report.html", "report.csv")
 
 
@@ -26,6 +27,7 @@ class Result:
     best_iteration: int
     """The position of that model in `iterations`, where 0 is the teacher."""
     dev: dict[str, Any]
+    """The scores on dev. If there is no dev set, it holds only the `metric`, and a `score` of None."""
     test: dict[str, Any] | None
     dev_selected: bool
     """This is true if test documents also took part in picking the model."""
@@ -36,6 +38,13 @@ class Result:
     """A report of how much of the pool was read, and what cleaning dropped."""
     mlflow: dict[str, str] | None
     """The tracking `uri` and the parent's `run_id`, if the run was logged."""
+    picked_on_dev: bool = True
+    """This is false if there was no dev set that could pick, so the last weights and model were kept."""
+    baseline: dict[str, Any] | None = None
+    """The scores of a text classifier's baseline, which is logistic regression on frozen embeddings.
+
+    It has `dev` and `test`, and if the run has neither it has scores `cross_validated` on the gold.
+    """
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
@@ -44,6 +53,11 @@ class Result:
 def models_in(result: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Return the model entries of `result.json`, each followed by its control's if it has one."""
     return [model for entry in result["iterations"] for model in (entry, entry["control"]) if model]
+
+
+def has_collapsed(entry: Mapping[str, Any]) -> bool:
+    """Return whether this model is a student from whose silver too many classes vanished."""
+    return bool(entry["training"].get("collapsed"))
 
 
 def model_title(entry: Mapping[str, Any]) -> str:

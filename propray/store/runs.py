@@ -92,7 +92,7 @@ def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
     """Return the summary that `status` shows for a run or a sweep."""
     models = list(state["models"].values())
     results = [model["result"] for model in models if "result" in model]
-    scores = [result["dev"]["score"] for result in results if result["role"] != "member"]
+    scores = [result["dev"]["score"] for result in results if result["dev"] and result["role"] != "member"]
     detail = state["error"] if state["status"] == "failed" else state["doing"]
     latest = models[-1] if models else {}
     if state["status"] != "failed" and "steps" in latest and "result" not in latest:

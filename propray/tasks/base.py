@@ -11,9 +11,18 @@ from transformers import PreTrainedModel
 
 from propray.recipe.schema import Recipe
 from propray.records import Record
+from propray.tasks.soft_label_format import SoftLabelFormat
 
 Example = dict[str, np.ndarray]
 """One window, as flat arrays by name. `input_ids` is always there, and its size is the example's length."""
+
+
+class IndexedExamples(Protocol):
+    """Examples that can be read by position, and need not all be in memory."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Example: ...
 
 
 class Encoded(Protocol):
@@ -39,6 +48,7 @@ class Task(Protocol):
     """The JSON values from which, with the tokenizer, the task can be rebuilt."""
     silver_columns: Sequence[pa.Field]
     """The columns that `decode` adds to silver, for training a student on it."""
+    soft_label_format: SoftLabelFormat
     soft_gold: ClassVar[bool]
     """Whether probabilities in the gold are its soft labels. If not, they are a model's, and ignored."""
 
@@ -54,11 +64,20 @@ class Task(Protocol):
         When it is called with targets, the network returns the sum of the rows' losses.
         """
 
+    def initialize_head(self, network: Any, gold: IndexedExamples, device: torch.device) -> None:
+        """Give a new network's head its starting weights, if they follow from the gold."""
+
     def move_to_device(self, network: Any, device: torch.device) -> None:
         """Move what inference's forward pass needs to the device, and nothing that decoding needs."""
 
     def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]:
         """Encode the records with their targets, which are probabilities if `soft` is set."""
+
+    def soft_labels(self, network: Any, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor | None]:
+        """Predict a batch's soft labels, in the shape of its targets.
+
+        If each row gets its labels as a whole, the rows' embeddings are returned too.
+        """
 
     def labels_of(self, record: Record) -> Sequence[str]:
         """Return the record's labels of the kind that this task predicts: its spans' or its text's."""

@@ -100,6 +100,7 @@ class Replay:
                 points += _metric_points(_logged_figures(entry), model["iteration"], prefix)
         if result := state.get("result"):
             best = {key: result[key] for key in ("dev", "test", "best_iteration")}
+            best["baseline"] = result.get("baseline")
             points += _metric_points(best, 0)
             self._client.log_dict(parent.id, result, "result.json")
             self._client.set_tag(parent.id, "propray.model", result["model"])

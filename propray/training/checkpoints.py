@@ -1,5 +1,6 @@
 """Checkpoints, from which a training resumes exactly as if it had never stopped."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from propray.paths import AnyPath, local_copy
 from propray.store.files import atomic_write
+from propray.training.transforms.base import Transform
 
 
 @dataclass
@@ -18,8 +20,8 @@ class State:
     """
 
     step: int = 0
-    drawn: list[int] = field(default_factory=lambda: [0, 0])
-    """The numbers of gold and of silver examples trained on."""
+    drawn: list[int] = field(default_factory=list)
+    """The number of examples of each source that were trained on."""
     draws_checksum: int = 0
     """A checksum that is equal for two runs that trained on the same examples in the same steps."""
     seconds: float = 0.0
@@ -32,20 +34,32 @@ class State:
 
 
 def save_checkpoint(
-    path: AnyPath, state: State, network: nn.Module, optimizer: torch.optim.Optimizer
+    path: AnyPath,
+    state: State,
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    transforms: Sequence[Transform],
 ) -> None:
-    checkpoint = {"state": vars(state), "network": network.state_dict(), "optimizer": optimizer.state_dict()}
+    checkpoint = {
+        "state": vars(state),
+        "network": network.state_dict(),
+        "optimizer": optimizer.state_dict(),
+        "transforms": [transform.state_dict() for transform in transforms],
+    }
     # torch gets an open file, because with a path it would not say why a write failed.
     with atomic_write(path) as draft, draft.open("wb") as file:
         torch.save(checkpoint, file)
 
 
-def restore(path: AnyPath, network: nn.Module, optimizer: torch.optim.Optimizer) -> State:
-    """Load the checkpoint into the network and optimiser and return its state, or a new one if absent."""
-    if not path.is_file():
-        return State()
+def restore(
+    path: AnyPath, network: nn.Module, optimizer: torch.optim.Optimizer, transforms: Sequence[Transform]
+) -> State:
+    """Load the checkpoint into the network, the optimiser and the transforms, and return its state."""
     with local_copy(path) as file:
         checkpoint = torch.load(file, map_location="cpu", weights_only=True)
     network.load_state_dict(checkpoint["network"])
     optimizer.load_state_dict(checkpoint["optimizer"])
+    # A checkpoint without this key is of a training whose transforms have no state.
+    for transform, state in zip(transforms, checkpoint.get("transforms", ()), strict=False):
+        transform.load_state_dict(state)
     return State(**checkpoint["state"])

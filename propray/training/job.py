@@ -3,14 +3,45 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from propray.paths import AnyPath
 from propray.recipe.model import ModelConfig
 from propray.recipe.train import Train
+from propray.recipe.values import Auto
 from propray.records import Record
 
 SUMMARY = "training.json"
+
+
+class Source(NamedTuple):
+    """A set of examples, and its share of those that a training draws."""
+
+    name: str
+    files: Sequence[AnyPath]
+    share: Fraction
+
+
+@dataclass(frozen=True)
+class MaskingConfig:
+    share: float
+    """The probability with which each token of text is masked."""
+
+
+@dataclass(frozen=True)
+class RelabellingConfig:
+    """How a student's soft labels are renewed and adjusted. `method` in the recipe explains the values."""
+
+    source: str
+    rounds: int
+    """The number of rounds, including the first, in which the stored labels are used."""
+    temperature: float
+    neighbours: Auto | int
+    class_shares: Sequence[float] | None
+    """The share of each label to balance towards, or None for no balancing."""
+
+
+TransformConfig = MaskingConfig | RelabellingConfig
 
 
 @dataclass(frozen=True)
@@ -26,10 +57,12 @@ class TrainJob:
     train: Train
     seed: int
     steps: int
-    gold: Sequence[AnyPath]
-    silver: Sequence[AnyPath]
-    gold_share: Fraction
+    sources: Sequence[Source]
+    """The gold comes first. The shares add up to 1."""
+    transforms: Sequence[TransformConfig]
+    """The changes that are made to each batch, in order."""
     dev: Sequence[Record]
+    """The records that pick the best weights and their operating point. With none, the last are kept."""
     warm_start: AnyPath | None
     checkpoint: AnyPath
     events: AnyPath

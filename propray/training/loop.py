@@ -1,5 +1,6 @@
 """The one training loop, for a process by itself and for each worker under Ray Train."""
 
+import functools
 import math
 import time
 from contextlib import nullcontext
@@ -19,44 +20,63 @@ from propray.store.files import write_json
 from propray.tasks import build_task
 from propray.tasks.base import Task
 from propray.tasks.batching import collate_batches, default_budget, run_batches, sorted_batches
-from propray.training.checkpoints import restore, save_checkpoint
+from propray.training.checkpoints import State, restore, save_checkpoint
 from propray.training.distributed import ProcessGroup
 from propray.training.examples import ExampleFiles
 from propray.training.job import SUMMARY, TrainJob
 from propray.training.mixer import Mixer
 from propray.training.network import initial_network
 from propray.training.optimizers import make_optimizer, set_learning_rate
-from propray.training.transforms.masking import Masker
+from propray.training.transforms import build_transform
+from propray.training.transforms.base import Batch, TrainingContext
 
 _STEPS_PER_EVENT = 10
 _CURVES = ("score", "precision", "recall", "f1", "marked", "macro_f1", "auc")
 
 
 class Trainer:
-    """Trains from the job's checkpoint if there is one, and saves the weights that did best on dev."""
+    """Trains from the job's checkpoint if there is one, and saves the weights that did best on dev.
+
+    Without dev, it saves the last weights.
+    """
 
     def __init__(self, job: TrainJob, group: ProcessGroup) -> None:
         self.job = job
         self.group = group
         self.task = build_task(job.task, job.model, job.settings)
-        self._masker = Masker(self.task.tokenizer)
         self.dev = self.task.encode(job.dev)
-        self.sources = (ExampleFiles(job.gold), ExampleFiles(job.silver))
+        self.sources = [ExampleFiles(source.files) for source in job.sources]
         self.mixer = Mixer(
-            (len(self.sources[0]), len(self.sources[1])),
-            job.gold_share,
+            [len(examples) for examples in self.sources],
+            [source.share for source in job.sources],
             job.train.batch_size,
             job.steps,
             job.seed,
             length=lambda draw: len(self.sources[draw.source][draw.row]["input_ids"]),
         )
+        self._source_names = [source.name for source in job.sources]
+        context = TrainingContext(
+            self.task,
+            dict(zip(self._source_names, self.sources, strict=True)),
+            self.mixer,
+            job.steps,
+            job.train.batch_size,
+            group,
+            functools.partial(_autocast, group.device, job.train.precision),
+        )
+        self._autocast = context.autocast
+        self.transforms = [build_transform(config, context) for config in job.transforms]
         torch.manual_seed(job.seed)
         self.network = initial_network(self.task, job.model, job.train, group.device, job.warm_start)
         self.optimizer = make_optimizer(self.network, job.train)
-        self.state = restore(job.checkpoint, self.network, self.optimizer)
+        self.state = State(drawn=[0] * len(job.sources))
+        if job.checkpoint.is_file():
+            self.state = restore(job.checkpoint, self.network, self.optimizer, self.transforms)
+        elif not job.warm_start:
+            self.task.initialize_head(self.network, self.sources[0], group.device)
         self.events = EventLog(job.events)
-        self._unlogged = [0, 0, 0]
-        """The gold count, silver count and checksum of this worker's examples since the last event."""
+        self._unlogged = [0] * (len(job.sources) + 1)
+        """This worker's count of examples from each source since the last event, and then their checksum."""
         # Encoders carry parts that a task never calls, such as a pooler.
         self.parallel = (
             DistributedDataParallel(self.network, process_group=group.gradients, find_unused_parameters=True)
@@ -78,11 +98,11 @@ class Trainer:
             if saves or state.step % _STEPS_PER_EVENT == 0:
                 self._log_training(losses)
                 losses = []
-            if evaluates:
+            if evaluates and job.dev:
                 self._evaluate_and_keep_best()
             if saves and self.group.is_leader:
                 self.events.flush()
-                save_checkpoint(job.checkpoint, state, self.network, self.optimizer)
+                save_checkpoint(job.checkpoint, state, self.network, self.optimizer, self.transforms)
         self._finish()
 
     def evaluate(self) -> tuple[Task, dict[str, Any]]:
@@ -116,9 +136,11 @@ class Trainer:
         micro_batch_size = math.ceil(len(examples) / job.train.accumulation)
         total = torch.zeros((), device=group.device)
         for first in range(0, len(examples), micro_batch_size):
-            batch = self.task.collate(examples[first : first + micro_batch_size])
-            if job.train.masking:
-                batch["input_ids"] = self._masker(batch["input_ids"], job.train.masking)
+            rows = slice(first, first + micro_batch_size)
+            tensors = self.task.collate(examples[rows])
+            batch = Batch({name: tensor.to(group.device) for name, tensor in tensors.items()}, draws[rows])
+            for transform in self.transforms:
+                batch = transform(batch, self.network, state.step)
             sync_context = (
                 self.parallel.no_sync
                 if self.parallel and first + micro_batch_size < len(examples)
@@ -127,7 +149,7 @@ class Trainer:
             with sync_context():
                 with self._autocast():
                     module = self.parallel or self.network
-                    loss = module(**{name: tensor.to(group.device) for name, tensor in batch.items()})
+                    loss = module(**batch.tensors)
                 # DDP averages over workers, whose shares may differ in size; this scaling makes it a sum.
                 (loss * group.size / job.train.batch_size).backward()
             total += loss.detach() / job.train.batch_size
@@ -139,7 +161,7 @@ class Trainer:
 
         for source, row in draws:
             self._unlogged[source] += 1
-            self._unlogged[2] += hash((state.step, source, row))
+            self._unlogged[-1] += hash((state.step, source, row))
         state.step += 1
         state.seconds += time.perf_counter() - started
         return total
@@ -155,21 +177,20 @@ class Trainer:
     def _log_training(self, losses: list[torch.Tensor]) -> None:
         state = self.state
         parts = self.group.gather((float(torch.stack(losses).mean()), *self._unlogged))
-        loss, gold, silver, checksum = map(sum, zip(*parts, strict=True))
-        self._unlogged = [0, 0, 0]
+        loss, *counts, checksum = map(sum, zip(*parts, strict=True))
+        self._unlogged = [0] * len(self._unlogged)
         if not math.isfinite(loss):
             raise ProprayError(
                 f"The loss became {loss} by step {state.step}. Lower train.lr, or set train.clip."
             )
-        state.drawn = [state.drawn[0] + gold, state.drawn[1] + silver]
+        state.drawn = [total + count for total, count in zip(state.drawn, counts, strict=True)]
         state.draws_checksum = (state.draws_checksum + checksum) % 2**48
         self._log(
             {
                 "train/loss": loss,
                 "train/lr": self.optimizer.param_groups[0]["lr"],
                 "train/examples_per_second": sum(state.drawn) / state.seconds,
-                "drawn/gold": state.drawn[0],
-                "drawn/silver": state.drawn[1],
+                **{f"drawn/{name}": count for name, count in self._drawn_by_source().items()},
             }
         )
 
@@ -194,25 +215,30 @@ class Trainer:
         if not self.group.is_leader:
             return
         job, state = self.job, self.state
-        self.network.load_state_dict(state.best_weights)
-        self.task.settings = state.best_settings
+        if job.dev:
+            self.network.load_state_dict(state.best_weights)
+            self.task.settings = state.best_settings
         self.save()
         summary = {
             "steps": state.step,
-            "best_step": state.best_step,
-            "drawn": {"gold": state.drawn[0], "silver": state.drawn[1], "checksum": state.draws_checksum},
+            "best_step": state.best_step if job.dev else state.step,
+            "drawn": {**self._drawn_by_source(), "checksum": state.draws_checksum},
             "seconds": state.seconds,
             "examples_per_second": sum(state.drawn) / state.seconds,
             "workers": self.group.size,
             "precision": job.train.precision,
         }
+        for transform in self.transforms:
+            summary |= transform.summary()
         write_json(job.output / SUMMARY, summary)
 
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(
-            self.group.device.type, torch.bfloat16, enabled=self.job.train.precision == "bf16"
-        )
+    def _drawn_by_source(self) -> dict[str, int]:
+        return dict(zip(self._source_names, self.state.drawn, strict=True))
 
     def _log(self, values: dict[str, float]) -> None:
         if self.group.is_leader:
             self.events.append(self.state.step, values)
+
+
+def _autocast(device: torch.device, precision: str) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")

@@ -1,25 +1,24 @@
-"""Decides which gold and silver examples each step trains on, as a pure function of seed and step."""
+"""Decides which examples of each source each step trains on, as a pure function of seed and step."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-GOLD, SILVER = 0, 1
 _STEPS_PER_BUCKET = 32
 
 
 class Draw(NamedTuple):
-    """One example: its source, `GOLD` or `SILVER`, and its row there."""
+    """One example: the number of its source, and its row there."""
 
     source: int
     row: int
 
 
 class Mixer:
-    """Draws batches in which gold makes up `gold_share`, to within one example over any run.
+    """Draws batches in which each source has its share. Over any run, the first is off by under one example.
 
     Each source is read in shuffled passes, so no example comes twice before all have come once. The draws
     of 32 steps are mixed first, then sorted by length into batches, and the batches are shuffled.
@@ -27,15 +26,15 @@ class Mixer:
 
     def __init__(
         self,
-        sizes: tuple[int, int],
-        gold_share: Fraction,
+        sizes: Sequence[int],
+        shares: Sequence[Fraction],
         batch_size: int,
         steps: int,
         seed: int,
         length: Callable[[Draw], int],
     ) -> None:
         self._sizes = sizes
-        self._gold_share = gold_share
+        self._shares = shares
         self._batch_size = batch_size
         self._steps = steps
         self._seed = seed
@@ -54,7 +53,7 @@ class Mixer:
         before, after = (self._counts_per_source(step * self._batch_size) for step in steps)
         draws = [
             Draw(source, row)
-            for source in (GOLD, SILVER)
+            for source in range(len(self._sizes))
             for row in self._rows(source, np.arange(before[source], after[source]))
         ]
         random = np.random.default_rng([self._seed, bucket])
@@ -63,10 +62,16 @@ class Mixer:
         size = self._batch_size
         return [draws[index * size : (index + 1) * size] for index in random.permutation(len(draws) // size)]
 
-    def _counts_per_source(self, drawn: int) -> tuple[int, int]:
-        """Return how many of the first `drawn` draws are gold, and how many are silver."""
-        gold = math.floor(drawn * self._gold_share)
-        return gold, drawn - gold
+    def _counts_per_source(self, drawn: int) -> list[int]:
+        """Return how many of the first `drawn` draws come from each source.
+
+        Each source takes its part of what the earlier ones left, so no count ever falls as `drawn` grows.
+        """
+        counts, share_left = [], Fraction(1)
+        for share in self._shares:
+            counts.append(math.floor(drawn * share / share_left) if share else 0)
+            drawn, share_left = drawn - counts[-1], share_left - share
+        return counts
 
     def _rows(self, source: int, counters: np.ndarray) -> list[int]:
         """Return the row for each of a source's draws, which `counters` numbers from 0 across all passes."""

@@ -22,7 +22,7 @@ def member(name, seed, dev, test):
         split: {n: {"": [SPANS * score, SPANS] * 2} for n, score in enumerate(scores)}
         for split, scores in splits.items()
     }
-    return Member(name, seed, role, entry, {"documents": documents})
+    return Member(name, seed, role, entry, {"documents": documents, "settings": {"metric": "overlap"}})
 
 
 def study(rng, gains, seeds, seed_sd=0.008, paired_sd=0.006, control=0.0):

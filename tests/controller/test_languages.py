@@ -108,10 +108,10 @@ def test_a_co_trained_model_reproduces_the_running_blend_and_takes_any_language(
         (25, 20),
         (30, 60),
     ]
-    assert work["trainings"][1].gold_share == pytest.approx(30 / (30 + 2 * 60))
+    assert work["trainings"][1].sources[0].share == pytest.approx(30 / (30 + 2 * 60))
 
     running = read(work["shards"][-1].output)
-    students = [job.output / "model" for job in work["trainings"] if job.silver]
+    students = [job.output / "model" for job in work["trainings"] if job.sources[1].files]
     wanted = 0.9 * np.array([one.probs["toxic"] for one in running]) + 0.1 * toxic(students[2], running)
     assert toxic("out", running) == pytest.approx(wanted, abs=1e-5)
 

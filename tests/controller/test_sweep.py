@@ -34,8 +34,8 @@ def test_four_ratios_by_two_seeds_share_two_teachers_and_two_passes(sweep, work,
     result = sweep(grid)
 
     jobs = work["trainings"]
-    students = sorted((job.seed, job.steps) for job in jobs if job.silver)
-    gold_only = sorted((job.seed, job.steps) for job in jobs if not job.silver)
+    students = sorted((job.seed, job.steps) for job in jobs if job.sources[1].files)
+    gold_only = sorted((job.seed, job.steps) for job in jobs if not job.sources[1].files)
     assert len(students) == 8 and gold_only == sorted([(0, 6), (1, 6), *students])
     assert sum(len(shard.rows) for shard in work["shards"]) == 2 * 100
     assert left(planned) == (len(jobs), 2) == (18, 2)

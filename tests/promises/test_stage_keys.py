@@ -1,7 +1,7 @@
 """A stage key that moves makes every user redo that stage, so the keys of each method are pinned.
 
 If a new recipe key fails this, mark it with `UnhashedAt`; see `propray/recipe/hashing.py`. Change
-`stage_keys.json` only for a stage whose version was raised on purpose.
+`stage_keys.json` only to add a new stage, or for a stage whose version was raised on purpose.
 """
 
 import json

@@ -21,13 +21,17 @@ KINDS = {
     "binary": ("text_recipe", {}),
     "multi-class": ("text_recipe", {}),
     "multi-label": ("text_recipe", {}),
+    "cosine": ("text_recipe", {"model.head": "cosine"}),
+    "multi-class cosine": ("text_recipe", {"model.head": "cosine"}),
+    "multi-label cosine": ("text_recipe", {"model.head": "cosine"}),
+    "gru cosine": ("text_recipe", {"model.head": "cosine", "model.gru_size": 8, "model.threshold": 0.5}),
     "gru": ("text_recipe", {"model.gru_size": 8, "model.threshold": 0.5, "train.steps": 150}),
 }
 
 
 def gold_for(kind, seed):
     records = toy.documents(120, seed, sentences=1, typed=True)
-    if kind == "multi-class":
+    if kind.startswith("multi-class"):
         return [
             replace(one, spans=None, label=one.spans[0].label if one.spans else "none") for one in records
         ]
@@ -40,7 +44,7 @@ def test_a_model_learns_and_once_moved_predicts_what_the_run_scored(request, com
     recipe, keys = request.getfixturevalue(KINDS[kind][0]), {**KINDS[kind][1], "store": tmp_path / "store"}
     for seed, role in enumerate(("train", "dev", "test") if kind.startswith("multi") else ()):
         keys[f"data.{role}"] = toy.write_jsonl(tmp_path / f"{role}.jsonl", gold_for(kind, seed))
-    if kind == "gru":
+    if kind.startswith("gru"):
         keys["model.encoder"] = toy.write_vectors(tmp_path / "toy.vec")
     result = propray.run(recipe, keys, output=tmp_path / "out")
     assert result.test["score"] > 0.9

@@ -30,7 +30,9 @@ def test_a_resumed_run_is_one_finished_parent_with_a_child_per_model(run, monkey
     step = Trainer.step
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(
-            Trainer, "step", lambda self: 1 / 0 if self.job.silver and self.state.step == 45 else step(self)
+            Trainer,
+            "step",
+            lambda self: 1 / 0 if self.job.sources[1].files and self.state.step == 45 else step(self),
         )
         run(tracking__enabled=True)
     run(tracking__enabled=True, tag__workers=2)

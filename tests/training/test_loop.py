@@ -11,6 +11,7 @@ from propray.nn.encoders import load_tokenizer
 from propray.nn.tagger import Tagger
 from propray.store.events import read_events
 from propray.store.runs import read_runs, summarise_run
+from propray.training.transforms.base import Batch
 from propray.training.transforms.masking import Masker
 from tests import toy
 
@@ -21,7 +22,7 @@ from propray.training.loop import Trainer
 
 step = Trainer.step
 def fatal(self):
-    if self.job.silver and self.state.step == 35:
+    if self.job.sources[1].files and self.state.step == 35:
         os.kill(os.getpid(), signal.SIGKILL)
     return step(self)
 Trainer.step = fatal
@@ -82,7 +83,8 @@ def test_masking_hides_its_share_of_the_text_and_nothing_else(encoders):
     tokenizer = load_tokenizer(str(encoders["roberta"]))
     row = [*tokenizer("the town met on monday")["input_ids"], len(tokenizer), tokenizer.pad_token_id]
     torch.manual_seed(0)
-    hidden = Masker(tokenizer)(torch.tensor([row] * 2000), 0.25) == tokenizer.mask_token_id
+    masked = Masker(tokenizer, 0.25)(Batch({"input_ids": torch.tensor([row] * 2000)}, []), None, 0)
+    hidden = masked.tensors["input_ids"] == tokenizer.mask_token_id
     shares = hidden.float().mean(0).tolist()
     assert shares == pytest.approx([0, *[0.25] * (len(row) - 4), 0, 0, 0], abs=0.04)
 

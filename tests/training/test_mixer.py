@@ -4,8 +4,9 @@ from fractions import Fraction
 from hypothesis import given
 from hypothesis import strategies as st
 
-from propray.training.mixer import GOLD, SILVER, Mixer, steps_to_read_silver
+from propray.training.mixer import Mixer, steps_to_read_silver
 
+GOLD, SILVER = 0, 1
 sizes = st.tuples(st.integers(1, 300), st.integers(1, 300))
 shares = st.builds(lambda gold, silver: Fraction(gold, gold + silver), st.integers(0, 5), st.integers(1, 5))
 batch_sizes, step_counts, seeds = st.integers(1, 9), st.integers(1, 80), st.integers(0, 99)
@@ -16,7 +17,7 @@ def length(draw):
 
 
 def batches(sizes, share, batch_size, steps, seed):
-    mixer = Mixer(sizes, share, batch_size, steps, seed, length)
+    mixer = Mixer(sizes, (share, 1 - share), batch_size, steps, seed, length)
     return [mixer.batch(step) for step in range(steps)]
 
 
@@ -35,7 +36,7 @@ def test_the_ratio_holds_and_no_example_repeats_before_all_have_come(sizes, shar
 def test_a_batch_depends_on_seed_and_step_alone(sizes, share, batch_size, steps, seed, data):
     step = data.draw(st.integers(0, steps - 1))
     assert (
-        Mixer(sizes, share, batch_size, steps, seed, length).batch(step)
+        Mixer(sizes, (share, 1 - share), batch_size, steps, seed, length).batch(step)
         == batches(sizes, share, batch_size, steps, seed)[step]
     )
 
@@ -58,3 +59,14 @@ def test_batches_hold_similar_lengths_from_both_sources_in_shuffled_order():
 def test_a_huge_source_is_sampled_evenly_without_a_table():
     rows = [draw.row for batch in batches((1, 10**10), Fraction(0), 100, 32, 0) for draw in batch]
     assert all(250 < count < 390 for count in Counter(row // 10**9 for row in rows).values())
+
+
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=5).filter(any), batch_sizes, step_counts, seeds)
+def test_any_number_of_sources_get_their_shares(parts, batch_size, steps, seed):
+    source_shares = [Fraction(part, sum(parts)) for part in parts]
+    mixer = Mixer([7] * len(parts), source_shares, batch_size, steps, seed, length)
+    counts = Counter(draw.source for step in range(steps) for draw in mixer.batch(step))
+    assert counts.total() == steps * batch_size
+    for source, share in enumerate(source_shares):
+        assert abs(counts[source] - share * steps * batch_size) < source + 1
+        assert share or not counts[source]

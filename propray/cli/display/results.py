@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from propray.api.describe import (
+    BASELINE_TITLE,
     chain_folder,
     how_to_open_mlflow,
     main_rows,
@@ -16,23 +17,28 @@ from propray.progress import short_path
 
 def run(result: Figures) -> str:
     models, kept_entry = models_in(result), result["iterations"][result["best_iteration"]]
-    split = "test" if result["test"] else "dev"
+    split, baseline = "test" if result["test"] else "dev", result.get("baseline")
     rows = [
-        {"model": model_title(entry) + (" *" if entry is kept_entry else ""), **_model_columns(entry, split)}
+        {
+            "model": model_title(entry) + (" *" if entry is kept_entry else ""),
+            **_training_columns(entry, split),
+            **_score_columns(entry, split),
+        }
         for entry in models
     ]
+    if baseline and baseline[split]:
+        rows.insert(0, {"model": BASELINE_TITLE, **_score_columns(baseline, split)})
     header = list(dict.fromkeys(name for row in reversed(rows) for name in row))
-    split_scores = result[split]
-    note = f"* The result. The metric is {split_scores['metric']}"
-    note += f", and the positive class {split_scores['positive']}." if split_scores.get("positive") else "."
-    note += f" The columns after the scores are on {split}"
-    if "marked" in split_scores:
-        note += f", whose gold has {split_scores['gold_spans']:,} spans"
-        note += f" and marks {split_scores['gold_marked']:.1%}"
+    split_scores = kept_entry[split] or {}
+    notes = [_scores_note(split_scores, split) if split_scores else _unscored_note(baseline)]
+    if split_scores and not result.get("picked_on_dev", True):
+        notes.append("No dev set picked it.")
+    if baseline and _score_of(baseline[split]) > _score_of(split_scores):
+        notes.append("It scores below the baseline, which is logistic regression on frozen embeddings.")
     lines = [
         table(header, [[row.get(name, "-") for name in header] for row in rows]),
         "",
-        wrapped(note + "."),
+        wrapped(" ".join(["* The result.", *notes])),
     ]
     if split_scores.get("languages"):
         lines += _missing_auc_note(split_scores["languages"])
@@ -47,12 +53,41 @@ def run(result: Figures) -> str:
     return "\n".join([*lines, *_mlflow_lines(result)])
 
 
-def _model_columns(entry: Figures, split: str) -> dict[str, str]:
-    """Return a model's cells in the table of a run, by column heading."""
-    drawn, silver, scores = entry["training"]["drawn"], entry["silver"], entry[split] or {}
-    row = {"gold drawn": f"{drawn['gold']:,}", "silver drawn": f"{drawn['silver']:,}"}
+def _scores_note(scores: Figures, split: str) -> str:
+    note = f"The metric is {scores['metric']}"
+    note += f", and the positive class {scores['positive']}." if scores.get("positive") else "."
+    note += f" The columns after the scores are on {split}"
     if "marked" in scores:
+        note += f", whose gold has {scores['gold_spans']:,} spans and marks {scores['gold_marked']:.1%}"
+    return note + "."
+
+
+def _unscored_note(baseline: Figures | None) -> str:
+    note = "No gold was held out, so it has no score. To get one, name other labelled rows as data.test."
+    if baseline and (scores := baseline["cross_validated"]):
+        note += (
+            f" As a rough guide, the {BASELINE_TITLE} has {metric_title(scores['metric'])} "
+            f"{_fraction(scores['score'], 2)} in cross-validation on the gold."
+        )
+    return note
+
+
+def _score_of(scores: Figures | None) -> float:
+    return (scores or {}).get("score") or 0
+
+
+def _training_columns(entry: Figures, split: str) -> dict[str, str]:
+    """Return the cells on what a model learned from, by column heading."""
+    drawn, silver = entry["training"]["drawn"], entry["silver"]
+    row = {"gold drawn": f"{drawn['gold']:,}", "silver drawn": f"{drawn['silver']:,}"}
+    if "marked" in (entry[split] or {}):
         row["silver marked"] = f"{silver['marked']:.1%}" if silver else "-"
+    return row
+
+
+def _score_columns(entry: Figures, split: str) -> dict[str, str]:
+    """Return the cells with a model's scores, by column heading."""
+    row, scores = {}, entry[split] or {}
     for name in ("dev", "test"):
         if entry[name]:
             row[f"{name} {metric_title(entry[name]['metric'])}"] = _fraction(entry[name]["score"])
@@ -63,7 +98,11 @@ def _model_columns(entry: Figures, split: str) -> dict[str, str]:
         return row | {
             name: _fraction(language_scores["score"]) for name, language_scores in scores["languages"].items()
         }
-    others = {"precision": "precision", "recall": "recall"} if "rows" in scores else {}
+    others = {}
+    if scores.get("positive"):
+        others = {"precision": "precision", "recall": "recall"}
+    elif "rows" in scores:
+        others = {"micro precision": "precision", "micro recall": "recall"}
     others |= {} if scores.get("metric") == "macro-f1" else {"macro F1": "macro_f1"}
     return row | {name: _fraction(scores[key]) for name, key in others.items() if scores}
 
@@ -87,6 +126,10 @@ def sweep(result: Figures) -> str:
 def report(result: Figures) -> str:
     """Format a report's settings and verdict. Scores are in points, as they are in the report."""
     rows = [
+        [row["label"], "-", points(row["dev"]), points(row["test"]), "-", "-", "-"]
+        for row in result["baselines"]
+    ]
+    rows += [
         [
             row["label"],
             str(row["seeds"]),

@@ -10,14 +10,14 @@ def self_training(stages: StageKeys) -> list[dict[str, Any]]:
 
     A student's entry holds its control's entry under `control`.
     """
-    method = stages.plan.recipe.method
+    method, warm_start = stages.plan.recipe.method, stages.plan.warm_start
     teacher = model = control = stages.train(0)
     entries = [stages.evaluate(teacher)]
     for iteration in range(1, method.iterations + 1):
         silver = stages.predict(model, iteration)
-        model = stages.train(iteration, silver, warm_start=model if method.warm_start else None)
+        model = stages.train(iteration, silver, warm_start=model if warm_start else None)
         entries.append(stages.evaluate(model))
         if method.control is True:
-            control = stages.control(model, teacher, warm_start=control if method.warm_start else None)
+            control = stages.control(model, teacher, warm_start=control if warm_start else None)
             entries[-1]["control"] = stages.evaluate(control)
     return entries

@@ -47,3 +47,10 @@ def check_rounds(recipe: Recipe, silver: Sequence[Record]) -> None:
                 f"{' or '.join(current_round.languages)}. Set lang beside the path, "
                 "or raise method.silver_size."
             )
+
+
+def check_fitted_on_dev(recipe: Recipe, gold: Gold) -> None:
+    """Refuse a value that is to be fitted on dev if there is no dev split that can pick it."""
+    for key in ("nudge", "multipliers"):
+        if getattr(recipe.method, key) == "fit" and not gold.dev_picks:
+            raise ConfigError(f"method.{key}=fit needs a dev set. Name data.dev, or give the value itself.")

@@ -19,7 +19,7 @@ def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
     assert method.teacher is not None
 
     name, gold_labels, renames = method.teacher, settings["labels"], method.teacher_labels
-    if method.warm_start:
+    if method.warm_start is True:
         raise ConfigError("method.warm_start needs a teacher that the run trains. Drop it or method.teacher.")
     task, labels, multi_label = _task_and_labels(name, method.trust_remote_code)
     if task is not recipe.task_info:

@@ -1,14 +1,16 @@
 """One iteration of a plan: its recipe, its task settings, its pinned encoder and its length."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from propray import paths
-from propray.errors import ConfigError
+from propray.errors import ConfigError, suggest
 from propray.formats import synonyms
 from propray.gold.gold import Gold
 from propray.paths import to_path
+from propray.recipe.method import Method
 from propray.recipe.model import ModelConfig, is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.store.files import digest
@@ -35,15 +37,41 @@ def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> in
     `recipe` is the iteration's own recipe, and `gold` and `silver` are numbers of examples.
     """
     train, method = recipe.train, recipe.method
-    steps = train.steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * gold / train.batch_size)
-    overridden = any({"steps", "epochs"} & set(override.train) for override in method.changes_at(iteration))
     upsampled_silver = silver * method.upsample
+
+    def steps_for_epochs(examples: int) -> int:
+        return max(
+            train.min_steps, math.ceil((train.epochs or _DEFAULT_EPOCHS) * examples / train.batch_size)
+        )
+
+    steps = train.steps or steps_for_epochs(gold)
+    overridden = any({"steps", "epochs"} & set(override.train) for override in method.changes_at(iteration))
     if iteration == 0 or overridden or method.student_steps == "same":
-        return steps or math.ceil((train.epochs or _DEFAULT_EPOCHS) * upsampled_silver / train.batch_size)
+        return train.steps or steps_for_epochs(gold or upsampled_silver)
     if isinstance(method.student_steps, int):
         return method.student_steps
     share = method.gold_share(iteration, gold, silver)
     return max(steps, steps_to_read_silver(upsampled_silver, share, train.batch_size))
+
+
+def class_shares(method: Method, settings: Mapping[str, Any]) -> list[float] | None:
+    """Return the share of each label that `method.balance` asks for, or None if it is off."""
+    if method.balance == "none":
+        return None
+    labels = settings["labels"]
+    if settings["independent"]:
+        raise ConfigError("method.balance is for one label per text, and the gold is multi-label. Remove it.")
+    if isinstance(method.balance, str):
+        weights = settings["shares"] if method.balance == "gold" else [1.0] * len(labels)
+    elif unknown := sorted(set(method.balance) - set(labels)):
+        raise ConfigError(
+            f"method.balance: the gold has no label {unknown[0]}. {suggest(unknown[0], labels)}"
+        )
+    elif missing := [label for label in labels if label not in method.balance]:
+        raise ConfigError(f"method.balance gives no share for {missing[0]}. Give one for every class.")
+    else:
+        weights = [method.balance[label] for label in labels]
+    return [weight / sum(weights) for weight in weights]
 
 
 def plan_iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | None) -> Iteration:
@@ -59,6 +87,8 @@ def plan_iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | N
             f"train.batch_size ({train.batch_size}) is shared by all workers. Lower train.workers."
         )
     settings = TASKS[recipe.task].settings_for(recipe, gold.training_records)
+    # This refuses shares that do not fit the labels.
+    class_shares(recipe.method, settings)
     inputs: list[Any] = []
     if tagger and recipe.task_info.tagger_gives == "tags":
         inputs, settings["tagger_labels"] = [tagger[0]], tagger[1] or [""]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from propray import gauges
 from propray.backends.base import Backend, JobRequirements, Resources
-from propray.controller.plan.checks import check_averaged, check_phases, check_rounds
+from propray.controller.plan.checks import check_averaged, check_fitted_on_dev, check_phases, check_rounds
 from propray.controller.plan.external_models import check_tagger, check_teacher
 from propray.controller.plan.iteration import Iteration, plan_iteration
 from propray.errors import ConfigError
@@ -60,6 +60,16 @@ class Plan:
         method = self.recipe.method
         named = {name for step in (*method.rounds, *method.phases) for name in step.languages}  # type: ignore[attr-defined]
         return sorted(named | {language_of(record.lang) for record in self.gold.training_records} - {""})
+
+    @property
+    def warm_start(self) -> bool:
+        """Whether each student of self-training starts from its teacher's weights."""
+        method = self.recipe.method
+        if method.warm_start == "auto":
+            return (
+                method.name == "self_training" and not method.teacher and _share_architecture(self.iterations)
+            )
+        return method.warm_start
 
     @property
     def silver_rows(self) -> int:
@@ -135,6 +145,7 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
     if recipe.method.variants:
         variants = {name: make_plan(variant, gold_cache) for name, variant in variants_of(recipe).items()}
         check_averaged(recipe, {name: variant_plan.iterations[-1] for name, variant_plan in variants.items()})
+        check_fitted_on_dev(recipe, gold_cache.of(recipe))
         return replace(next(iter(variants.values())), recipe=recipe, variants=variants)
     if recipe.data.pool is None and recipe.method.without_pool == "teacher":
         recipe = load_recipe(recipe, {"method.iterations": 0})
@@ -151,16 +162,13 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
     parts = discovery.parts(recipe.data.pool) if method.iterations and recipe.data.pool else []
 
     check_phases(recipe, gold)
+    check_fitted_on_dev(recipe, gold)
     tagger = check_tagger(recipe) if recipe.model.tagger else None
     iterations = [
         plan_iteration(iteration_recipe, gold, tagger) for iteration_recipe in iteration_recipes(recipe)
     ]
-    architectures = {
-        (planned.encoder_digest, planned.recipe.model.head, planned.recipe.model.overlaps)
-        for planned in iterations
-    }
-    if len(architectures) > 1:
-        if method.warm_start:
+    if not _share_architecture(iterations):
+        if method.warm_start is True:
             raise ConfigError(
                 "method.warm_start needs one encoder and head throughout. Drop it or the override."
             )
@@ -177,6 +185,15 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
     pinned = load_recipe(recipe, {"model.revision": iterations[0].recipe.model.revision})
     teacher = check_teacher(recipe, iterations[0].settings) if method.teacher else None
     return Plan(pinned, gold, gold_units, parts, iterations, teacher, tagger and tagger[0], {})
+
+
+def _share_architecture(iterations: Sequence[Iteration]) -> bool:
+    """Return whether the weights of one iteration's model fit those of all others."""
+    architectures = {
+        (planned.encoder_digest, planned.recipe.model.head, planned.recipe.model.overlaps)
+        for planned in iterations
+    }
+    return len(architectures) == 1
 
 
 def cluster_needs(plans: Sequence[Plan]) -> JobRequirements:

@@ -13,13 +13,15 @@ def plan_warnings(plan: Plan) -> list[str]:
     method, rows = plan.recipe.method, plan.silver_rows
     gold_units, pool_units, iterations = plan.gold_units, plan.pool_units, plan.iterations
     warnings = _unused_row_warnings(plan)
-    if method.iterations and (method.silver_rows(gold_units) or 0) > rows:
+    if method.iterations and not method.min_silver and (method.silver_rows(gold_units) or 0) > rows:
         warnings.append(f"The pool has only {pool_units:,} units, fewer than method.silver_size asks for.")
     if rows * method.fresh_passes > pool_units:
         warnings.append(
             f"The pool's {pool_units:,} units are too few for {method.iterations} iterations of {rows:,} "
             "fresh ones, so teachers tag some of them again."
         )
+    if method.iterations and method.labels == "hard" and method.balance != "none":
+        warnings.append("method.balance rescales soft labels, so it does nothing with method.labels=hard.")
     for number, planned in enumerate(iterations[1 : method.iterations + 1], 1):
         share = method.gold_share(number, gold_units, rows)
         rows_read = int(

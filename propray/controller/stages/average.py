@@ -41,7 +41,7 @@ def write_average(
         "ranking": ranking_keys if any(ranking_keys.values()) else None,
     }
     model_folder.describe(folder, description, members)
-    if "fit" in ranking_keys.values() or TASKS[first["task"]].needs_calibration(first["settings"]):
+    if dev and ("fit" in ranking_keys.values() or TASKS[first["task"]].needs_calibration(first["settings"])):
         description |= backend.call(
             functools.partial(_fit_on_dev, folder, recipe, dev), Resources.of(recipe.tag)
         )

@@ -4,6 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import takewhile
 from typing import Any, Self
 
 from propray.controller.plan.iteration import Iteration, training_steps
@@ -15,6 +16,7 @@ from propray.inference.worker import Blend, Shard
 from propray.paths import AnyPath, to_path
 from propray.recipe.hashing import hashed_values
 from propray.recipe.method import Round
+from propray.results.result import has_collapsed
 from propray.store.files import digest
 from propray.store.stages import Stage
 
@@ -60,6 +62,9 @@ class StageKeys(ABC):
         """Return the entry of the model that is the method's result."""
         if self.plan.recipe.method.keep == "last" or entries[-1]["role"] == "ensemble":
             return entries[-1]
+        if not self.plan.gold.dev_picks:
+            # Students of a student that collapsed inherit its silver's gaps.
+            return list(takewhile(lambda entry: not has_collapsed(entry), entries))[-1]
         return max(entries, key=lambda entry: entry["dev"]["score"])
 
     def train(
@@ -133,7 +138,7 @@ class StageKeys(ABC):
             "train",
             1,
             ("average", [(member.spec.name, member.stage.key) for member in members], routing),
-            (recipe.method.nudge, recipe.method.multipliers, self.plan.gold.dev.digest),
+            (recipe.method.nudge, recipe.method.multipliers, self._picking_digest),
             (recipe.tag.precision, recipe.tag.token_budget),
         )
         spec = (
@@ -192,13 +197,21 @@ class StageKeys(ABC):
         version = self.plan.tagger_digest
         return Stage.at(self._store, "train", 1, "tagger", version) if version else None
 
+    @property
+    def _picking_digest(self) -> str | None:
+        """The digest of the dev split, if that picks checkpoints and thresholds."""
+        gold = self.plan.gold
+        return gold.dev.digest if gold.dev and gold.dev_picks else None
+
     def _predict_stage(self, *arguments: Any) -> Stage:
         tag = self.plan.recipe.tag
         return Stage.at(self._store, "predict", 4, *arguments, tag.precision, tag.token_budget)
 
     def _train_from_spec(self, spec: TrainSpec, warm_start: Trained | None) -> Trained:
         planned, gold, silver = spec.planned, self.plan.gold, spec.silver
-        gold_digests = [split.digest for role, split in gold.splits.items() if role != "test"]
+        training_splits = filter(None, (gold.train, gold.in_language))
+        gold_digests = [*(split.digest for split in training_splits), self._picking_digest]
+        relabelling = spec.relabelling(warm_start is not None)
         # Parts and samples are chosen by id, so their key must also cover the ids and the data seed.
         selects_by_id = spec.subset.part is not None or spec.subset.sample
         stage = Stage.at(
@@ -214,6 +227,7 @@ class StageKeys(ABC):
             ),
             warm_start and warm_start.stage.key,
             silver and (silver.key, self._mix_settings(planned, spec.iteration)),
+            *([asdict(relabelling)] if relabelling else []),
         )
         if self._is_external_teacher(spec):
             stage = Stage.at(self._store, "train", 2, "given", self.plan.teacher_digest)

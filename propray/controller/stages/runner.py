@@ -9,14 +9,17 @@ from propray import progress
 from propray.annotate.dispatch import tag_shards
 from propray.backends.base import Backend, Resources
 from propray.controller.plan.external_models import import_tagger, import_teacher
+from propray.controller.plan.iteration import Iteration
 from propray.controller.plan.plan import Plan
 from propray.controller.stages import evaluate as evaluate_stage
 from propray.controller.stages.average import sum_summaries, write_average
+from propray.controller.stages.baseline import score_baseline
 from propray.controller.stages.keys import StageKeys, Trained
 from propray.controller.stages.locks import StageLocks
 from propray.controller.stages.predict import Silver, chained_shards
-from propray.controller.stages.train import TrainSpec, train_model
+from propray.controller.stages.train import train_model
 from propray.controller.stages.word_vectors import build_encoder, with_encoder
+from propray.errors import first_few
 from propray.gold.gold import Gold, Split
 from propray.inference.worker import Blend, Shard, TagJob
 from propray.models.folder import read_description
@@ -48,6 +51,30 @@ class Stages(StageKeys):
             self._ensure(stage, functools.partial(import_tagger, recipe)).output / "model" if stage else None
         )
 
+    def baseline(self) -> dict[str, Any]:
+        """Score logistic regression on the frozen embeddings of the run's first encoder."""
+        gold, planned, tag = self.plan.gold, self.plan.iterations[0], self.plan.recipe.tag
+        digests = {role: (split.digest, split.documents_digest) for role, split in gold.splits.items()}
+        stage = Stage.at(
+            self._store,
+            "evaluate",
+            1,
+            ("baseline", planned.encoder_digest, planned.settings),
+            (digests, gold.dev_picks),
+            (tag.precision, tag.token_budget),
+        )
+        self._log.update(doing="scoring the baseline")
+
+        splits = {role: split.records for role, split in gold.splits.items() if role in ("dev", "test")}
+        work = functools.partial(
+            score_baseline,
+            self._with_built_encoder(planned, gold),
+            gold.training_records,
+            splits,
+            gold.dev_picks,
+        )
+        return self._ensure(stage, lambda _: self._backend.call(work, Resources.of(tag))).summary
+
     def evaluate(self, trained: Trained) -> dict[str, Any]:
         """Score a model, and return its entry in `result.json`.
 
@@ -68,9 +95,8 @@ class Stages(StageKeys):
                 if (split_records := spec.subset.in_languages(split.records))
             }
             work = functools.partial(evaluate_stage.predict, trained.folder, self.plan.recipe, records)
-            return evaluate_stage.score_and_save(
-                self._backend.call(work, Resources.of(tag)), records, settings, folder
-            )
+            predicted = self._backend.call(work, Resources.of(tag)) if records else {}
+            return evaluate_stage.score_and_save(predicted, records, settings, folder)
 
         description = read_description(trained.folder)
         settings = description["settings"]
@@ -99,6 +125,11 @@ class Stages(StageKeys):
             "control": None,
         }
         self._log.update_model(spec.name, result=entry)
+        if vanished := entry["training"].get("vanished"):
+            progress.warn(
+                f"{spec.title}: {first_few(vanished)} vanished from its silver. Label more rows of these, "
+                "or raise method.temperature or the gold's part of method.ratio."
+            )
         if dev := entry["dev"]:
             score_text = "none, with one class" if dev["score"] is None else f"{dev['score']:.4f}"
             progress.note(f"{spec.title}: dev {dev['metric']} {score_text}.")
@@ -117,7 +148,7 @@ class Stages(StageKeys):
             )
             return
         gold, start = self._gold(), warm_start.folder if warm_start else None
-        spec = self._with_built_encoder(spec, gold)
+        spec = replace(spec, planned=self._with_built_encoder(spec.planned, gold))
         self._ensure(
             stage, functools.partial(train_model, spec, gold, start, stage, self._backend, self._log)
         )
@@ -125,7 +156,7 @@ class Stages(StageKeys):
     def _reach_average(
         self, trained: Trained, members: Sequence[Trained], routing: dict[str, Any], newest: Trained | None
     ) -> None:
-        dev = self._gold().dev.records
+        dev = self._gold().picking_records
 
         def work(output: AnyPath) -> dict[str, Any]:
             folders = {member.spec.name: member.folder for member in members}
@@ -210,12 +241,11 @@ class Stages(StageKeys):
             tagged[role] = Split(tagged_records, split.digest)
         return replace(gold, **tagged)
 
-    def _with_built_encoder(self, spec: TrainSpec, gold: Gold) -> TrainSpec:
+    def _with_built_encoder(self, planned: Iteration, gold: Gold) -> Iteration:
         """Replace word vectors with an encoder's folder, which workers then load like any other."""
-        planned = spec.planned
         if not is_word_vector_file(planned.recipe.model.encoder):
-            return spec
+            return planned
         gold_digests = [split.digest for role, split in gold.splits.items() if role not in ("dev", "test")]
         stage = Stage.at(self._store, "train", 1, "vectors", planned.inputs_digest, gold_digests)
         self._ensure(stage, functools.partial(build_encoder, planned.recipe.model, gold.training_records))
-        return replace(spec, planned=with_encoder(planned, stage.output))
+        return with_encoder(planned, stage.output)

@@ -8,7 +8,7 @@ from typing import Any
 
 from propray import gauges, progress
 from propray.backends.base import Backend, map_unless_small
-from propray.controller.plan.iteration import Iteration, training_steps
+from propray.controller.plan.iteration import Iteration, class_shares, training_steps
 from propray.controller.stages.predict import Silver, SilverEncoder
 from propray.errors import DataError
 from propray.gold.gold import Gold
@@ -21,7 +21,7 @@ from propray.store.runs import RunLog
 from propray.store.stages import Stage
 from propray.tasks import build_task
 from propray.training.examples import write_examples
-from propray.training.job import SUMMARY, TrainJob
+from propray.training.job import SUMMARY, MaskingConfig, RelabellingConfig, Source, TrainJob, TransformConfig
 
 # A trainer maps every file of examples, and Linux allows a process 65,530 maps.
 _SHARDS_PER_FILE = 16
@@ -61,6 +61,29 @@ class TrainSpec:
         """Return the number of training steps for these numbers of gold and silver examples."""
         return training_steps(self.planned.recipe, self.iteration if self.silver else 0, gold, silver)
 
+    def relabelling(self, warm_start: bool) -> RelabellingConfig | None:
+        """Return how this model's soft silver is renewed and adjusted, or None if it is learned as it is.
+
+        A student that does not start from its teacher keeps the teacher's labels, as its own would be worse.
+        """
+        recipe = self.planned.recipe
+        method = recipe.method
+        config = RelabellingConfig(
+            source="silver",
+            rounds=1 + (method.relabel if warm_start else 0),
+            temperature=method.temperature,
+            neighbours=method.neighbours if recipe.task_info.labels_texts else 0,
+            class_shares=class_shares(method, self.planned.settings),
+        )
+        has_effect = config.rounds > 1 or config.temperature != 1 or config.neighbours or config.class_shares
+        return config if self.silver and method.labels == "soft" and has_effect else None
+
+    def transforms(self, warm_start: bool) -> list[TransformConfig]:
+        """Return the changes to each batch. Labels come from the clean text, so noise is added last."""
+        masking = self.planned.recipe.train.masking
+        configs = (self.relabelling(warm_start), MaskingConfig(masking) if masking else None)
+        return [config for config in configs if config]
+
 
 def train_model(
     spec: TrainSpec,
@@ -86,10 +109,10 @@ def train_model(
         share = recipe.method.gold_share(spec.iteration, gold_examples, silver_examples)
     steps = spec.steps(gold_examples, silver_examples)
     train = recipe.train
-    dev = spec.subset.in_languages(gold.dev.records)
-    if spec.subset.languages and len({frozenset(record.classes) for record in dev}) < 2:
+    dev = spec.subset.in_languages(gold.picking_records)
+    if gold.dev_picks and spec.subset.languages and len({frozenset(record.classes) for record in dev}) < 2:
         progress.warn(f"{spec.title}: dev lacks two classes in its languages, so its last weights are kept.")
-        train, dev = train.model_copy(update={"eval_every": steps}), gold.dev.records
+        train, dev = train.model_copy(update={"eval_every": steps}), gold.picking_records
     job = TrainJob(
         task=recipe.task,
         settings=settings,
@@ -97,9 +120,8 @@ def train_model(
         train=train,
         seed=recipe.seed,
         steps=steps,
-        gold=[gold_file],
-        silver=silver_files,
-        gold_share=share,
+        sources=[Source("gold", [gold_file], share), Source("silver", silver_files, 1 - share)],
+        transforms=spec.transforms(warm_start is not None),
         dev=dev,
         warm_start=warm_start,
         checkpoint=stage.scratch / "checkpoint.pt",

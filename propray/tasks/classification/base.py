@@ -17,6 +17,7 @@ from propray.nn.losses import Loss
 from propray.recipe.schema import Recipe
 from propray.records import Record
 from propray.tasks.base import Example
+from propray.tasks.soft_label_format import SoftLabelFormat
 from propray.tasks.tokenizing import Tokens, padded
 
 
@@ -52,6 +53,10 @@ class Classification(ABC):
         self.settings = settings
         self._labels: list[str] = settings["labels"]
         self._tokens = Tokens(tokenizer, settings["max_tokens"])
+        independent = settings["independent"]
+        self.soft_label_format = SoftLabelFormat(
+            "targets", self._labels, len(self._labels) if independent else 1, independent, stores_none=False
+        )
 
     @abstractmethod
     def encode(self, records: Sequence[Record]) -> EncodedItems: ...
@@ -74,6 +79,11 @@ class Classification(ABC):
             for label_probs, (first, last) in zip(targets, pairwise(items.item_bounds), strict=True)
             for example in items.examples[first:last]
         ]
+
+    def soft_labels(self, network: Any, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        pooled = network.pool(**{name: tensor for name, tensor in inputs.items() if name != "features"})
+        logits = network.logits(pooled, inputs.get("features"))
+        return logits.sigmoid() if self.settings["independent"] else logits.softmax(1), pooled
 
     def collate(self, examples: Sequence[Example]) -> dict[str, Tensor]:
         return self._tokens.batch(examples) | {

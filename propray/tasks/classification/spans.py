@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch
 
 from propray.errors import DataError
 from propray.nn.classifier import Classifier, SpanCls, add_markers
 from propray.recipe.schema import Recipe
 from propray.records import Record, span_labels
-from propray.tasks.base import Example
+from propray.tasks.base import Example, IndexedExamples
 from propray.tasks.classification.base import Classification, EncodedItems, ItemScores, shared_settings
 from propray.tasks.classification.decisions import distinct_spans, with_span_labels
 from propray.tasks.classification.span_features import WIDTHS, span_features
@@ -46,6 +47,9 @@ class SpanClassification(Classification):
             add_markers(encoder, len(self.tokenizer), brackets)
         features = sum(WIDTHS[name] for name in set(settings["inputs"]))
         return Classifier(encoder, self._loss(), dropout, features, span_cls)
+
+    def initialize_head(self, network: Classifier, gold: IndexedExamples, device: torch.device) -> None:
+        """Leave the head as it is, since a span classifier's starts at random."""
 
     def encode(self, records: Sequence[Record]) -> EncodedItems:
         for record in records:

@@ -6,20 +6,25 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch
 
 from propray.errors import ConfigError, DataError
 from propray.formats.rows import find_column
 from propray.formats.tools.reading import listed
 from propray.metrics.labels import choose_positive_class
 from propray.nn.classifier import Classifier
+from propray.nn.cosine import CosineClassifier
 from propray.recipe.schema import Recipe
 from propray.records import Record
-from propray.tasks.base import Example
+from propray.tasks.base import Example, IndexedExamples
+from propray.tasks.batching import default_budget, sorted_batches
 from propray.tasks.classification.base import Classification, EncodedItems, ItemScores, shared_settings
 from propray.tasks.classification.decisions import with_text_labels, with_threshold
 from propray.tasks.tokenizing import truncate_middle
 
 _MAX_TAGS = 500
+_EXAMPLES_PER_CLASS_MEAN = 32
+_MAX_EXAMPLES_SEARCHED = 50_000
 
 
 class TextClassification(Classification):
@@ -53,8 +58,22 @@ class TextClassification(Classification):
             "operating_point": point if multi_label or positive else {},
         }
 
-    def network(self, encoder: Any, dropout: float) -> Classifier:
+    def network(self, encoder: Any, dropout: float) -> Classifier | CosineClassifier:
+        if self.settings["head"] == "cosine":
+            return CosineClassifier(encoder, self._loss(), len(self._feature_tags))
         return Classifier(encoder, self._loss(), dropout, len(self._feature_tags))
+
+    @torch.no_grad()
+    def initialize_head(self, network: Any, gold: IndexedExamples, device: torch.device) -> None:
+        if not isinstance(network, CosineClassifier) or not len(gold):
+            return
+        network.eval()
+        examples, pooled, targets = _some_of_each_class(gold, len(self._labels)), [], []
+        for indices in sorted_batches(examples, default_budget(device)):
+            batch = self.collate([examples[index] for index in indices])
+            pooled.append(network.pool(batch["input_ids"].to(device), batch["attention_mask"].to(device)))
+            targets.append(batch["targets"].to(device))
+        network.start_at_class_means(torch.cat(pooled), torch.cat(targets))
 
     def encode(self, records: Sequence[Record]) -> EncodedItems:
         examples: list[Example] = []
@@ -108,6 +127,20 @@ class TextClassification(Classification):
             return [ids[:room] if policy == "start" else truncate_middle(ids, room)]
         starts = np.linspace(0, len(ids) - room, math.ceil(len(ids) / room)).astype(int)
         return [ids[start : start + room] for start in starts]
+
+
+def _some_of_each_class(gold: IndexedExamples, labels: int) -> list[Example]:
+    """Return a few dozen examples of each label, and as many without any label, chosen at random."""
+    examples, counts = [], np.zeros(labels + 1)
+    searched = np.random.default_rng(0).choice(len(gold), min(len(gold), _MAX_EXAMPLES_SEARCHED), False)
+    for index in searched.tolist():
+        example = gold[index]
+        has_label = example["targets"] >= 0.5
+        classes = np.append(has_label, not has_label.any())
+        if (counts[classes] < _EXAMPLES_PER_CLASS_MEAN).any():
+            examples.append(example)
+            counts += classes
+    return examples
 
 
 def _column_tags(record: Record, columns: Sequence[str]) -> set[str]:

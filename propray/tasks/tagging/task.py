@@ -17,7 +17,8 @@ from propray.nn.heads import LinearHead
 from propray.nn.tagger import Tagger
 from propray.recipe.schema import Recipe
 from propray.records import SPANS, Record, span_labels
-from propray.tasks.base import Example
+from propray.tasks.base import Example, IndexedExamples
+from propray.tasks.soft_label_format import SoftLabelFormat
 from propray.tasks.tagging import operating_point, targets
 from propray.tasks.tagging.decoding import Lattice, Point
 from propray.tasks.tagging.windows import Layout, Windower
@@ -39,6 +40,8 @@ class Tagging:
         self._width = self._layers * (2 * self._classes - 1)
         self._tokens = Tokens(tokenizer, settings["max_tokens"])
         self._windower = Windower(self._tokens, settings["unit"])
+        names = [label or "span" for label in self._labels]
+        self.soft_label_format = SoftLabelFormat("probs", names, self._layers, has_none=True)
 
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
@@ -71,6 +74,9 @@ class Tagging:
     def network(self, encoder: PreTrainedModel, dropout: float) -> Tagger:
         return Tagger(encoder, len(self._labels), self.settings["head"], dropout, self._layers > 1)
 
+    def initialize_head(self, network: Tagger, gold: IndexedExamples, device: torch.device) -> None:
+        """Leave the head as it is, since a tagger's starts at random."""
+
     def move_to_device(self, network: Tagger, device: torch.device) -> None:
         for part in filter(None, (network.encoder, network.lstm, network.projection)):
             part.to(device)
@@ -99,6 +105,9 @@ class Tagging:
             for example, covered in zip(layout.examples, layout.covered, strict=True)
             if soft or not self.settings["only_marked"] or per_word[covered].any()
         ]
+
+    def soft_labels(self, network: Tagger, inputs: dict[str, Tensor]) -> tuple[Tensor, None]:
+        return network.class_marginals(network(**inputs), inputs["lengths"]), None
 
     def labels_of(self, record: Record) -> Sequence[str]:
         return span_labels(record)

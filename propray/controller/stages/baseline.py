@@ -1,0 +1,138 @@
+"""The baseline of a text classifier: logistic regression on the frozen encoder's embeddings.
+
+It is what a user would write in ten lines, so a model that scores below it is a bad result.
+"""
+
+import gc
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from propray import metrics
+from propray.controller.plan.iteration import Iteration
+from propray.models.runtime import Runtime
+from propray.nn.cosine import mean_pool
+from propray.nn.encoders import load_encoder
+from propray.nn.gru import GruEncoder
+from propray.nn.precision import for_inference
+from propray.records import Record, chunks
+from propray.tasks import build_task
+from propray.tasks.base import Task
+from propray.tasks.batching import collate_batches, default_budget, run_batches, sorted_batches
+from propray.text.hashing import stable_hash
+
+_INVERSE_REGULARIZATION = 100
+MAX_TRAINING_ROWS = 10_000
+_FOLDS = 5
+
+
+def score_baseline(
+    planned: Iteration, train: Sequence[Record], splits: Mapping[str, Sequence[Record]], tune_on_dev: bool
+) -> dict[str, Any]:
+    """Fit the baseline to `train`, and return its scores on each of the `splits`.
+
+    If there are no splits, it is scored by cross-validation on `train`.
+    """
+    recipe, settings = planned.recipe, planned.settings
+    task = build_task(recipe.task, recipe.model, {**settings, "tags": [], "tagger_labels": []})
+    train = sorted(train, key=lambda record: stable_hash(record.text, 0, "baseline"))[:MAX_TRAINING_ROWS]
+    embeddings = _embed_splits(planned, task, {"train": train, **splits})
+    truth = np.array([[label in record.classes for label in settings["labels"]] for record in train])
+    if splits:
+        predict = _Regression(embeddings["train"], truth, settings["independent"])
+        probabilities = {name: predict(embeddings[name]) for name in splits}
+    else:
+        splits = {"cross_validated": train}
+        probabilities = {"cross_validated": _out_of_fold(train, embeddings["train"], truth, settings)}
+    scores = {name: task.scores_from(splits[name], list(probabilities[name][:, None])) for name in splits}
+    if tune_on_dev:
+        task = task.calibrated(scores["dev"])
+    metric, positive = metrics.metric_and_positive(settings)
+    figures = {
+        name: metrics.score(task.decode(scores[name]), splits[name], metric, positive) for name in splits
+    }
+    return {"dev": None, "test": None, "cross_validated": None, **figures}
+
+
+class _FrozenEmbedder(nn.Module):
+    """The mean of an encoder's output over a text's tokens, or for word vectors the mean of those."""
+
+    def __init__(self, encoder: Any, runtime: Runtime) -> None:
+        super().__init__()
+        self.has_word_vectors = isinstance(encoder, GruEncoder)
+        self.encoder: Any = for_inference(encoder.eval(), runtime.precision, runtime.device, 0)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        if self.has_word_vectors:
+            return mean_pool(self.encoder.embed_tokens(input_ids), attention_mask)
+        hidden = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        return mean_pool(hidden, attention_mask)
+
+
+def _embed_splits(
+    planned: Iteration, task: Task, splits: Mapping[str, Sequence[Record]]
+) -> dict[str, np.ndarray]:
+    """Return an embedding of unit length for each record. A long text's windows are averaged."""
+    model, tag = planned.recipe.model, planned.recipe.tag
+    runtime = Runtime.of(tag.precision)
+    embedder = _FrozenEmbedder(load_encoder(model.encoder, model.revision), runtime)
+    embeddings = {}
+    for name, records in splits.items():
+        sums = []
+        for chunk in chunks(records):
+            encoded: Any = task.encode(chunk)
+            batches = sorted_batches(encoded.examples, tag.token_budget or default_budget(runtime.device))
+            tensors = collate_batches(task, encoded.examples, batches, runtime.device)
+            outputs = run_batches(embedder, batches, tensors, runtime.device)
+            windows = np.stack([outputs[index] for index in range(len(outputs))])
+            sums.append(np.add.reduceat(windows, encoded.item_bounds[:-1]))
+        embeddings[name] = nn.functional.normalize(torch.from_numpy(np.concatenate(sums))).numpy()
+    # This may be the driver, which must not keep GPU memory that the next stage needs.
+    del embedder
+    gc.collect()
+    torch.cuda.empty_cache()
+    return embeddings
+
+
+class _Regression:
+    """Logistic regression over all labels, or one for each label if they are `independent`."""
+
+    def __init__(self, embeddings: np.ndarray, truth: np.ndarray, independent: bool) -> None:
+        from sklearn.linear_model import LogisticRegression
+
+        self._shares = truth.mean(0)
+        self._models = []
+        """Each model, with the label that it decides on, or None if it chooses among all."""
+        choices = enumerate(truth.T) if independent else [(None, truth.argmax(1))]
+        for label, targets in choices:
+            if len(np.unique(targets)) > 1:
+                model = LogisticRegression(C=_INVERSE_REGULARIZATION, max_iter=1000)
+                self._models.append((label, model.fit(embeddings, targets)))
+
+    def __call__(self, embeddings: np.ndarray) -> np.ndarray:
+        """Return the probabilities (rows, labels). A label that all rows or none had keeps that share."""
+        table = np.tile(self._shares, (len(embeddings), 1))
+        for label, model in self._models:
+            if label is None:
+                table[:, model.classes_] = model.predict_proba(embeddings)
+            else:
+                table[:, label] = model.predict_proba(embeddings)[:, 1]
+        return table
+
+
+def _out_of_fold(
+    records: Sequence[Record], embeddings: np.ndarray, truth: np.ndarray, settings: Mapping[str, Any]
+) -> np.ndarray:
+    """Return each row's probabilities from a model that did not learn from its document."""
+    by_class = sorted(records, key=lambda record: tuple(record.classes))
+    documents = dict.fromkeys(record.doc_id for record in by_class)
+    fold_of = {document: rank % _FOLDS for rank, document in enumerate(documents)}
+    folds, table = np.array([fold_of[record.doc_id] for record in records]), np.zeros(truth.shape)
+    for held_out in (folds == fold for fold in np.unique(folds)):
+        if not held_out.all():
+            predict = _Regression(embeddings[~held_out], truth[~held_out], settings["independent"])
+            table[held_out] = predict(embeddings[held_out])
+    return table

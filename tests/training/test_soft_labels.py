@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from propray.tasks.soft_label_format import SoftLabelFormat
+from propray.training import soft_labels
+from propray.training.collapse import ClassShares
+
+
+def random_table(seed, items=200, classes=4):
+    return torch.randn(items, 1, classes, generator=torch.Generator().manual_seed(seed)).softmax(-1)
+
+
+def clusters(size, wrong_every):
+    """Three tight clusters, their true classes, and labels of which some name the next class."""
+    truth = torch.arange(3 * size) // size
+    embeddings = torch.eye(3)[truth] + 0.05 * torch.randn(
+        3 * size, 3, generator=torch.Generator().manual_seed(0)
+    )
+    labels = (truth + (torch.arange(3 * size) % wrong_every == 0)) % 3
+    return embeddings, truth, torch.eye(3)[labels][:, None]
+
+
+@given(st.integers(0, 99), st.floats(0.1, 1))
+def test_sharpening_keeps_the_likeliest_class_and_makes_it_no_less_likely(seed, temperature):
+    table = random_table(seed)
+    sharp = soft_labels.sharpen(table, temperature)
+    assert sharp.argmax(-1).equal(table.argmax(-1)) and (sharp.amax(-1) >= table.amax(-1) - 1e-6).all()
+    assert torch.allclose(sharp.sum(-1), torch.ones(()))
+
+
+def test_a_temperature_of_a_half_squares_the_odds_and_a_zero_stays_zero():
+    sharp = soft_labels.sharpen(torch.tensor([[[0.75, 0.25, 0]]]), 0.5)
+    assert sharp.flatten().tolist() == pytest.approx([0.9, 0.1, 0])
+
+
+@given(st.integers(0, 99), st.lists(st.integers(1, 20), min_size=4, max_size=4))
+def test_balancing_reaches_the_shares_and_rescales_only_whole_classes(seed, parts):
+    table, shares = random_table(seed), torch.tensor(parts) / sum(parts)
+    balanced = soft_labels.balance(table, shares)
+    assert torch.allclose(balanced.mean(0)[0], shares, atol=1e-3)
+    factors = balanced / table
+    assert torch.allclose(factors / factors[:, :, :1], (factors / factors[:, :, :1])[0], rtol=1e-3)
+
+
+@given(st.integers(0, 99), st.floats(0, 0.6))
+def test_a_class_is_raised_to_its_least_share_and_never_lowered_to_it(seed, least):
+    table = random_table(seed)
+    raised = soft_labels.raise_to_shares(table, torch.tensor([[0, 0, 0, least]]))
+    assert float(raised[:, 0, 3].mean()) == pytest.approx(max(least, float(table[:, 0, 3].mean())), rel=0.02)
+    assert torch.allclose(raised.sum(-1), torch.ones(()))
+
+
+def test_neighbours_correct_labels_that_follow_the_embeddings():
+    embeddings, truth, table = clusters(size=100, wrong_every=20)
+    assert (soft_labels.nearest_neighbours(embeddings, 10) != torch.arange(300)[:, None]).all()
+    assert soft_labels.smooth_where_supported(table, embeddings).argmax(-1).flatten().equal(truth)
+
+
+def test_auto_leaves_alone_each_label_that_ignores_the_embeddings():
+    embeddings, truth, clustered = clusters(size=100, wrong_every=20)
+    # Nine in ten rows agree with their neighbours on the second label, but smoothing would erase it.
+    labels = torch.stack([clustered[:, 0, 0].long(), (torch.arange(300) % 10 == 0).long()], 1)
+    table = torch.eye(2)[labels]
+    smoothed = soft_labels.smooth_where_supported(table, embeddings)
+    assert smoothed[:, 0].argmax(-1).equal((truth == 0).long()) and smoothed[:, 1].equal(table[:, 1])
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 0), (4, 0), (15, 3), (100, 10)])
+def test_auto_uses_fewer_neighbours_for_small_classes(size, count):
+    embeddings, _, table = clusters(size, wrong_every=1)
+    table = (table + random_table(0, 3 * size, 3) / 2) / 1.5
+    expected = soft_labels.smooth(table, soft_labels.nearest_neighbours(embeddings, count))
+    assert soft_labels.smooth_where_supported(table, embeddings).equal(expected)
+
+
+def test_independent_labels_are_each_a_choice_between_no_and_yes():
+    label_format = SoftLabelFormat("targets", ["a", "b"], 2, has_none=True, stores_none=False)
+    table = soft_labels.sharpen(label_format.to_table(torch.tensor([0.75, 0.25, 0.5, 0.9])), 0.5)
+    assert label_format.to_flat(table).tolist() == pytest.approx([0.9, 0.1, 0.5, 81 / 82])
+    assert label_format.chosen(table).tolist() == [[True, False], [False, True]]
+
+
+@pytest.mark.parametrize(
+    ("last", "vanished"), [([500, 400, 95, 5], []), ([595, 400, 5, 0], ["c"]), ([1000, 0, 0, 0], ["b", "c"])]
+)
+def test_a_class_vanishes_if_the_teacher_gave_it_often_and_the_last_round_hardly_does(last, vanished):
+    def chosen(counts):
+        return np.eye(4, dtype=bool).repeat(counts, 0)
+
+    shares = ClassShares("abcd")
+    shares.add_teachers(chosen([500, 400, 95, 5]))
+    shares.add(0, chosen([500, 400, 95, 5]))
+    shares.add(10, chosen(last))
+    summary = shares.summary()
+    assert (summary["vanished"], summary["collapsed"]) == (vanished, bool(vanished))
+    assert summary["rounds"][1] == {
+        "step": 10,
+        "shares": {name: n / 1000 for name, n in zip("abcd", last, strict=True)},
+    }
