@@ -9,23 +9,34 @@ seed: 0
 
 data:
   unit: row
+  dev_share: auto         # little gold is all trained on
+  test_share: auto
+  dev_coverage: 0.5
 
 model:
-  encoder: FacebookAI/roberta-base
+  # An encoder that was trained for sentence similarity starts far ahead when labels are few.
+  encoder: sentence-transformers/all-distilroberta-v1
+  head: cosine
   max_tokens: 256
 
 train:
   epochs: 4
+  min_steps: 150
   batch_size: 16
-  lr: 2e-5
+  lr: 4e-5
   head_lr: 5e-4
 
 method:
   iterations: 1
   without_pool: teacher
   silver_size: 4x
-  ratio: 1:2
-  # The student learns under noise from a teacher that had none.
+  min_silver: 50000
+  ratio: 1:3
+  # The student goes on from its teacher, under noise, and labels its silver again as it improves.
+  warm_start: auto
+  relabel: 3
+  temperature: 0.5
+  neighbours: auto
   overrides:
     1:
-      train: {masking: 0.15, dropout: 0.2}
+      train: {masking: 0.15}

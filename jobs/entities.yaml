@@ -7,6 +7,9 @@ seed: 0
 
 data:
   unit: paragraph
+  dev_share: auto         # little gold is all trained on
+  test_share: auto
+  dev_coverage: 0.5
 
 model:
   encoder: FacebookAI/roberta-base
@@ -17,6 +20,7 @@ model:
 
 train:
   epochs: 8
+  min_steps: 300
   batch_size: 16
   lr: 4e-5
   head_lr: 1e-3
@@ -26,9 +30,13 @@ method:
   iterations: 1
   without_pool: teacher
   silver_size: 4x
-  ratio: 1:2
+  min_silver: 50000
+  ratio: 1:3
   labels: soft
-  # The student learns under noise from a teacher that had none.
+  # The student goes on from its teacher, under noise, and labels its silver again as it improves.
+  warm_start: auto
+  relabel: 3
+  temperature: 0.5
   overrides:
     1:
-      train: {masking: 0.15, dropout: 0.2}
+      train: {masking: 0.15}

@@ -1,30 +1,40 @@
-# A teacher and two students that find loaded language, on a small model-written and
-# model-labelled sample. Paths are relative to this file.
+# A teacher that learns people, companies and towns from 20 sentences, and a student that adds a pool.
+# The sample is a model-written and model-labelled illustration. Paths are relative to this file.
 task: tagging
+metric: exact
 seed: 0
 backend: ray              # or local, which runs in this process
 
 data:
   train: sample/gold.jsonl
+  test: sample/test.jsonl
   pool: sample/pool.jsonl
   unit: sentence
-  dev_share: 0.2          # dev and test are split from train, by document
-  test_share: 0.2
+  dev_share: auto         # so little gold is all trained on
+  test_share: auto
+  dev_coverage: 0.5
 
 model:
   encoder: sentence-transformers/all-MiniLM-L6-v2
-  head: crf
+  head: linear
 
 train:
-  epochs: 4
-  batch_size: 8
-  lr: 2e-4
+  steps: 80
+  batch_size: 16
+  lr: 3e-4
   head_lr: 5e-3
-  freeze_embeddings: true
+  attention_dropout: 0
 
 method:
   name: self_training
-  iterations: 2
-  silver_size: 55         # pool sentences tagged per iteration
-  ratio: 1:1              # gold:silver among the examples drawn
+  iterations: 1
+  silver_size: 1000       # pool sentences tagged per iteration
+  ratio: 1:7              # gold:silver among the examples drawn
   labels: soft
+  student_steps: 130
+  warm_start: auto        # the student goes on from its teacher,
+  relabel: 3              # labels its silver again as it improves,
+  temperature: 0.5        # and sharpens those labels
+  overrides:
+    1:
+      train: {masking: 0.5}  # With half of the words hidden, it has to learn the names too.

@@ -43,8 +43,8 @@ def test_init_copies_a_recipe_that_checks_and_never_overwrites(command, encoders
         "--json",
     )
     checked = json.loads(out)
-    assert code == 0 and checked["warnings"] == [] and len(checked["iterations"]) == 3
-    assert sum(split["rows"] for split in checked["gold"].values()) == 70
+    assert code == 0 and checked["warnings"] == [] and len(checked["iterations"]) == 2
+    assert sum(split["rows"] for split in checked["gold"].values()) == 420
     assert command("init", "quickstart")[0] == 2
 
 

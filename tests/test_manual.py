@@ -47,7 +47,7 @@ def follow(command, monkeypatch, capsys, tmp_path):
     """Follows a page, and gives what each step printed."""
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     port = servers.free_port()
-    sample_words = re.findall("[a-z]+", (ROOT / "jobs/sample/gold.jsonl").read_text().lower())
+    sample_words = re.findall("[a-z]+", (ROOT / "jobs/sample/test.jsonl").read_text().lower())
     encoder = toy.save_encoder(
         "bert", tmp_path / "encoder", more_words=[*sample_words, "ana", "ruiz", "lima"]
     )
@@ -65,7 +65,8 @@ def follow(command, monkeypatch, capsys, tmp_path):
             if words[1] in ("run", "sweep", "check") and not Path(words[2]).exists():
                 keys = [*SMALL, f"model.encoder={encoder}", *(LEARNING if words[2] in SHOWN_RECIPES else [])]
                 if words[2] == "quickstart":
-                    keys.append("data.train=[jobs/sample/gold.jsonl, repeats.jsonl]")
+                    # A tiny random encoder needs more labels than the sample's gold has.
+                    keys.append("data.train=jobs/sample/test.jsonl")
                 words += [f"--set={key}" for key in keys]
             elif words[1] == "tag" and words[2] != "-":
                 words.append("--backend=local")
@@ -100,20 +101,11 @@ def printed_by(printed, start):
 def test_the_readme_can_be_followed(follow, command, tmp_path):
     shutil.copytree(ROOT / "jobs/sample", tmp_path / "jobs/sample")
     toy.write_jsonl(tmp_path / "gold.jsonl", toy.documents(80, 2))
-    # A tiny random encoder cannot learn the README's sentence from the sample alone.
-    repeats = [
-        {
-            "text": f"Critics called the plan a reckless disgrace. That was on day {day}.",
-            "spans": [{"start": 26, "end": 43}],
-        }
-        for day in range(60)
-    ]
-    toy.write_jsonl(tmp_path / "repeats.jsonl", repeats)
     toy.write_jsonl(tmp_path / "tickets.jsonl", toy.comments(150, 3))
     assert command("convert", "tickets.jsonl", "tickets.csv")[0] == 0
     printed = follow("README.md")
-    assert len((tmp_path / "tagged.jsonl").read_text().splitlines()) == 40
-    assert printed_by(printed, "import propray") == "['reckless disgrace']\n"
+    assert len((tmp_path / "tagged.jsonl").read_text().splitlines()) == 1500
+    assert printed_by(printed, "import propray") == "[('Milton', 'town')]\n"
     assert len(toy.rows_in(tmp_path / "tagged")) == 30 and (tmp_path / "runs/tickets/errors.html").is_file()
     assert re.search("helps|hurts|cannot tell", printed_by(printed, "propray sweep"), re.IGNORECASE)
 
@@ -122,9 +114,9 @@ def test_the_readme_can_be_followed(follow, command, tmp_path):
 def test_the_tutorial_can_be_followed(follow, command, tmp_path):
     spans = [{"start": 0, "end": 8, "label": "person"}, {"start": 17, "end": 21, "label": "location"}]
     flights = [
-        {"id": day, "text": f"Ana Ruiz flew to Lima on day {day}.", "spans": spans} for day in range(30)
+        {"id": day, "text": f"Ana Ruiz flew to Lima on day {day}.", "spans": spans} for day in range(80)
     ]
-    toy.write_jsonl(tmp_path / "gold.jsonl", [*toy.documents(80, 2, typed=True, insults=ENTITIES), *flights])
+    toy.write_jsonl(tmp_path / "gold.jsonl", [*toy.documents(150, 2, typed=True, insults=ENTITIES), *flights])
     assert command("convert", "gold.jsonl", "export.json", "--to", "label-studio")[0] == 0
     printed = follow("docs/tutorial.md")
     piped = json.loads(printed_by(printed, "echo"))

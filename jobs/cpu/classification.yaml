@@ -9,6 +9,7 @@ model:
 
 train:
   epochs: 3
+  min_steps: 150
   lr: 1e-4
   head_lr: 1e-3
   freeze_embeddings: true
@@ -16,4 +17,4 @@ train:
 
 method:
   silver_size: 2x
-  ratio: 1:1
+  min_silver: 10000

@@ -8,6 +8,9 @@ seed: 0
 
 data:
   unit: paragraph
+  dev_share: auto         # little gold is all trained on
+  test_share: auto
+  dev_coverage: 0.5
 
 model:
   encoder: distilbert/distilroberta-base
@@ -18,6 +21,7 @@ model:
 
 train:
   epochs: 3
+  min_steps: 300
   batch_size: 16
   lr: 1e-4
   head_lr: 1e-3
@@ -29,9 +33,13 @@ method:
   iterations: 1
   without_pool: teacher
   silver_size: 1x
-  ratio: 2:1
+  min_silver: 10000
+  ratio: 1:3
   labels: soft
-  # The student learns under noise from a teacher that had none.
+  # The student goes on from its teacher, under noise, and labels its silver again as it improves.
+  warm_start: auto
+  relabel: 3
+  temperature: 0.5
   overrides:
     1:
-      train: {masking: 0.15, dropout: 0.2}
+      train: {masking: 0.15}

@@ -42,8 +42,14 @@ def test_paths_are_relative_to_their_file_or_for_set_to_the_current_folder(tmp_p
 
 
 def test_steps_replace_inherited_epochs():
-    train = load("quickstart", "train.steps=5").train
+    train = load("cpu/entities", "train.steps=5").train
     assert (train.steps, train.epochs) == (5, None)
+
+
+def test_other_gold_is_not_scored_on_the_quick_starts_test_set():
+    assert load("quickstart", "seed=1").data.test
+    assert load("quickstart", "data.train=mine.jsonl").data.test is None
+    assert load("quickstart", "data.train=mine.jsonl", "data.test=test.jsonl").data.test
 
 
 @pytest.mark.parametrize(
@@ -51,7 +57,7 @@ def test_steps_replace_inherited_epochs():
 )
 def test_a_default_student_has_noise_that_its_teacher_lacks_until_null_removes_it(name):
     teacher, student = (at_iteration(load(name), iteration).train for iteration in (0, 1))
-    assert teacher.masking == 0 < student.masking and teacher.dropout < student.dropout
+    assert teacher.masking == 0 < student.masking
     assert at_iteration(load(name, "method.overrides.1=null"), 1).train == teacher
 
 
