@@ -1,13 +1,12 @@
 # A teacher that learns people, companies and towns from 20 sentences, and a student that adds a pool.
 # The sample is a model-written and model-labelled illustration. Paths are relative to this file.
 task: tagging
-metric: exact
 seed: 0
 backend: ray              # or local, which runs in this process
 
 data:
   train: sample/gold.jsonl
-  test: sample/test.jsonl
+  test: sample/test.jsonl # left out if train names other gold
   pool: sample/pool.jsonl
   unit: sentence
   dev_share: auto         # so little gold is all trained on

@@ -7,6 +7,7 @@ import pytest
 
 from propray.controller import timing
 from propray.inference.worker import ShardTagger
+from propray.recipe.loading import load_recipe
 from propray.training.loop import Trainer
 from tests import toy
 
@@ -45,6 +46,7 @@ def test_init_copies_a_recipe_that_checks_and_never_overwrites(command, encoders
     checked = json.loads(out)
     assert code == 0 and checked["warnings"] == [] and len(checked["iterations"]) == 2
     assert sum(split["rows"] for split in checked["gold"].values()) == 420
+    assert load_recipe("quickstart.yaml", {"data.train": "mine.jsonl"}).data.test is None
     assert command("init", "quickstart")[0] == 2
 
 

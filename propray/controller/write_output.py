@@ -26,8 +26,11 @@ def write_output(output: AnyPath, result: Result, stages: Stages) -> None:
         draft.write_text(model_card(plan, result.to_dict()), encoding="utf-8")
 
     folder = output / PREDICTIONS
-    for role in {"dev", "test"} & set(plan.gold.splits):
-        evaluate_stage.write_records(plan.gold.splits[role].records, folder / GOLD / f"{role}.parquet")
+    for role in ("dev", "test"):
+        if split := plan.gold.splits.get(role):
+            evaluate_stage.write_records(split.records, folder / GOLD / f"{role}.parquet")
+        else:
+            (folder / GOLD / f"{role}.parquet").unlink(missing_ok=True)
     for name, stored in stages.predictions.items():
         with atomic_write(folder / name) as draft:
             draft.write_bytes(stored.read_bytes())

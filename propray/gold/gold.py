@@ -149,6 +149,7 @@ def _with_held_out(roles: Roles, role_to_split: str, data: Data) -> Roles:
     else:
         train, dev, test = split(train, data.seed, dev_share, test_share, data.split_by)
     held_out = {role: records for role, records in (("dev", dev), ("test", test)) if shares.get(role)}
+    held_out = {role: records for role, records in held_out.items() if records or role not in automatic}
     return {**held_out, **roles, role_to_split: train}
 
 

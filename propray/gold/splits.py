@@ -10,7 +10,7 @@ from propray.text.hashing import stable_hash
 
 AUTO_SHARE = 0.12
 _MIN_DOCUMENTS = 25
-# Each pair is a number of labels in all, and of the median class. The gold must reach one pair. Dev needs
+# Each pair is a number of labels in all, and of a typical class. The gold must reach one pair. Dev needs
 # more than test, because it picks models, and picking on a few rows is worse than not picking.
 _MIN_LABELS = {"dev": [(400, 16)], "test": [(400, 16), (100, 30)]}
 
@@ -23,10 +23,12 @@ def classes_in(record: Record) -> list[str]:
 def can_spare(role: str, records: Sequence[Record], by: str) -> bool:
     """Return whether the gold is large enough for a `dev` or a `test` split to be worth its cost."""
     counts = Counter(name for record in records for name in classes_in(record))
-    return len({_split_id(record, by) for record in records}) >= _MIN_DOCUMENTS and any(
-        counts.total() >= in_all and median_low(counts.values()) >= of_median_class
-        for in_all, of_median_class in _MIN_LABELS[role]
-    )
+    if not counts or len({_split_id(record, by) for record in records}) < _MIN_DOCUMENTS:
+        return False
+    # A tail of rare classes does not count, but one large class is not enough either.
+    class_size_of_median_label = median_low(size for size in counts.values() for _ in range(size))
+    typical = min(class_size_of_median_label, counts.most_common(2)[-1][1])
+    return any(counts.total() >= in_all and typical >= of_class for in_all, of_class in _MIN_LABELS[role])
 
 
 def part_of(records: Sequence[Record], seed: int, share: float) -> list[Record]:
@@ -74,7 +76,12 @@ def split_by_class(
     for document in sorted(documents, key=lambda name: stable_hash(name, seed, "split")):
         rarest = min(documents[document], key=lambda name: (counts[name], name), default=None)
         by_class.setdefault(rarest, []).append(document)
-    in_dev = {name for names in by_class.values() for name in names[: round(share * len(names))]}
+    in_dev: set[str] = set()
+    seen = 0
+    # Rounding carries over from class to class, or many small classes would give no document at all.
+    for names in sorted(by_class.values(), key=len):
+        seen += len(names)
+        in_dev.update(names[: min(len(names) - 1, max(0, round(share * seen) - len(in_dev)))])
     return (
         [record for record in records if _split_id(record, by) not in in_dev],
         [record for record in records if _split_id(record, by) in in_dev],

@@ -1,5 +1,6 @@
 """Builds a `Recipe` from YAML files, `extends` and `--set` overrides, and writes recipes back to YAML."""
 
+import filecmp
 import io
 import os
 import re
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from propray.errors import ConfigError, suggest
+from propray.recipe.data import Source
 from propray.recipe.messages import Origins, explain
 from propray.recipe.model import PLAIN_VITERBI, is_word_vector_file
 from propray.recipe.schema import Recipe
@@ -23,6 +25,8 @@ JOBS = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parent / 
 _SOURCE_KEYS = ("train", "in_language", "dev", "test", "pool")
 _MODEL_KEYS = ("encoder", "teacher", "tagger")
 _PER_VARIANT_KEYS = ("model", "train", "method", "seed")
+FLOORS = ("train.min_steps", "method.min_silver")
+"""The keys that are applied last among overrides, since setting what they bound would drop them."""
 # Setting a key on the left drops the inherited values of those on the right.
 _REPLACES = {
     "steps": ("epochs",),
@@ -85,7 +89,7 @@ def load_recipe(
         path = locate(recipe)
         tree = _read_with_parents(path, origins, ())
         tree.setdefault("name", _default_name(path))
-    for key, value in (overrides or {}).items():
+    for key, value in sorted((overrides or {}).items(), key=lambda item: item[0] in FLOORS):
         parts = tuple(key.split("."))
         for part in reversed(parts):
             value = {part: value}
@@ -94,10 +98,9 @@ def load_recipe(
         origins.update({parts[:n]: f"{flag} {key}" for n in range(1, len(parts)) if parts[:n] not in origins})
         origins[parts] = f"{flag} {key}"
         tree = _merge(tree, _normalise(value, Path.cwd()))
-    tree = _without_unrelated_sample_test(tree)
     tree.setdefault("store", str(Path(".propray").resolve()))
 
-    loaded = _validate(tree, origins)
+    loaded = _without_unrelated_sample_test(_validate(tree, origins))
     if "://" in loaded.store and not loaded.store.startswith("s3://"):
         raise ConfigError(f"store: {loaded.store} is neither a folder nor s3://BUCKET/PREFIX.")
     method = loaded.method
@@ -277,10 +280,17 @@ def _without_unsuitable_head(tree: dict[str, Any], task: str) -> dict[str, Any]:
     return {**tree, "model": {key: value for key, value in model.items() if key != "head"}}
 
 
-def _without_unrelated_sample_test(tree: dict[str, Any]) -> dict[str, Any]:
+def _without_unrelated_sample_test(recipe: Recipe) -> Recipe:
     """Drop the quick start's test set beside other gold, whose labels mean something else."""
-    data, sample = tree.get("data"), JOBS / "sample"
-    if not isinstance(data, dict) or data.get("test") != {"path": str(sample / "test.jsonl")}:
-        return tree
-    uses_sample_gold = data.get("train") == {"path": str(sample / "gold.jsonl")}
-    return tree if uses_sample_gold else {**tree, "data": {**data, "test": None}}
+
+    def is_sample(source: Source | None, name: str) -> bool:
+        is_one_file = source and len(source.path) == 1 and os.path.isfile(source.path[0])  # noqa: PTH113
+        return bool(source and is_one_file and filecmp.cmp(source.path[0], JOBS / "sample" / name, False))
+
+    data = recipe.data
+    if not is_sample(data.test, "test.jsonl") or is_sample(data.train, "gold.jsonl"):
+        return recipe
+    # A copy of the sample's gold may have been edited.
+    if len({Path(source.path[0]).parent for source in (data.train, data.test) if source}) == 1:
+        return recipe
+    return recipe.model_copy(update={"data": data.model_copy(update={"test": None})})

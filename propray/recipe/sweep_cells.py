@@ -6,10 +6,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from operator import attrgetter
 from typing import Any
 
 from propray.errors import ConfigError
-from propray.recipe.loading import load_recipe, parse_value
+from propray.recipe.loading import FLOORS, load_recipe, parse_value
 from propray.recipe.schema import Recipe, Sweep
 
 MOST_CELLS = 1000
@@ -57,6 +58,7 @@ def cells_of(recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[
     keys = sorted(grid, key=lambda key: key == "seed")
     control = {"method.control": recipe.method.control is not False}
     base = load_recipe(recipe.model_copy(update={"sweep": Sweep()}), control)
+    floors = {key: attrgetter(key)(base) for key in FLOORS if key in fixed}
     cells: dict[str, Cell] = {}
     name_by_recipe: dict[str, str] = {}
     for variant, *values in product(variants or [""], *(grid[key] for key in keys)):
@@ -66,7 +68,7 @@ def cells_of(recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[
             [variant, *(f"{key.rpartition('.')[2]}={show(grid_values[key])}" for key in keys)], cells
         )
         variant_recipe = load_recipe(base, changes, f"variant {variant}:")
-        cell_recipe = load_recipe(variant_recipe, {**grid_values, "name": name}, "grid")
+        cell_recipe = load_recipe(variant_recipe, {**grid_values, **floors, "name": name}, "grid")
         grid_values.pop("seed", None)
         setting = json.loads(json.dumps(({"variant": variant} if variant else {}) | grid_values, default=str))
         cells[name] = Cell(name, setting, cell_recipe)

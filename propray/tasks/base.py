@@ -104,3 +104,6 @@ class Task(Protocol):
 
     def calibrated(self, scores: Any) -> Self:
         """Return this task with its decoding tuned on the scored gold."""
+
+    def settings_without_dev(self) -> dict[str, Any]:
+        """Return the settings for decoding when there is no gold to tune them on."""

@@ -21,14 +21,17 @@ class ClassShares:
         self.teacher = [0] * (len(labels) + 1)
         self.rounds: dict[int, list[int]] = {}
         """The counts of each round, by its first step."""
+        self.unadjusted: dict[int, list[int]] = {}
+        """The counts of each round before its labels were adjusted, which can hide that a class is lost."""
 
     def add_teachers(self, chosen: np.ndarray) -> None:
         """Count the teacher's labels, where `chosen` (items, labels) says which each item has."""
         self.teacher = _added(self.teacher, chosen)
 
-    def add(self, first_step: int, chosen: np.ndarray) -> None:
-        """Count labels that the student learns from in the round that begins at `first_step`."""
-        self.rounds[first_step] = _added(self.rounds.get(first_step, [0] * len(self.teacher)), chosen)
+    def add(self, first_step: int, unadjusted: np.ndarray, learned: np.ndarray) -> None:
+        """Count labels, before and after adjusting, in the round that begins at `first_step`."""
+        for counts, chosen in ((self.unadjusted, unadjusted), (self.rounds, learned)):
+            counts[first_step] = _added(counts.get(first_step, [0] * len(self.teacher)), chosen)
 
     def summary(self) -> dict[str, Any]:
         """Return the shares in each of the `rounds`, the classes that `vanished`, and whether too many did.
@@ -36,7 +39,9 @@ class ClassShares:
         A class has vanished if the last round has under a tenth of the items that the teacher's share would
         give it. The student has `collapsed` if more than a tenth of the classes have.
         """
-        last = np.array(self.rounds[max(self.rounds)] if self.rounds else self.teacher)
+        last = np.array(self.teacher)
+        if self.rounds:
+            last = np.minimum(self.rounds[max(self.rounds)], self.unadjusted[max(self.rounds)])
         expected = np.array(self.teacher) * last[-1] / max(1, self.teacher[-1])
         is_gone = (expected >= _MIN_EXPECTED_ITEMS) & (last < _VANISHED_BELOW * expected)
         vanished = [label for label, gone in zip(self._labels, is_gone[:-1], strict=True) if gone]

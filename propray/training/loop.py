@@ -217,7 +217,7 @@ class Trainer:
         job, state = self.job, self.state
         if job.dev:
             self.network.load_state_dict(state.best_weights)
-            self.task.settings = state.best_settings
+        self.task.settings = state.best_settings if job.dev else self.task.settings_without_dev()
         self.save()
         summary = {
             "steps": state.step,

@@ -13,6 +13,7 @@ from transformers import AutoModel, AutoTokenizer
 import propray
 from propray.controller.plan.plan import make_plan
 from propray.recipe.loading import load_recipe
+from propray.recipe.sweep_cells import cells_of
 from tests import toy
 
 
@@ -52,8 +53,17 @@ def test_all_the_gold_is_learned_and_the_run_says_that_it_has_no_score(recipe, k
     assert ("in cross-validation on the gold" in page) == (recipe == "cpu/classification")
     assert "has not been scored" in Path("out/model/README.md").read_text()
     assert command("status")[0] == command("check", recipe, *flags(keys))[0] == 0
-    code, _, error = command("analyze", "errors", "out")
-    assert code == 2 and "data.test" in error
+    for analysis in ("errors", "significance"):
+        code, _, error = command("analyze", analysis, "out")
+        assert code == 2 and "data.test" in error
+    assert command("run", recipe, *flags(keys), "--output=out")[0] == 0
+
+
+def test_without_dev_a_tagger_gets_the_operating_point_that_is_set(keys, tmp_path):
+    toy.write_jsonl(tmp_path / "gold.jsonl", toy.documents(30, 1, sentences=1, typed=True))
+    keys |= {"model.operating_point": {"bias": 3, "gap": 5}, "method.iterations": 0}
+    (teacher,) = propray.run("cpu/entities", keys, output=tmp_path / "out").iterations
+    assert teacher["operating_point"] == {"decoder": "viterbi", "bias": 3, "gap": 5, "punctuation": "none"}
 
 
 def test_a_sweep_without_dev_gives_its_verdict_on_test_beside_the_baseline(keys, command, tmp_path):
@@ -143,6 +153,10 @@ def test_a_named_teacher_is_not_warm_started_from(keys, tmp_path, work):
 def test_a_length_or_size_that_the_user_sets_has_no_floor():
     recipe = load_recipe("cpu/classification", {"train.epochs": 1, "method.silver_size": "3x"})
     assert recipe.train.min_steps == 0 and recipe.method.silver_rows(40) == 120
+    keys = {"train.min_steps": 500, "train.epochs": 1}
+    assert load_recipe("cpu/classification", keys).train.min_steps == 500
+    cells = cells_of(load_recipe("cpu/classification", keys), {"train.epochs": [2]}, ["train.min_steps"])
+    assert cells[0].recipe.train.min_steps == 500
     assert load_recipe("cpu/classification").method.silver_rows(40) == 10_000
 
 

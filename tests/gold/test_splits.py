@@ -53,9 +53,15 @@ def test_a_document_stays_whole_and_counts_towards_its_rarest_class():
         ([10] * 77, []),
         ([995, 5], []),
         ([75, 75], ["test"]),
+        ([2498, 2498, 2, 2], ["dev", "test"]),
         ([20] * 77, ["dev", "test"]),
         ([250, 250], ["dev", "test"]),
     ],
 )
 def test_gold_can_spare_splits_only_if_its_typical_class_can(sizes, spared):
     assert [role for role in ("dev", "test") if can_spare(role, rows_of(sizes), "document")] == spared
+
+
+def test_many_small_classes_together_still_give_dev_its_share():
+    train, dev = split_by_class(rows_of([3] * 20), 0, 0.1)
+    assert len(dev) == 6 and len({row.label for row in train}) == 20

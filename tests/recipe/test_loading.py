@@ -47,7 +47,7 @@ def test_steps_replace_inherited_epochs():
 
 
 def test_other_gold_is_not_scored_on_the_quick_starts_test_set():
-    assert load("quickstart", "seed=1").data.test
+    assert load("quickstart", "data.train.format=jsonl").data.test
     assert load("quickstart", "data.train=mine.jsonl").data.test is None
     assert load("quickstart", "data.train=mine.jsonl", "data.test=test.jsonl").data.test
 

@@ -92,11 +92,19 @@ def test_a_class_vanishes_if_the_teacher_gave_it_often_and_the_last_round_hardly
 
     shares = ClassShares("abcd")
     shares.add_teachers(chosen([500, 400, 95, 5]))
-    shares.add(0, chosen([500, 400, 95, 5]))
-    shares.add(10, chosen(last))
+    shares.add(0, chosen([500, 400, 95, 5]), chosen([500, 400, 95, 5]))
+    shares.add(10, chosen(last), chosen(last))
     summary = shares.summary()
     assert (summary["vanished"], summary["collapsed"]) == (vanished, bool(vanished))
     assert summary["rounds"][1] == {
         "step": 10,
         "shares": {name: n / 1000 for name, n in zip("abcd", last, strict=True)},
     }
+
+
+def test_a_class_that_only_the_adjustment_keeps_alive_has_vanished():
+    even, lopsided = (np.eye(2, dtype=bool).repeat(counts, 0) for counts in ([50, 50], [100, 0]))
+    shares = ClassShares("ab")
+    shares.add_teachers(even)
+    shares.add(10, lopsided, even)
+    assert shares.summary()["vanished"] == ["b"]

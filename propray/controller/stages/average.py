@@ -62,7 +62,7 @@ def sum_summaries(trainings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         (counts_by_source["drawn"]["gold"] + counts_by_source["drawn"]["silver"]) / seconds if seconds else 0
     )
     return {
-        **trainings[-1],
+        "precision": trainings[-1]["precision"],
         **totals,
         **counts_by_source,
         "seconds": seconds,

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from propray import metrics
 from propray.controller.plan.iteration import Iteration
+from propray.controller.stages.evaluate import without_ranking_score
 from propray.models.runtime import Runtime
 from propray.nn.cosine import mean_pool
 from propray.nn.encoders import load_encoder
@@ -38,7 +39,10 @@ def score_baseline(
     """
     recipe, settings = planned.recipe, planned.settings
     task = build_task(recipe.task, recipe.model, {**settings, "tags": [], "tagger_labels": []})
-    train = sorted(train, key=lambda record: stable_hash(record.text, 0, "baseline"))[:MAX_TRAINING_ROWS]
+    splits = {name: list(map(without_ranking_score, records)) for name, records in splits.items()}
+    train = sorted(
+        map(without_ranking_score, train), key=lambda record: stable_hash(record.text, 0, "baseline")
+    )[:MAX_TRAINING_ROWS]
     embeddings = _embed_splits(planned, task, {"train": train, **splits})
     truth = np.array([[label in record.classes for label in settings["labels"]] for record in train])
     if splits:

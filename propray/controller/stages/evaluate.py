@@ -26,9 +26,7 @@ def predict(folder: AnyPath, recipe: Recipe, splits: Splits) -> Splits:
     """Load the model in `folder`, and return its predictions for each split."""
     tag, trusted = recipe.tag, recipe.method.trust_remote_code
     model = Model(folder, tag.precision, token_budget=tag.token_budget, trusted=trusted)
-    predicted = {
-        name: model.predict(map(_without_ranking_score, records)) for name, records in splits.items()
-    }
+    predicted = {name: model.predict(map(without_ranking_score, records)) for name, records in splits.items()}
     # This may be the driver, which must not keep GPU memory that the next stage needs.
     del model
     gc.collect()
@@ -65,7 +63,7 @@ def sample_silver(shard: AnyPath) -> list[dict[str, Any]]:
     return [record.to_dict() for record in records if record.spans or is_classified(record)][:_SAMPLE_ROWS]
 
 
-def _without_ranking_score(record: Record) -> Record:
+def without_ranking_score(record: Record) -> Record:
     """Drop the ranking score, which a gold record can have if it is a corrected prediction."""
     return replace(
         record, columns={name: value for name, value in record.columns.items() if name != RANKING_SCORE}

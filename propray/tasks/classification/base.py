@@ -108,6 +108,9 @@ class Classification(ABC):
     def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> ItemScores:
         return ItemScores(records, probabilities)
 
+    def settings_without_dev(self) -> dict[str, Any]:
+        return self.settings
+
     def _loss(self) -> Loss:
         return Loss(*(self.settings[key] for key in ("class_weights", "shares", "independent")))
 

@@ -37,6 +37,11 @@ _GRID: dict[str, tuple[Any, ...]] = {
 }
 
 
+def simplest(search: Mapping[str, Any]) -> Point:
+    """Return the point with the values that `search` fixes, and the simplest value for each `auto`."""
+    return Point(**{name: values[0] for name, values in _grid_for(search).items()})
+
+
 def pick(lattice: Lattice, search: Mapping[str, Any], metric: str) -> Point:
     """Return the best point for the lattice's own gold, among the values that `search` leaves as `auto`.
 
@@ -45,7 +50,7 @@ def pick(lattice: Lattice, search: Mapping[str, Any], metric: str) -> Point:
     """
     gold = [record.spans or () for record in lattice.layout.records]
     allowed = search["max_marked"] * sum(map(marked, gold))
-    grid = {name: values if search[name] == "auto" else (search[name],) for name, values in _GRID.items()}
+    grid = _grid_for(search)
 
     @functools.cache
     def objective(point: Point) -> tuple[float, float]:
@@ -59,7 +64,11 @@ def pick(lattice: Lattice, search: Mapping[str, Any], metric: str) -> Point:
             point = max((replace(point, **{name: value}) for value in grid[name]), key=objective)
         return point
 
-    simplest = Point(**{name: values[0] for name, values in grid.items()})
     return max(
-        (coordinate_ascent(replace(simplest, decoder=decoder)) for decoder in grid["decoder"]), key=objective
+        (coordinate_ascent(replace(simplest(search), decoder=decoder)) for decoder in grid["decoder"]),
+        key=objective,
     )
+
+
+def _grid_for(search: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]:
+    return {name: values if search[name] == "auto" else (search[name],) for name, values in _GRID.items()}

@@ -175,3 +175,7 @@ class Tagging:
         tuned = copy.copy(self)
         tuned.settings = {**self.settings, "operating_point": asdict(point)}
         return tuned
+
+    def settings_without_dev(self) -> dict[str, Any]:
+        point = operating_point.simplest(self.settings["operating_point_search"])
+        return {**self.settings, "operating_point": asdict(point)}

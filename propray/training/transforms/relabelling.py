@@ -67,11 +67,13 @@ class Relabeller:
             "targets": self._targets,
             "teacher": shares.teacher,
             "rounds": shares.rounds,
+            "unadjusted": shares.unadjusted,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._block, self._targets = state["block"], state["targets"]
         self._shares.teacher, self._shares.rounds = state["teacher"], state["rounds"]
+        self._shares.unadjusted = state["unadjusted"]
 
     def summary(self) -> dict[str, Any]:
         return self._shares.summary()
@@ -92,8 +94,9 @@ class Relabeller:
         if flat is None or not round_start:
             flat = torch.from_numpy(np.concatenate([example[label_format.name] for example in examples]))
             self._shares.add_teachers(label_format.chosen(label_format.to_table(flat)))
-        table = self._adjusted(label_format.to_table(flat), embeddings)
-        self._shares.add(round_start, label_format.chosen(table))
+        unadjusted = label_format.to_table(flat)
+        table = self._adjusted(unadjusted, embeddings)
+        self._shares.add(round_start, label_format.chosen(unadjusted), label_format.chosen(table))
         sizes = [len(example[label_format.name]) for example in examples]
         return dict(zip(rows, label_format.to_flat(table).split(sizes), strict=True))
 
