@@ -284,8 +284,11 @@ def _without_unrelated_sample_test(recipe: Recipe) -> Recipe:
     """Drop the quick start's test set beside other gold, whose labels mean something else."""
 
     def is_sample(source: Source | None, name: str) -> bool:
-        is_one_file = source and len(source.path) == 1 and os.path.isfile(source.path[0])  # noqa: PTH113
-        return bool(source and is_one_file and filecmp.cmp(source.path[0], JOBS / "sample" / name, False))
+        if not source or len(source.path) > 1:
+            return False
+        # The code that a submitted job runs has no built-in recipes, and so no sample.
+        files = source.path[0], JOBS / "sample" / name
+        return all(map(os.path.isfile, files)) and filecmp.cmp(*files, shallow=False)
 
     data = recipe.data
     if not is_sample(data.test, "test.jsonl") or is_sample(data.train, "gold.jsonl"):

@@ -46,6 +46,11 @@ def test_steps_replace_inherited_epochs():
     assert (train.steps, train.epochs) == (5, None)
 
 
+def test_a_recipe_loads_where_the_built_in_ones_are_absent(toy_recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr("propray.recipe.loading.JOBS", tmp_path / "absent")
+    assert load(toy_recipe).data.test
+
+
 def test_other_gold_is_not_scored_on_the_quick_starts_test_set():
     assert load("quickstart", "data.train.format=jsonl").data.test
     assert load("quickstart", "data.train=mine.jsonl").data.test is None
