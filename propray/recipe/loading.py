@@ -287,7 +287,7 @@ def _without_unrelated_sample_test(recipe: Recipe) -> Recipe:
         if not source or len(source.path) > 1:
             return False
         # The code that a submitted job runs has no built-in recipes, and so no sample.
-        files = source.path[0], JOBS / "sample" / name
+        files = source.path[0], str(JOBS / "sample" / name)
         return all(map(os.path.isfile, files)) and filecmp.cmp(*files, shallow=False)
 
     data = recipe.data
