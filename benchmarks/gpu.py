@@ -11,7 +11,6 @@ import multiprocessing
 import os
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ import torch
 from material import flops_per_sentence, matmul_ceiling, real_sentences, save_untrained
 from transformers import RobertaConfig, RobertaModel
 
-from propray.inference.worker import Shard, ShardTagger, TagJob
+from propray.inference.worker import InMemoryRows, Shard, ShardTagger, TagJob
 from propray.nn.encoders import load_tokenizer
 from propray.nn.precision import COMPILE_FROM_ROWS, best_precision, default_device
 from propray.records import Record, chunks
@@ -31,19 +30,6 @@ SHAPE = {
     "num_attention_heads": 16,
     "max_position_embeddings": 514,
 }
-
-
-@dataclass
-class Rows:
-    """The rows of a shard, held in memory."""
-
-    records: list[Record]
-
-    def __len__(self) -> int:
-        return len(self.records)
-
-    def read(self) -> list[Record]:
-        return self.records
 
 
 def describe_device() -> tuple[str, str, float]:
@@ -63,7 +49,7 @@ def time_worker(
     """
     records = [Record(str(number), text) for number, text in enumerate(sentences)]
     with tempfile.TemporaryDirectory() as folder:
-        shards = [Shard(Rows(chunk), Path(folder, str(n))) for n, chunk in enumerate(chunks(records))]
+        shards = [Shard(InMemoryRows(chunk), Path(folder, str(n))) for n, chunk in enumerate(chunks(records))]
         loading = time.time()
         try:
             tagger = ShardTagger(job, expected_rows)

@@ -27,8 +27,7 @@ def analyze_ensembles(folder: AnyPath, page: AnyPath) -> dict[str, Any]:
     """Score every subset of the variants in `folder`, write the report to `page`, and return its figures."""
     study = read_study(folder)
     names, repeats = _variant_models(study)
-    if not study.is_scored:
-        raise DataError(f"{study.name} was not scored. Run it again with data.test set.")
+    study.check_scored()
 
     from propray.analysis.subsets import SubsetScorer
 

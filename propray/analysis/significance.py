@@ -9,7 +9,6 @@ from scipy import stats
 
 from propray.analysis.study import Arm, Study, read_study
 from propray.analysis.verdict import MIN_SEEDS
-from propray.errors import DataError
 from propray.paths import AnyPath
 
 _NOTE = (
@@ -23,8 +22,7 @@ _NOTE = (
 def significance_of(folder: AnyPath) -> dict[str, Any]:
     """Return the `tests` of silver, iteration and each swept key, and a `note` on how to read them."""
     study = read_study(folder)
-    if not study.is_scored:
-        raise DataError(f"{study.name} was not scored. Run it again with data.test set.")
+    study.check_scored()
     arms = [arm for arm in study.arms if len(arm.members) >= MIN_SEEDS]
     roles = {role: [arm for arm in arms if arm.role == role] for role in ("teacher", "control", "student")}
     students = roles["student"]

@@ -145,6 +145,11 @@ class Study:
         """Return whether there is a split on which all arms can be compared."""
         return all(arm.is_scored(self.split) for arm in self.arms)
 
+    def check_scored(self) -> None:
+        """Refuse a study that has no scores to analyse."""
+        if not self.is_scored:
+            raise DataError(f"{self.name} was not scored. Run it again with data.test set.")
+
     @property
     def picking_split(self) -> str:
         """Return the split on which the best arm is chosen: dev if it could pick in every cell."""

@@ -1,20 +1,17 @@
 """Times the real training step and the real tagger on this machine, for the estimate that `check` gives."""
 
-import gc
 import math
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-
 from propray.controller.plan.iteration import Iteration
-from propray.inference.worker import Shard, ShardTagger, TagJob
-from propray.nn.precision import best_precision, default_device
+from propray.inference.worker import InMemoryRows, Shard, ShardTagger, TagJob
+from propray.nn.precision import best_precision, default_device, release_device_memory
 from propray.paths import AnyPath
 from propray.recipe.schema import Recipe
 from propray.records import Record
@@ -53,8 +50,7 @@ def measure_speed(planned: Iteration, examples: Sequence[Example], records: Sequ
         model = trainer.save()
         # The optimiser's state must not stay in memory beside the tagger.
         del trainer
-        gc.collect()
-        torch.cuda.empty_cache()
+        release_device_memory()
         return Speed(training, _tagging_seconds_per_token(model, planned.recipe, records), weight_bytes)
 
 
@@ -107,7 +103,7 @@ def _tagging_seconds_per_token(model: AnyPath, recipe: Recipe, records: Sequence
     characters = min(_CHARACTERS_IN_FIRST_SHARD, math.ceil(max_characters / 2))
     is_warm = False
     while True:
-        rows = _Sample(_first_characters(records, characters))
+        rows = InMemoryRows(_first_characters(records, characters))
         (totals,) = tagger([Shard(rows, model.with_name(f"{characters}.parquet"))])
         if characters >= max_characters or (is_warm and totals.seconds >= _SECONDS_TIMED / 2):
             return totals.seconds / max(1, totals.tokens)
@@ -126,16 +122,3 @@ def _first_characters(records: Sequence[Record], characters: int) -> list[Record
         if not characters:
             break
     return taken
-
-
-@dataclass(frozen=True)
-class _Sample:
-    """The rows of a shard that is held in memory."""
-
-    records: list[Record]
-
-    def __len__(self) -> int:
-        return len(self.records)
-
-    def read(self) -> list[Record]:
-        return self.records

@@ -34,6 +34,19 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True)
+class InMemoryRows:
+    """The rows of a shard that is held in memory."""
+
+    records: list[Record]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def read(self) -> list[Record]:
+        return self.records
+
+
+@dataclass(frozen=True)
 class TaggedRows:
     """The output of an earlier shard."""
 

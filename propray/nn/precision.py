@@ -1,5 +1,6 @@
 """Chooses the device and number format to compute in, and prepares an encoder for them."""
 
+import gc
 import platform
 import shutil
 from collections.abc import Callable
@@ -26,6 +27,12 @@ def default_device() -> torch.device:
         if torch.cuda.is_available()
         else torch.device("cpu")
     )
+
+
+def release_device_memory() -> None:
+    """Give back the GPU memory of networks that are no longer referenced."""
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def best_precision(device: torch.device | None = None) -> str:

@@ -3,7 +3,6 @@
 It is what a user would write in ten lines, so a model that scores below it is a bad result.
 """
 
-import gc
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from propray.models.runtime import Runtime
 from propray.nn.cosine import mean_pool
 from propray.nn.encoders import load_encoder
 from propray.nn.gru import GruEncoder
-from propray.nn.precision import for_inference
+from propray.nn.precision import for_inference, release_device_memory
 from propray.records import Record, chunks
 from propray.tasks import build_task
 from propray.tasks.base import Task
@@ -96,8 +95,7 @@ def _embed_splits(
         embeddings[name] = nn.functional.normalize(torch.from_numpy(np.concatenate(sums))).numpy()
     # This may be the driver, which must not keep GPU memory that the next stage needs.
     del embedder
-    gc.collect()
-    torch.cuda.empty_cache()
+    release_device_memory()
     return embeddings
 
 

@@ -1,17 +1,16 @@
 """Scores a saved model, and keeps what a report needs beyond the scores."""
 
-import gc
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import torch
 
 from propray import metrics
 from propray.formats import parquet
 from propray.inference.model import Model
+from propray.nn.precision import release_device_memory
 from propray.paths import AnyPath
 from propray.recipe.schema import Recipe
 from propray.records import FIELDS, RANKING_SCORE, Record, from_table, is_classified, to_table
@@ -29,8 +28,7 @@ def predict(folder: AnyPath, recipe: Recipe, splits: Splits) -> Splits:
     predicted = {name: model.predict(map(without_ranking_score, records)) for name, records in splits.items()}
     # This may be the driver, which must not keep GPU memory that the next stage needs.
     del model
-    gc.collect()
-    torch.cuda.empty_cache()
+    release_device_memory()
     return predicted
 
 
