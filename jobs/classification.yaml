@@ -37,6 +37,7 @@ method:
   relabel: 3
   temperature: 0.5
   neighbours: auto
+  balance: auto
   overrides:
     1:
       train: {masking: 0.15}

@@ -118,7 +118,7 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         scored_tokens = _scored_tokens(task, variant.gold, evaluations)
         if relabelling := spec.relabelling(variant.warm_start):
             # The first round needs the network only to find neighbours.
-            rounds_predicted = relabelling.rounds - (0 if relabelling.neighbours else 1)
+            rounds_predicted = relabelling.rounds - (0 if relabelling.uses_graph else 1)
             silver_tokens = steps * train.batch_size * (1 - gold_share) * tokens_per_silver
             scored_tokens += round(silver_tokens * rounds_predicted / relabelling.rounds)
         if not entries and plan.recipe.task_info.labels_texts:

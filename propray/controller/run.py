@@ -26,6 +26,8 @@ from propray.store.files import digest, write_json
 from propray.store.runs import RunLog
 from propray.store.stages import Stage
 
+_MIN_GOLD_AUC = 0.7
+
 Follower = Callable[[AnyPath], AbstractContextManager[dict[str, str]]]
 """A context manager factory that follows a run's state file while its block runs.
 
@@ -83,6 +85,13 @@ def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, out
         baseline = stages.baseline() if recipe.task_info.labels_texts else None
         entries = METHODS[recipe.method.name](stages)
         best = stages.kept_entry(entries)
+        relabels = "rounds" in entries[-1]["training"]
+        if relabels and recipe.method.keep != "last" and _is_near_chance(baseline):
+            progress.warn(
+                "The gold hardly tells the classes apart, and a student tends to make such a teacher worse. "
+                "With no dev set to decide, the teacher is kept. Label more rows, or set method.keep=last."
+            )
+            best = entries[0]
         result = Result(
             name=recipe.name,
             model=str(output / "model"),
@@ -100,6 +109,10 @@ def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, out
         write_output(output, result, stages)
         log.update(result=result.to_dict())
     return result
+
+
+def _is_near_chance(baseline: dict[str, Any] | None) -> bool:
+    return bool(baseline and baseline["gold_auc"] is not None and baseline["gold_auc"] < _MIN_GOLD_AUC)
 
 
 def identity(plan: Plan) -> str:

@@ -101,15 +101,16 @@ class Method(Section):
     applies only to students that start from their teachers.
     """
     neighbours: Annotated[Auto | Annotated[int, Field(ge=0, le=100)], UnhashedAt(0)] = 0
-    """The number of nearest rows with which a text classifier's soft labels are averaged. Nearness is by the
-    student's own embeddings. `auto` is up to 10 while the labels follow the embeddings, and otherwise 0.
+    """The number of nearest rows to which each row is linked, so that a text classifier's soft labels and its
+    gold can spread along the links. Nearness is by the student's own embeddings. `auto` is up to 5 while the
+    labels follow the embeddings, and otherwise 0.
     """
-    balance: Annotated[Literal["none", "uniform", "gold"] | dict[Text, PositiveFloat], UnhashedAt("none")] = (
-        "none"
-    )
+    balance: Annotated[
+        Literal["none", "auto", "uniform", "gold"] | dict[Text, PositiveFloat], UnhashedAt("none")
+    ] = "none"
     """The class shares to which a text classifier's soft labels are rescaled: `uniform`, those of the `gold`,
-    or a mapping such as `{spam: 1, ham: 9}`. Wrong shares do much harm, so set it only if you know those of
-    the pool.
+    or a mapping such as `{spam: 1, ham: 9}`. Wrong shares do much harm, so name them only if you know those
+    of the pool. `auto` moves towards the gold's shares while the pool's clusters fit them.
     """
     min_confidence: Annotated[float, Field(ge=0, le=1)] = 0
     """Students train only on silver for which the teacher's confidence is at least this. A tagger must reach

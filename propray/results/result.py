@@ -44,6 +44,7 @@ class Result:
     """The scores of a text classifier's baseline, which is logistic regression on frozen embeddings.
 
     It has `dev` and `test`, and if the run has neither it has scores `cross_validated` on the gold.
+    `gold_auc` is its AUC in that cross-validation, or None if dev picked the model.
     """
 
     def to_dict(self) -> dict[str, Any]:

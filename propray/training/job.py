@@ -39,6 +39,12 @@ class RelabellingConfig:
     neighbours: Auto | int
     class_shares: Sequence[float] | None
     """The share of each label to balance towards, or None for no balancing."""
+    balance_needs_support: bool
+    """Whether to balance only where the graph of nearest neighbours supports `class_shares`."""
+
+    @property
+    def uses_graph(self) -> bool:
+        return bool(self.neighbours) or self.balance_needs_support
 
 
 TransformConfig = MaskingConfig | RelabellingConfig

@@ -84,8 +84,17 @@ def test_a_dev_set_that_lacks_most_classes_is_scored_but_picks_nothing(keys, tmp
     keys["data.dev"] = toy.write_jsonl(tmp_path / "dev.jsonl", rows[30:32])
     result = propray.run("cpu/classification", keys, output=tmp_path / "out")
     assert "Dev has only 2 of the 6 classes" in capsys.readouterr().err
-    assert result.dev["rows"] == 2 and not result.picked_on_dev and result.best_iteration == 1
+    assert result.dev["rows"] == 2 and not result.picked_on_dev
     assert [job.dev for job in work["trainings"]] == [[], []]
+
+
+@pytest.mark.parametrize(("keep", "kept_iteration"), [("best", 0), ("last", 1)])
+def test_without_dev_a_teacher_near_chance_is_kept(keys, tmp_path, capsys, keep, kept_iteration):
+    rows = [replace(one, label="ab"[n % 2]) for n, one in enumerate(toy.comments(40, 1))]
+    toy.write_jsonl(tmp_path / "gold.jsonl", rows)
+    result = propray.run("cpu/classification", {**keys, "method.keep": keep}, output=tmp_path / "out")
+    assert result.baseline["gold_auc"] < 0.7 and result.best_iteration == kept_iteration
+    assert ("the teacher is kept" in capsys.readouterr().err) == (keep == "best")
 
 
 def test_enough_gold_gets_dev_by_class_and_the_test_set_of_a_plain_share(keys, tmp_path):

@@ -13,16 +13,6 @@ def random_table(seed, items=200, classes=4):
     return torch.randn(items, 1, classes, generator=torch.Generator().manual_seed(seed)).softmax(-1)
 
 
-def clusters(size, wrong_every):
-    """Three tight clusters, their true classes, and labels of which some name the next class."""
-    truth = torch.arange(3 * size) // size
-    embeddings = torch.eye(3)[truth] + 0.05 * torch.randn(
-        3 * size, 3, generator=torch.Generator().manual_seed(0)
-    )
-    labels = (truth + (torch.arange(3 * size) % wrong_every == 0)) % 3
-    return embeddings, truth, torch.eye(3)[labels][:, None]
-
-
 @given(st.integers(0, 99), st.floats(0.1, 1))
 def test_sharpening_keeps_the_likeliest_class_and_makes_it_no_less_likely(seed, temperature):
     table = random_table(seed)
@@ -53,27 +43,11 @@ def test_a_class_is_raised_to_its_least_share_and_never_lowered_to_it(seed, leas
     assert torch.allclose(raised.sum(-1), torch.ones(()))
 
 
-def test_neighbours_correct_labels_that_follow_the_embeddings():
-    embeddings, truth, table = clusters(size=100, wrong_every=20)
-    assert (soft_labels.nearest_neighbours(embeddings, 10) != torch.arange(300)[:, None]).all()
-    assert soft_labels.smooth_where_supported(table, embeddings).argmax(-1).flatten().equal(truth)
-
-
-def test_auto_leaves_alone_each_label_that_ignores_the_embeddings():
-    embeddings, truth, clustered = clusters(size=100, wrong_every=20)
-    # Nine in ten rows agree with their neighbours on the second label, but smoothing would erase it.
-    labels = torch.stack([clustered[:, 0, 0].long(), (torch.arange(300) % 10 == 0).long()], 1)
-    table = torch.eye(2)[labels]
-    smoothed = soft_labels.smooth_where_supported(table, embeddings)
-    assert smoothed[:, 0].argmax(-1).equal((truth == 0).long()) and smoothed[:, 1].equal(table[:, 1])
-
-
-@pytest.mark.parametrize(("size", "count"), [(1, 0), (4, 0), (15, 3), (100, 10)])
-def test_auto_uses_fewer_neighbours_for_small_classes(size, count):
-    embeddings, _, table = clusters(size, wrong_every=1)
-    table = (table + random_table(0, 3 * size, 3) / 2) / 1.5
-    expected = soft_labels.smooth(table, soft_labels.nearest_neighbours(embeddings, count))
-    assert soft_labels.smooth_where_supported(table, embeddings).equal(expected)
+@given(st.integers(0, 99))
+def test_limited_balancing_changes_no_odds_by_more_than_the_square_of_its_limit(seed):
+    table = random_table(seed)
+    factors = soft_labels.balance(table, torch.tensor([0.97, 0.01, 0.01, 0.01]), max_factor=2) / table
+    assert (factors.amax(-1) / factors.amin(-1)).max() <= 4.001 and (factors[:, :, 0] > 1).all()
 
 
 def test_independent_labels_are_each_a_choice_between_no_and_yes():

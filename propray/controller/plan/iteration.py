@@ -56,13 +56,13 @@ def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> in
 
 def class_shares(method: Method, settings: Mapping[str, Any]) -> list[float] | None:
     """Return the share of each label that `method.balance` asks for, or None if it is off."""
-    if method.balance == "none":
+    if method.balance == "none" or (method.balance == "auto" and settings["independent"]):
         return None
     labels = settings["labels"]
     if settings["independent"]:
         raise ConfigError("method.balance is for one label per text, and the gold is multi-label. Remove it.")
     if isinstance(method.balance, str):
-        weights = settings["shares"] if method.balance == "gold" else [1.0] * len(labels)
+        weights = [1.0] * len(labels) if method.balance == "uniform" else settings["shares"]
     elif unknown := sorted(set(method.balance) - set(labels)):
         raise ConfigError(
             f"method.balance: the gold has no label {unknown[0]}. {suggest(unknown[0], labels)}"

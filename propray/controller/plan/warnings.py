@@ -20,7 +20,7 @@ def plan_warnings(plan: Plan) -> list[str]:
             f"The pool's {pool_units:,} units are too few for {method.iterations} iterations of {rows:,} "
             "fresh ones, so teachers tag some of them again."
         )
-    if method.iterations and method.labels == "hard" and method.balance != "none":
+    if method.iterations and method.labels == "hard" and method.balance not in ("none", "auto"):
         warnings.append("method.balance rescales soft labels, so it does nothing with method.labels=hard.")
     for number, planned in enumerate(iterations[1 : method.iterations + 1], 1):
         share = method.gold_share(number, gold_units, rows)

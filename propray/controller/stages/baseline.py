@@ -34,7 +34,8 @@ def score_baseline(
 ) -> dict[str, Any]:
     """Fit the baseline to `train`, and return its scores on each of the `splits`.
 
-    If there are no splits, it is scored by cross-validation on `train`.
+    If there are no splits, it is scored by cross-validation on `train`. Unless it is tuned on dev, the AUC
+    in that cross-validation is returned as `gold_auc`.
     """
     recipe, settings = planned.recipe, planned.settings
     task = build_task(recipe.task, recipe.model, {**settings, "tags": [], "tagger_labels": []})
@@ -44,12 +45,13 @@ def score_baseline(
     )[:MAX_TRAINING_ROWS]
     embeddings = _embed_splits(planned, task, {"train": train, **splits})
     truth = np.array([[label in record.classes for label in settings["labels"]] for record in train])
-    if splits:
+    has_splits, probabilities = bool(splits), {}
+    if has_splits:
         predict = _Regression(embeddings["train"], truth, settings["independent"])
         probabilities = {name: predict(embeddings[name]) for name in splits}
-    else:
-        splits = {"cross_validated": train}
-        probabilities = {"cross_validated": _out_of_fold(train, embeddings["train"], truth, settings)}
+    if not tune_on_dev:
+        splits["cross_validated"] = train
+        probabilities["cross_validated"] = _out_of_fold(train, embeddings["train"], truth, settings)
     scores = {name: task.scores_from(splits[name], list(probabilities[name][:, None])) for name in splits}
     if tune_on_dev:
         task = task.calibrated(scores["dev"])
@@ -57,7 +59,10 @@ def score_baseline(
     figures = {
         name: metrics.score(task.decode(scores[name]), splits[name], metric, positive) for name in splits
     }
-    return {"dev": None, "test": None, "cross_validated": None, **figures}
+    gold_auc = None if tune_on_dev else figures["cross_validated"]["auc"]
+    if has_splits:
+        figures.pop("cross_validated", None)
+    return {"dev": None, "test": None, "cross_validated": None, **figures, "gold_auc": gold_auc}
 
 
 class _FrozenEmbedder(nn.Module):

@@ -68,12 +68,14 @@ class TrainSpec:
         """
         recipe = self.planned.recipe
         method = recipe.method
+        shares = class_shares(method, self.planned.settings)
         config = RelabellingConfig(
             source="silver",
             rounds=1 + (method.relabel if warm_start else 0),
             temperature=method.temperature,
             neighbours=method.neighbours if recipe.task_info.labels_texts else 0,
-            class_shares=class_shares(method, self.planned.settings),
+            class_shares=shares,
+            balance_needs_support=bool(shares) and method.balance == "auto",
         )
         has_effect = config.rounds > 1 or config.temperature != 1 or config.neighbours or config.class_shares
         return config if self.silver and method.labels == "soft" and has_effect else None

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from propray.tasks.base import Example
 from propray.tasks.batching import default_budget, sorted_batches
-from propray.training import soft_labels
+from propray.training import label_graph, soft_labels
 from propray.training.collapse import ClassShares
 from propray.training.job import RelabellingConfig
 from propray.training.transforms.base import Batch, TrainingContext
@@ -82,20 +82,27 @@ class Relabeller:
         """Return the soft labels of the source's rows that this block draws."""
         context, label_format = self._context, self._format
         first, last = [*self._block_starts, context.steps][block : block + 2]
-        draws = (draw for step in range(first, last) for draw in context.mixer.batch(step))
-        rows = sorted({draw.row for draw in draws if draw.source == self._source})
+        draws = sorted({draw for step in range(first, last) for draw in context.mixer.batch(step)})
+        rows = [draw.row for draw in draws if draw.source == self._source]
         if not rows:
             return {}
-        examples = [context.sources[self._config.source][row] for row in rows]
+        sources = list(context.sources.values())
+        examples = [sources[self._source][row] for row in rows]
+        uses_graph = self._config.uses_graph
+        gold = [sources[source][row] for source, row in draws if source != self._source and uses_graph]
         round_start = self._round_starts[bisect_right(self._round_starts, first) - 1]
-        flat, embeddings = (
-            self._predict(examples, network) if round_start or self._config.neighbours else (None, None)
+        stored = label_format.to_table(
+            torch.from_numpy(np.concatenate([example[label_format.name] for example in examples + gold]))
         )
-        if flat is None or not round_start:
-            flat = torch.from_numpy(np.concatenate([example[label_format.name] for example in examples]))
-            self._shares.add_teachers(label_format.chosen(label_format.to_table(flat)))
-        unadjusted = label_format.to_table(flat)
-        table = self._adjusted(unadjusted, embeddings)
+        silver = slice(len(stored) - len(gold))
+        unadjusted, embeddings = stored[silver], None
+        if round_start or uses_graph:
+            predicted, embeddings = self._predict(examples + gold, network)
+        if round_start:
+            unadjusted = label_format.to_table(predicted)[silver]
+        else:
+            self._shares.add_teachers(label_format.chosen(unadjusted))
+        table = self._adjusted(unadjusted, stored[silver.stop :], embeddings)
         self._shares.add(round_start, label_format.chosen(unadjusted), label_format.chosen(table))
         sizes = [len(example[label_format.name]) for example in examples]
         return dict(zip(rows, label_format.to_flat(table).split(sizes), strict=True))
@@ -127,22 +134,40 @@ class Relabeller:
         flat = torch.from_numpy(np.concatenate(rows))
         return flat, None if embeddings[0] is None else torch.from_numpy(np.stack(embeddings))
 
-    def _adjusted(self, table: Tensor, embeddings: Tensor | None) -> Tensor:
-        config = self._config
-        if embeddings is not None and config.neighbours == "auto":
-            table = soft_labels.smooth_where_supported(table, embeddings)
-        elif embeddings is not None and isinstance(config.neighbours, int) and config.neighbours:
-            table = soft_labels.smooth(table, soft_labels.nearest_neighbours(embeddings, config.neighbours))
+    def _adjusted(self, table: Tensor, gold: Tensor, embeddings: Tensor | None) -> Tensor:
+        """Return the silver's labels to learn. `embeddings` has a row for each item of `table` and `gold`."""
+        config, is_balanced = self._config, False
+        if embeddings is not None and config.uses_graph:
+            table, is_balanced = self._corrected_by_graph(table, gold, embeddings)
         table = soft_labels.sharpen(table, config.temperature)
-        if config.class_shares:
+        if config.class_shares and not config.balance_needs_support:
             return soft_labels.balance(table, torch.tensor(config.class_shares))
         # Sharpening and noise both favour the common classes, and would wear the rare ones away.
         *counts, items = self._shares.teacher
-        teacher_shares = torch.tensor(counts).view(self._format.choices, -1) / max(1, items)
-        min_shares = nn.functional.pad(
-            _MIN_OF_TEACHERS_SHARE * teacher_shares, (int(self._format.has_none), 0)
-        )
+        shares = torch.tensor(counts).view(self._format.choices, -1) / max(1, items)
+        if is_balanced:
+            shares = shares.minimum(torch.tensor(config.class_shares))
+        min_shares = nn.functional.pad(_MIN_OF_TEACHERS_SHARE * shares, (int(self._format.has_none), 0))
         return soft_labels.raise_to_shares(table, min_shares)
+
+    def _corrected_by_graph(self, silver: Tensor, gold: Tensor, embeddings: Tensor) -> tuple[Tensor, bool]:
+        """Return the silver's labels as their neighbours correct them, and whether they were balanced."""
+        config, table = self._config, torch.cat([silver, gold])
+        is_gold = torch.arange(len(table)) >= len(silver)
+        is_given = isinstance(config.neighbours, int) and config.neighbours > 0
+        count = int(config.neighbours) if is_given else label_graph.auto_neighbour_count(table)
+        if not count:
+            return silver, False
+        neighbours = label_graph.nearest_neighbours(embeddings, count)
+        follows = label_graph.follows_graph(table, neighbours)
+        if config.neighbours:
+            propagated = label_graph.propagate(table, neighbours, is_gold)
+            table = torch.where(follows[:, None] | is_given, propagated, table)
+        balanced = None
+        if config.balance_needs_support and follows.all():
+            shares = torch.tensor(config.class_shares)
+            balanced = label_graph.balance_if_supported(table, neighbours, is_gold, shares)
+        return (table if balanced is None else balanced)[~is_gold], balanced is not None
 
 
 def _even_starts(first: int, last: int, parts: int) -> list[int]:
