@@ -39,4 +39,4 @@ method:
   temperature: 0.5
   overrides:
     1:
-      train: {masking: 0.15}
+      train: {masking: 0.3}
