@@ -2,7 +2,7 @@
 # The sample is a model-written and model-labelled illustration. Paths are relative to this file.
 task: tagging
 seed: 0
-backend: ray              # or local, which runs in this process
+backend: auto             # Ray, except for tagging a single shard; local runs all in this process
 
 data:
   train: sample/gold.jsonl
@@ -18,7 +18,8 @@ model:
   head: linear
 
 train:
-  steps: 80
+  steps: 40
+  eval_every: 60          # also how often a checkpoint is written
   batch_size: 16
   lr: 3e-4
   head_lr: 5e-3
@@ -30,7 +31,7 @@ method:
   silver_size: 1000       # pool sentences tagged per iteration
   ratio: 1:7              # gold:silver among the examples drawn
   labels: soft
-  student_steps: 130
+  student_steps: 120
   warm_start: auto        # the student goes on from its teacher,
   relabel: 3              # labels its silver again as it improves,
   temperature: 0.5        # and sharpens those labels

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ from propray.errors import DataError
 
 FORMAT = 1
 
-_PROBS = pa.map_(pa.string(), pa.float32())
+PROBS = pa.map_(pa.string(), pa.float32())
 SPANS = pa.list_(
     pa.struct(
         [
@@ -18,7 +19,7 @@ SPANS = pa.list_(
             ("end", pa.int32()),
             ("label", pa.string()),
             ("score", pa.float32()),
-            ("probs", _PROBS),
+            ("probs", PROBS),
         ]
     )
 )
@@ -31,7 +32,7 @@ SCHEMA = pa.schema(
         ("lang", pa.string()),
         ("label", pa.string()),
         ("labels", pa.list_(pa.string())),
-        ("probs", _PROBS),
+        ("probs", PROBS),
         ("spans", SPANS),
     ],
     metadata={"propray.format": str(FORMAT)},
@@ -42,6 +43,10 @@ RANKING_SCORE = "ranking_score"
 
 CHUNK_ROWS = 2000
 CHUNK_CHARACTERS = 300_000
+CHUNK_BYTES = 8_000_000
+"""The limit on the size of a chunk's other columns."""
+GPU_CHUNK_SCALE = 8
+"""A GPU gets chunks of so many times the rows and characters, which keeps it busy for about a second."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,17 +108,39 @@ def to_table(records: Iterable[Record], columns: Iterable[pa.Field] = ()) -> pa.
 
     Any other entries of `Record.columns` are left out.
     """
-    schema = pa.schema([*SCHEMA, *columns], metadata=SCHEMA.metadata)
-    rows, arrays = [record.to_dict() for record in records], []
-    for column in schema:
-        try:
-            arrays.append(pa.array([row.get(column.name) for row in rows], column.type))
-        except pa.ArrowInvalid as error:
-            raise DataError(
-                f"The column {column.name!r} must be {column.type} to hold all files' values, but one does "
-                f"not fit ({error}). Give it one type, or tag the files apart."
-            ) from None
+    records = list(records)
+    values = {name: list(map(attrgetter(name), records)) for name in FIELDS}
+    values["spans"] = [spans and [span.to_dict() for span in spans] for spans in values["spans"]]
+    schema = _schema_with(columns)
+    arrays = [
+        _to_array(values.get(column.name) or [record.columns.get(column.name) for record in records], column)
+        for column in schema
+    ]
     return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def with_schema(table: pa.Table, columns: Iterable[pa.Field]) -> pa.Table:
+    """Return a table of records with just these extra `columns`, which may be new or have wider types."""
+    schema, arrays = _schema_with(columns), []
+    for column in schema:
+        array = table[column.name] if column.name in table.column_names else pa.nulls(len(table), column.type)
+        is_same = array.type == column.type
+        arrays.append(array if is_same else _to_array(array.to_pylist(maps_as_pydicts="strict"), column))
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _schema_with(columns: Iterable[pa.Field]) -> pa.Schema:
+    return pa.schema([*SCHEMA, *columns], metadata=SCHEMA.metadata)
+
+
+def _to_array(values: list[Any], column: pa.Field) -> pa.Array:
+    try:
+        return pa.array(values, column.type)
+    except pa.ArrowInvalid as error:
+        raise DataError(
+            f"The column {column.name!r} must be {column.type} to hold all files' values, but one does "
+            f"not fit ({error}). Give it one type, or tag the files apart."
+        ) from None
 
 
 def from_table(table: pa.Table | pa.RecordBatch) -> list[Record]:
@@ -130,20 +157,22 @@ def from_table(table: pa.Table | pa.RecordBatch) -> list[Record]:
     return records
 
 
-def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
-    """Yield consecutive groups of records, each ending once it has reached a limit on rows or characters.
+def chunks(records: Iterable[Record], scale: int = 1) -> Iterator[list[Record]]:
+    """Yield consecutive groups of records, each ending once it has reached a limit on rows or on size.
 
     Shards and predictions are both cut here, so a text has the same neighbours in its batch, and rounds the
     same way in bf16, whether `run` scores it or `tag` tags it.
     """
     chunk: list[Record] = []
-    characters = 0
+    characters = size = 0
     for record in records:
         chunk.append(record)
         characters += len(record.text)
-        if len(chunk) >= CHUNK_ROWS or characters >= CHUNK_CHARACTERS:
+        for value in record.columns.values():
+            size += len(value if isinstance(value, str | bytes) else repr(value))
+        if len(chunk) >= scale * CHUNK_ROWS or characters >= scale * CHUNK_CHARACTERS or size >= CHUNK_BYTES:
             yield chunk
-            chunk, characters = [], 0
+            chunk, characters, size = [], 0, 0
     if chunk:
         yield chunk
 

@@ -1,6 +1,6 @@
 """Scores the average of any subset of classifiers, from the probabilities that their runs stored."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -14,7 +14,6 @@ from propray.records import Record
 from propray.tasks.classification.decisions import (
     chosen_labels,
     decision_score,
-    distinct_spans,
     with_threshold,
 )
 
@@ -49,6 +48,9 @@ class SubsetScorer:
             )
             for split_name in self._gold
         }
+        self._dev_truth = np.array(
+            [[label in record.classes for label in labels] for record in self._gold.get("dev", ())]
+        )
         gold_counts = [counts for record in self._gold[split] for counts in self._gold_label_counts(record)]
         unseen = sorted({label for counts in gold_counts for label in counts} - set(labels))
         self._truth = np.array([[counts[label] for label in (*labels, *unseen)] for counts in gold_counts])
@@ -72,7 +74,7 @@ class SubsetScorer:
             chosen = (-table).argsort(1, stable=True).argsort(1) < truth.sum(1, keepdims=True)
         else:
             if self._tunes_threshold:
-                settings = with_threshold(self._gold["dev"], [tables["dev"]], settings)
+                settings = with_threshold(self._dev_truth, tables["dev"], settings)
             chosen = chosen_labels(table, settings)
         return decision_score(
             np.pad(chosen, ((0, 0), (0, truth.shape[1] - chosen.shape[1]))), truth, settings
@@ -82,9 +84,7 @@ class SubsetScorer:
         """Count the gold labels of each classified item: the whole text, or each distinct span."""
         if not self._classifies_spans:
             return [Counter(record.classes)]
-        counts: dict[tuple[int, int], Counter[str]] = {
-            offsets: Counter() for offsets in distinct_spans(record)
-        }
+        counts: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
         for span in record.spans or ():
             counts[span.start, span.end][str(span.label)] += 1
         return list(counts.values())

@@ -8,7 +8,8 @@ from typing import Any
 from propray import gauges, paths, progress
 from propray.backends.base import Backend, Resources
 from propray.errors import ProprayError
-from propray.inference.worker import Shard, TagJob, Totals, read_totals
+from propray.inference.shards import Shard, Totals, read_totals
+from propray.inference.worker import TagJob
 from propray.store.files import read_json, write_json
 
 _JOURNAL = "_totals.json"

@@ -26,14 +26,18 @@ from propray.backends.base import Backend, JobRequirements, Resources, map_unles
 from propray.errors import ConfigError, DataError
 from propray.formats import discovery
 from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
-from propray.inference.worker import Shard, TagJob
+from propray.inference.shards import Shard
+from propray.inference.worker import TagJob
 from propray.models.chain import input_columns_of
 from propray.models.folder import read_description, weights_digest
 from propray.paths import AnyPath
 from propray.recipe.data import Source
+from propray.records import GPU_CHUNK_SCALE
 from propray.store.files import digest, write_json
 
 _SECONDS_BETWEEN_MARKERS = 30
+_LARGE_INPUT_BYTES = 32_000_000
+"""The size from which an input has enough large shards for several GPUs."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,9 @@ def tag_corpus(request: TagRequest, backend: Backend) -> dict[str, Any]:
             progress.note("The input or the settings have changed, so everything is tagged again.")
         marker["bundles"] = []
     marker.pop("summary", None)
+    if "shard_scale" not in marker:
+        is_large = sum(part.size for part in parts) >= _LARGE_INPUT_BYTES
+        marker["shard_scale"] = GPU_CHUNK_SCALE if is_large and backend.uses_gpus(request.resources) else 1
     marker.update(input=source.path, precision=precision, settings=settings_key, whole=input_key)
 
     def save_marker(cut_bundles: Sequence[Bundle]) -> None:
@@ -176,20 +183,18 @@ def _cut_bundles(
             if bundle.tally and all(stored):
                 done.append(bundle)
             else:
-                todo.append((bundle.name, bundle_parts))
+                todo.append((bundle, bundle_parts))
     # Until a bundle has been cut again, the marker must go on naming it, or its shards would count as stale.
-    waiting = {
-        fields["name"]: Bundle(**fields) for fields in marker["bundles"] if fields["name"] in dict(todo)
-    }
+    waiting = {bundle.name: bundle for bundle, _ in todo}
     first_number = 1 + max(
         (int(name[:6]) for name in [*waiting, *(bundle.name for bundle in done)]), default=-1
     )
     for number, group in enumerate(bundles(unassigned_parts.values()), first_number):
         # The marker names the bundle from the start, so it keeps its place if a later one is cut first.
         files = [part.signature for part in group]
-        name = f"{number:06}-{digest(marker['settings'], files)[:8]}"
+        name = f"{number:06}-{digest(marker['settings'], files, marker['shard_scale'])[:8]}"
         waiting[name] = Bundle(name, files)
-        todo.append((name, group))
+        todo.append((waiting[name], group))
 
     if todo:
         small = sum(part.size for _, group in todo for part in group) <= 2 * BUNDLE_BYTES
@@ -199,7 +204,11 @@ def _cut_bundles(
             with progress.bar("Reading", len(todo), "bundles") as update:
                 update(0)
                 cutter = BundleCutter(
-                    request.source, request.max_rejected, folder, input_columns_of(request.model)
+                    request.source,
+                    request.max_rejected,
+                    folder,
+                    input_columns_of(request.model),
+                    marker["shard_scale"],
                 )
                 for count, (_, bundle) in enumerate(map_unless_small(backend, cutter, todo, small), 1):
                     done.append(bundle)

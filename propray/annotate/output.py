@@ -11,7 +11,7 @@ from propray import paths
 from propray.errors import ConfigError
 from propray.formats import discovery, parquet
 from propray.formats.writing import SUFFIXES, format_for, save
-from propray.inference.worker import read_totals, write_shard
+from propray.inference.shards import read_totals, write_shard
 from propray.paths import AnyPath
 from propray.records import FORMAT, Record, to_table
 from propray.store.files import atomic_write, read_json

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import groupby, tee
+from itertools import chain, groupby, islice, tee
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ from propray.formats.input_columns import InputColumns
 from propray.formats.rejects import rejects_file
 from propray.paths import AnyPath
 from propray.recipe.data import Source
-from propray.records import Record, chunks, from_table, to_table
+from propray.records import chunks, to_table
 from propray.store.files import atomic_write
 
 
@@ -52,8 +52,8 @@ class SpooledRows:
     def __len__(self) -> int:
         return self.rows
 
-    def read(self) -> list[Record]:
-        return from_table(pa.ipc.open_file(self.path.read_bytes()).read_all())
+    def read(self) -> pa.Table:
+        return pa.ipc.open_file(self.path.read_bytes()).read_all()
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,12 @@ class BundleCutter:
     max_rejected: float
     folder: AnyPath
     input_columns: InputColumns
+    shard_scale: int
 
-    def __call__(self, named_parts: tuple[str, Sequence[Part]]) -> Bundle:
-        name, parts = named_parts
+    def __call__(self, earlier_and_parts: tuple[Bundle, Sequence[Part]]) -> Bundle:
+        """Cut the bundle. One that was cut before is cut at the same rows, as some shards may be tagged."""
+        earlier, parts = earlier_and_parts
+        name = earlier.name
         bundle = Bundle(name, [part.signature for part in parts])
         tally, columns = Tally(), Columns()
         options = pa.ipc.IpcWriteOptions(compression="zstd")
@@ -74,7 +77,9 @@ class BundleCutter:
             ahead, behind = tee(
                 read_corpus(parts, self.source, self.max_rejected, tally, rejects, self.input_columns)
             )
-            for index, chunk in enumerate(chunks(record for _, record in ahead)):
+            records = (record for _, record in ahead)
+            as_before = (list(islice(records, rows)) for rows in earlier.rows)
+            for index, chunk in enumerate(chain(as_before, chunks(records, self.shard_scale))):
                 for part, pairs in groupby([next(behind) for _ in chunk], key=lambda pair: pair[0]):
                     columns.learn([record for _, record in pairs], part)
                 table = to_table(chunk, columns.fields())

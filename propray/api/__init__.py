@@ -8,7 +8,7 @@ from propray.api.check import check_data, check_recipe, is_data
 from propray.api.convert import convert
 from propray.api.evaluate import evaluate
 from propray.api.fetch import fetch
-from propray.api.models import export_model, load
+from propray.api.models import export_model, load, parse_models
 from propray.api.pipe import pipe
 from propray.api.review import export_review
 from propray.api.run import init, report, run, sweep
@@ -35,6 +35,7 @@ __all__ = [
     "is_data",
     "load",
     "parse_grid",
+    "parse_models",
     "parse_overrides",
     "pipe",
     "report",

@@ -3,26 +3,30 @@
 import os
 import shlex
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from propray import tracking
+from propray.api.inputs import PathLike
 from propray.errors import ConfigError, suggest
 from propray.models.chain import write_chain
 from propray.models.folder import copy_model, find_model, is_hf_classifier
+from propray.models.side_by_side import NAME, write_side_by_side
 from propray.paths import AnyPath, copy_tree
 from propray.results.overwrite_checks import check_output_is_new
 from propray.tracking.pyfunc import save_pyfunc
 
 if TYPE_CHECKING:
     from propray.inference.model import Model
-from propray.api.inputs import PathLike
+
+Models = PathLike | Sequence[PathLike] | Mapping[str, PathLike | Sequence[PathLike]]
+"""One model, a list to run in turn, or models by name to run side by side."""
 
 
 def load(
-    folder: PathLike | Sequence[PathLike],
+    folder: Models,
     *,
     precision: str = "auto",
     device: str | None = None,
@@ -30,12 +34,26 @@ def load(
 ) -> "Model":
     """Load a saved model, the one in a run's output, or a transformers classifier. A list is chained.
 
-    It needs no Ray or store.
+    The models of a dict run side by side, and write to `Record.columns`. It needs no Ray or store.
     """
     with opened_model_folder(folder, trust_remote_code) as (model_folder, _):
         from propray.inference.model import Model
 
         return Model(model_folder, precision, device, trusted=trust_remote_code)
+
+
+def parse_models(arguments: Sequence[str]) -> Sequence[str] | Mapping[str, Sequence[str]]:
+    """Read the values of `--model`. Those of the form NAME=MODEL are grouped by name."""
+    named: dict[str, list[str]] = {}
+    for argument in arguments:
+        name, _, model = argument.partition("=")
+        if model and NAME.fullmatch(name) and not Path(argument).exists():
+            named.setdefault(name, []).append(model)
+    if named and sum(map(len, named.values())) < len(arguments):
+        raise ConfigError(
+            "Some models have a name and some do not. Write each as --model NAME=MODEL, or none."
+        )
+    return named or arguments
 
 
 def export_model(models: Sequence[PathLike], output: Path, to: str) -> dict[str, Any]:
@@ -66,13 +84,20 @@ def export_model(models: Sequence[PathLike], output: Path, to: str) -> dict[str,
 
 
 @contextmanager
-def opened_model_folder(
-    models: PathLike | Sequence[PathLike], trusted: bool
-) -> Iterator[tuple[AnyPath, bool]]:
+def opened_model_folder(models: Models, trusted: bool) -> Iterator[tuple[AnyPath, bool]]:
     """Yield a propray model folder for `models`, and whether that folder is temporary.
 
-    A transformers classifier or a chain is written to a temporary folder, which lasts only for the block.
+    A transformers classifier or several models are written to a folder that lasts only for the block.
     """
+    if isinstance(models, Mapping) and models:
+        with ExitStack() as stack, tempfile.TemporaryDirectory(prefix="propray-") as scratch:
+            named = {
+                name: stack.enter_context(opened_model_folder(model, trusted))[0]
+                for name, model in models.items()
+            }
+            write_side_by_side(Path(scratch), named)
+            yield Path(scratch), True
+        return
     names = [os.fspath(model) for model in ([models] if isinstance(models, str | os.PathLike) else models)]
     if not names:
         raise ConfigError("The list of models is empty. Name one.")

@@ -2,12 +2,12 @@
 
 import io
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from propray import progress
 from propray.api.inputs import source_of
-from propray.api.models import load
+from propray.api.models import Models, load
 from propray.errors import ConfigError
 from propray.formats import discovery, jsonl, texts
 from propray.formats.corpus import Tally
@@ -22,7 +22,7 @@ _STDIN = Part("stdin", "jsonl", "stdin", 0, "")
 
 def pipe(
     input: str,
-    models: Sequence[str],
+    models: Models,
     *,
     precision: str,
     max_rejected: float,

@@ -4,12 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from propray import progress
 from propray.annotate.output import work_folder
 from propray.api.inputs import source_of
+from propray.api.models import parse_models
 from propray.api.upload import InputUpload, with_uploaded_paths
 from propray.backends.ray.jobs import Jobs
 from propray.errors import ConfigError
@@ -114,9 +116,12 @@ def tag_job(source: Source, output: str, models: Sequence[str], shared_disk: boo
     """Build the job for a `tag` command, and upload its local inputs unless the disk is shared."""
     folder = to_path(output)
     _check_reachable(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)
+    parsed = parse_models(models)
+    groups = parsed if isinstance(parsed, Mapping) else {"": parsed}
+    prefixes = [f"{name}=" if name else "" for name, group in groups.items() for _ in group]
     models = [
         model if is_hf_classifier(model) else str((to_path if shared_disk else find_model)(model))
-        for model in models
+        for model in chain.from_iterable(groups.values())
     ]
     names = [source.path[0], *(str(to_path(model)) if Path(model).exists() else model for model in models)]
     if not shared_disk:
@@ -128,7 +133,8 @@ def tag_job(source: Source, output: str, models: Sequence[str], shared_disk: boo
             upload.add_model(name)
         moved = upload.send(folder.parent / "_propray_inputs")
         names = [moved.get(name, name) for name in names]
-    return Job("tag", ["tag", names[0], str(folder), *(f"--model={name}" for name in names[1:])], folder)
+    flags = [f"--model={prefix}{name}" for prefix, name in zip(prefixes, names[1:], strict=True)]
+    return Job("tag", ["tag", names[0], str(folder), *flags], folder)
 
 
 def _submit(jobs: Jobs, job: Job, options: Sequence[str], wait: bool) -> dict[str, Any]:

@@ -1,11 +1,10 @@
 """The `tag` command."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from propray.annotate.output import work_folder
 from propray.api.inputs import PathLike, source_of, validated
-from propray.api.models import opened_model_folder
+from propray.api.models import Models, opened_model_folder
 from propray.backends.base import Resources
 from propray.paths import check_bucket, to_path
 from propray.recipe.data import Data
@@ -16,11 +15,11 @@ def tag(
     input: PathLike,
     output: PathLike,
     *,
-    model: PathLike | Sequence[PathLike],
+    model: Models,
     workers: int | None = None,
     cpus: int | None = None,
     gpus: float | None = None,
-    backend: str = "ray",
+    backend: str = "auto",
     precision: str = "auto",
     format: str | None = None,
     text_column: str = "text",
@@ -34,8 +33,9 @@ def tag(
 ) -> dict[str, Any]:
     """Tag every row of `input` into a folder of Parquet shards, or into one file. Calling it again resumes.
 
-    Several models run in turn. Returns the totals: `rows`, `rejected`, `spans`, the share of text `marked`,
-    the counts of `labels`, the rows that were `unrouted` for their language, and the `precision` used.
+    A list of models runs in turn. The models of a dict run side by side, each writing columns that start with
+    its name. Returns the totals: `rows`, `rejected`, `spans`, the share of text `marked`, the counts of
+    `labels`, the rows that were `unrouted` for their language, and the `precision` used.
     """
     source = source_of(
         input,

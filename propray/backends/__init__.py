@@ -12,22 +12,27 @@ from propray.paths import AnyPath
 
 @contextmanager
 def open_backend(name: str, log: AnyPath, needs: JobRequirements) -> Iterator[Backend]:
-    """Yield the backend called `name`, which is `local` or `ray`.
+    """Yield the backend called `name`, which is `local`, `ray` or `auto`.
 
+    `auto` is `ray`, except that it tags a single shard in this process if the cluster is this machine.
     Ray is imported and started only when there is work for it, and its messages go to `log`.
     """
     try:
         if name == "local":
             yield LocalBackend()
-        elif name == "ray":
+        elif name in ("ray", "auto"):
             from propray.backends.ray.backend import RayBackend
             from propray.backends.ray.cluster import Cluster
             from propray.backends.ray.session import RaySession
 
             with RaySession(log) as session:
-                yield RayBackend(session, Cluster(session, needs))
+                backend = RayBackend(session, Cluster(session, needs), optional=name == "auto")
+                try:
+                    yield backend
+                finally:
+                    backend.free_trainers()
         else:
-            raise ConfigError(f"Unknown backend {name}. {suggest(name, ('ray', 'local'))}")
+            raise ConfigError(f"Unknown backend {name}. {suggest(name, ('auto', 'ray', 'local'))}")
     except Exception as error:
         if message := full_disk(error):
             raise message from None

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
-from propray.inference.worker import Shard, TagJob, Totals
+from propray.inference.shards import Shard, Totals
+from propray.inference.worker import TagJob
 from propray.paths import AnyPath
 from propray.recipe.tag import Tag
 from propray.recipe.train import Train
@@ -67,6 +68,9 @@ class Backend(Protocol):
 
     def concurrency_limits(self, resources: Resources) -> tuple[int, int]:
         """Return the best and the largest number of stages with these resources to run at once."""
+
+    def uses_gpus(self, resources: Resources) -> bool:
+        """Return whether workers with these resources compute on GPUs."""
 
     def with_concurrency(self, concurrency: int) -> "Backend":
         """Return a backend that sizes each stage so that `concurrency` of them can run at once."""

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from propray.backends.base import Resources
-from propray.inference.worker import Shard, ShardTagger, TagJob, Totals
+from propray.inference.shards import Shard, Totals
+from propray.inference.worker import ShardTagger, TagJob
 from propray.training.job import TrainJob
 
 S = TypeVar("S")
@@ -31,6 +32,11 @@ class LocalBackend:
     def concurrency_limits(self, resources: Resources) -> tuple[int, int]:
         # Trainings in one process would share torch's random state.
         return 1, 1
+
+    def uses_gpus(self, resources: Resources) -> bool:
+        import torch
+
+        return torch.cuda.is_available()
 
     def with_concurrency(self, concurrency: int) -> "LocalBackend":
         return self

@@ -3,6 +3,7 @@
 Commands import what they need when they run, so that `--help` is quick.
 """
 
+import gc
 import sys
 
 import typer
@@ -35,6 +36,8 @@ app.add_typer(models.export, name="export")
 
 
 def main() -> None:
+    # At the default of 700 objects, collections take a fifth of the time of importing torch and transformers.
+    gc.set_threshold(50_000)
     try:
         app()
     except (ProprayError, OSError) as error:

@@ -30,10 +30,14 @@ def tag(
     ],
     model: Annotated[
         list[str],
-        typer.Option(help="A model folder, or a classifier's folder or hub name. Several run in turn."),
+        typer.Option(
+            help="A model folder, or a classifier's folder or hub name. Several run in turn, "
+            "or side by side if each is given as NAME=MODEL."
+        ),
     ],
     workers: Annotated[
-        int | None, typer.Option(min=1, help="The number of workers. Default: one per GPU or share of CPUs.")
+        int | None,
+        typer.Option(min=1, help="The number of workers. Default: as many as the GPUs or CPUs can use."),
     ] = None,
     cpus: Annotated[
         int | None, typer.Option(help="The CPUs per worker. Default: as many as leave room for all workers.")
@@ -41,7 +45,12 @@ def tag(
     gpus: Annotated[
         float | None, typer.Option(help="The GPUs per worker: 1, a fraction such as 0.5, or 0.")
     ] = None,
-    backend: Annotated[str, typer.Option(help="The backend to run on: ray or local.")] = "ray",
+    backend: Annotated[
+        str,
+        typer.Option(
+            help="The backend to run on: ray, local, or auto, which starts no Ray for a single shard."
+        ),
+    ] = "auto",
     precision: Annotated[
         str, typer.Option(help="The numeric precision: auto, fp32, bf16, fp16 or int8.")
     ] = "auto",
@@ -61,7 +70,7 @@ def tag(
     if output == "-":
         api.pipe(
             input,
-            model,
+            api.parse_models(model),
             precision=precision,
             max_rejected=max_rejected,
             trust_remote_code=trust_remote_code,
@@ -74,7 +83,7 @@ def tag(
         totals = api.tag(
             input,
             output,
-            model=model,
+            model=api.parse_models(model),
             workers=workers,
             cpus=cpus,
             gpus=gpus,

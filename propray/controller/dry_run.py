@@ -9,7 +9,8 @@ from propray.controller.plan.plan import Plan
 from propray.controller.stages.keys import StageKeys, Trained
 from propray.controller.stages.predict import Silver
 from propray.controller.stages.train import TrainSpec
-from propray.inference.worker import Blend, Shard
+from propray.inference.blend import Blend
+from propray.inference.shards import Shard
 from propray.store.stages import Stage
 
 

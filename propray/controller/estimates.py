@@ -26,12 +26,14 @@ from propray.pool.prepare import DROP_REASONS, check_not_empty, protected_gold
 from propray.recipe.model import is_word_vector_file
 from propray.records import Record
 from propray.tasks import build_task
-from propray.tasks.base import Example, Task
+from propray.tasks.base import Task
+from propray.tasks.from_records import encode_records
 from propray.tasks.tokenizing import Tokens
+from propray.text.flat import FlatTexts
 from propray.text.near_copies import ProtectedGold
 
 _SAMPLE_UNITS = 2000
-_START_SECONDS = {"ray": 45, "local": 3}
+_START_SECONDS = {"ray": 45, "auto": 45, "local": 3}
 """The start-up time of each training and each tagging pass, by backend."""
 _BYTES_PER_SILVER_TOKEN = 30
 """The disk space that a token takes in the pool's slices, soft labels and encoded examples together."""
@@ -83,19 +85,17 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         gold_records = spec.subset.training_records(variant.gold, spec.planned.recipe)
         with _with_loadable_encoder(spec.planned) as planned:
             task = _build_task_for(planned)
-            gold_examples = task.training_examples(gold_records)
+            gold_examples = encode_records(task, gold_records, "hard").examples["input_ids"].lengths
             if planned.encoder_digest not in speeds:
                 all_gold = variant.gold.training_records
                 speeds[planned.encoder_digest] = measure_speed(
-                    planned, task.training_examples(all_gold), all_gold
+                    planned, encode_records(task, all_gold, "hard").examples, all_gold
                 )
         speed = speeds[planned.encoder_digest]
 
         silver_rows = variant.silver_rows if spec.silver else 0
         tokens_per_unit = _mean_text_tokens(task, pool_sample)
-        tokens_per_gold = (
-            _total_tokens(gold_examples) / len(gold_examples) if gold_examples else tokens_per_unit
-        )
+        tokens_per_gold = float(gold_examples.mean()) if len(gold_examples) else tokens_per_unit
         tagged_tokens = silver_rows * tokens_per_unit
         if plan.recipe.task_info.reads_spans:
             # The pool is taken to have spans as often as the gold, and each span is an example.
@@ -157,7 +157,8 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
 def _scored_tokens(task: Task, gold: Gold, evaluations: int) -> int:
     """Count dev's tokens for each evaluation in training, and dev's and test's once for the saved model."""
     dev_tokens, test_tokens = (
-        _total_tokens(task.encode(split.records).examples) if split else 0 for split in (gold.dev, gold.test)
+        len(encode_records(task, split.records).examples["input_ids"].values) if split else 0
+        for split in (gold.dev, gold.test)
     )
     return dev_tokens * (evaluations + 1 if gold.dev_picks else 1) + test_tokens
 
@@ -179,13 +180,9 @@ def _with_loadable_encoder(planned: Iteration) -> Iterator[Iteration]:
 
 def _mean_text_tokens(task: Task, records: Sequence[Record]) -> float:
     tokens = Tokens(task.tokenizer, 0)
-    encodings = tokens.encode([record.text for record in records])
-    return sum(len(tokens.window(ids)) for ids, _ in encodings) / max(1, len(encodings))
+    count = len(tokens.encode(FlatTexts.of([record.text for record in records])).ids)
+    return count / len(records) + len(tokens.prefix) + len(tokens.suffix) if records else 0
 
 
 def _build_task_for(planned: Iteration) -> Task:
     return build_task(planned.recipe.task, planned.recipe.model, planned.settings)
-
-
-def _total_tokens(examples: Sequence[Example]) -> int:
-    return sum(len(example["input_ids"]) for example in examples)

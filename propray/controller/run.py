@@ -20,6 +20,7 @@ from propray.recipe.hashing import hashed_values
 from propray.recipe.schema import Recipe
 from propray.recipe.tag import Tag
 from propray.recipe.train import Train
+from propray.records import CHUNK_ROWS
 from propray.results.overwrite_checks import resolved_yaml
 from propray.results.result import RESULT, Result
 from propray.store.files import digest, write_json
@@ -131,6 +132,9 @@ def identity(plan: Plan) -> str:
     values = hashed_values(plan.recipe, excluded_keys)
     # Stored runs hold this key in their identity at any value, though their train stages do not.
     values["train"]["masking"] = plan.recipe.train.masking
+    if plan.recipe.tag.shard_rows == "auto":
+        # Stored runs hold the number here, and shards of any size give the same silver.
+        values["tag"]["shard_rows"] = CHUNK_ROWS
     return digest(values, plan.inputs_digest)
 
 

@@ -22,6 +22,8 @@ class InputColumns:
             return record
         if self.reads_spans and record.spans is None:
             return "the row has no `spans` to label. Name a run's chain/, or a tagger as the first --model."
+        if not record.columns and record.label is record.labels is record.probs is record.spans is None:
+            return record
         columns = dict(record.columns)
         originals: dict[str, Any] = {name: columns.pop(name) for name in self.writes if name in columns}
         originals |= {

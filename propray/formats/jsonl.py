@@ -92,7 +92,7 @@ def _lines(file: IO[bytes]) -> Iterator[bytes | None]:
 def to_row(path: AnyPath | str, number: int, line: bytes) -> Row:
     """Parse one line of JSON. A bad line gives a row with a `problem`."""
     try:
-        values = json.loads(line.decode("utf-8-sig"))
+        values = json.loads(line.decode().removeprefix("\ufeff"))
     except UnicodeDecodeError:
         return Row(path, number, problem=NOT_UTF8)
     except (ValueError, RecursionError) as error:

@@ -17,9 +17,9 @@ from propray.records import Record, from_table, to_table
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
-    # Buffering keeps a row group from ever being in memory whole.
+    # Buffering keeps a row group from being in memory whole. Batches are short, as rows may be large.
     with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=2**22, pre_buffer=False) as file:
-        yield from _rows(path, file.schema_arrow, file.iter_batches(batch_size=256, use_threads=False))
+        yield from _rows(path, file.schema_arrow, file.iter_batches(batch_size=32, use_threads=False))
 
 
 def read_arrow(path: AnyPath, source: Source) -> Iterator[Row]:
@@ -63,7 +63,7 @@ def schema(path: AnyPath) -> pa.Schema:
 
 def table(path: AnyPath) -> pa.Table:
     """Read a whole file into memory. Use this only for files that are known to be small."""
-    return pq.read_table(pa.BufferReader(path.read_bytes()))
+    return pq.ParquetFile(pa.BufferReader(path.read_bytes())).read(use_threads=False)
 
 
 def records(path: AnyPath) -> list[Record]:

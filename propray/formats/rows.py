@@ -1,5 +1,6 @@
 """Turns the raw rows that every reader yields into validated records."""
 
+import functools
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -20,9 +21,10 @@ NAME_THE_TEXT = (
 )
 TOO_LARGE = f"the row is larger than the limit of {MAX_ROW_BYTES // 10**6} MB. Cut it into several rows."
 NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str, check_circular=False).encode
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Row:
     """What a reader found at one place in a file: the row's values, or the reason why it has none."""
 
@@ -68,13 +70,7 @@ def to_record(
     text that is only to be tagged is not refused for its annotations.
     """
     remaining = dict(values)
-    try:
-        size = len(json.dumps(remaining, ensure_ascii=False, default=str).encode())
-    except UnicodeEncodeError:
-        raise DataError("the row holds a lone surrogate, half of a character. Remove it.") from None
-    if size > MAX_ROW_BYTES:
-        raise DataError(TOO_LARGE)
-
+    _check_size(remaining)
     text_name = find_column(remaining, source.text_column)
     if text_name is None:
         raise DataError(
@@ -88,6 +84,9 @@ def to_record(
     if id_name is None and source.id_column != "id":
         raise DataError(f"there is no id column {source.id_column!r}, only {', '.join(map(repr, values))}.")
     row_id = remaining.pop(id_name) if id_name else None
+    row_id = default_id if row_id in (None, "") else str(row_id)
+    if not labelled and _spellings(tuple(remaining)).keys().isdisjoint(FIELDS):
+        return Record(row_id, text, row_id, columns=remaining)
 
     fields = _take_labels(remaining, source, source.label_column or label_column) if labelled else {}
     for field, parse in _PARSERS.items():
@@ -106,7 +105,7 @@ def to_record(
         for name, value in remaining.items()
     }
     return Record(
-        id=default_id if row_id in (None, "") else str(row_id),
+        id=row_id,
         text=text,
         columns=columns,
         **{field: value for field, value in fields.items() if value is not None},
@@ -117,7 +116,29 @@ def find_column(values: Mapping[str, Any], column: str) -> str | None:
     """Return the row's spelling of `column`, allowing for letter case and stray spaces, or None."""
     if column in values:
         return column
-    return next((name for name in values if name.strip().lower() == column.lower()), None)
+    return _spellings(tuple(values)).get(column.lower())
+
+
+@functools.lru_cache(64)
+def _spellings(names: tuple[str, ...]) -> dict[str, str]:
+    """Return the first spelling of each name. It is cached since the rows of a file have the same names."""
+    return {name.strip().lower(): name for name in reversed(names)}
+
+
+def _check_size(values: Mapping[str, Any]) -> None:
+    try:
+        # JSON takes at most six bytes for each byte of a string, so few rows need to be written out.
+        size = 2
+        for name, value in values.items():
+            size += (
+                6 * (len(name.encode()) + len(value.encode())) + 8 if type(value) is str else MAX_ROW_BYTES
+            )
+        if size > MAX_ROW_BYTES:
+            size = len(_as_json(values).encode())
+    except UnicodeEncodeError:
+        raise DataError("the row holds a lone surrogate, half of a character. Remove it.") from None
+    if size > MAX_ROW_BYTES:
+        raise DataError(TOO_LARGE)
 
 
 def _take_labels(

@@ -1,46 +1,12 @@
-"""Runs a predictor over many groups of records."""
+"""Overlaps the host's work on one group of rows with the device's on another."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-from propray.models.base import Predictor, WorkCounts
-from propray.records import Record
-
-S = TypeVar("S")
-T = TypeVar("T")
-
-
-def stream(
-    predictor: Predictor,
-    items: Iterable[S],
-    read: Callable[[S], list[Record]],
-    write: Callable[[S, list[Record], WorkCounts], T],
-    silver: bool = False,
-    heartbeat: Callable[[], None] = lambda: None,
-) -> Iterator[T]:
-    """Read, predict and write each item's records together, and yield what `write` returns.
-
-    Reading and writing run beside the forward pass.
-    """
-
-    def compute(ready: tuple[S, Any]) -> tuple[S, Any, WorkCounts]:
-        work = WorkCounts()
-        return ready[0], predictor.compute(ready[1], heartbeat, work), work
-
-    def finish(done: tuple[S, Any, WorkCounts]) -> T:
-        item, computed, work = done
-        return write(item, predictor.finish(computed, silver), work)
-
-    return run_pipelined(items, lambda item: (item, predictor.prepare(read(item))), compute, finish)
-
+from typing import TypeVar
 
 A = TypeVar("A")
-
 B = TypeVar("B")
-
 C = TypeVar("C")
-
 D = TypeVar("D")
 
 

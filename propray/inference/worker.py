@@ -1,111 +1,20 @@
 """Tags shards. Each worker commits its shards by itself, so a retry is harmless."""
 
-import json
+import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from propray.formats import parquet
-from propray.metrics.spans import marked
+from propray.inference.blend import Blend
+from propray.inference.pipeline import run_pipelined
+from propray.inference.shards import Shard, Totals, write_shard
+from propray.models.base import Work
 from propray.models.folder import find_model
 from propray.paths import AnyPath
-from propray.recipe.values import matches_language
-from propray.records import Record, to_table
-from propray.store.files import atomic_write
-
-if TYPE_CHECKING:
-    from propray.tasks.base import Task
-
-_TOTALS_KEY = "propray.totals"
-
-
-class Rows(Protocol):
-    """The input of a shard, whose length is known without reading it."""
-
-    def __len__(self) -> int: ...
-
-    def read(self) -> list[Record]: ...
-
-
-@dataclass(frozen=True)
-class InMemoryRows:
-    """The rows of a shard that is held in memory."""
-
-    records: list[Record]
-
-    def __len__(self) -> int:
-        return len(self.records)
-
-    def read(self) -> list[Record]:
-        return self.records
-
-
-@dataclass(frozen=True)
-class TaggedRows:
-    """The output of an earlier shard."""
-
-    path: AnyPath
-    rows: int
-
-    def __len__(self) -> int:
-        return self.rows
-
-    def read(self) -> list[Record]:
-        return parquet.records(self.path)
-
-
-@dataclass(frozen=True)
-class Blend:
-    """A weighted average of new predictions with the `probs` that the rows already have."""
-
-    weight: float
-    languages: Sequence[str]
-    """The languages to blend, or all if it is empty. Rows of other languages stay as they are."""
-
-    def applies_to(self, record: Record) -> bool:
-        return matches_language(record.lang, self.languages)
-
-    def merge(self, rows: list[Record], predicted: list[Record], task: "Task") -> list[Record]:
-        """Return all `rows`, blended with `predicted`, which has a record for each that this applies to."""
-
-        def table(record: Record) -> np.ndarray:
-            return np.array([[(record.probs or {})[name] for name in task.settings["labels"]]])
-
-        selected = list(filter(self.applies_to, rows))
-        pairs = zip(selected, predicted, strict=True)
-        tables = [(1 - self.weight) * table(old) + self.weight * table(new) for old, new in pairs]
-        blended = iter(task.decode(task.scores_from(selected, tables)))
-        return [next(blended) if self.applies_to(row) else row for row in rows]
-
-
-@dataclass(frozen=True)
-class Shard:
-    """A unit of tagging work: some rows, and the file that receives their predictions."""
-
-    rows: Rows
-    output: AnyPath
-
-
-class Totals(NamedTuple):
-    """The counts and the time of one tagged shard."""
-
-    rows: int
-    spans: int
-    characters: int
-    marked: int
-    seconds: float
-    tokens: int
-    padding: int
-    labels: Mapping[str, int] = {}
-    """The number of spans or texts that got each label."""
-    unrouted: int = 0
-    """The number of rows whose language an ensemble has no weights for."""
+from propray.records import with_schema
 
 
 @dataclass(frozen=True)
@@ -125,64 +34,54 @@ class TagJob:
     blend: Blend | None = None
 
 
-class ShardTagger:
-    """Loads the model once, then tags any number of shards."""
+@dataclass(frozen=True)
+class ShardUnderWay:
+    shard: Shard
+    rows: pa.Table
+    started: float
+    work: Work
+    state: Any
+    """The result of the predictor's latest step."""
 
-    def __init__(self, job: TagJob, rows: int = 0) -> None:
-        """Load the job's model. `rows` is about how many rows this worker will tag."""
+
+class ShardTagger:
+    """Loads the model once, then tags any number of shards in three steps.
+
+    One thread at a time may `compute`, while any number `prepare` and `commit`.
+    """
+
+    def __init__(self, job: TagJob, rows: int = 0, heartbeat: Callable[[], None] = lambda: None) -> None:
+        """Load the job's model to tag about `rows` rows. It will call `heartbeat` after each batch."""
         # Imported here, so that a driver which only hands out shards never loads transformers.
         from propray.models.loading import open_predictor
         from propray.models.runtime import Runtime
 
-        self._job = job
+        self._job, self._heartbeat = job, heartbeat
         runtime = Runtime.of(job.precision, None, job.token_budget, rows, job.trusted)
         self._predictor = open_predictor(find_model(job.model), runtime)
-        self._columns = [*job.columns, *self._predictor.columns(job.silver)]
+        self._clock_lock, self._counted_until = threading.Lock(), 0.0
 
-    def __call__(
-        self, shards: Iterable[Shard], heartbeat: Callable[[], None] = lambda: None
-    ) -> Iterator[Totals]:
-        """Yield each shard's totals once it is committed. `heartbeat` is called after every batch."""
-        from propray.inference.pipeline import stream
+    def __call__(self, shards: Iterable[Shard]) -> Iterator[Totals]:
+        """Yield each shard's totals once it is committed, with the steps of three shards overlapping."""
+        return run_pipelined(shards, self.prepare, self.compute, self.commit)
 
-        latest = time.perf_counter()
-        blend, task = self._job.blend, self._predictor.task
+    def prepare(self, shard: Shard) -> ShardUnderWay:
+        job, started = self._job, time.perf_counter()
+        rows = with_schema(shard.rows.read(), job.columns)
+        prepared = self._predictor.prepare(job.blend.selected(rows) if job.blend else rows)
+        return ShardUnderWay(shard, rows, started, Work(job.silver, self._heartbeat), prepared)
 
-        def read(shard: Shard) -> list[Record]:
-            return [record for record in shard.rows.read() if not blend or blend.applies_to(record)]
+    def compute(self, prepared: ShardUnderWay) -> ShardUnderWay:
+        return replace(prepared, state=self._predictor.compute(prepared.state, prepared.work))
 
-        def commit(shard: Shard, records: list[Record], work: Counter[str]) -> Totals:
-            nonlocal latest
-            if blend:
-                records = blend.merge(shard.rows.read(), records, task)
-            table = to_table(records, self._columns)
-            started, latest = latest, time.perf_counter()
-            totals = Totals(
-                len(records),
-                sum(len(record.spans or ()) for record in records),
-                sum(len(record.text) for record in records),
-                sum(marked(record.spans or ()) for record in records),
-                latest - started,
-                work["tokens"],
-                work["padding"],
-                Counter(label for record in records for label in task.labels_of(record)),
-                work["unrouted"],
-            )
-            write_shard(table, totals, shard.output, first_wins=True)
-            return totals
-
-        return stream(self._predictor, shards, read, commit, self._job.silver, heartbeat)
-
-
-def write_shard(table: pa.Table, totals: Totals, path: AnyPath, *, first_wins: bool) -> None:
-    """Write a shard atomically. The totals go in the footer, so they are committed with the rows."""
-    with (
-        atomic_write(path, first_wins=first_wins) as draft,
-        pq.ParquetWriter(draft, table.schema, compression="zstd") as writer,
-    ):
-        writer.write_table(table)
-        writer.add_key_value_metadata({_TOTALS_KEY: json.dumps(totals)})
-
-
-def read_totals(path: AnyPath) -> Totals:
-    return Totals(*json.loads(parquet.footer(path).metadata[_TOTALS_KEY.encode()]))
+    def commit(self, computed: ShardUnderWay) -> Totals:
+        tagged, model = self._predictor.finish(computed.state, computed.work), self._predictor.info
+        if self._job.blend:
+            tagged = self._job.blend.merge(computed.rows, tagged, model)
+        # Shards overlap, and each second counts for only one of them.
+        with self._clock_lock:
+            started, self._counted_until = max(computed.started, self._counted_until), time.perf_counter()
+            seconds = self._counted_until - started
+        totals = Totals.of(tagged, model, computed.work, seconds)
+        write_shard(tagged, totals, computed.shard.output, first_wins=True)
+        return totals

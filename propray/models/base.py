@@ -1,41 +1,68 @@
-"""The interface that single models, ensembles and chains have in common."""
+"""The interface that all kinds of model have in common. This module imports no torch."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
-from propray.records import Record
+from propray.recipe.tasks import TASK_INFO
 
 if TYPE_CHECKING:
-    from propray.tasks.base import Scores, Task
+    from propray.tasks.base import Scores
 
 
-WorkCounts = Counter[str]
-"""Counts of what was computed: `tokens`, `padding` and `unrouted` rows."""
+class ModelInfo(NamedTuple):
+    """What a model reads and predicts."""
+
+    task: str
+    """The task of the final prediction, which in a chain is the last member's."""
+    settings: dict[str, Any]
+    tag_columns: Sequence[str]
+    """The input columns that the model reads besides a record's fields."""
+    label_columns: Mapping[str, str]
+    """The columns that hold the predicted labels, each with the prefix that a summary gives its labels."""
+    span_columns: Sequence[str] = ("spans",)
+
+    @classmethod
+    def of(cls, description: Mapping[str, Any]) -> "ModelInfo":
+        task, settings = description["task"], description["settings"]
+        columns = ("label", "labels") if TASK_INFO[task].labels_texts else ("spans",)
+        return cls(task, settings, settings.get("tag_columns", ()), dict.fromkeys(columns, ""))
+
+    def also_reading(self, members: Sequence["Predictor"]) -> "ModelInfo":
+        return self._replace(tag_columns=sorted({name for part in members for name in part.info.tag_columns}))
+
+
+@dataclass
+class Work:
+    """One pass of a model over some rows."""
+
+    silver: bool = False
+    """Whether to add the columns that a student learns from."""
+    heartbeat: Callable[[], None] = lambda: None
+    """A function that is called after each batch."""
+    counts: Counter[str] = field(default_factory=Counter)
+    """What was computed: `tokens`, their `padding` in attention, and `unrouted` rows."""
 
 
 class Predictor(Protocol):
-    """A loaded model, which predicts in three steps: `prepare`, `compute` and `finish`.
+    """A loaded model, which adds predictions to a table of records in three steps.
 
-    Only `compute` uses the device, so the other two can run beside it.
+    Only `compute` uses the device. Any number of threads may `prepare` and `finish` beside it.
     """
 
-    task: "Task"
-    """The task of the final prediction, which in a chain is the last member's."""
+    info: ModelInfo
 
-    def columns(self, silver: bool) -> Sequence[pa.Field]:
-        """Return the columns that the model adds to a record's standard fields."""
+    def prepare(self, rows: pa.Table) -> Any:
+        """Tokenize and batch the rows."""
 
-    def prepare(self, records: list[Record]) -> Any:
-        """Tokenize and batch the records."""
+    def compute(self, prepared: Any, work: Work) -> Any:
+        """Run the network and decode on the device, and bring the result to the host."""
 
-    def compute(self, ready: Any, heartbeat: Callable[[], None], work: WorkCounts) -> Any:
-        """Run the network, calling `heartbeat` after each batch and adding to the counts in `work`."""
+    def finish(self, computed: Any, work: Work) -> pa.Table:
+        """Return the rows with their predictions."""
 
-    def scores(self, computed: Any) -> "Scores":
-        """Return the undecoded scores for the result of `compute`."""
-
-    def finish(self, computed: Any, silver: bool) -> list[Record]:
-        """Decode the result of `compute` into records, with the silver columns if `silver` is set."""
+    def score(self, prepared: Any, work: Work) -> "Scores":
+        """Run the network in place of `compute`, and return its scores undecoded, for averaging or tuning."""

@@ -1,6 +1,8 @@
 """A chain runs models one after another. This module imports no torch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -8,10 +10,11 @@ import pyarrow as pa
 from propray.errors import ConfigError
 from propray.formats.input_columns import InputColumns
 from propray.models import folder as model_folder
-from propray.models.base import Predictor, WorkCounts
+from propray.models import side_by_side
+from propray.models.base import Predictor, Work
 from propray.paths import AnyPath
 from propray.recipe.tasks import TASK_INFO, TaskInfo
-from propray.records import RANKING_SCORE, Record
+from propray.records import RANKING_SCORE
 
 if TYPE_CHECKING:
     from propray.tasks.base import Scores
@@ -33,6 +36,15 @@ def write_chain(folder: AnyPath, models: Sequence[AnyPath]) -> None:
 
 def input_columns_of(folder: AnyPath) -> InputColumns:
     """Return the columns that the model in `folder` needs in its input, and those that it would overwrite."""
+    if model_folder.read_description(folder)["kind"] == side_by_side.KIND:
+        members = model_folder.members_of(folder)
+        columns = (
+            f"{name}_{column}"
+            for name, member in members.items()
+            for column in side_by_side.predicted_columns(member)
+        )
+        reads_spans = any(input_columns_of(member).reads_spans for member in members.values())
+        return InputColumns(reads_spans, frozenset(columns))
     tasks = _tasks_in(folder)
     span_tasks = [task for task in tasks if "spans" in task.writes]
     writes = {name for task in tasks for name in task.writes}
@@ -49,22 +61,23 @@ class Chain:
     """A predictor that passes each member the records that the one before it predicted."""
 
     def __init__(self, members: Sequence[Predictor]) -> None:
-        self._members, self.task = members, members[-1].task
+        self._members, self._last = members, members[-1]
+        self.info = self._last.info.also_reading(members)
 
-    def columns(self, silver: bool) -> Sequence[pa.Field]:
-        earlier = [column for member in self._members[:-1] for column in member.columns(False)]
-        return [*earlier, *self._members[-1].columns(silver)]
+    def prepare(self, rows: pa.Table) -> Any:
+        return self._members[0].prepare(rows)
 
-    def prepare(self, records: list[Record]) -> Any:
-        return self._members[0].prepare(records)
+    def compute(self, prepared: Any, work: Work) -> Any:
+        return self._last.compute(self._prepared_for_last(prepared, work), work)
 
-    def compute(self, ready: Any, heartbeat: Callable[[], None], work: WorkCounts) -> Any:
-        for member, following in zip(self._members, self._members[1:], strict=False):
-            ready = following.prepare(member.finish(member.compute(ready, heartbeat, work), False))
-        return self._members[-1].compute(ready, heartbeat, work)
+    def finish(self, computed: Any, work: Work) -> pa.Table:
+        return self._last.finish(computed, work)
 
-    def scores(self, computed: Any) -> "Scores":
-        return self._members[-1].scores(computed)
+    def score(self, prepared: Any, work: Work) -> "Scores":
+        return self._last.score(self._prepared_for_last(prepared, work), work)
 
-    def finish(self, computed: Any, silver: bool) -> list[Record]:
-        return self._members[-1].finish(computed, silver)
+    def _prepared_for_last(self, prepared: Any, work: Work) -> Any:
+        work = replace(work, silver=False)
+        for member, following in pairwise(self._members):
+            prepared = following.prepare(member.finish(member.compute(prepared, work), work))
+        return prepared

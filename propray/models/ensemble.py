@@ -1,25 +1,34 @@
-"""An ensemble averages its members' probabilities. This module imports no torch."""
+"""An ensemble averages its members' probabilities."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from torch import Tensor
 
+from propray.arrays import bounds_of, ranges
 from propray.errors import ConfigError
 from propray.models import folder as model_folder
 from propray.models import ranking
-from propray.models.base import Predictor, WorkCounts
-from propray.recipe.values import language_of
-from propray.records import RANKING_SCORE, Record
+from propray.models.base import ModelInfo, Predictor, Work
+from propray.nn.batch import upload
+from propray.record_columns import languages_of, with_columns
+from propray.records import RANKING_SCORE
+from propray.tasks import TASKS
+from propray.tasks.base import Scores
 
-if TYPE_CHECKING:
-    from propray.tasks.base import Scores
+
+class _Routed(NamedTuple):
+    rows: pa.Table
+    parts: dict[int, tuple[np.ndarray, Any]]
+    """For each member that runs, the indices of the rows that it gets, and those rows prepared."""
 
 
-_Parts = tuple[list[Record], list[tuple[np.ndarray, Any]]]
-"""The records, and for each member the indices of those routed to it and its intermediate result."""
+class Averaged(NamedTuple):
+    scores: Scores
+    trend: Tensor | None
+    """The sum of the probabilities under the `trend` weights, if the ensemble ranks its rows."""
 
 
 class Ensemble:
@@ -30,66 +39,84 @@ class Ensemble:
 
     def __init__(self, members: Sequence[Predictor], description: dict[str, Any]) -> None:
         self._members, self.description = members, description
-        first = members[0].task
-        self.task = type(first)(first.tokenizer, description["settings"])
+        self.info = ModelInfo.of(description).also_reading(members)
+        self.task = TASKS[description["task"]](None, description["settings"])
 
-    def columns(self, silver: bool) -> Sequence[pa.Field]:
-        ranking_columns = [pa.field(RANKING_SCORE, pa.float64())] if self.description.get("ranking") else []
-        return [*ranking_columns, *(self.task.silver_columns if silver else ())]
-
-    def prepare(self, records: list[Record]) -> _Parts:
-        is_needed = (self._weights(records, "weights") != 0) | (self._weights(records, "trend") != 0)
-        member_indices = [np.flatnonzero(column) for column in is_needed.T]
-        routed = zip(self._members, member_indices, strict=True)
-        return records, [
-            (indices, member.prepare([records[index] for index in indices])) for member, indices in routed
-        ]
-
-    def compute(self, ready: _Parts, heartbeat: Callable[[], None], work: WorkCounts) -> _Parts:
-        (records, parts), routes = ready, self.description["weights"]
-        if len(routes) > 1:
-            work.update(unrouted=sum(language_of(record.lang) not in routes for record in records))
-        routed = zip(self._members, parts, strict=True)
-        return records, [
-            (indices, member.compute(state, heartbeat, work)) for member, (indices, state) in routed
-        ]
-
-    def scores(self, computed: _Parts) -> "Scores":
-        return self.task.scores_from(computed[0], self._weighted_sums(computed, "weights"))
-
-    def finish(self, computed: _Parts, silver: bool) -> list[Record]:
-        records = self.task.decode(self.scores(computed), silver=silver)
-        if not self.description.get("ranking"):
-            return records
-        scores = ranking.ranked(*self.ranking_inputs(computed), **self.description["ranking"])
-        scored = zip(records, scores.tolist(), strict=True)
-        return [replace(record, columns={**record.columns, RANKING_SCORE: score}) for record, score in scored]
-
-    def ranking_inputs(self, computed: _Parts) -> tuple[np.ndarray, np.ndarray, list[str]]:
-        """Return each text's probability of the positive class, its trend, and its language."""
-        column = self.task.settings["labels"].index(self.task.settings["positive"])
-        blend, trend = (
-            np.array([table[0, column] for table in self._weighted_sums(computed, key)])
-            for key in ("weights", "trend")
+    def prepare(self, rows: pa.Table) -> _Routed:
+        is_needed = (self._weights(rows, "weights") != 0) | (self._weights(rows, "trend") != 0)
+        routes = {number: np.flatnonzero(column) for number, column in enumerate(is_needed.T)}
+        return _Routed(
+            rows,
+            {
+                number: (indices, self._members[number].prepare(rows.take(indices)))
+                for number, indices in routes.items()
+                if len(indices) or not len(rows)
+            },
         )
-        return blend, trend, [language_of(record.lang) for record in computed[0]]
 
-    def _weights(self, records: Sequence[Record], key: str) -> np.ndarray:
-        """Return the weights that the description has under `key`, as (records, members)."""
+    def compute(self, prepared: _Routed, work: Work) -> Averaged:
+        averaged = self._average(prepared, work)
+        self.task.download(averaged.scores, silver=work.silver)
+        return averaged
+
+    def finish(self, computed: Averaged, work: Work) -> pa.Table:
+        columns = self.task.decode(computed.scores, silver=work.silver)
+        if ranking_keys := self.description.get("ranking"):
+            scores = ranking.ranked(*self.ranking_inputs(computed), **ranking_keys)
+            columns[RANKING_SCORE] = pa.array(scores, pa.float64())
+        return with_columns(computed.scores.rows, columns)
+
+    def score(self, prepared: _Routed, work: Work) -> Scores:
+        return self._average(prepared, work).scores
+
+    def ranking_inputs(self, computed: Averaged) -> tuple[np.ndarray, np.ndarray, list[str]]:
+        """Return each text's probability of the positive class, its trend, and its language."""
+        (scores, trend), settings = computed, self.info.settings
+        assert trend is not None
+        column = settings["labels"].index(settings["positive"])
+        languages, indices = languages_of(scores.rows)
+        return (
+            scores.probabilities[:, column].numpy(),
+            trend[:, column].numpy(),
+            [languages[i] for i in indices],
+        )
+
+    def _average(self, prepared: _Routed, work: Work) -> Averaged:
+        rows, routes = prepared.rows, self.description["weights"]
+        if len(routes) > 1:
+            languages, indices = languages_of(rows)
+            work.counts["unrouted"] += int(np.isin(languages, list(routes), invert=True)[indices].sum())
+        scored = {
+            number: (indices, self._members[number].score(part, work))
+            for number, (indices, part) in prepared.parts.items()
+        }
+        scores = self.task.scores_from(rows, _weighted_sum(scored, self._weights(rows, "weights")))
+        is_ranked = self.description.get("ranking")
+        return Averaged(scores, _weighted_sum(scored, self._weights(rows, "trend")) if is_ranked else None)
+
+    def _weights(self, rows: pa.Table, key: str) -> np.ndarray:
+        """Return the weights that the description has under `key`, as (rows, members)."""
         routes = self.description.get(key) or {model_folder.ANY_LANGUAGE: [0] * len(self._members)}
-        rows = [routes.get(language_of(record.lang), routes[model_folder.ANY_LANGUAGE]) for record in records]
-        return np.array(rows, float).reshape(len(records), len(self._members))
+        languages, indices = languages_of(rows)
+        table = [routes.get(language, routes[model_folder.ANY_LANGUAGE]) for language in languages]
+        return np.array(table, float).reshape(-1, len(self._members))[indices]
 
-    def _weighted_sums(self, computed: _Parts, key: str) -> list[np.ndarray]:
-        """Return, for each record, the sum of the members' probabilities times their weights under `key`."""
-        records, parts = computed
-        totals: list[Any] = [0] * len(records)
-        for member, (indices, state), weights in zip(
-            self._members, parts, self._weights(records, key).T, strict=True
-        ):
-            for index, probabilities in zip(indices, member.scores(state).probabilities, strict=True):
-                totals[index] = totals[index] + weights[index] * probabilities
-        return totals
+
+def _weighted_sum(scored: Mapping[int, tuple[np.ndarray, Scores]], weights: np.ndarray) -> Tensor:
+    """Add up the probabilities that each member gave its rows, times the `weights` (rows, members)."""
+    lengths = np.zeros(len(weights), np.int64)
+    for indices, scores in scored.values():
+        lengths[indices] = np.diff(scores.bounds)
+    bounds, total = bounds_of(lengths), None
+    for number, (indices, scores) in scored.items():
+        probabilities = scores.probabilities
+        if total is None:
+            total = probabilities.new_zeros(int(bounds[-1]), probabilities.shape[1])
+        items = upload(ranges(bounds[indices], bounds[indices + 1]).values, total.device)
+        factors = upload(weights[indices, number].repeat(lengths[indices]), total.device)
+        total.index_add_(0, items, factors[:, None].to(total.dtype) * probabilities)
+    assert total is not None
+    return total
 
 
 def check_members_compatible(members: Mapping[str, Mapping[str, Any]]) -> None:

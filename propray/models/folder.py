@@ -78,6 +78,12 @@ def members_of(folder: AnyPath) -> dict[str, AnyPath]:
     return members
 
 
+def stored_bytes(folder: AnyPath) -> int:
+    """Return the size of the model's files, with those of all its members."""
+    members = members_of(folder).values()
+    return sum(map(stored_bytes, members)) if members else sum(file.size for file in listing(folder))
+
+
 def descriptions_in_order(folder: AnyPath) -> list[dict[str, Any]]:
     """Return the descriptions of the models that run one after another, with chains flattened.
 

@@ -1,11 +1,9 @@
 """Saves, loads and runs one network with its task."""
 
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import torch
 from safetensors import SafetensorError
@@ -14,22 +12,24 @@ from torch import nn
 
 from propray.errors import ConfigError, ProprayError
 from propray.models import folder as model_folder
-from propray.models.base import WorkCounts
+from propray.models.base import ModelInfo, Work
 from propray.models.runtime import Runtime
 from propray.nn.encoders import load_classifier, load_encoder, load_tokenizer, quiet_transformers
 from propray.nn.hf_classifier import wrap_classifier
 from propray.nn.precision import for_inference
 from propray.paths import AnyPath, local_copy
-from propray.records import Record
+from propray.record_columns import with_columns
 from propray.store.files import write_json
 from propray.tasks import TASKS
 from propray.tasks.base import Encoded, Scores, Task
-from propray.tasks.batching import collate_batches, default_budget, run_batches, sorted_batches
+from propray.tasks.batching import Batches, default_budget, pack_batches, run_batches, sorted_batches
 
-_Batched = tuple[int, list[list[int]], list[dict[str, torch.Tensor]]]
-"""A token budget, the batches under it, and their tensors."""
-_Computed = tuple[Encoded, list[np.ndarray]]
-"""The encoded records, and the network's output for each example."""
+
+class _Prepared(NamedTuple):
+    encoded: Encoded
+    budget: int
+    """The token budget under which the batches were made."""
+    batches: Batches
 
 
 class Single:
@@ -37,7 +37,7 @@ class Single:
 
     def __init__(self, folder: AnyPath, runtime: Runtime) -> None:
         description = model_folder.read_description(folder)
-        self._device = runtime.device
+        self.info, self._device = ModelInfo.of(description), runtime.device
         self._budget = runtime.token_budget or default_budget(self._device)
         with local_copy(folder) as copy:
             encoder, tags = str(copy / model_folder.ENCODER), description.get("classifier_tags", [])
@@ -50,44 +50,40 @@ class Single:
         network.eval().encoder = for_inference(
             network.encoder, runtime.precision, self._device, runtime.expected_rows
         )
-        self.task.move_to_device(network, self._device)
-        self.network = network
+        self.network = network.to(self._device)
 
-    def columns(self, silver: bool) -> Sequence[pa.Field]:
-        return self.task.silver_columns if silver else ()
+    def prepare(self, rows: pa.Table) -> _Prepared:
+        return self._in_batches(self.task.encode(rows))
 
-    def prepare(self, records: list[Record]) -> tuple[Encoded, _Batched]:
-        encoded = self.task.encode(records)
-        return encoded, self._make_batches(encoded)
+    def compute(self, prepared: _Prepared, work: Work) -> Scores:
+        scores = self.score(prepared, work)
+        self.task.download(scores, silver=work.silver)
+        return scores
 
-    def compute(
-        self, ready: tuple[Encoded, _Batched], heartbeat: Callable[[], None], work: WorkCounts
-    ) -> _Computed:
-        encoded, (budget, batches, tensors) = ready
+    def finish(self, computed: Scores, work: Work) -> pa.Table:
+        return with_columns(computed.rows, self.task.decode(computed, silver=work.silver))
+
+    def score(self, prepared: _Prepared, work: Work) -> Scores:
         while True:
+            encoded, budget, batches = prepared
             if budget == self._budget:
                 with suppress(torch.OutOfMemoryError):
-                    outputs = run_batches(self.network, batches, tensors, self._device, heartbeat)
-                    tokens = sum(len(example["input_ids"]) for example in encoded.examples)
-                    padded_tokens = sum(batch["input_ids"].numel() for batch in tensors)
-                    work.update(tokens=tokens, padding=padded_tokens - tokens)
-                    return encoded, [outputs[index] for index in range(len(outputs))]
+                    outputs = run_batches(self.network, batches, self._device, work.heartbeat)
+                    tokens = len(encoded.examples["input_ids"].values)
+                    padded_tokens = sum(batch.tokens.mask.numel() for batch in batches.packed)
+                    work.counts.update(tokens=tokens, padding=padded_tokens - tokens)
+                    return self.task.scores(self.network, encoded, outputs)
                 self._halve_budget(batches)
-            budget, batches, tensors = self._make_batches(encoded)
+            prepared = self._in_batches(encoded)
 
-    def scores(self, computed: _Computed) -> Scores:
-        return self.task.scores(self.network, *computed)
+    def _in_batches(self, encoded: Encoded) -> _Prepared:
+        budget, examples = self._budget, encoded.examples
+        return _Prepared(
+            encoded, budget, pack_batches(examples, sorted_batches(examples, budget), self._device)
+        )
 
-    def finish(self, computed: _Computed, silver: bool) -> list[Record]:
-        return self.task.decode(self.scores(computed), silver=silver)
-
-    def _make_batches(self, encoded: Encoded) -> _Batched:
-        budget = self._budget
-        batches = sorted_batches(encoded.examples, budget)
-        return budget, batches, collate_batches(self.task, encoded.examples, batches, self._device)
-
-    def _halve_budget(self, batches: list[list[int]]) -> None:
-        if all(len(batch) == 1 for batch in batches):
+    def _halve_budget(self, batches: Batches) -> None:
+        if all(batch.size == 1 for batch in batches.packed):
             raise ProprayError(
                 f"{self._device} runs out of memory on a single text. "
                 "Free it of other work, or use a smaller model."

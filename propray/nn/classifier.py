@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from propray.nn.batch import Batch, Segments
+from propray.nn.flat_encoders import encode_tokens
 from propray.nn.losses import Loss
 
 
@@ -24,14 +26,10 @@ class SpanCls(nn.Module):
         )
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, hidden: Tensor, positions: Tensor) -> Tensor:
-        """Return one vector per span, as (batch, width).
-
-        `positions` (batch, longest span) holds the indices of the span's tokens, and -1 past its end.
-        """
-        tokens = hidden.gather(1, positions.clamp(min=0)[:, :, None].expand(-1, -1, hidden.shape[2]))
-        tokens = torch.cat([self.first.expand(len(hidden), 1, -1), tokens * (positions >= 0)[:, :, None]], 1)
-        padding = nn.functional.pad(positions < 0, (1, 0))
+    def forward(self, tokens: Tensor, spans: Segments) -> Tensor:
+        """Pool the flat states of the spans' tokens: (tokens, width) -> (spans, width)."""
+        tokens = torch.cat([self.first.expand(len(spans.mask), 1, -1), spans.pad(tokens)], 1)
+        padding = nn.functional.pad(~spans.mask, (1, 0))
         for layer in self.layers:
             tokens = layer(tokens, src_key_padding_mask=padding)
         return self.norm(tokens[:, 0])
@@ -56,11 +54,13 @@ class Classifier(nn.Module):
         with torch.no_grad():
             self.projection.bias.copy_(loss.prior_logits)
 
-    def pool(self, input_ids: Tensor, attention_mask: Tensor, positions: Tensor | None = None) -> Tensor:
+    def pool(self, batch: Batch) -> Tensor:
         """Return the embedding of each text or span, as (batch, width)."""
-        hidden = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        hidden = encode_tokens(self.encoder, batch)
+        if not self.span_cls:
+            return batch.tokens.first(hidden).float()
         with torch.autocast(hidden.device.type, enabled=False):
-            return self.span_cls(hidden.float(), positions) if self.span_cls else hidden[:, 0].float()
+            return self.span_cls(hidden.index_select(0, batch.tensors["positions"]).float(), batch.positions)
 
     def logits(self, pooled: Tensor, features: Tensor | None = None) -> Tensor:
         with torch.autocast(pooled.device.type, enabled=False):
@@ -68,16 +68,9 @@ class Classifier(nn.Module):
                 pooled = torch.cat([pooled, features], 1)
             return self.projection(self.dropout(self.activation(self.dense(pooled))))
 
-    def forward(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor,
-        positions: Tensor | None = None,
-        features: Tensor | None = None,
-        targets: Tensor | None = None,
-    ) -> Tensor:
-        """Return the logits (batch, labels), or with `targets` of that shape the loss summed over rows."""
-        scores = self.logits(self.pool(input_ids, attention_mask, positions), features)
+    def forward(self, batch: Batch) -> Tensor:
+        """Return the logits (batch, labels), or if the batch has `targets` the loss summed over rows."""
+        scores, targets = self.logits(self.pool(batch), batch.table("features")), batch.table("targets")
         with torch.autocast(scores.device.type, enabled=False):
             return scores if targets is None else self.loss(scores, targets).sum()
 

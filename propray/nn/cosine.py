@@ -6,19 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from propray.nn.batch import Batch
+from propray.nn.flat_encoders import encode_tokens
 from propray.nn.losses import Loss
 
 SCALE = 12.0
 """The factor that turns a cosine into a logit."""
-
-
-def mean_pool(hidden: Tensor, attention_mask: Tensor) -> Tensor:
-    """Average each row over its tokens, in fp32: (batch, tokens, width) -> (batch, width).
-
-    An encoder that pools by itself returns a single position, which is then the result.
-    """
-    mask = attention_mask[:, : hidden.shape[1], None]
-    return (hidden.float() * mask).sum(1) / mask.sum(1)
 
 
 class CosineClassifier(nn.Module):
@@ -34,10 +27,9 @@ class CosineClassifier(nn.Module):
         self.bias = nn.Parameter(loss.prior_logits.clone())
         self.feature_weights = nn.Parameter(torch.zeros(labels, features)) if features else None
 
-    def pool(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+    def pool(self, batch: Batch) -> Tensor:
         """Return each text's embedding, as (batch, width)."""
-        hidden = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        return mean_pool(hidden, attention_mask)
+        return batch.tokens.mean(encode_tokens(self.encoder, batch))
 
     def logits(self, pooled: Tensor, features: Tensor | None = None) -> Tensor:
         with torch.autocast(pooled.device.type, enabled=False):
@@ -47,15 +39,9 @@ class CosineClassifier(nn.Module):
                 return scores
             return scores + SCALE * features @ self.feature_weights.T
 
-    def forward(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor,
-        features: Tensor | None = None,
-        targets: Tensor | None = None,
-    ) -> Tensor:
-        """Return the logits (batch, labels), or with `targets` of that shape the loss summed over rows."""
-        scores = self.logits(self.pool(input_ids, attention_mask), features)
+    def forward(self, batch: Batch) -> Tensor:
+        """Return the logits (batch, labels), or if the batch has `targets` the loss summed over rows."""
+        scores, targets = self.logits(self.pool(batch), batch.table("features")), batch.table("targets")
         with torch.autocast(scores.device.type, enabled=False):
             return scores if targets is None else self.loss(scores, targets).sum()
 

@@ -1,4 +1,4 @@
-"""Batched decoding and marginals over BIO tags, restricted to legal sequences.
+"""Batched decoding and marginals over BIO tags, restricted to legal sequences. `crf_scan` is for training.
 
 Tag 0 is O; label k, counted from 0, has B at 1 + 2k and I at 2 + 2k. Emissions are (batch, words, tags),
 padded on the right, and `lengths` are at least 1. Nothing here waits on the device.
@@ -11,6 +11,7 @@ from torch import Tensor
 
 # Finite, so that gradients through a forbidden step are zero and not NaN.
 _FORBIDDEN = -1e9
+_TINY = 1e-100
 
 
 class Transitions(NamedTuple):
@@ -24,9 +25,9 @@ class Transitions(NamedTuple):
     """The score of ending with each tag, as (tags,)."""
 
     @classmethod
-    def flat(cls, tags: int) -> "Transitions":
+    def flat(cls, tags: int, device: torch.device | None = None) -> "Transitions":
         """Return transitions whose scores are all zero."""
-        return cls(torch.zeros(tags), torch.zeros(tags, tags), torch.zeros(tags))
+        return cls(*(torch.zeros(shape, device=device) for shape in ((tags,), (tags, tags), (tags,))))
 
     def legal(self) -> "Transitions":
         """Return fp32 scores under which an I may follow only the B or I of its own label."""
@@ -46,27 +47,34 @@ def word_mask(lengths: Tensor, words: int) -> Tensor:
     return torch.arange(words, device=lengths.device) < lengths[:, None]
 
 
-def viterbi(emissions: Tensor, lengths: Tensor, transitions: Transitions) -> Tensor:
-    """Return the best legal tag path of each row, as (batch, words), with O past each length."""
-    start, step, end = transitions.legal()
-    # Sums of log-scores lose the argmax in bf16 on long rows.
-    columns = emissions.float().unbind(1)
+def viterbi(emissions: Tensor, lengths: Tensor, transitions: Transitions | None) -> Tensor:
+    """Return the best legal tag path of each row, as (batch, words), with O past each length.
+
+    Without transitions, the cost grows with the number of tags and not with its square.
+    """
+    start, step, end = (transitions or Transitions.flat(emissions.shape[2], emissions.device)).legal()
+    # Sums of log-scores lose the argmax in bf16 on long rows. With the batch last, every step vectorises.
+    columns = emissions.float().permute(1, 2, 0).contiguous().unbind()
     mask = word_mask(lengths, len(columns))
-    same_tag = torch.arange(len(start), device=emissions.device)
+    is_word, steps = mask.T.contiguous().unbind(), step.unsqueeze(2)
 
-    best = start + columns[0]
-    pointers = []
+    best = [start.unsqueeze(1) + columns[0]]
     for word in range(1, len(columns)):
-        reached, pointer = (best[:, :, None] + step).max(1)
-        is_word = mask[:, word, None]
-        best = torch.where(is_word, reached + columns[word], best)
-        best = best - best.amax(1, keepdim=True)
-        pointers.append(torch.where(is_word, pointer, same_tag))
+        before = best[-1] - best[-1].amax(0)
+        if transitions:
+            reached = (before.unsqueeze(1) + steps).amax(0) + columns[word]
+        else:
+            # O and B follow the best tag, whose score is now 0. An I follows its own label's B or I.
+            reached = columns[word].clone()
+            reached[2::2].add_(torch.maximum(before[1::2], before[2::2]))
+        best.append(torch.where(is_word[word], reached, before))
 
-    path = [(best + end).argmax(1, keepdim=True)]
-    for pointer in reversed(pointers):
-        path.append(pointer.gather(1, path[-1]))
-    return torch.cat(path[::-1], dim=1) * mask
+    # Finding the tag before only the chosen one is far cheaper than keeping a pointer for every tag.
+    path, into = [(best[-1].T + end).argmax(1)], step.T.contiguous()
+    for word in range(len(columns) - 1, 0, -1):
+        previous = (into.index_select(0, path[-1]) + best[word - 1].T).argmax(1)
+        path.append(torch.where(is_word[word], previous, path[-1]))
+    return torch.stack(path[::-1], 1) * mask
 
 
 def log_marginals(emissions: Tensor, lengths: Tensor, transitions: Transitions) -> Tensor:
@@ -74,19 +82,24 @@ def log_marginals(emissions: Tensor, lengths: Tensor, transitions: Transitions) 
 
     The values past each length are meaningless.
     """
-    start, step, end = transitions.legal()
-    columns = emissions.float().unbind(1)
+    # Probabilities make each step a matrix product. They would underflow in fp32.
+    start, step, end = (scores.double().exp() for scores in transitions.legal())
+    columns = emissions.double().softmax(2).clamp(min=_TINY).unbind(1)
     mask = word_mask(lengths, len(columns))
 
-    # Each message is normalised, or fp32 would run out of digits on long rows.
-    forward = [start + columns[0]]
+    forward = [_normalised(start * columns[0])]
     for column in columns[1:]:
-        forward.append(((forward[-1][:, :, None] + step).logsumexp(1) + column).log_softmax(1))
+        forward.append(_normalised(forward[-1] @ step * column))
     backward = [end.expand_as(columns[0])]
     for word in range(len(columns) - 1, 0, -1):
-        message = (step + (columns[word] + backward[-1])[:, None, :]).logsumexp(2).log_softmax(1)
+        message = _normalised(columns[word] * backward[-1] @ step.T)
         backward.append(torch.where(mask[:, word, None], message, end))
-    return (torch.stack(forward, 1) + torch.stack(backward[::-1], 1)).log_softmax(2)
+    joint = torch.stack(forward, 1) * torch.stack(backward[::-1], 1)
+    return _normalised(joint).clamp(min=_TINY).log().float()
+
+
+def _normalised(weights: Tensor) -> Tensor:
+    return weights / weights.sum(-1, keepdim=True)
 
 
 def by_class(log_tags: Tensor) -> Tensor:

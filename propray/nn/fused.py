@@ -4,12 +4,15 @@ Queries, keys and values come from one matrix product, attention is torch's fuse
 tensor's values, so the host never waits for the device and a layer compiles into one graph.
 """
 
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from propray.nn.attention import attend
+from propray.nn.batch import Batch, Segments
+from propray.nn.flat_encoders import FlatEncoder, first_position
 
 _BERT_FAMILY = ("bert", "roberta", "xlm-roberta", "camembert")
 
@@ -43,29 +46,27 @@ class FusedLayer(nn.Module):
             layer.output.LayerNorm,
         )
 
-    def forward(self, hidden: Tensor, mask: Tensor) -> Tensor:
-        """Apply the layer to `hidden`, which is (batch, tokens, width).
-
-        `mask` (batch, 1, 1, tokens) is added to the attention scores.
-        """
-        query, key, value = self.qkv(hidden).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value, mask)
-        hidden = self.mix_norm(self.mix(attended.transpose(1, 2).flatten(2)).add_(hidden))
+    def forward(self, hidden: Tensor, rows: Segments) -> Tensor:
+        """Apply the layer to `hidden`, which is (tokens, width)."""
+        query, key, value = self.qkv(hidden).unflatten(1, (3, self.heads, -1)).unbind(1)
+        hidden = self.mix_norm(self.mix(attend(query, key, value, rows).flatten(1)).add_(hidden))
         return self.down_norm(self.down(functional.gelu(self.up(hidden))).add_(hidden))
 
 
-class FusedEncoder(nn.Module):
+class FusedEncoder(FlatEncoder):
     """An inference-only encoder that reuses the weights of a transformers one."""
 
     def __init__(self, encoder: Any) -> None:
         super().__init__()
-        self.embeddings = encoder.embeddings
+        embeddings = encoder.embeddings
+        self.words, self.norm = embeddings.word_embeddings, embeddings.LayerNorm
+        positions = embeddings.position_embeddings.weight[first_position(encoder.config) :]
+        self.positions = nn.Embedding.from_pretrained(positions + embeddings.token_type_embeddings.weight[0])
         heads = encoder.config.num_attention_heads
         self.layers = nn.ModuleList(FusedLayer(layer, heads) for layer in encoder.encoder.layer)
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Any:
-        hidden = self.embeddings(input_ids=input_ids)
-        mask = (1 - attention_mask[:, None, None, :]).to(hidden.dtype) * torch.finfo(hidden.dtype).min
+    def forward(self, batch: Batch) -> Tensor:
+        hidden = self.norm(self.words(batch.tensors["input_ids"]).add_(self.positions(batch.tokens.position)))
         for layer in self.layers:
-            hidden = layer(hidden, mask)
-        return SimpleNamespace(last_hidden_state=hidden)
+            hidden = layer(hidden, batch.tokens)
+        return hidden

@@ -1,10 +1,26 @@
-"""The two ways in which per-word scores become a distribution over tags. All work is in fp32."""
+"""The two ways in which per-word scores become a distribution over tags."""
+
+from typing import NamedTuple
 
 import torch
 import torchcrf
 from torch import Tensor, nn
+from torch.nn import functional
 
 from propray.nn import crf
+from propray.nn.crf_scan import log_partitions_and_marginals
+
+
+class Sequences(NamedTuple):
+    """The words of some tag sequences, laid end to end."""
+
+    emissions: Tensor
+    """The score of each tag, as (words, tags)."""
+    is_first: Tensor
+    is_soft: Tensor
+    """Whether each word's sequence is judged by its marginals, and not by the likelihood of its tags."""
+    longest: int
+    """An upper limit on the length of a sequence."""
 
 
 class LinearHead(nn.Module):
@@ -14,20 +30,17 @@ class LinearHead(nn.Module):
         super().__init__()
         self.tags = tags
 
-    def transitions(self) -> crf.Transitions:
-        return crf.Transitions.flat(self.tags)
+    def transitions(self) -> crf.Transitions | None:
+        return None
 
-    def log_marginals(self, emissions: Tensor, lengths: Tensor) -> Tensor:
-        return emissions.float().log_softmax(-1)
-
-    def nll(self, emissions: Tensor, lengths: Tensor, tags: Tensor) -> Tensor:
-        """Return the negative log-likelihood of each row."""
-        chosen = self.log_marginals(emissions, lengths).gather(2, tags[:, :, None])[:, :, 0]
-        return -(chosen * crf.word_mask(lengths, tags.shape[1])).sum(1)
+    def forward(self, sequences: Sequences, tags: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each word's part of the negative log-likelihood of `tags`, and its log marginals."""
+        log_marginals = sequences.emissions.float().log_softmax(1)
+        return -log_marginals.gather(1, tags[:, None])[:, 0], log_marginals
 
 
 class CrfHead(nn.Module):
-    """A linear-chain CRF, whose parameters and loss are pytorch-crf's."""
+    """A linear-chain CRF, with pytorch-crf's parameters and likelihood. Marginals are over legal paths."""
 
     def __init__(self, tags: int) -> None:
         super().__init__()
@@ -36,14 +49,17 @@ class CrfHead(nn.Module):
     def transitions(self) -> crf.Transitions:
         return crf.Transitions(self.crf.start_transitions, self.crf.transitions, self.crf.end_transitions)
 
-    def log_marginals(self, emissions: Tensor, lengths: Tensor) -> Tensor:
-        transitions = crf.Transitions(*(scores.to(emissions.device) for scores in self.transitions()))
-        return crf.log_marginals(emissions, lengths, transitions)
-
-    def nll(self, emissions: Tensor, lengths: Tensor, tags: Tensor) -> Tensor:
-        """Return the negative log-likelihood of each row."""
-        with torch.autocast(emissions.device.type, enabled=False):
-            return -self.crf(emissions.float(), tags, crf.word_mask(lengths, tags.shape[1]), reduction="none")
+    def forward(self, sequences: Sequences, tags: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each word's part of the negative log-likelihood of `tags`, and its log marginals."""
+        emissions, is_first, is_soft, longest = sequences
+        start, step, end = transitions = self.transitions()
+        terms, log_marginals = log_partitions_and_marginals(
+            emissions, is_first, transitions, is_soft, longest
+        )
+        chosen = functional.one_hot(tags, len(start)).double()
+        entering = torch.where(is_first[:, None], start.double(), chosen.roll(1, 0) @ step.double())
+        path = (chosen * (emissions + entering + end * is_first.roll(-1)[:, None])).sum(1)
+        return (terms - path).float(), log_marginals.float()
 
 
 Head = LinearHead | CrfHead

@@ -33,7 +33,10 @@ class ClassifierAsEncoder(nn.Module):
         self.classifier = classifier
         config = classifier.config
         self.config = SimpleNamespace(
-            model_type="", hidden_size=config.num_labels, vocab_size=config.vocab_size
+            model_type="",
+            hidden_size=config.num_labels,
+            vocab_size=config.vocab_size,
+            pad_token_id=getattr(config, "pad_token_id", None),
         )
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Any:

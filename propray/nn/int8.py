@@ -1,7 +1,12 @@
 """Linear layers in int8 on CPU, through the oneDNN kernels that ship with torch."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from propray.arrays import Ragged
+from propray.nn.batch import pack
+from propray.nn.flat_encoders import encode_tokens
 
 # Without VNNI the kernel adds pairs of products in 16 bits, which full 8-bit inputs would overflow.
 _LEVELS = 127
@@ -27,8 +32,8 @@ def smoothing_factors(encoder: nn.Module, vocabulary: int) -> dict[nn.Module, Te
         for linear in linears
         if linear.out_features > linear.in_features
     ]
-    tokens = torch.linspace(0, min(vocabulary, 5000) - 1, 48).long()[None]
-    encoder(input_ids=tokens, attention_mask=torch.ones_like(tokens))
+    tokens = np.linspace(0, min(vocabulary, 5000) - 1, 48).astype(np.int64)
+    encode_tokens(encoder, pack({"input_ids": Ragged.from_table(tokens[None])}))
     for hook in hooks:
         hook.remove()
     return factors

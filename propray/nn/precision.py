@@ -2,7 +2,6 @@
 
 import gc
 import platform
-import shutil
 from collections.abc import Callable
 from typing import Any, get_args
 
@@ -11,6 +10,7 @@ from torch import nn
 
 from propray.errors import ConfigError, suggest
 from propray.nn import fused
+from propray.nn.flat_encoders import compile_layers, use_flat_batches
 from propray.nn.int8 import Int8Linear, smoothing_factors
 from propray.nn.onednn import PackedLinear, packable
 from propray.recipe.values import Precision
@@ -56,9 +56,10 @@ def check_precision(precision: str) -> None:
 def for_inference(encoder: Any, precision: str, device: torch.device, expected_rows: int) -> nn.Module:
     """Return the encoder in its fastest form, which may share weights with the one passed in."""
     vocabulary = encoder.config.vocab_size
+    dtype = _DTYPES.get(precision, torch.float32)
+    use_flat_batches(encoder, device, dtype)
     if fused.fusable(encoder):
         encoder = fused.FusedEncoder(encoder).eval()
-    dtype = _DTYPES.get(precision, torch.float32)
     encoder.to(device, dtype)
     on_x86 = device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
     if precision == "int8":
@@ -69,12 +70,8 @@ def for_inference(encoder: Any, precision: str, device: torch.device, expected_r
     # Other architectures may read a layer's weight themselves.
     elif on_x86 and packable(dtype) and isinstance(encoder, fused.FusedEncoder):
         _replace_linear(encoder, PackedLinear)
-    # Triton builds its launcher with the machine's C compiler.
-    compiles = device.type == "cuda" and expected_rows >= COMPILE_FROM_ROWS and shutil.which("gcc")
-    if compiles and isinstance(encoder, fused.FusedEncoder):
-        # The layers share one graph, so this compiles once, for all batch shapes.
-        for layer in encoder.layers:
-            layer.compile(dynamic=True)
+    if expected_rows >= COMPILE_FROM_ROWS and isinstance(encoder, fused.FusedEncoder):
+        compile_layers(encoder.layers, device)
     return encoder
 
 

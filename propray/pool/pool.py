@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from propray.paths import AnyPath
 from propray.pool.clean import GROUP_ROWS, slice_file
-from propray.records import FIELDS, Record, from_table
+from propray.records import FIELDS
 from propray.store.files import digest
 
 SliceRange = tuple[int, int, int]
@@ -34,15 +35,15 @@ class PoolRows:
     def __len__(self) -> int:
         return sum(stop - start for _, start, stop in self.ranges)
 
-    def read(self) -> list[Record]:
-        records = []
+    def read(self) -> pa.Table:
+        tables = []
         for number, start, stop in self.ranges:
             rows = np.load(io.BytesIO(kept_rows_file(self.prepared, number).read_bytes()))[start:stop]
             groups = range(rows[0] // GROUP_ROWS, rows[-1] // GROUP_ROWS + 1)
             with slice_file(self.slices, number).open("rb") as raw, pq.ParquetFile(raw) as file:
                 table = file.read_row_groups(groups, list(FIELDS), use_threads=False)
-            records += from_table(table.take(rows - groups[0] * GROUP_ROWS))
-        return records
+            tables.append(table.take(rows - groups[0] * GROUP_ROWS))
+        return pa.concat_tables(tables)
 
 
 @dataclass(frozen=True)

@@ -79,9 +79,9 @@ class Recipe(Section):
     """The seed for weight initialisation, dropout and the sampling and order of training examples.
     `data.seed` sets the splits.
     """
-    backend: Literal["ray", "local"] = "ray"
+    backend: Literal["ray", "local", "auto"] = "ray"
     """Where the work runs: `ray` uses Ray workers, and `local` does everything in this process, as one
-    worker.
+    worker. `auto` is `ray`, except that on a single machine it tags silver of one shard in this process.
     """
     store: str = ".propray"
     """The folder or `s3://BUCKET/PREFIX` in which finished stages are cached."""

@@ -15,22 +15,23 @@ class Tag(Section):
     it, and otherwise fp16 on a GPU and fp32 on a CPU.
     """
     workers: Auto | PositiveInt = "auto"
-    """The number of tagging workers. `auto` is one per GPU. Without GPUs it is one per CPU, or one per four
-    CPUs if a node has more than eight.
+    """The number of tagging workers. `auto` is as many as `tag.gpus` leaves room for. Without GPUs it is one
+    per CPU, or one per four CPUs if a node has more than eight.
     """
     cpus: Auto | PositiveInt = "auto"
     """The number of CPUs for each tagging worker on Ray. `auto` is as many as still lets all the workers fit,
     and at most four for a worker with a GPU.
     """
     gpus: Auto | Gpus = "auto"
-    """The number of GPUs for each tagging worker on Ray: 1, a fraction such as 0.5, or 0. `auto` is 1 if the
-    cluster has GPUs or can add them, and otherwise 0.
+    """The number of GPUs for each tagging worker on Ray: 1, a fraction such as 0.5, or 0. `auto` is 0 if the
+    cluster has no GPUs and can add none. Otherwise up to eight workers share a GPU, as far as its node has
+    two cores for each, the model is small enough and the shards are many enough.
     """
     token_budget: PositiveInt | None = None
     """The most tokens in an inference batch, padding included. When unset, it is chosen to suit
     the device.
     """
-    shard_rows: PositiveInt = 2000
-    """The number of pool units in each silver shard. After an interruption, each worker repeats at most one
-    shard.
+    shard_rows: Auto | PositiveInt = "auto"
+    """The number of pool units in each silver shard. `auto` is 2,000, or 16,000 if GPUs tag half a million
+    sentences or more. After an interruption, each worker repeats at most three shards.
     """

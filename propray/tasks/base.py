@@ -1,7 +1,7 @@
 """The interface that training and inference need of a task. They never ask which task they hold."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +9,14 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from propray.arrays import Examples
+from propray.nn.batch import Batch
 from propray.recipe.schema import Recipe
 from propray.records import Record
+from propray.tasks.batching import Outputs
 from propray.tasks.soft_label_format import SoftLabelFormat
 
-Example = dict[str, np.ndarray]
-"""One window, as flat arrays by name. `input_ids` is always there, and its size is the example's length."""
+Targets = Literal["none", "hard", "soft"]
 
 
 class IndexedExamples(Protocol):
@@ -22,35 +24,43 @@ class IndexedExamples(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, index: int, /) -> Example: ...
+    def take(self, rows: Sequence[int], /) -> Examples: ...
 
 
 class Encoded(Protocol):
     """Records encoded as examples, with whatever the task needs to map outputs back to the records."""
 
     @property
-    def examples(self) -> Sequence[Example]: ...
+    def examples(self) -> Examples: ...
 
 
 class Scores(Protocol):
     """A network's scores for some records, before they are decoded into labels or spans."""
 
     @property
-    def probabilities(self) -> Sequence[np.ndarray]:
-        """One table per record, whose shape does not depend on the encoder. An ensemble averages them."""
+    def rows(self) -> pa.Table: ...
+
+    @property
+    def probabilities(self) -> Tensor:
+        """One row for each word, span or text, whatever the encoder. An ensemble averages them."""
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Where each record's part of `probabilities` starts, followed by their number."""
 
 
 class Task(Protocol):
-    """The encoding, network and decoding of one kind of prediction."""
+    """The encoding, network and decoding of one kind of prediction. Records are rows of an Arrow table."""
 
     tokenizer: Any
+    """The encoder's tokenizer. A task that only decodes has None."""
     settings: dict[str, Any]
     """The JSON values from which, with the tokenizer, the task can be rebuilt."""
     silver_columns: Sequence[pa.Field]
     """The columns that `decode` adds to silver, for training a student on it."""
     soft_label_format: SoftLabelFormat
-    soft_gold: ClassVar[bool]
-    """Whether probabilities in the gold are its soft labels. If not, they are a model's, and ignored."""
+    gold_targets: ClassVar[Targets]
+    """This is `soft` if probabilities in the gold are its labels, and `hard` if they are to be ignored."""
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None: ...
 
@@ -59,44 +69,37 @@ class Task(Protocol):
         """Derive the task's settings from the recipe and the training gold."""
 
     def network(self, encoder: PreTrainedModel, dropout: float) -> nn.Module:
-        """Build the task's network, which holds the encoder as `.encoder`.
+        """Build the task's network, which holds the encoder as `.encoder` and takes a `Batch`.
 
-        When it is called with targets, the network returns the sum of the rows' losses.
+        If the batch has targets, the network returns the sum of the rows' losses.
         """
 
     def initialize_head(self, network: Any, gold: IndexedExamples, device: torch.device) -> None:
         """Give a new network's head its starting weights, if they follow from the gold."""
 
-    def move_to_device(self, network: Any, device: torch.device) -> None:
-        """Move what inference's forward pass needs to the device, and nothing that decoding needs."""
+    def encode(self, rows: pa.Table, *, targets: Targets = "none") -> Encoded:
+        """Encode the records. With targets the examples are for training only, and some may be left out."""
 
-    def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]:
-        """Encode the records with their targets, which are probabilities if `soft` is set."""
-
-    def soft_labels(self, network: Any, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor | None]:
-        """Predict a batch's soft labels, in the shape of its targets.
+    def soft_labels(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        """Predict a batch's soft labels, in the order of its flat targets.
 
         If each row gets its labels as a whole, the rows' embeddings are returned too.
         """
 
-    def labels_of(self, record: Record) -> Sequence[str]:
-        """Return the record's labels of the kind that this task predicts: its spans' or its text's."""
-
-    def confident(self, records: Sequence[Record], confidence: float) -> list[Record]:
+    def confident(self, rows: pa.Table, confidence: float) -> pa.Table:
         """Return the part of the silver that its teacher predicted with at least this confidence."""
 
-    def encode(self, records: Sequence[Record]) -> Encoded: ...
+    def scores(self, network: Any, encoded: Any, outputs: Outputs) -> Scores:
+        """Turn the network's outputs for the examples into scores for the records."""
 
-    def collate(self, examples: Sequence[Example]) -> dict[str, Tensor]: ...
+    def scores_from(self, rows: pa.Table, probabilities: Tensor) -> Scores:
+        """Build scores from a table like `Scores.probabilities`, such as an ensemble's averages."""
 
-    def scores(self, network: Any, encoded: Any, outputs: Sequence[np.ndarray]) -> Scores:
-        """Turn the network's `outputs`, one row for each example, into scores for the records."""
+    def download(self, scores: Any, *, silver: bool = False) -> None:
+        """Do now what `decode` needs the device for, so that it can later run beside other work there."""
 
-    def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> Scores:
-        """Build scores from tables like `Scores.probabilities`, such as an ensemble's averages."""
-
-    def decode(self, scores: Any, *, silver: bool = False) -> list[Record]:
-        """Return one predicted record for each record that was scored."""
+    def decode(self, scores: Any, *, silver: bool = False) -> dict[str, pa.Array]:
+        """Return the predicted columns of the records that were scored."""
 
     @staticmethod
     def needs_calibration(settings: dict[str, Any]) -> bool:

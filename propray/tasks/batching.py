@@ -1,78 +1,88 @@
 """Runs a network over examples in batches that are sorted by length and held under a token budget."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from propray.arrays import Examples
 from propray.errors import ProprayError
-from propray.tasks.base import Example, Task
+from propray.nn.batch import Batch, pack
+
+
+class Batches(NamedTuple):
+    """Packed examples on the host."""
+
+    packed: list[Batch]
+    order: np.ndarray
+    """The index of each example, from the first batch's first to the last batch's last."""
+
+
+class Outputs(NamedTuple):
+    """A network's outputs for some `Batches`, laid end to end on its device."""
+
+    values: Tensor
+    order: np.ndarray
 
 
 def default_budget(device: torch.device) -> int:
     """Return the default number of tokens per batch.
 
-    A CPU is fastest while a batch's activations fit its cache. A GPU needs larger batches, but not so large
-    that they add padding.
+    A CPU is fastest while a batch's activations fit its cache. A GPU needs batches that take it longer to
+    compute than they take the host to launch.
     """
-    return 8192 if device.type == "cuda" else 384
+    return 32768 if device.type == "cuda" else 1024
 
 
-def sorted_batches(examples: Sequence[Example], budget: int) -> list[list[int]]:
+def sorted_batches(examples: Examples, budget: int) -> list[np.ndarray]:
     """Group the examples' indices into batches, longest first.
 
-    A batch holds at most `budget` tokens, padding included, or else a single example.
+    A batch holds a single example, or else at most `budget` tokens even if all are padded to the longest.
     """
-    lengths = [len(example["input_ids"]) for example in examples]
-    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    lengths = examples["input_ids"].lengths
+    order = np.argsort(-lengths, kind="stable")
     batches = []
     done = 0
     while done < len(order):
-        size = max(1, budget // lengths[order[done]])
+        size = max(1, budget // int(lengths[order[done]]))
         batches.append(order[done : done + size])
         done += size
     return batches
 
 
-def collate_batches(
-    task: Task, examples: Sequence[Example], batches: list[list[int]], device: torch.device
-) -> list[dict[str, Tensor]]:
-    """Collate each batch into tensors on the host.
-
-    For a GPU they are in pinned memory, from which it can copy while it computes.
-    """
-    tensors = [task.collate([examples[index] for index in batch]) for batch in batches]
-    if device.type != "cuda":
-        return tensors
-    return [{name: tensor.pin_memory() for name, tensor in batch.items()} for batch in tensors]
+def pack_batches(examples: Examples, batches: Sequence[np.ndarray], device: torch.device) -> Batches:
+    packed = [pack(examples, rows).pinned_for(device) for rows in batches]
+    return Batches(packed, np.concatenate([np.empty(0, np.int64), *batches]))
 
 
 @torch.inference_mode()
 def run_batches(
-    network: nn.Module,
-    batches: list[list[int]],
-    tensors: list[dict[str, Tensor]],
+    network: Callable[[Batch], Tensor],
+    batches: Batches,
     device: torch.device,
     heartbeat: Callable[[], None] = lambda: None,
-) -> dict[int, np.ndarray]:
-    """Return the network's output row for each example in `batches`, keyed by the example's index."""
-    on_gpu = device.type == "cuda"
-    results = []
-    for inputs in tensors:
-        result = network(**{name: tensor.to(device, non_blocking=on_gpu) for name, tensor in inputs.items()})
-        results.append(result.float().to("cpu", non_blocking=on_gpu))
+) -> Outputs:
+    """Queue the network's work on all batches, without waiting for any of it."""
+    outputs = []
+    for batch in batches.packed:
+        outputs.append(network(batch.to(device)).float())
         heartbeat()
-    if on_gpu:
-        # The only wait for the device, after every batch has been queued.
-        torch.cuda.current_stream(device).synchronize()
-    outputs: dict[int, np.ndarray] = {}
-    for batch, result in zip(batches, results, strict=True):
-        rows = result.numpy()
-        if not np.isfinite(rows).all():
-            raise ProprayError(
-                "The model gave NaN or infinite scores, which were not stored. "
-                "Try the precision fp32; if that fails too, train again with a lower train.lr."
-            )
-        outputs.update(zip(batch, rows, strict=True))
-    return outputs
+    return Outputs(torch.cat(outputs) if outputs else torch.empty(0, device=device), batches.order)
+
+
+def finite_on_host(values: Tensor) -> np.ndarray:
+    """Wait for the values, and refuse them unless they are all finite."""
+    array = values.cpu().numpy()
+    if not np.isfinite(array).all():
+        raise ProprayError(
+            "The model gave NaN or infinite scores, which were not stored. "
+            "Try the precision fp32; if that fails too, train again with a lower train.lr."
+        )
+    return array
+
+
+def by_example(outputs: Outputs) -> np.ndarray:
+    """Return outputs that have one row for each example, on the host and in the examples' own order."""
+    return finite_on_host(outputs.values)[np.argsort(outputs.order)]

@@ -8,11 +8,12 @@ import sentencex
 from propray.recipe.values import Unit
 from propray.records import Record
 
-_INVISIBLE = r"\s\p{Cc}\p{Cf}"
+INVISIBLE = r"\s\p{Cc}\p{Cf}"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+|(?![{_INVISIBLE}])\X", regex.V1)
-_FIRST_VISIBLE = regex.compile(rf"[^{_INVISIBLE}]")
-_LAST_VISIBLE = regex.compile(rf"(?r)[^{_INVISIBLE}]")
+WORD_CHARACTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]"
+_WORD = regex.compile(rf"{WORD_CHARACTER}+|(?![{INVISIBLE}])\X", regex.V1)
+_FIRST_VISIBLE = regex.compile(rf"[^{INVISIBLE}]")
+_LAST_VISIBLE = regex.compile(rf"(?r)[^{INVISIBLE}]")
 _LINE = regex.compile(r"[^\n\r\u2028\u2029]+")
 _BLANK_LINE = regex.compile(r"(?>\r\n|\n|\r)[^\S\r\n]*+[\r\n]|\u2029")
 
@@ -40,9 +41,12 @@ def units(text: str, unit: Unit, lang: str | None = None) -> list[Range]:
         ends = [match.end() for match in _BLANK_LINE.finditer(text)] if unit == "paragraph" else []
     ranges = []
     for start, end in zip([0, *ends], [*ends, len(text)], strict=True):
-        first = _FIRST_VISIBLE.search(text, start, end)
-        last = _LAST_VISIBLE.search(text, start, end)
-        if first and last:
+        # Nearly all units have plain edges, which need no search.
+        if start < end and "!" <= text[start] <= "~" and "!" <= text[end - 1] <= "~":
+            ranges.append((start, end))
+        elif (first := _FIRST_VISIBLE.search(text, start, end)) and (
+            last := _LAST_VISIBLE.search(text, start, end)
+        ):
             ranges.append((first.start(), last.end()))
     return ranges
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.parallel import DistributedDataParallel
 
 from propray import metrics
 from propray.errors import ProprayError
@@ -19,16 +18,16 @@ from propray.store.events import EventLog
 from propray.store.files import write_json
 from propray.tasks import build_task
 from propray.tasks.base import Task
-from propray.tasks.batching import collate_batches, default_budget, run_batches, sorted_batches
+from propray.tasks.batching import Outputs, default_budget, pack_batches, run_batches, sorted_batches
+from propray.tasks.from_records import decode_records, encode_records
+from propray.training.batches import StepBatches
 from propray.training.checkpoints import State, restore, save_checkpoint
 from propray.training.distributed import ProcessGroup
-from propray.training.examples import ExampleFiles
 from propray.training.job import SUMMARY, TrainJob
-from propray.training.mixer import Mixer
-from propray.training.network import initial_network
+from propray.training.network import compile_for_training, distribute, initial_network
 from propray.training.optimizers import make_optimizer, set_learning_rate
 from propray.training.transforms import build_transform
-from propray.training.transforms.base import Batch, TrainingContext
+from propray.training.transforms.base import TrainingContext
 
 _STEPS_PER_EVENT = 10
 _CURVES = ("score", "precision", "recall", "f1", "marked", "macro_f1", "auc")
@@ -44,21 +43,13 @@ class Trainer:
         self.job = job
         self.group = group
         self.task = build_task(job.task, job.model, job.settings)
-        self.dev = self.task.encode(job.dev)
-        self.sources = [ExampleFiles(source.files) for source in job.sources]
-        self.mixer = Mixer(
-            [len(examples) for examples in self.sources],
-            [source.share for source in job.sources],
-            job.train.batch_size,
-            job.steps,
-            job.seed,
-            length=lambda draw: len(self.sources[draw.source][draw.row]["input_ids"]),
-        )
+        self.dev = encode_records(self.task, job.dev)
+        self.batches = StepBatches(job, group)
         self._source_names = [source.name for source in job.sources]
         context = TrainingContext(
             self.task,
-            dict(zip(self._source_names, self.sources, strict=True)),
-            self.mixer,
+            self._source_names,
+            self.batches,
             job.steps,
             job.train.batch_size,
             group,
@@ -73,16 +64,14 @@ class Trainer:
         if job.checkpoint.is_file():
             self.state = restore(job.checkpoint, self.network, self.optimizer, self.transforms)
         elif not job.warm_start:
-            self.task.initialize_head(self.network, self.sources[0], group.device)
+            self.task.initialize_head(self.network, self.batches.sources[0], group.device)
         self.events = EventLog(job.events)
         self._unlogged = [0] * (len(job.sources) + 1)
         """This worker's count of examples from each source since the last event, and then their checksum."""
-        # Encoders carry parts that a task never calls, such as a pooler.
-        self.parallel = (
-            DistributedDataParallel(self.network, process_group=group.gradients, find_unused_parameters=True)
-            if group.size > 1
-            else None
+        compile_for_training(
+            self.network, group.device, (job.steps - self.state.step) * job.train.accumulation
         )
+        self.parallel = distribute(self.network, group) if group.size > 1 else None
 
     def run(self) -> None:
         job, state = self.job, self.state
@@ -111,16 +100,20 @@ class Trainer:
         The workers divide among them the same batches that a single worker would run.
         """
         self.network.eval()
-        batches = self.group.share(sorted_batches(self.dev.examples, default_budget(self.group.device)))
+        group, examples = self.group, self.dev.examples
+        own_batches = group.share(sorted_batches(examples, default_budget(group.device)))
         with self._autocast():
-            tensors = collate_batches(self.task, self.dev.examples, batches, self.group.device)
-            local_outputs = run_batches(self.network, batches, tensors, self.group.device)
-        by_index = {index: row for part in self.group.gather(local_outputs) for index, row in part.items()}
-        outputs = [by_index[index] for index in range(len(by_index))]
+            outputs = run_batches(
+                self.network, pack_batches(examples, own_batches, group.device), group.device
+            )
+        if group.size > 1:
+            values, orders = zip(*group.gather((outputs.values.cpu().numpy(), outputs.order)), strict=True)
+            joined = torch.from_numpy(np.concatenate([part for part in values if len(part)] or values))
+            outputs = Outputs(joined.to(group.device), np.concatenate(orders))
         scores = self.task.scores(self.network, self.dev, outputs)
         task = self.task.calibrated(scores)
         return task, metrics.score(
-            task.decode(scores), self.job.dev, *metrics.metric_and_positive(task.settings)
+            decode_records(task, scores), self.job.dev, *metrics.metric_and_positive(task.settings)
         )
 
     def step(self) -> torch.Tensor:
@@ -131,25 +124,14 @@ class Trainer:
             int(np.random.SeedSequence([job.seed, state.step, group.rank]).generate_state(1)[0])
         )
         self.network.train()
-        draws = group.share(self.mixer.batch(state.step))
-        examples = [self.sources[source][row] for source, row in draws]
-        micro_batch_size = math.ceil(len(examples) / job.train.accumulation)
+        passes = self.batches(state.step)
         total = torch.zeros((), device=group.device)
-        for first in range(0, len(examples), micro_batch_size):
-            rows = slice(first, first + micro_batch_size)
-            tensors = self.task.collate(examples[rows])
-            batch = Batch({name: tensor.to(group.device) for name, tensor in tensors.items()}, draws[rows])
+        for number, drawn in enumerate(passes, 1):
             for transform in self.transforms:
-                batch = transform(batch, self.network, state.step)
-            sync_context = (
-                self.parallel.no_sync
-                if self.parallel and first + micro_batch_size < len(examples)
-                else nullcontext
-            )
-            with sync_context():
+                drawn = transform(drawn, self.network, state.step)
+            with self.parallel.no_sync() if self.parallel and number < len(passes) else nullcontext():
                 with self._autocast():
-                    module = self.parallel or self.network
-                    loss = module(**batch.tensors)
+                    loss = (self.parallel or self.network)(drawn.batch)
                 # DDP averages over workers, whose shares may differ in size; this scaling makes it a sum.
                 (loss * group.size / job.train.batch_size).backward()
             total += loss.detach() / job.train.batch_size
@@ -159,7 +141,7 @@ class Trainer:
         self.optimizer.step()
         self.optimizer.zero_grad()
 
-        for source, row in draws:
+        for source, row in (draw for drawn in passes for draw in drawn.draws):
             self._unlogged[source] += 1
             self._unlogged[-1] += hash((state.step, source, row))
         state.step += 1

@@ -44,9 +44,10 @@ class Mixer:
     def batch(self, step: int) -> list[Draw]:
         """Return the global batch of a step, counted from 0, with the shortest example first."""
         bucket, position = divmod(step, _STEPS_PER_BUCKET)
-        if self._cached_bucket[0] != bucket:
-            self._cached_bucket = (bucket, self._draw_bucket(bucket))
-        return self._cached_bucket[1][position]
+        # The cache is read once, since another thread may replace it.
+        if (cached := self._cached_bucket)[0] != bucket:
+            cached = self._cached_bucket = (bucket, self._draw_bucket(bucket))
+        return cached[1][position]
 
     def _draw_bucket(self, bucket: int) -> list[list[Draw]]:
         steps = (bucket * _STEPS_PER_BUCKET, min((bucket + 1) * _STEPS_PER_BUCKET, self._steps))

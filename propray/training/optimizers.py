@@ -20,7 +20,9 @@ def make_optimizer(network: nn.Module, train: Train) -> torch.optim.Optimizer:
             ]
             groups.append({"params": parameters, "lr": lr, "peak_lr": lr, "weight_decay": decay})
     if train.optimizer == "sgd":
-        return torch.optim.SGD(groups, momentum=train.momentum)
+        return torch.optim.SGD(
+            groups, momentum=train.momentum, fused=next(network.parameters()).is_cuda or None
+        )
     return torch.optim.AdamW(groups, fused=True)
 
 

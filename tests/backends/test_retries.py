@@ -24,7 +24,9 @@ def test_lost_nodes_use_up_none_of_a_trainings_three_attempts(monkeypatch, capsy
     from_zero = Capacity([{"CPU": 6}], [{"CPU": 4, "GPU": 1}])
     monkeypatch.setattr(ray_backend, "nodes", lambda alive: {} if alive else dict.fromkeys(dead))
     cluster = SimpleNamespace(capacity=lambda: from_zero)
-    backend = ray_backend.RayBackend(SimpleNamespace(connect=lambda: None, log="ray.log"), cluster)
+    backend = ray_backend.RayBackend(
+        SimpleNamespace(connect=lambda: None, private=False, log="ray.log"), cluster
+    )
     if faults < 3:
         backend.train(SimpleNamespace(train=Train()))
     else:

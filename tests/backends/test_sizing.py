@@ -67,3 +67,21 @@ def test_the_variable_declares_what_an_autoscaler_can_add(monkeypatch):
     monkeypatch.setenv("PROPRAY_SCALES_TO", "8")
     with pytest.raises(ConfigError, match="List the groups"):
         autoscaler_nodes()
+
+
+@pytest.mark.parametrize(
+    ("node", "resources", "shards", "model_bytes", "wanted"),
+    [
+        ({"CPU": 16, "GPU": 1}, AUTO, 1000, 5e8, Workers(8, 2, 0.125)),
+        ({"CPU": 48, "GPU": 8}, AUTO, 1000, 5e8, Workers(24, 2, 0.3333)),
+        ({"CPU": 192, "GPU": 8}, AUTO, 1000, 1.4e9, Workers(32, 4, 0.25)),
+        ({"CPU": 192, "GPU": 8}, AUTO, 32, 5e8, Workers(8, 4, 1)),
+        ({"CPU": 16, "GPU": 1}, AUTO, 1000, 14e9, Workers(1, 4, 1)),
+        ({"CPU": 16, "GPU": 1}, Resources(cpus=8), 1000, 5e8, Workers(2, 8, 0.5)),
+        ({"CPU": 16, "GPU": 1}, Resources(gpus=1), 1000, 5e8, Workers(1, 4, 1)),
+    ],
+)
+def test_taggers_share_a_gpu_as_far_as_cores_shards_and_memory_allow(
+    node, resources, shards, model_bytes, wanted
+):
+    assert Capacity([HEAD, node]).for_tagging(resources, 1, shards, model_bytes) == wanted

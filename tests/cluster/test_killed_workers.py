@@ -13,7 +13,8 @@ from propray import records
 from propray.backends import open_backend
 from propray.backends.base import JobRequirements, Resources
 from propray.backends.ray.tagging import Ledger
-from propray.inference.worker import Shard, TagJob
+from propray.inference.shards import Shard
+from propray.inference.worker import TagJob
 from tests import toy
 
 
@@ -33,7 +34,7 @@ def shards(folder, fault):
                 with (folder / "attempts").open("a") as attempts:
                     attempts.write("x")
                 fault((folder / "attempts").stat().st_size)
-            return [propray.Record(f"row-{self.number}", "the vile crooks met")]
+            return records.to_table([propray.Record(f"row-{self.number}", "the vile crooks met")])
 
     return [Shard(Rows(number), folder / f"{number}.parquet") for number in range(6)]
 
@@ -68,19 +69,17 @@ def test_lost_nodes_use_up_no_attempts(monkeypatch):
 
 def kill_when(condition, actor_class):
     """From a thread, kill one of this cluster's actors as soon as `condition` holds."""
-    import ray
-    from ray.util.state import list_actors
+    from ray._private.state import actors
 
-    # Without an address, Ray looks at every cluster on this machine.
-    address, killed = ray.get_runtime_context().gcs_address, []
+    killed = []
 
     def watch():
         deadline = time.monotonic() + 300
         while not killed and time.monotonic() < deadline:
             time.sleep(0.1)
             if condition():
-                alive = list_actors(address, filters=[("state", "=", "ALIVE")])
-                killed.extend([actor.pid for actor in alive if actor_class in actor.class_name][:1])
+                alive = actors(actor_state_name="ALIVE").values()
+                killed.extend([actor["Pid"] for actor in alive if actor_class in actor["ActorClassName"]][:1])
         for pid in killed:
             os.kill(pid, signal.SIGKILL)
 
@@ -108,7 +107,7 @@ def test_training_goes_on_after_its_worker_is_killed(run, tmp_path):
 def test_an_actor_per_cpu_tags_each_row_once_though_one_is_killed(toy_result, tmp_path, monkeypatch):
     monkeypatch.setattr(records, "CHUNK_ROWS", 100)
     source = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(6000, 5))
-    killed = kill_when(lambda: any(tmp_path.glob("ray/*.parquet")), "_TagActor")
+    killed = kill_when(lambda: any(tmp_path.glob("ray/*.parquet")), "TagActor")
     for backend in ("ray", "local"):
         propray.tag(source, tmp_path / backend, model=toy_result.model, backend=backend, precision="fp32")
     assert killed

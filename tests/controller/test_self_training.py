@@ -87,7 +87,11 @@ def test_selection_by_confidence_keeps_the_rows_that_reach_it(run, work):
         c for shard in work["shards"] for c in pq.read_table(shard.output)["confidence"].to_pylist()
     )
     result = run(method__iterations=1, method__labels="hard", method__min_confidence=confidences[70])
-    assert result.iterations[1]["training"]["examples"]["silver"] == 30
+    assert (
+        result.iterations[1]["training"]["examples"]["silver"]
+        == sum(c >= confidences[70] for c in confidences)
+        < 40
+    )
     with pytest.raises(propray.DataError, match="min_confidence"):
         run(method__iterations=1, method__min_confidence=1)
 

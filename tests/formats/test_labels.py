@@ -10,7 +10,9 @@ import propray
 from propray import formats
 from propray.api.inputs import source_of
 from propray.formats.labels import normalise_labels
-from propray.tasks.classification.decisions import with_text_labels
+from propray.record_columns import with_columns
+from propray.records import from_table, to_table
+from propray.tasks.classification.decisions import text_label_columns
 from tests import toy
 
 
@@ -185,9 +187,8 @@ def test_jigsaws_test_labels_can_be_scored_against_but_not_run_on(command, text_
 def test_a_submission_and_auc_follow_the_models_positive_class(command):
     settings = {"labels": ["abusive", "clean"], "independent": False, "positive": "abusive"}
     settings["operating_point"] = {"threshold": 0.5}
-    rows = [
-        with_text_labels(propray.Record(str(p), "t"), np.array([[p, 1 - p]]), settings) for p in (0.75, 0.25)
-    ]
+    columns = text_label_columns(np.array([[0.75, 0.25], [0.25, 0.75]]), settings)
+    rows = from_table(with_columns(to_table(propray.Record(name, "t") for name in ("0.75", "0.25")), columns))
     assert command("convert", toy.write_jsonl(Path("t.jsonl"), rows), "out.csv", "--to=jigsaw")[0] == 0
     assert Path("out.csv").read_text() == "id,toxic\n0.75,0.75\n0.25,0.25\n"
     ranked = [replace(one, columns={"ranking_score": float(one.id)}) for one in rows]

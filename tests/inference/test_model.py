@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import propray
+from propray.arrays import Ragged
 from propray.tasks.batching import sorted_batches
 from tests import toy
 
@@ -96,12 +97,12 @@ def test_running_out_of_memory_halves_the_batches(toy_result, model):
     small = propray.load(toy_result.model)
     limit, sizes = 100, []
 
-    def allocate(network, arguments, inputs):
-        sizes.append(inputs["input_ids"].numel())
+    def allocate(network, arguments):
+        sizes.append(len(arguments[0].tensors["input_ids"]))
         if sizes[-1] > limit:
             raise torch.OutOfMemoryError
 
-    small._predictor.network.register_forward_pre_hook(allocate, with_kwargs=True)
+    small._predictor.network.register_forward_pre_hook(allocate)
     assert list(map(toy.marked, small.predict(texts))) == list(map(toy.marked, model.predict(texts)))
     assert 0 < sum(size > limit for size in sizes) <= 9
     limit = 1
@@ -119,8 +120,8 @@ def test_a_gpu_finds_the_spans_that_a_cpu_does(toy_result, precision, rows):
 
 
 def test_batches_are_sorted_and_stay_under_the_token_budget():
-    examples = [{"input_ids": np.zeros(length)} for length in (5, 90, 20, 6, 21, 7, 19)]
-    assert sorted_batches(examples, 50) == [[1], [4, 2], [6, 5], [3, 0]]
+    examples = {"input_ids": Ragged.from_lengths(np.zeros(168), [5, 90, 20, 6, 21, 7, 19])}
+    assert [rows.tolist() for rows in sorted_batches(examples, 50)] == [[1], [4, 2], [6, 5], [3, 0]]
 
 
 def test_nan_is_never_turned_into_labels(toy_result, tmp_path):

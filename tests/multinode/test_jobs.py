@@ -65,12 +65,12 @@ def watched(cluster, recipe, bucket, tmp_path_factory):
         keys = settings(store=store, method__iterations=1, tracking__enabled=True)
         uri = f"http://127.0.0.1:{mlflow}"
         job, log = finish(cluster.submit("run", recipe, *keys, MLFLOW_TRACKING_URI=uri))
-        actors = {kind: cluster.actors(kind) for kind in ("RayTrainWorker", "_TagActor")}
+        actors = {kind: cluster.actors(kind) for kind in ("RayTrainWorker", "TagActor")}
         yield {"job": job, "log": log, "store": store, "mlflow": uri, "prometheus": scraper, **actors}
 
 
 def test_a_job_trains_and_tags_on_both_workers_and_its_result_is_read_from_s3(watched, cluster, toy_result):
-    assert placed(watched["RayTrainWorker"]) == ([2, 2], {1}) and placed(watched["_TagActor"]) == (
+    assert placed(watched["RayTrainWorker"]) == ([2, 2], {1}) and placed(watched["TagActor"]) == (
         [1, 1],
         {1},
     )
@@ -142,7 +142,7 @@ def test_a_node_lost_during_tagging_costs_no_row(nodes, toy_result, s3, tmp_path
         "tag", source, s3 / "out", "--model", toy_result.model, "--gpus=0.5", "--precision=fp32"
     )
     servers.wait_until(lambda: job.poll() is not None or toy.shards_in(s3 / "out"), pause=0.1)
-    actors = nodes.actors("_TagActor")
+    actors = nodes.actors("TagActor")
     (ledger,) = nodes.actors("Ledger")
     assert ledger["node_id"] not in {actor["node_id"] for actor in actors}
     nodes.kill(actors[0]["node_id"])

@@ -7,6 +7,7 @@ import torch
 
 from propray import DataError
 from propray.formats.vectors import read_vectors
+from propray.nn.batch import Segments
 from propray.nn.classifier import SpanCls
 from propray.nn.gru import GruConfig, GruEncoder
 from propray.nn.losses import Loss
@@ -41,10 +42,10 @@ def test_effective_numbers_lie_between_no_weights_and_inverse_frequency():
 
 def test_span_cls_reads_every_token_of_its_span_and_no_other():
     torch.manual_seed(0)
-    hidden = torch.randn(2, 9, 8, requires_grad=True)
-    pooled = SpanCls(8, 3, 0.0)(hidden, torch.tensor([[3, 4, 5], [7, -1, -1]]))
-    (pooled * torch.randn_like(pooled)).sum().backward()
-    assert [row.nonzero().flatten().tolist() for row in hidden.grad.abs().sum(2)] == [[3, 4, 5], [7]]
+    tokens = torch.randn(4, 8, requires_grad=True)
+    pooled = SpanCls(8, 3, 0.0)(tokens, Segments.of(np.array([0, 3, 4])))
+    gradients = (torch.autograd.grad(row @ torch.randn(8), tokens, retain_graph=True)[0] for row in pooled)
+    assert [gradient.any(1).nonzero().flatten().tolist() for gradient in gradients] == [[0, 1, 2], [3]]
 
 
 def test_the_gru_gives_a_text_the_same_state_whatever_its_padding():

@@ -1,13 +1,16 @@
 import itertools
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from propray.arrays import Ragged
 from propray.nn import crf
+from propray.nn.batch import pack
 from propray.nn.encoders import load_encoder
-from propray.nn.heads import CrfHead
+from propray.nn.heads import CrfHead, Sequences
 from propray.nn.tagger import Tagger
 
 
@@ -48,6 +51,13 @@ def test_viterbi_equals_brute_force_over_legal_paths(problem):
         assert not found[length:].any()
 
 
+@given(problems(longest=12))
+def test_viterbi_without_transitions_equals_that_with_zeros(problem):
+    emissions, lengths, _ = problem
+    zeros = crf.Transitions.flat(emissions.shape[2])
+    assert crf.viterbi(emissions, lengths, None).equal(crf.viterbi(emissions, lengths, zeros))
+
+
 @given(problems())
 def test_marginals_equal_brute_force_over_legal_paths(problem):
     emissions, lengths, transitions = problem
@@ -73,61 +83,99 @@ def test_emissions_that_favour_o_then_i_decode_legally():
     assert path == [0, 1, 2]
 
 
+def flat(emissions, lengths, soft, longest=None):
+    mask = crf.word_mask(lengths, emissions.shape[1])
+    is_first = (torch.arange(emissions.shape[1]) == 0).expand_as(mask)[mask]
+    return Sequences(
+        emissions[mask], is_first, torch.full_like(is_first, soft), longest or mask.shape[1]
+    ), mask
+
+
+def head_with(transitions):
+    head = CrfHead(len(transitions.start))
+    for parameter, scores in zip(head.transitions(), transitions, strict=True):
+        parameter.data = scores
+    return head
+
+
+@given(problems(longest=40), st.sampled_from([None, 64, 100]))
+def test_the_loss_and_its_gradients_equal_pytorch_crfs(problem, longest):
+    emissions, lengths, transitions = problem
+    head, tags = head_with(transitions), torch.randint(emissions.shape[2], emissions.shape[:2])
+    sequences, mask = flat(emissions.requires_grad_(), lengths, False, longest)
+    ours = torch.stack([row.sum() for row in head(sequences, tags[mask])[0].split(lengths.tolist())])
+    reference = -head.crf(emissions, tags, mask, reduction="none")
+    assert torch.allclose(ours, reference, atol=1e-3)
+    inputs = [emissions, *head.parameters()]
+    gradients = (
+        torch.autograd.grad(loss.sum(), inputs, materialize_grads=True) for loss in (ours, reference)
+    )
+    assert all(torch.allclose(own, theirs, atol=1e-3) for own, theirs in zip(*gradients, strict=True))
+
+
+@given(problems(longest=40))
+def test_the_marginals_in_training_equal_those_in_tagging(problem):
+    emissions, lengths, transitions = problem
+    sequences, mask = flat(emissions, lengths, True)
+    _, found = head_with(transitions)(sequences, torch.zeros(int(lengths.sum()), dtype=torch.long))
+    assert torch.allclose(found.exp(), crf.log_marginals(*problem)[mask].exp(), atol=1e-5)
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_long_rows_with_large_emissions_stay_close_to_fp32_in_half_precision(dtype):
+@pytest.mark.parametrize("soft", [False, True])
+def test_long_rows_with_large_emissions_stay_close_to_fp32_in_half_precision(dtype, soft):
     torch.manual_seed(0)
     head, lengths = CrfHead(3), torch.tensor([512, 512])
     emissions = (torch.randint(2, (2, 512, 3)) * 100.0 - 50).requires_grad_()
     tags = torch.randint(2, (2, 512))
     with torch.autocast("cpu", dtype):
-        loss = head.nll(emissions.to(dtype), lengths, tags)
-        marginals = head.log_marginals(emissions.to(dtype), lengths)
-    assert torch.allclose(loss, head.nll(emissions, lengths, tags), rtol=1e-4)
-    assert torch.allclose(marginals.exp(), head.log_marginals(emissions, lengths).exp(), atol=1e-4)
-    (loss.sum() - crf.by_class(marginals).sum()).backward()
+        losses, marginals = head(flat(emissions.to(dtype), lengths, soft)[0], tags.flatten())
+    if soft:
+        exact = crf.log_marginals(emissions, lengths, head.transitions()).flatten(0, 1)
+        assert torch.allclose(marginals.exp(), exact.exp(), atol=1e-4)
+    else:
+        assert torch.allclose(
+            losses.sum(), -head.crf(emissions, tags, torch.ones_like(tags, dtype=torch.bool)), rtol=1e-4
+        )
+    (losses.sum() - crf.by_class(marginals).sum()).backward()
     assert emissions.grad.isfinite().all()
 
 
 @pytest.fixture
 def holes(encoders):
-    """A tagger and a padded batch whose words' first tokens are not adjacent."""
+    """A tagger and two examples whose words' first tokens are not adjacent."""
     torch.manual_seed(0)
     tagger = Tagger(load_encoder(str(encoders["bert"])), labels=1, head="crf", dropout=0).eval()
-    batch = {
-        "input_ids": torch.randint(5, 30, (2, 9)),
-        "attention_mask": torch.ones(2, 9, dtype=torch.long),
-        "positions": torch.tensor([[1, 4, 5, 7], [2, 6, 0, 0]]),
-        "lengths": torch.tensor([4, 2]),
+    ids = torch.randint(5, 30, (2, 9))
+    examples = {
+        "input_ids": Ragged.from_table(ids.numpy()),
+        "positions": Ragged.from_lengths(np.array([1, 4, 5, 7, 2, 6]), [4, 2]),
     }
-    per_token = tagger.projection(tagger.encoder(batch["input_ids"]).last_hidden_state)
-    return tagger, batch, [per_token[0, [1, 4, 5, 7]], per_token[1, [2, 6]]]
+    per_token = tagger.projection(tagger.encoder(ids).last_hidden_state)
+    return tagger, examples, [per_token[0, [1, 4, 5, 7]], per_token[1, [2, 6]]]
 
 
 def test_loss_over_first_subwords_equals_brute_force_over_those_positions(holes):
-    tagger, batch, rows = holes
+    tagger, examples, rows = holes
     expected = 0
     for emissions, gold in zip(rows, [(0, 1, 2, 0), (1, 2)], strict=True):
         paths, scores = all_paths(emissions, tagger.head.transitions(), legal_only=False)
         expected -= scores.log_softmax(0)[paths.index(gold)]
     assert torch.allclose(
-        tagger(**batch, tags=torch.tensor([[0, 1, 2, 0], [1, 2, 0, 0]])[:, :, None]), expected, atol=1e-5
+        tagger(pack({**examples, "tags": Ragged.from_lengths(np.array([0, 1, 2, 0, 1, 2]), [4, 2])})),
+        expected,
+        atol=1e-5,
     )
 
 
 def test_soft_rows_learn_from_cross_entropy_with_the_marginals(holes):
-    tagger, batch, rows = holes
+    tagger, examples, rows = holes
     paths, scores = all_paths(rows[0], tagger.head.transitions(), legal_only=False)
     expected = -scores.log_softmax(0)[paths.index((0, 0, 0, 0))]
     paths, scores = all_paths(rows[1], tagger.head.transitions())
     inside = (scores.softmax(0)[:, None] * (torch.tensor(paths) > 0)).sum(0)
     teacher = torch.tensor([0.3, 0.9])
     expected += torch.nn.functional.binary_cross_entropy(inside, teacher, reduction="sum")
-    probs = torch.zeros(2, 4, 2)
-    probs[1, :2] = torch.stack([1 - teacher, teacher], 1)
-    loss = tagger(
-        **batch,
-        tags=torch.zeros(2, 4, 1, dtype=torch.long),
-        probs=probs[:, :, None],
-        soft=torch.tensor([False, True]),
-    )
+    probs = Ragged.from_lengths(torch.stack([1 - teacher, teacher], 1).flatten().numpy(), [0, 4])
+    loss = tagger(pack({**examples, "tags": Ragged.from_lengths(np.zeros(4, int), [4, 0]), "probs": probs}))
     assert torch.allclose(loss, expected, atol=1e-5)

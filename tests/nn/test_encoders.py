@@ -7,6 +7,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from propray import ConfigError
+from propray.arrays import Ragged
+from propray.nn.batch import pack
 from propray.nn.encoders import load_encoder
 from propray.nn.int8 import Int8Linear, smoothing_factors
 from propray.nn.precision import for_inference
@@ -51,13 +53,14 @@ def test_the_fused_encoder_computes_what_the_original_does(encoders, kind):
     mask = torch.arange(9) < torch.tensor([[9], [4], [1]])
     inputs = {"input_ids": torch.randint(5, 30, (3, 9)).masked_fill(~mask, encoder.config.pad_token_id)}
     inputs["attention_mask"] = mask.long()
+    batch = pack({"input_ids": Ragged.from_lengths(inputs["input_ids"][mask].numpy(), [9, 4, 1])})
     with torch.no_grad():
         wanted = encoder(**inputs).last_hidden_state[mask]
         for precision, tolerance in (("fp32", 1e-5), ("bf16", 0.03), ("int8", 0.06)):
             if precision != "int8" or platform.machine() == "x86_64":
                 fused = for_inference(copy.deepcopy(encoder), precision, torch.device("cpu"), 0)
                 assert type(fused) is not type(encoder)
-                assert (fused(**inputs).last_hidden_state[mask] - wanted).norm() < tolerance * wanted.norm()
+                assert (fused(batch) - wanted).norm() < tolerance * wanted.norm()
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="int8 needs x86-64")

@@ -12,6 +12,7 @@ from propray.formats import discovery
 from propray.gold.gold import read_gold
 from propray.pool import prepare
 from propray.recipe.loading import load_recipe
+from propray.records import from_table
 from propray.text.hashing import SeenHashes
 from tests import toy
 
@@ -38,7 +39,7 @@ def small_slices(monkeypatch):
 
 
 def texts(pool, count=None):
-    return [unit.text for unit in pool.rows(0, count or len(pool)).read()]
+    return pool.rows(0, count or len(pool)).read()["text"].to_pylist()
 
 
 def copies(pool):
@@ -60,7 +61,7 @@ def test_the_order_follows_the_seed_and_not_the_input(pool, small_slices):
 
 
 def test_units_know_their_place_in_their_document(pool):
-    units = pool(ROWS[:5]).rows(0, 10).read()
+    units = from_table(pool(ROWS[:5]).rows(0, 10).read())
     assert all(ROWS[int(u.doc_id)]["text"][u.offset :].startswith(u.text) for u in units)
     assert sorted(unit.offset for unit in units) == [0] * 5 + [25] * 5
 

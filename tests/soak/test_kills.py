@@ -55,14 +55,10 @@ def wait_for(condition, process):
 
 
 def workers():
-    import ray
-    from ray.util.state import list_actors
+    from ray._private.state import actors
 
-    return [
-        actor.pid
-        for actor in list_actors(ray.get_runtime_context().gcs_address, filters=[("state", "=", "ALIVE")])
-        if "_TagActor" in actor.class_name
-    ]
+    alive = actors(actor_state_name="ALIVE").values()
+    return [actor["Pid"] for actor in alive if "TagActor" in actor["ActorClassName"]]
 
 
 @pytest.mark.parametrize("where", ["disk", "s3"])

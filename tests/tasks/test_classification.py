@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from propray import Recipe, Record, Span
 from propray.nn.encoders import load_tokenizer
 from propray.tasks import TASKS
-from propray.tasks.classification.decisions import with_span_labels, with_threshold
+from propray.tasks.classification.decisions import span_label_column, with_threshold
 from propray.tasks.classification.span_features import span_features
+from propray.tasks.from_records import as_table, decode_records, encode_records
+from tests.tasks.arrays import as_dicts, examples_of, outputs_of
 
 GOLD = [
     Record("a", "a b", label="no", spans=[Span(0, 1, "X")]),
@@ -29,7 +31,7 @@ def window(task, before, inside, after):
     """The words of each part that the example holds. Each is one token, and each side has sentence ends."""
     start = 2 * before
     text = (". " * before) + ("b " * inside) + ("! " * after)
-    (example,) = task.encode([Record("r", text, spans=[Span(start, start + 2 * inside - 1)])]).examples
+    (example,) = examples_of(task, [Record("r", text, spans=[Span(start, start + 2 * inside - 1)])])
     ids = example["input_ids"].tolist()
     return [ids.count(task.tokenizer.convert_tokens_to_ids(word)) for word in ".b!"], example
 
@@ -57,16 +59,18 @@ def test_markers_and_positions_enclose_the_span_and_context_can_be_capped(make):
 
 def test_a_span_longer_than_the_window_keeps_its_two_ends(make):
     task, text = make("span_classification", head="span_cls", max_tokens=8), "a b c d e f g h i j"
-    (example,) = task.encode([Record("r", text, spans=[Span(0, len(text))])]).examples
+    (example,) = examples_of(task, [Record("r", text, spans=[Span(0, len(text))])])
     assert task.tokenizer.decode(example["input_ids"][1:-1]) == "a b c h i j"
 
 
 def test_a_span_listed_twice_is_one_example_and_gets_its_two_best_labels(make):
     record = Record("r", "a b", spans=[Span(0, 1, "X"), Span(2, 3, "X"), Span(0, 1, "Y")])
-    examples = make("span_classification").training_examples([record])
+    examples = examples_of(make("span_classification"), [record], "hard")
     assert [example["targets"].tolist() for example in examples] == [[1, 1], [1, 0]]
-    found = with_span_labels(record, np.array([[0.2, 0.9, 0.4], [0.7, 0.1, 0.1]]), {"labels": "XYZ"})
-    assert [(span.start, span.label) for span in found.spans] == [(0, "Y"), (2, "X"), (0, "Z")]
+    (found,) = span_label_column(
+        as_table([record]), np.array([[0.2, 0.9, 0.4], [0.7, 0.1, 0.1]]), list("XYZ")
+    )
+    assert [(span["start"], span["label"]) for span in found.as_py()] == [(0, "Y"), (2, "X"), (0, "Z")]
 
 
 def test_repeats_are_counted_without_case_or_punctuation():
@@ -85,16 +89,18 @@ def test_repeats_are_counted_without_case_or_punctuation():
 )
 def test_long_text_follows_its_policy_and_windows_are_averaged(make, policy, wanted):
     task = make("text_classification", max_tokens=8, long_text=policy)
-    encoded = task.encode([Record("r", "a b c d e f g h i j")])
-    assert [task.tokenizer.decode(example["input_ids"][1:-1]) for example in encoded.examples] == wanted
+    encoded = encode_records(task, [Record("r", "a b c d e f g h i j")])
+    assert [
+        task.tokenizer.decode(example["input_ids"][1:-1]) for example in as_dicts(encoded.examples)
+    ] == wanted
     outputs = np.log([[0.9, 0.1], [0.3, 0.7]])[: len(wanted)]
-    (found,) = task.decode(task.scores(None, encoded, list(outputs)))
+    (found,) = decode_records(task, task.scores(None, encoded, outputs_of(outputs[:, None])))
     assert found.probs["yes"] == pytest.approx(np.exp(outputs)[:, 1].mean())
 
 
 def test_the_threshold_that_separates_dev_is_picked(make):
-    gold = [Record(str(n), "", label=label) for n, label in enumerate(["no", "no", "yes", "yes"])]
-    table = [np.array([[1 - p, p]]) for p in (0.05, 0.195, 0.205, 0.4)]
+    gold = np.eye(2, dtype=bool)[[0, 0, 1, 1]]
+    table = np.array([[1 - p, p] for p in (0.05, 0.195, 0.205, 0.4)])
     assert with_threshold(gold, table, make("text_classification").settings)["operating_point"] == {
         "threshold": 0.2
     }
@@ -107,4 +113,4 @@ def test_tags_in_columns_become_one_hot_inputs(make):
     ]
     task = make("text_classification", gold, tag_columns=["pos", "ner"])
     assert task.settings["tags"] == ["ner=PER", "pos=DET", "pos=NOUN"]
-    assert [example["features"].tolist() for example in task.encode(gold).examples] == [[0, 1, 1], [1, 0, 1]]
+    assert [example["features"].tolist() for example in examples_of(task, gold)] == [[0, 1, 1], [1, 0, 1]]

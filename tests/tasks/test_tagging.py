@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from propray import Recipe, Record, Span, evaluate, formats
 from propray.nn.encoders import load_encoder, load_tokenizer
 from propray.recipe.data import Source
-from propray.records import from_table, to_table
+from propray.record_columns import with_columns
+from propray.tasks.from_records import decode_records, encode_records
 from propray.tasks.tagging.task import Tagging
 from propray.text.units import words
+from tests.tasks.arrays import as_dicts, examples_of, outputs_of
 from tests.toy import KINDS, marked
 
 
@@ -33,9 +35,9 @@ def round_trip(task, network, gold):
     tags = 3 if task.settings["overlaps"] == "keep" else tags
     outputs = [
         20 * np.eye(tags, dtype=np.float32)[example["tags"]].reshape(len(example["positions"]), -1)
-        for example in task.training_examples(gold)
+        for example in examples_of(task, gold, "hard")
     ]
-    return task.decode(task.scores(network, task.encode(gold), outputs))
+    return decode_records(task, task.scores(network, encode_records(task, gold), outputs_of(outputs)))
 
 
 @st.composite
@@ -72,13 +74,13 @@ def test_spans_to_tags_to_spans_is_exact_through_any_tokenizer_and_window(make, 
     assert [(s.start, s.end, s.label) for s in found.spans] == [
         (s.start, s.end, s.label) for s in record.spans
     ]
-    assert all(len(example["input_ids"]) <= 16 for example in task.encode([record]).examples)
+    assert all(len(example["input_ids"]) <= 16 for example in examples_of(task, [record]))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_special_tokens_in_text_are_plain_text(make, kind):
     task, _ = make([], kind, max_tokens=64)
-    (example,) = task.encode([Record("r", "<mask> </s> <pad> [SEP] [MASK] [BOP] a")]).examples
+    (example,) = examples_of(task, [Record("r", "<mask> </s> <pad> [SEP] [MASK] [BOP] a")])
     special = set(task.tokenizer.all_special_ids) - {task.tokenizer.unk_token_id}
     assert [token in special for token in example["input_ids"]] == [
         True,
@@ -91,7 +93,7 @@ def test_special_tokens_in_text_are_plain_text(make, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_word_is_read_at_its_own_first_token(make, kind):
     task, _ = make([], kind, max_tokens=64)
-    (example,) = task.encode([Record("r", "a 😀  town, road")]).examples
+    (example,) = examples_of(task, [Record("r", "a 😀  town, road")])
     firsts = [
         task.tokenizer.decode(example["input_ids"][position]).strip() for position in example["positions"]
     ]
@@ -106,7 +108,7 @@ def test_overlaps_merge_and_a_nested_label_wins_when_encoding(make):
 
 def test_unannotated_records_are_never_trained_on(make):
     task, _ = make([])
-    assert len(task.training_examples([Record("a", "one"), Record("b", "two", spans=[])])) == 1
+    assert len(examples_of(task, [Record("a", "one"), Record("b", "two", spans=[])], "hard")) == 1
 
 
 def test_gold_to_tags_to_spans_loses_little_on_ptc(make, real_data):
@@ -120,33 +122,33 @@ def test_gold_to_tags_to_spans_loses_little_on_ptc(make, real_data):
 
 def outputs_for(layout, chance):
     """Emissions under which each word is in a span with `chance(word)`."""
-    text = layout.records[0].text
-    inside = np.array([chance(text[start:end]) for start, end in layout.ranges])
+    text = layout.words.rows["text"][0].as_py()
+    inside = np.array([chance(text[start:end]) for start, end in layout.words.ranges])
     rows = np.log(np.stack([1 - inside, inside * 0.4, inside * 0.6], 1), dtype=np.float32)
-    return [rows[covered] for covered in layout.covered]
+    return outputs_of([rows[layout.covered.row(index)] for index in range(len(layout.first_words))])
 
 
 def test_soft_labels_reach_a_student_with_another_tokenizer(make):
     record = Record("r", "the vile crooks 😀 met on a new road")
     chances = {"vile": 0.8, "crooks": 0.3}
     teacher, network = make([], "bert")
-    layout = teacher.encode([record])
+    layout = encode_records(teacher, [record])
     silver = teacher.decode(
         teacher.scores(network, layout, outputs_for(layout, lambda word: chances.get(word, 0.01))),
         silver=True,
     )
-    silver = from_table(to_table(silver, teacher.silver_columns))
-    (example,) = make([], "roberta", max_tokens=64)[0].training_examples(silver, soft=True)
+    silver = with_columns(layout.words.rows, silver)
+    (example,) = as_dicts(make([], "roberta", max_tokens=64)[0].encode(silver, targets="soft").examples)
     assert example["probs"][1::2] == pytest.approx([0.01, 0.8, 0.3, *[0.01] * 6], abs=1e-5)
-    assert silver[0].columns["confidence"] == pytest.approx(0.7, abs=1e-5)
+    assert silver["confidence"][0].as_py() == pytest.approx(0.7, abs=1e-5)
 
 
 def tuned(make, record, chance, **model):
     task, network = make([record], max_tokens=64, **model)
-    layout = task.encode([record])
+    layout = encode_records(task, [record])
     scores = task.scores(network, layout, outputs_for(layout, chance))
     task = task.calibrated(scores)
-    return task.settings["operating_point"], task.decode(scores)[0]
+    return task.settings["operating_point"], decode_records(task, scores)[0]
 
 
 TIMID = Record("r", 'the town met "vile and crooks" on monday for a new road', spans=[Span(13, 30)])
@@ -199,4 +201,19 @@ def test_the_papers_way_draws_one_label_for_an_overlap_and_skips_unmarked_senten
     found = [[span.label for span in record.spans] for record in round_trip(task, network, gold)]
     assert set(map(tuple, found)) == {("A",), ("B",)}
     only = Tagging(task.tokenizer, {**task.settings, "only_marked": True})
-    assert (len(task.training_examples(gold)), len(only.training_examples(gold))) == (40, 20)
+    assert (len(examples_of(task, gold, "hard")), len(examples_of(only, gold, "hard"))) == (40, 20)
+
+
+def test_silver_of_many_types_keeps_each_words_likeliest_and_its_chance_of_a_span(make):
+    record = Record("r", "the vile crooks")
+    task, network = make([Record("g", "a", spans=[Span(0, 1, f"{number:02}") for number in range(60)])])
+    layout = encode_records(task, [record])
+    emissions = np.zeros((3, 121))
+    emissions[[0, 1, 2], [0, 1 + 2 * 17, 2 + 2 * 59]] = 8
+    silver = with_columns(
+        layout.words.rows, task.decode(task.scores(network, layout, outputs_of([emissions])), silver=True)
+    )
+    assert [len(word["probs"]) for word in silver["marginals"][0].as_py()] == [8, 8, 8]
+    probs = task.encode(silver, targets="soft").examples["probs"].values.reshape(3, 61)
+    assert probs.argmax(1).tolist() == [0, 18, 60]
+    assert probs[:, 0] == pytest.approx(np.exp(emissions[:, 0]) / np.exp(emissions).sum(1), abs=1e-5)

@@ -3,15 +3,18 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
 import propray
+from propray.arrays import Ragged
+from propray.nn.batch import pack
 from propray.nn.encoders import load_tokenizer
 from propray.nn.tagger import Tagger
 from propray.store.events import read_events
 from propray.store.runs import read_runs, summarise_run
-from propray.training.transforms.base import Batch
+from propray.training.batches import DrawnBatch
 from propray.training.transforms.masking import Masker
 from tests import toy
 
@@ -83,8 +86,9 @@ def test_masking_hides_its_share_of_the_text_and_nothing_else(encoders):
     tokenizer = load_tokenizer(str(encoders["roberta"]))
     row = [*tokenizer("the town met on monday")["input_ids"], len(tokenizer), tokenizer.pad_token_id]
     torch.manual_seed(0)
-    masked = Masker(tokenizer, 0.25)(Batch({"input_ids": torch.tensor([row] * 2000)}, []), None, 0)
-    hidden = masked.tensors["input_ids"] == tokenizer.mask_token_id
+    drawn = DrawnBatch(pack({"input_ids": Ragged.from_table(np.array([row] * 2000))}), [])
+    masked = Masker(tokenizer, 0.25, torch.device("cpu"))(drawn, None, 0)
+    hidden = masked.batch.table("input_ids") == tokenizer.mask_token_id
     shares = hidden.float().mean(0).tolist()
     assert shares == pytest.approx([0, *[0.25] * (len(row) - 4), 0, 0, 0], abs=0.04)
 
@@ -94,9 +98,9 @@ def test_training_masks_its_share_of_the_tokens_and_scoring_masks_none(run, enco
     tokenizer, forward = load_tokenizer(str(encoders["bert"])), Tagger.forward
     seen_ids = {"training": [], "scoring": []}
 
-    def recording(self, input_ids, **inputs):
-        seen_ids["training" if self.training else "scoring"] += input_ids.flatten().tolist()
-        return forward(self, input_ids, **inputs)
+    def recording(self, batch):
+        seen_ids["training" if self.training else "scoring"] += batch.tensors["input_ids"].tolist()
+        return forward(self, batch)
 
     monkeypatch.setattr(Tagger, "forward", recording)
     run(method__iterations=0, train__steps=20, train__masking=share)

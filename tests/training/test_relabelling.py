@@ -10,7 +10,6 @@ from propray.training.transforms.relabelling import Relabeller
 from tests import toy
 
 STUDENT = {"iterations": 1, "warm_start": True, "relabel": 2, "temperature": 0.5, "student_steps": 12}
-TARGETS = ("targets", "probs", "tags", "soft")
 KINDS = {
     "crf": ("toy_recipe", {}),
     "layered": ("span_recipe", {"task": "tagging", "model.overlaps": "keep"}),
@@ -28,9 +27,8 @@ def seen(monkeypatch):
     def recording(self, batch, network, step):
         changed, task = relabel(self, batch, network, step), self._context.task
         assert network.training
-        inputs = {name: tensor for name, tensor in batch.tensors.items() if name not in TARGETS}
         with torch.no_grad():
-            calls.append((step, batch, changed, task.soft_labels(network.eval(), inputs)[0]))
+            calls.append((step, batch, changed, task.soft_labels(network.eval(), batch.batch)[0]))
         network.train()
         return changed
 
@@ -53,13 +51,17 @@ def test_the_teacher_labels_the_first_round_and_the_student_the_others(
     assert [one["step"] for one in result.iterations[1]["training"]["rounds"]] == [0, 4, 8]
     assert len(seen) == 12
     for step, before, after, predicted in seen:
-        name = "targets" if "targets" in before.tensors else "probs"
+        name = "targets" if "targets" in before.batch.tensors else "probs"
+        stored, learned = (
+            drawn.batch.tensors[name].view(-1, *predicted.shape[1:]) for drawn in (before, after)
+        )
         is_silver = torch.tensor([draw.source == 1 for draw in before.draws])
-        stored, learned = before.tensors[name], after.tensors[name]
-        assert learned[~is_silver].equal(stored[~is_silver])
-        # A tagger's padding has no probabilities.
-        is_item = stored[is_silver].sum(-1) > 0
-        stored, learned, predicted = (table[is_silver][is_item] for table in (stored, learned, predicted))
+        if name == "probs":
+            # A tagger's gold has tags instead.
+            predicted = predicted[is_silver[before.batch.positions.row]]
+        else:
+            assert learned[~is_silver].equal(stored[~is_silver])
+            stored, learned, predicted = (table[is_silver] for table in (stored, learned, predicted))
         is_teachers = torch.allclose(learned, squared_odds(stored, kind == "multi-label"), atol=1e-5)
         assert is_teachers == (step < 4)
         if step in (4, 8):
@@ -121,7 +123,7 @@ def test_balancing_gives_the_silver_the_shares_asked_for(text_recipe, seen, tmp_
     learned = [
         row
         for _, _, batch, _ in seen
-        for row, draw in zip(batch.tensors["targets"], batch.draws, strict=True)
+        for row, draw in zip(batch.batch.table("targets"), batch.draws, strict=True)
         if draw.source
     ]
     assert float(torch.stack(learned)[:, 1].mean()) == pytest.approx(toxic, abs=0.04)

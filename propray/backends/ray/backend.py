@@ -12,15 +12,19 @@ from typing import Any, TypeVar
 
 from propray import gauges, progress
 from propray.backends.base import Resources
+from propray.backends.local import LocalBackend
 from propray.backends.ray.cluster import Cluster, nodes
 from propray.backends.ray.data import map_on_tasks
 from propray.backends.ray.session import RaySession
 from propray.backends.ray.sizing import Capacity, Workers
+from propray.backends.ray.standing import StandingTrainers
 from propray.backends.ray.tagging import tag_on_actors
 from propray.backends.ray.training import train_on_workers
 from propray.backends.ray.worker import prepare_worker
 from propray.errors import ProprayError, full_disk
-from propray.inference.worker import Shard, TagJob, Totals
+from propray.inference.shards import Shard, Totals
+from propray.inference.worker import TagJob
+from propray.models.folder import stored_bytes
 from propray.training.job import TrainJob
 
 S = TypeVar("S")
@@ -30,14 +34,28 @@ _ATTEMPTS = 3
 
 
 class RayBackend:
-    def __init__(self, session: RaySession, cluster: Cluster, concurrency: int = 1) -> None:
+    def __init__(
+        self, session: RaySession, cluster: Cluster, concurrency: int = 1, optional: bool = False
+    ) -> None:
+        """If Ray is `optional`, no actor of a private cluster is started to tag a single shard."""
+        self._optional = optional
+        self._standing: StandingTrainers | None = None
         self._session, self._cluster, self._concurrency = session, cluster, concurrency
 
     def concurrency_limits(self, resources: Resources) -> tuple[int, int]:
         return self._cluster.capacity().concurrency_limits(resources)
 
+    def uses_gpus(self, resources: Resources) -> bool:
+        if resources.gpus != "auto":
+            return bool(resources.gpus)
+        is_this_machine = self._session.private and not self._session.connected
+        return LocalBackend().uses_gpus(resources) if is_this_machine else self._cluster.capacity().has_gpus
+
     def with_concurrency(self, concurrency: int) -> "RayBackend":
-        return RayBackend(self._session, self._cluster, concurrency)
+        if concurrency == self._concurrency:
+            return self
+        self.free_trainers()
+        return RayBackend(self._session, self._cluster, concurrency, self._optional)
 
     def train(self, job: TrainJob) -> None:
         """Train, resuming after failures. Only failures without a lost node count towards `_ATTEMPTS`."""
@@ -53,7 +71,7 @@ class RayBackend:
             workers = capacity.for_training(resources, job.train.batch_size, self._concurrency)
             self._report_shortage("Training", workers, resources, capacity)
             try:
-                return train_on_workers(job, workers)
+                return self._train_once(job, workers)
             except (TrainingFailedError, RayError) as error:
                 if "StartupTimeout" in type(getattr(error, "controller_failure", None)).__name__:
                     progress.note("The workers have not started: nodes are busy, starting or lost.")
@@ -70,14 +88,38 @@ class RayBackend:
             gauges.count_retries(1)
             progress.warn("A training worker failed or was lost. Going on from the last checkpoint.")
 
+    def _train_once(self, job: TrainJob, workers: Workers) -> None:
+        # Others may need the nodes of a shared cluster, and concurrent stages those of a private one.
+        if not self._session.private or self._concurrency > 1:
+            return train_on_workers(job, workers)
+        if not self._standing or self._standing.workers != workers:
+            self.free_trainers()
+            self._standing = StandingTrainers(workers, self._session.scratch / "train")
+        # After a failure or an interrupt, these workers get no further job.
+        standing, self._standing = self._standing, None
+        standing.train(job)
+        self._standing = standing
+
+    def free_trainers(self) -> None:
+        """End the Ray Train job that waits for another training, if there is one."""
+        if self._standing:
+            self._standing.close()
+            self._standing = None
+
     def tag(self, job: TagJob, shards: Sequence[Shard], resources: Resources) -> Iterator[tuple[int, Totals]]:
+        is_default = resources == Resources(prefix=resources.prefix)
+        if self._optional and is_default and len(shards) == 1 and self._driver_may_compute():
+            yield from LocalBackend().tag(job, shards, resources)
+            return
+        self.free_trainers()
         capacity = self._cluster.capacity()
-        workers = capacity.for_tagging(resources, self._concurrency)
+        workers = capacity.for_tagging(resources, self._concurrency, len(shards), stored_bytes(job.model))
         self._report_shortage("Tagging", workers, resources, capacity, max_workers=len(shards))
         with self._translating_errors("Tagging"):
             yield from tag_on_actors(job, shards, workers)
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
+        self.free_trainers()
         self._report_shortage("Reading", Workers(1, 1, 0), Resources(), self._cluster.capacity())
         with self._translating_errors("Reading"), _task_gauge(len(items)) as panel:
             for result in map_on_tasks(function, items):
@@ -95,6 +137,7 @@ class RayBackend:
             return function()
         import ray
 
+        self.free_trainers()
         self._report_shortage("A task", workers, Resources(), capacity)
         # A process that has used CUDA holds its memory, and the devices that it saw, until it ends.
         task: Any = ray.remote(
@@ -107,6 +150,11 @@ class RayBackend:
                 "Ray gave a worker a GPU that torch cannot use, so it ran on CPUs. Check CUDA there."
             )
         return result
+
+    def _driver_may_compute(self) -> bool:
+        """Return whether this process has the cluster's hardware, and would keep no GPU from a worker."""
+        is_alone = self._session.private and self._concurrency == 1
+        return is_alone and not (self._session.connected and self._cluster.capacity().has_gpus)
 
     def _report_shortage(
         self,

@@ -72,7 +72,9 @@ class RaySession:
         import ray
 
         # Ray's sockets go here, and their paths may be only about a hundred bytes long.
-        scratch = Path(tempfile.mkdtemp(prefix="propray-", dir=os.environ.get("RAY_TMPDIR", "/tmp")))
+        scratch = self.scratch = Path(
+            tempfile.mkdtemp(prefix="propray-", dir=os.environ.get("RAY_TMPDIR", "/tmp"))
+        )
         self._cleanup.push(lambda failure, *_: self._collect_logs_and_clean_up(scratch, failure))
         # Without this file in its home folder, a head node asks three clouds' metadata services where it is.
         (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
@@ -81,7 +83,13 @@ class RaySession:
         (scratch / ".aws").symlink_to(home / ".aws")
         real_paths = {"XDG_CACHE_HOME": str(home / ".cache"), "PYTHONUSERBASE": str(home / ".local")}
         with environment({**real_paths, **os.environ, "HOME": str(scratch)}):
-            ray.init(address="local", _temp_dir=str(scratch), log_to_driver=False, configure_logging=False)
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                _temp_dir=str(scratch),
+                log_to_driver=False,
+                configure_logging=False,
+            )
 
     def _collect_logs_and_clean_up(self, scratch: Path, failure: type[BaseException] | None) -> None:
         """Append what workers printed to the log; keep the rest of Ray's logs only after a failure."""
@@ -131,6 +139,9 @@ def _private_settings() -> dict[str, str]:
         "RAY_AUTH_TOKEN": _TOKEN,
         # Other stages can hold this machine's cores for longer than the 60 s that Ray waits for them.
         "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "300",
+        # Ray Train notices that its workers have ended only at its next check.
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     }
     return {name: os.environ.get(name, value) for name, value in defaults.items()}
 

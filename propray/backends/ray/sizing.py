@@ -12,6 +12,11 @@ Node = Mapping[str, float]
 
 _MAX_CPUS_PER_GPU = 4
 _BYTES_PER_CPU_TRAINER = 4e9
+_MAX_TAGGERS_PER_GPU = 8
+_MIN_CPUS_PER_GPU_TAGGER = 2
+_MIN_SHARDS_PER_GPU_TAGGER = 4
+_MAX_MODEL_BYTES_PER_GPU = 6e9
+"""A limit on the stored size of all copies of a model on one GPU. They take half of it in 16 bits."""
 
 
 @dataclass(frozen=True)
@@ -105,11 +110,15 @@ class Capacity:
         auto_count = min(smallest.room(nodes) // concurrency or 1, batch_size) if smallest.gpus else 1
         return self._fit(resources, nodes, auto_count, concurrency)
 
-    def for_tagging(self, resources: Resources, concurrency: int = 1) -> Workers:
+    def for_tagging(
+        self, resources: Resources, concurrency: int = 1, shards: int = 0, model_bytes: int = 0
+    ) -> Workers:
         """Choose the workers for one of `concurrency` concurrent tagging passes.
 
         Taggers start one by one, so `auto` asks for all that the cluster can grow to.
         """
+        if resources.workers == resources.gpus == "auto" and self.has_gpus and concurrency == 1:
+            resources = replace(resources, gpus=self._gpu_share(resources, shards, model_bytes))
         nodes = self._nodes_for(
             self._smallest_worker(resources),
             math.inf if resources.workers == "auto" else concurrency * resources.workers,
@@ -117,6 +126,24 @@ class Capacity:
         return self._fit(
             resources, nodes, self._default_worker_count(resources, nodes) // concurrency or 1, concurrency
         )
+
+    def _gpu_share(self, resources: Resources, shards: int, model_bytes: int) -> float:
+        """Return a tagger's share of a GPU.
+
+        A process feeds a GPU with about two cores, so several share one if the nodes have cores for them.
+        """
+        nodes = [
+            node for node in self._nodes_for(self._smallest_worker(resources), math.inf) if node.get("GPU")
+        ]
+        cpus = _MIN_CPUS_PER_GPU_TAGGER if resources.cpus == "auto" else resources.cpus
+        taggers = min(
+            _MAX_TAGGERS_PER_GPU,
+            *(node.get("CPU", 0) // (cpus * node["GPU"]) for node in nodes),
+            shards // (_MIN_SHARDS_PER_GPU_TAGGER * sum(node["GPU"] for node in nodes)),
+            _MAX_MODEL_BYTES_PER_GPU // max(1, model_bytes),
+        )
+        # Ray counts resources in steps of 0.0001.
+        return math.floor(10_000 / max(1, taggers)) / 10_000
 
     def _smallest_worker(self, resources: Resources) -> Workers:
         """Return the smallest single worker that satisfies `resources`."""

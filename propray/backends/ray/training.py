@@ -3,30 +3,34 @@
 import signal
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from propray.backends.ray.sizing import Workers
 from propray.backends.ray.worker import prepare_worker
-from propray.paths import s3
+from propray.paths import AnyPath, s3
 from propray.training.job import TrainJob
 
 
 def train_on_workers(job: TrainJob, workers: Workers) -> None:
     """Run the training once. Nothing is retried here, since the next attempt may need other workers."""
+    fit([job], workers, job.checkpoint.parent / "ray")
+
+
+def fit(jobs: Iterable[TrainJob], workers: Workers, scratch: AnyPath) -> None:
+    """Start Ray Train, whose workers then run each of the jobs."""
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchConfig, TorchTrainer
 
     resources = {"CPU": workers.cpus, **({"GPU": workers.gpus} if workers.gpus else {})}
-    scratch = job.checkpoint.parent / "ray"
     storage: dict[str, Any] = {"storage_path": str(scratch).removeprefix("s3://")}
     if isinstance(scratch, s3.S3Path):
         storage["storage_filesystem"] = s3.arrow_file_system(scratch)
     no_retries: Any = {"max_failures": 0, "controller_failure_limit": 0, "max_preemption_failures": 0}
     trainer = TorchTrainer(
         _train_on_worker,
-        train_loop_config={"job": job, "workers": workers},
+        train_loop_config={"jobs": jobs, "workers": workers},
         torch_config=TorchConfig(backend="gloo"),
         scaling_config=ScalingConfig(
             num_workers=workers.count, use_gpu=bool(workers.gpus), resources_per_worker=resources
@@ -62,6 +66,7 @@ def _train_on_worker(config: dict[str, Any]) -> None:
     import torch
     from ray.train.torch import get_device
 
+    from propray.nn.precision import release_device_memory
     from propray.training.distributed import ProcessGroup
     from propray.training.loop import Trainer
 
@@ -73,4 +78,6 @@ def _train_on_worker(config: dict[str, Any]) -> None:
     group = ProcessGroup(
         get_device() if on_gpu else torch.device("cpu"), distributed=True, gradients=gradients
     )
-    Trainer(config["job"], group).run()
+    for job in config["jobs"]:
+        Trainer(job, group).run()
+        release_device_memory()

@@ -1,6 +1,7 @@
 """Prepares a Ray worker's process for running a model."""
 
 import ctypes
+import gc
 import os
 import platform
 
@@ -14,6 +15,8 @@ def prepare_worker(workers: Workers) -> None:
     # Ray leaves a node's GPUs visible to a worker that was assigned none.
     if not workers.gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    # Frequent collections would slow the imports of torch and transformers by a fifth.
+    gc.set_threshold(50_000)
     import torch
 
     torch.set_num_threads(workers.cpus)

@@ -1,6 +1,8 @@
 """Refuses recipes whose parts do not fit each other or the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+
+import pyarrow as pa
 
 from propray.controller.plan.iteration import Iteration
 from propray.errors import ConfigError, DataError
@@ -8,7 +10,7 @@ from propray.gold.gold import Gold
 from propray.models.ensemble import check_members_compatible
 from propray.recipe.schema import Recipe
 from propray.recipe.values import language_of
-from propray.records import Record
+from propray.record_columns import languages_of
 
 
 def check_averaged(recipe: Recipe, members: Mapping[str, Iteration]) -> None:
@@ -37,9 +39,9 @@ def check_phases(recipe: Recipe, gold: Gold) -> None:
             )
 
 
-def check_rounds(recipe: Recipe, silver: Sequence[Record]) -> None:
+def check_rounds(recipe: Recipe, silver: pa.Table) -> None:
     """Refuse a co-training round that would get no silver in any of its languages."""
-    present = {language_of(record.lang) for record in silver}
+    present = set(languages_of(silver)[0])
     for number, current_round in enumerate(recipe.method.rounds[: recipe.method.iterations], 1):
         if current_round.languages and not present & set(current_round.languages):
             raise DataError(

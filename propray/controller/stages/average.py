@@ -9,13 +9,14 @@ import numpy as np
 from propray.backends.base import Backend, Resources
 from propray.models import folder as model_folder
 from propray.models import ranking
-from propray.models.base import WorkCounts
-from propray.models.loading import open_predictor
+from propray.models.base import Work
+from propray.models.loading import open_ensemble
 from propray.models.runtime import Runtime
 from propray.paths import AnyPath
 from propray.recipe.schema import Recipe
 from propray.records import Record
 from propray.tasks import TASKS
+from propray.tasks.from_records import as_table
 
 
 def write_average(
@@ -74,9 +75,9 @@ def sum_summaries(trainings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 def _fit_on_dev(folder: AnyPath, recipe: Recipe, dev: list[Record]) -> dict[str, Any]:
     """Return the parts of an ensemble's description that are fitted on dev: its settings and ranking."""
     tag, trusted = recipe.tag, recipe.method.trust_remote_code
-    ensemble: Any = open_predictor(folder, Runtime.of(tag.precision, None, tag.token_budget, trusted=trusted))
-    computed = ensemble.compute(ensemble.prepare(dev), lambda: None, WorkCounts())
-    fitted = {"settings": ensemble.task.calibrated(ensemble.scores(computed)).settings}
+    ensemble = open_ensemble(folder, Runtime.of(tag.precision, None, tag.token_budget, trusted=trusted))
+    computed = ensemble.compute(ensemble.prepare(as_table(dev, ensemble.info.tag_columns)), Work())
+    fitted = {"settings": ensemble.task.calibrated(computed.scores).settings}
     if ranking_keys := ensemble.description["ranking"]:
         truth = np.array([fitted["settings"]["positive"] in record.classes for record in dev])
         scores, trend, languages = ensemble.ranking_inputs(computed)

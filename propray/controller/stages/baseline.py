@@ -14,14 +14,16 @@ from propray import metrics
 from propray.controller.plan.iteration import Iteration
 from propray.controller.stages.evaluate import without_ranking_score
 from propray.models.runtime import Runtime
-from propray.nn.cosine import mean_pool
+from propray.nn.batch import Batch
 from propray.nn.encoders import load_encoder
+from propray.nn.flat_encoders import encode_tokens
 from propray.nn.gru import GruEncoder
 from propray.nn.precision import for_inference, release_device_memory
 from propray.records import Record, chunks
 from propray.tasks import build_task
 from propray.tasks.base import Task
-from propray.tasks.batching import collate_batches, default_budget, run_batches, sorted_batches
+from propray.tasks.batching import by_example, default_budget, pack_batches, run_batches, sorted_batches
+from propray.tasks.from_records import as_table, decode_records, encode_records
 from propray.text.hashing import stable_hash
 
 _INVERSE_REGULARIZATION = 100
@@ -38,7 +40,9 @@ def score_baseline(
     in that cross-validation is returned as `gold_auc`.
     """
     recipe, settings = planned.recipe, planned.settings
-    task = build_task(recipe.task, recipe.model, {**settings, "tags": [], "tagger_labels": []})
+    task = build_task(
+        recipe.task, recipe.model, {**settings, "tag_columns": [], "tags": [], "tagger_labels": []}
+    )
     splits = {name: list(map(without_ranking_score, records)) for name, records in splits.items()}
     train = sorted(
         map(without_ranking_score, train), key=lambda record: stable_hash(record.text, 0, "baseline")
@@ -52,12 +56,16 @@ def score_baseline(
     if not tune_on_dev:
         splits["cross_validated"] = train
         probabilities["cross_validated"] = _out_of_fold(train, embeddings["train"], truth, settings)
-    scores = {name: task.scores_from(splits[name], list(probabilities[name][:, None])) for name in splits}
+    scores = {
+        name: task.scores_from(as_table(splits[name]), torch.from_numpy(probabilities[name]))
+        for name in splits
+    }
     if tune_on_dev:
         task = task.calibrated(scores["dev"])
     metric, positive = metrics.metric_and_positive(settings)
     figures = {
-        name: metrics.score(task.decode(scores[name]), splits[name], metric, positive) for name in splits
+        name: metrics.score(decode_records(task, scores[name]), splits[name], metric, positive)
+        for name in splits
     }
     gold_auc = None if tune_on_dev else figures["cross_validated"]["auc"]
     if has_splits:
@@ -73,11 +81,10 @@ class _FrozenEmbedder(nn.Module):
         self.has_word_vectors = isinstance(encoder, GruEncoder)
         self.encoder: Any = for_inference(encoder.eval(), runtime.precision, runtime.device, 0)
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
         if self.has_word_vectors:
-            return mean_pool(self.encoder.embed_tokens(input_ids), attention_mask)
-        hidden = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        return mean_pool(hidden, attention_mask)
+            return batch.tokens.mean(self.encoder.embed_tokens(batch.tensors["input_ids"]))
+        return batch.tokens.mean(encode_tokens(self.encoder, batch))
 
 
 def _embed_splits(
@@ -91,11 +98,10 @@ def _embed_splits(
     for name, records in splits.items():
         sums = []
         for chunk in chunks(records):
-            encoded: Any = task.encode(chunk)
+            encoded: Any = encode_records(task, chunk)
             batches = sorted_batches(encoded.examples, tag.token_budget or default_budget(runtime.device))
-            tensors = collate_batches(task, encoded.examples, batches, runtime.device)
-            outputs = run_batches(embedder, batches, tensors, runtime.device)
-            windows = np.stack([outputs[index] for index in range(len(outputs))])
+            packed = pack_batches(encoded.examples, batches, runtime.device)
+            windows = by_example(run_batches(embedder, packed, runtime.device))
             sums.append(np.add.reduceat(windows, encoded.item_bounds[:-1]))
         embeddings[name] = nn.functional.normalize(torch.from_numpy(np.concatenate(sums))).numpy()
     # This may be the driver, which must not keep GPU memory that the next stage needs.

@@ -12,10 +12,12 @@ from propray.controller.plan.plan import Plan
 from propray.controller.stages.predict import Silver, chained_shards, silver_shards
 from propray.controller.stages.train import TrainSpec
 from propray.gold.subset import GoldSubset
-from propray.inference.worker import Blend, Shard
+from propray.inference.blend import Blend
+from propray.inference.shards import Shard
 from propray.paths import AnyPath, to_path
 from propray.recipe.hashing import hashed_values
 from propray.recipe.method import Round
+from propray.records import CHUNK_ROWS, GPU_CHUNK_SCALE
 from propray.results.result import has_collapsed
 from propray.store.files import digest
 from propray.store.stages import Stage
@@ -23,6 +25,7 @@ from propray.store.stages import Stage
 # These recipe keys say where work runs and how often it is checkpointed, and do not change its result.
 PLACEMENT = {"workers", "cpus", "gpus", "checkpoint_every"}
 _ALL_GOLD = GoldSubset()
+_LARGE_SILVER_ROWS = 500_000
 
 Weights = dict[str, list[float]]
 """A map from each language to one weight for each member of an average."""
@@ -161,7 +164,7 @@ class StageKeys(ABC):
         if not plan.pool:
             key = digest(stage.key, hashed_values(plan.recipe.data), iteration, plan.silver_rows)
             return self._reach_silver(key, stage, [], teacher, iteration, None)
-        shards = silver_shards(plan.pool, first, last, plan.recipe.tag.shard_rows, stage.folder)
+        shards = silver_shards(plan.pool, first, last, self._shard_rows(), stage.folder)
         key = digest(stage.key, plan.pool.digest(first, last))
         return self._reach_silver(key, stage, shards, teacher, iteration, None)
 
@@ -202,6 +205,16 @@ class StageKeys(ABC):
         """The digest of the dev split, if that picks checkpoints and thresholds."""
         gold = self.plan.gold
         return gold.dev.digest if gold.dev and gold.dev_picks else None
+
+    def _shard_rows(self) -> int:
+        recipe = self.plan.recipe
+        if recipe.tag.shard_rows != "auto":
+            return recipe.tag.shard_rows
+        is_many_short_units = recipe.data.unit == "sentence" and self.plan.silver_rows >= _LARGE_SILVER_ROWS
+        return CHUNK_ROWS * (GPU_CHUNK_SCALE if is_many_short_units and self._tags_on_gpus() else 1)
+
+    def _tags_on_gpus(self) -> bool:
+        return False
 
     def _predict_stage(self, *arguments: Any) -> Stage:
         tag = self.plan.recipe.tag

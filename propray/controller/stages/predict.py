@@ -8,10 +8,11 @@ from typing import Any
 from propray import paths
 from propray.formats import parquet
 from propray.gold.subset import GoldSubset
-from propray.inference.worker import Shard, TaggedRows
+from propray.inference.shards import Shard, TaggedRows
 from propray.paths import AnyPath
 from propray.pool.pool import Pool
 from propray.recipe.schema import Recipe
+from propray.record_columns import in_languages
 from propray.store.files import read_json, write_json
 from propray.tasks import build_task
 from propray.training.examples import write_examples
@@ -71,8 +72,10 @@ class SilverEncoder:
         if not count_file.is_file():
             model, method = self.recipe.model, self.recipe.method
             task = build_task(self.recipe.task, model, self.settings)
-            in_languages = (self.subset.in_languages(parquet.records(file)) for file in files)
-            confident = (task.confident(records, method.min_confidence) for records in in_languages)
-            groups = (task.training_examples(records, soft=method.labels == "soft") for records in confident)
+            tables = (
+                rows.filter(in_languages(rows, self.subset.languages)) for rows in map(parquet.table, files)
+            )
+            confident = (task.confident(rows, method.min_confidence) for rows in tables)
+            groups = (task.encode(rows, targets=method.labels).examples for rows in confident)
             write_json(count_file, write_examples(groups, path))
         return read_json(count_file)

@@ -21,7 +21,9 @@ from propray.controller.stages.train import train_model
 from propray.controller.stages.word_vectors import build_encoder, with_encoder
 from propray.errors import first_few
 from propray.gold.gold import Gold, Split
-from propray.inference.worker import Blend, Shard, TagJob
+from propray.inference.blend import Blend
+from propray.inference.shards import Shard
+from propray.inference.worker import TagJob
 from propray.models.folder import read_description
 from propray.paths import AnyPath
 from propray.recipe.model import is_word_vector_file
@@ -190,6 +192,9 @@ class Stages(StageKeys):
         job = TagJob(model.folder, tag.precision, tag.token_budget, silver=True, trusted=trusted, blend=blend)
         with self._locks.take(stage.key, key):
             return Silver(key, shards, tag_shards(self._backend, job, shards, Resources.of(tag), title))
+
+    def _tags_on_gpus(self) -> bool:
+        return self._backend.uses_gpus(Resources.of(self.plan.recipe.tag))
 
     def _ensure(self, stage: Stage, work: Callable[[AnyPath], Any]) -> Stage:
         """Run `work` under the stage's lock unless the stage is done, and log that the run uses it."""

@@ -20,6 +20,7 @@ from propray.store.files import digest, read_json
 from propray.store.runs import RunLog
 from propray.store.stages import Stage
 from propray.tasks import build_task
+from propray.tasks.from_records import encode_records
 from propray.training.examples import write_examples
 from propray.training.job import SUMMARY, MaskingConfig, RelabellingConfig, Source, TrainJob, TransformConfig
 
@@ -101,7 +102,7 @@ def train_model(
     task = build_task(recipe.task, recipe.model, settings)
     gold_file = stage.scratch / "gold.arrow"
     groups = (
-        task.training_examples(records, soft=task.soft_gold)
+        encode_records(task, records, task.gold_targets).examples
         for records in chunks(spec.subset.training_records(gold, recipe))
     )
     gold_examples = write_examples(groups, gold_file)

@@ -8,7 +8,7 @@ from typing import Any
 from propray.recipe.values import Offsets
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reading:
     """A row's values under propray's column names, and what the tool says about their origin."""
 

@@ -4,21 +4,23 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from propray.arrays import Examples, Ragged
 from propray.errors import ConfigError, DataError, suggest
+from propray.nn.batch import Batch
 from propray.nn.losses import Loss
 from propray.recipe.schema import Recipe
-from propray.records import Record
-from propray.tasks.base import Example
+from propray.tasks.base import Targets
+from propray.tasks.batching import Outputs, by_example
 from propray.tasks.soft_label_format import SoftLabelFormat
-from propray.tasks.tokenizing import Tokens, padded
+from propray.tasks.tokenizing import Tokens
 
 
 @dataclass(frozen=True)
@@ -28,19 +30,19 @@ class EncodedItems:
     An item is what gets a label: a distinct span, or a text with all its windows.
     """
 
-    records: Sequence[Record]
-    examples: list[Example]
+    rows: pa.Table
+    examples: Examples
     item_bounds: np.ndarray
     """The index of each item's first example, then the number of examples, as (items + 1,)."""
-    record_bounds: np.ndarray
-    """The index of each record's first item, then the number of items, as (records + 1,)."""
 
 
 @dataclass(frozen=True)
 class ItemScores:
-    records: Sequence[Record]
-    probabilities: Sequence[np.ndarray]
-    """One (items, labels) table for each record."""
+    rows: pa.Table
+    probabilities: Tensor
+    """The probabilities (items, labels), on the host."""
+    bounds: np.ndarray
+    """The index of each record's first item, then the number of items, as (records + 1,)."""
 
 
 class Classification(ABC):
@@ -52,64 +54,53 @@ class Classification(ABC):
         self.tokenizer = tokenizer
         self.settings = settings
         self._labels: list[str] = settings["labels"]
-        self._tokens = Tokens(tokenizer, settings["max_tokens"])
         independent = settings["independent"]
         self.soft_label_format = SoftLabelFormat(
             "targets", self._labels, len(self._labels) if independent else 1, independent, stores_none=False
         )
 
     @abstractmethod
-    def encode(self, records: Sequence[Record]) -> EncodedItems: ...
+    def scores_from(self, rows: pa.Table, probabilities: Tensor) -> ItemScores: ...
 
     @abstractmethod
-    def _targets(self, record: Record, soft: bool) -> list[Mapping[str, float]]:
-        """Return a mapping from label to probability for each of the record's items. Absent labels are 0."""
+    def _inputs(self, rows: pa.Table) -> EncodedItems:
+        """Encode the records without targets."""
 
-    def move_to_device(self, network: nn.Module, device: torch.device) -> None:
-        network.to(device)
+    @abstractmethod
+    def _targets(self, rows: pa.Table, soft: bool) -> np.ndarray:
+        """Return the probability of each label, as (items, labels)."""
 
-    def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]:
-        items = self.encode(records)
-        targets = (probs for record in records for probs in self._targets(record, soft))
-        return [
-            {
-                **example,
-                "targets": np.array([label_probs.get(label, 0) for label in self._labels], np.float32),
-            }
-            for label_probs, (first, last) in zip(targets, pairwise(items.item_bounds), strict=True)
-            for example in items.examples[first:last]
-        ]
+    def encode(self, rows: pa.Table, *, targets: Targets = "none") -> EncodedItems:
+        encoded = self._inputs(rows)
+        if targets != "none":
+            table = self._targets(rows, targets == "soft").repeat(np.diff(encoded.item_bounds), 0)
+            encoded.examples["targets"] = Ragged.from_table(table)
+        return encoded
 
-    def soft_labels(self, network: Any, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        pooled = network.pool(**{name: tensor for name, tensor in inputs.items() if name != "features"})
-        logits = network.logits(pooled, inputs.get("features"))
-        return logits.sigmoid() if self.settings["independent"] else logits.softmax(1), pooled
+    def soft_labels(self, network: Any, batch: Batch) -> tuple[Tensor, Tensor]:
+        pooled = network.pool(batch)
+        return self._probabilities(network.logits(pooled, batch.table("features"))), pooled
 
-    def collate(self, examples: Sequence[Example]) -> dict[str, Tensor]:
-        return self._tokens.batch(examples) | {
-            name: padded(examples, name, max(len(example[name]) for example in examples), fill)
-            for name, fill in (("positions", -1), ("features", 0.0), ("targets", 0.0))
-            if name in examples[0]
-        }
-
-    def scores(self, network: Any, encoded: EncodedItems, outputs: Sequence[np.ndarray]) -> ItemScores:
-        logits = torch.from_numpy(np.array(outputs, np.float64).reshape(-1, len(self._labels)))
-        window_probs = (logits.sigmoid() if self.settings["independent"] else logits.softmax(1)).numpy()
+    def scores(self, network: Any, encoded: EncodedItems, outputs: Outputs) -> ItemScores:
+        logits = torch.from_numpy(by_example(outputs).reshape(-1, len(self._labels))).double()
         bounds = encoded.item_bounds
         item_probs = (
-            np.add.reduceat(window_probs, bounds[:-1]) / np.diff(bounds)[:, None]
-            if len(window_probs)
-            else window_probs
+            np.add.reduceat(self._probabilities(logits).numpy(), bounds[:-1]) / np.diff(bounds)[:, None]
         )
-        return ItemScores(
-            encoded.records, [item_probs[first:last] for first, last in pairwise(encoded.record_bounds)]
-        )
+        return self.scores_from(encoded.rows, torch.from_numpy(item_probs))
 
-    def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> ItemScores:
-        return ItemScores(records, probabilities)
+    def download(self, scores: ItemScores, *, silver: bool = False) -> None:  # noqa: B027
+        """Do nothing, since a classifier's scores are its result, and are on the host already."""
 
     def settings_without_dev(self) -> dict[str, Any]:
         return self.settings
+
+    @cached_property
+    def _tokens(self) -> Tokens:
+        return Tokens(self.tokenizer, self.settings["max_tokens"])
+
+    def _probabilities(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if self.settings["independent"] else logits.softmax(1)
 
     def _loss(self) -> Loss:
         return Loss(*(self.settings[key] for key in ("class_weights", "shares", "independent")))

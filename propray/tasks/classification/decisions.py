@@ -3,61 +3,61 @@
 Nothing here needs a model, so stored predictions can be decoded again.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from propray.records import Record, Span
+from propray.arrays import bounds_of
+from propray.record_columns import Spans, probs_to_arrow
 
 Settings = Mapping[str, Any]
 _THRESHOLDS = sorted(np.arange(2, 99) / 100, key=lambda threshold: abs(threshold - 0.5))
 
 
-def distinct_spans(record: Record) -> list[tuple[int, int]]:
-    """Return the (start, end) of the record's spans, in order and without repeats."""
-    return list(dict.fromkeys((span.start, span.end) for span in record.spans or ()))
+def distinct_spans(spans: Spans) -> tuple[Spans, np.ndarray]:
+    """Return the spans without repeats of a record's offsets, and the index among those of every span."""
+    keys = np.stack([spans.record, spans.start, spans.end], 1)
+    _, firsts, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    return spans.take(firsts[order]), np.argsort(order)[groups.reshape(-1)]
 
 
-def with_span_labels(record: Record, probabilities: np.ndarray, settings: Settings) -> Record:
-    """Return the record with its spans labelled, in their original order.
+def span_label_column(rows: pa.Table, probabilities: np.ndarray, labels: Sequence[str]) -> pa.Array:
+    """Return the records' spans in their original order, labelled from a table (distinct spans, labels).
 
     A span that is listed k times gets its k best labels.
     """
-    labels, rows = settings["labels"], dict(zip(distinct_spans(record), probabilities, strict=True))
-    times_seen: Counter[tuple[int, int]] = Counter()
-    spans = []
-    for offsets in ((span.start, span.end) for span in record.spans or ()):
-        probs = _probs_by_label(rows[offsets], labels)
-        label = sorted(labels, key=lambda name: -probs[name])[times_seen[offsets] % len(labels)]
-        times_seen[offsets] += 1
-        spans.append(Span(*offsets, label, probs[label], probs))
-    return replace(record, spans=spans)
+    spans = Spans.from_arrow(rows["spans"], labels)
+    _, items = distinct_spans(spans)
+    times_seen = np.argsort(np.argsort(items, kind="stable")) - bounds_of(np.bincount(items))[items]
+    table, each = probabilities.astype(np.float32)[items], np.arange(len(items))
+    chosen = np.argsort(-table, 1, kind="stable")[each, times_seen % len(labels)]
+    labelled = spans._replace(label=chosen, score=table[each, chosen])
+    return labelled.to_arrow(len(rows), labels, probs_to_arrow(table, labels))
 
 
-def with_text_labels(record: Record, probabilities: np.ndarray, settings: Settings) -> Record:
-    """Return the record with its predicted label or labels, and the probability of each label."""
-    names, row = settings["labels"], probabilities[0]
-    chosen = [names[index] for index in np.flatnonzero(chosen_labels(probabilities, settings)[0])]
+def text_label_columns(table: np.ndarray, settings: Settings) -> dict[str, pa.Array]:
+    """Return the texts' predicted `label` or `labels`, and their `probs`, from a table (texts, labels)."""
+    names, is_chosen = settings["labels"], chosen_labels(table, settings)
+    label = pa.array(names, pa.string()).take(is_chosen.nonzero()[1])
+    labels = pa.nulls(len(table), pa.list_(pa.string()))
     if settings["independent"]:
-        return replace(record, label=None, labels=chosen, probs=_probs_by_label(row, names))
+        labels = pa.ListArray.from_arrays(bounds_of(is_chosen.sum(1)).astype(np.int32), label)
+        label = pa.nulls(len(table), pa.string())
     # The positive class comes last, which is how a reader of the output knows it.
-    probs = dict(
-        sorted(_probs_by_label(row, names).items(), key=lambda item: item[0] == settings["positive"])
-    )
-    return replace(record, label=chosen[0], labels=None, probs=probs)
+    order = np.argsort([name == settings["positive"] for name in names], kind="stable")
+    return {"label": label, "labels": labels, "probs": probs_to_arrow(table[:, order], names, order)}
 
 
-def with_threshold(
-    gold: Sequence[Record], probabilities: Sequence[np.ndarray], settings: Settings
-) -> Settings:
-    """Return the settings with the threshold that does best on the gold, if the threshold is `auto`."""
+def with_threshold(truth: np.ndarray, table: np.ndarray, settings: Settings) -> Settings:
+    """Return the settings with the threshold that does best, if the threshold is `auto`.
+
+    The gold's labels in `truth` and the probabilities in `table` are both (texts, labels).
+    """
     if settings.get("threshold_search") != "auto":
         return settings
-    table = np.concatenate(probabilities)
-    truth = np.array([[label in record.classes for label in settings["labels"]] for record in gold])
     candidates = (
         {**settings, "operating_point": {"threshold": float(threshold)}} for threshold in _THRESHOLDS
     )
@@ -89,8 +89,3 @@ def chosen_labels(table: np.ndarray, settings: Settings) -> np.ndarray:
         return columns == table.argmax(1)[:, None]
     positive = settings["labels"].index(settings["positive"])
     return (table[:, positive, None] >= settings["operating_point"]["threshold"]) == (columns == positive)
-
-
-def _probs_by_label(row: np.ndarray, labels: Sequence[str]) -> dict[str, float]:
-    # Rounded to float32 as Parquet stores them, so that a stored prediction equals a fresh one.
-    return dict(zip(labels, row.astype(np.float32).tolist(), strict=True))

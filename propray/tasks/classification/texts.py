@@ -1,26 +1,29 @@
 """The task of labelling whole texts."""
 
 import copy
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 import torch
+from torch import Tensor
 
+from propray.arrays import Examples, Ragged, bounds_of, flatten_lists, row_of_each, take_examples
 from propray.errors import ConfigError, DataError
-from propray.formats.rows import find_column
-from propray.formats.tools.reading import listed
 from propray.metrics.labels import choose_positive_class
 from propray.nn.classifier import Classifier
 from propray.nn.cosine import CosineClassifier
 from propray.recipe.schema import Recipe
-from propray.records import Record
-from propray.tasks.base import Example, IndexedExamples
-from propray.tasks.batching import default_budget, sorted_batches
+from propray.record_columns import label_indices, probs_from_arrow
+from propray.records import FIELDS, Record
+from propray.tasks.base import IndexedExamples, Targets
+from propray.tasks.batching import default_budget, pack_batches, sorted_batches
 from propray.tasks.classification.base import Classification, EncodedItems, ItemScores, shared_settings
-from propray.tasks.classification.decisions import with_text_labels, with_threshold
-from propray.tasks.tokenizing import truncate_middle
+from propray.tasks.classification.column_tags import column_tags
+from propray.tasks.classification.decisions import text_label_columns, with_threshold
+from propray.tasks.tokenizing import both_ends
+from propray.text.flat import FlatTexts
 
 _MAX_TAGS = 500
 _EXAMPLES_PER_CLASS_MEAN = 32
@@ -28,7 +31,7 @@ _MAX_EXAMPLES_SEARCHED = 50_000
 
 
 class TextClassification(Classification):
-    soft_gold: ClassVar[bool] = True
+    gold_targets: ClassVar[Targets] = "soft"
 
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
@@ -40,7 +43,9 @@ class TextClassification(Classification):
             raise ConfigError("model.positive is one of two classes, and the gold is multi-label. Remove it.")
         if not (multi_label or positive) and model.threshold != "auto":
             raise ConfigError("model.threshold is for two classes or for multi-label gold. Remove it.")
-        tags = sorted({tag for record in gold for tag in _column_tags(record, model.tag_columns)})
+        tags = sorted(
+            {tag for record in gold for tag in column_tags(record.columns, model.tag_columns, record.id)}
+        )
         if len(tags) > _MAX_TAGS:
             raise DataError(
                 f"model.tag_columns hold {len(tags):,} distinct tags, and the limit is {_MAX_TAGS}. "
@@ -68,49 +73,30 @@ class TextClassification(Classification):
         if not isinstance(network, CosineClassifier) or not len(gold):
             return
         network.eval()
-        examples, pooled, targets = _some_of_each_class(gold, len(self._labels)), [], []
-        for indices in sorted_batches(examples, default_budget(device)):
-            batch = self.collate([examples[index] for index in indices])
-            pooled.append(network.pool(batch["input_ids"].to(device), batch["attention_mask"].to(device)))
-            targets.append(batch["targets"].to(device))
-        network.start_at_class_means(torch.cat(pooled), torch.cat(targets))
+        examples = _some_of_each_class(gold, len(self._labels))
+        packed, order = pack_batches(examples, sorted_batches(examples, default_budget(device)), device)
+        pooled = torch.cat([network.pool(batch.to(device)) for batch in packed])
+        targets = torch.from_numpy(examples["targets"].values.reshape(len(order), -1)[order])
+        network.start_at_class_means(pooled, targets.to(device))
 
-    def encode(self, records: Sequence[Record]) -> EncodedItems:
-        examples: list[Example] = []
-        bounds, feature_tags = [0], self._feature_tags
-        encodings = self._tokens.encode([record.text for record in records])
-        for record, (ids, _) in zip(records, encodings, strict=True):
-            extra = {}
-            if feature_tags:
-                tags = _column_tags(record, self.settings["tag_columns"])
-                tags |= {span.label or "" for span in record.spans or ()}
-                extra["features"] = np.array([tag in tags for tag in feature_tags], np.float32)
-            examples += [{"input_ids": self._tokens.window(window), **extra} for window in self._windows(ids)]
-            bounds.append(len(examples))
-        return EncodedItems(records, examples, np.array(bounds), np.arange(len(records) + 1))
+    def confident(self, rows: pa.Table, confidence: float) -> pa.Table:
+        probs = probs_from_arrow(rows["probs"], self._labels).astype(float)
+        sureness = np.maximum(probs, 1 - probs).min(1) if self.settings["independent"] else probs.max(1)
+        return rows.filter(sureness >= confidence)
 
-    def labels_of(self, record: Record) -> Sequence[str]:
-        return record.classes
+    def scores_from(self, rows: pa.Table, probabilities: Tensor) -> ItemScores:
+        return ItemScores(rows, probabilities, np.arange(len(rows) + 1))
 
-    def confident(self, records: Sequence[Record], confidence: float) -> list[Record]:
-        def is_sure(probs: Mapping[str, float]) -> bool:
-            if self.settings["independent"]:
-                return all(max(p, 1 - p) >= confidence for p in probs.values())
-            return max(probs.values()) >= confidence
-
-        return [record for record in records if is_sure(record.probs or {})]
-
-    def decode(self, scores: ItemScores, *, silver: bool = False) -> list[Record]:
-        scored = zip(scores.records, scores.probabilities, strict=True)
-        return [with_text_labels(record, probabilities, self.settings) for record, probabilities in scored]
+    def decode(self, scores: ItemScores, *, silver: bool = False) -> dict[str, pa.Array]:
+        return text_label_columns(scores.probabilities.numpy(), self.settings)
 
     @staticmethod
     def needs_calibration(settings: dict[str, Any]) -> bool:
         return settings.get("threshold_search") == "auto"
 
     def calibrated(self, scores: ItemScores) -> Self:
-        tuned = copy.copy(self)
-        tuned.settings = dict(with_threshold(scores.records, scores.probabilities, self.settings))
+        tuned, truth = copy.copy(self), self._targets(scores.rows, soft=False) > 0
+        tuned.settings = dict(with_threshold(truth, scores.probabilities.numpy(), self.settings))
         return tuned
 
     @property
@@ -118,40 +104,75 @@ class TextClassification(Classification):
         """The one-hot inputs: the tags of the columns, then the labels of the tagger that runs first."""
         return [*self.settings["tags"], *self.settings.get("tagger_labels", ())]
 
-    def _targets(self, record: Record, soft: bool) -> list[Mapping[str, float]]:
-        return [record.probs if soft and record.probs else dict.fromkeys(record.classes, 1.0)]
+    def _inputs(self, rows: pa.Table) -> EncodedItems:
+        ids, _, bounds = self._tokens.encode(FlatTexts.of(rows["text"].to_pylist()))
+        starts, stops, room = bounds[:-1], bounds[1:], self._tokens.room
+        policy, item_bounds = self.settings["long_text"], np.arange(len(rows) + 1)
+        if policy == "windows":
+            starts, stops, item_bounds = _even_windows(starts, stops, room)
+        parts = (
+            both_ends(starts, stops, room)
+            if policy == "ends"
+            else [(starts, np.minimum(stops, starts + room))]
+        )
+        examples = {"input_ids": self._tokens.windows(ids, parts)}
+        if self._feature_tags:
+            examples["features"] = Ragged.from_table(self._features(rows).repeat(np.diff(item_bounds), 0))
+        return EncodedItems(rows, examples, item_bounds)
 
-    def _windows(self, ids: list[int]) -> list[list[int]]:
-        room, policy = self._tokens.room, self.settings["long_text"]
-        if len(ids) <= room or policy != "windows":
-            return [ids[:room] if policy == "start" else truncate_middle(ids, room)]
-        starts = np.linspace(0, len(ids) - room, math.ceil(len(ids) / room)).astype(int)
-        return [ids[start : start + room] for start in starts]
+    def _features(self, rows: pa.Table) -> np.ndarray:
+        spans, bounds = flatten_lists(rows["spans"])
+        features = _multi_hot(spans.field("label").fill_null(""), bounds, self._feature_tags)
+        if columns := self.settings["tag_columns"]:
+            wanted = {column.lower() for column in columns} - set(FIELDS)
+            cells = rows.select(
+                ["id", *(name for name in rows.column_names if name.strip().lower() in wanted)]
+            )
+            tags = [list(column_tags(row, columns, row["id"])) for row in cells.to_pylist()]
+            features += _multi_hot(*flatten_lists(pa.array(tags, pa.list_(pa.string()))), self._feature_tags)
+        return features
+
+    def _targets(self, rows: pa.Table, soft: bool) -> np.ndarray:
+        one_label = _multi_hot(rows["label"], np.arange(len(rows) + 1), self._labels)
+        has_labels = rows["labels"].is_valid().to_numpy()
+        table = np.where(
+            has_labels[:, None], _multi_hot(*flatten_lists(rows["labels"]), self._labels), one_label
+        )
+        if not soft:
+            return table
+        has_probs = rows["probs"].is_valid().to_numpy()
+        return np.where(has_probs[:, None], probs_from_arrow(rows["probs"], self._labels), table)
 
 
-def _some_of_each_class(gold: IndexedExamples, labels: int) -> list[Example]:
+def _multi_hot(names: pa.Array, bounds: np.ndarray, labels: Sequence[str]) -> np.ndarray:
+    """Return a table (rows, labels) that is 1 where the label is among the row's names."""
+    table = np.zeros((len(bounds) - 1, len(labels) + 1), np.float32)
+    table[row_of_each(bounds), label_indices(names, labels)] = 1
+    return table[:, :-1]
+
+
+def _even_windows(
+    starts: np.ndarray, stops: np.ndarray, room: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cover each text with as few full windows as possible. Return their starts, stops and bounds."""
+    counts, spare = np.maximum(1, -((starts - stops) // room)), np.maximum(0, stops - starts - room)
+    bounds = bounds_of(counts)
+    text = row_of_each(bounds)
+    offsets = ((np.arange(len(text)) - bounds[text]) * (spare / np.maximum(1, counts - 1))[text]).astype(
+        np.int64
+    )
+    offsets[bounds[1:] - 1] = spare
+    return starts[text] + offsets, stops[text], bounds
+
+
+def _some_of_each_class(gold: IndexedExamples, labels: int) -> Examples:
     """Return a few dozen examples of each label, and as many without any label, chosen at random."""
-    examples, counts = [], np.zeros(labels + 1)
     searched = np.random.default_rng(0).choice(len(gold), min(len(gold), _MAX_EXAMPLES_SEARCHED), False)
-    for index in searched.tolist():
-        example = gold[index]
-        has_label = example["targets"] >= 0.5
+    examples = gold.take(searched.tolist())
+    chosen, counts = [], np.zeros(labels + 1)
+    for index, has_label in enumerate(examples["targets"].values.reshape(-1, labels) >= 0.5):
         classes = np.append(has_label, not has_label.any())
         if (counts[classes] < _EXAMPLES_PER_CLASS_MEAN).any():
-            examples.append(example)
+            chosen.append(index)
             counts += classes
-    return examples
-
-
-def _column_tags(record: Record, columns: Sequence[str]) -> set[str]:
-    """Return the record's tags as `column=tag`. A cell holds a list of tags, or tags between spaces."""
-    tags = set()
-    for column in columns:
-        if (name := find_column(record.columns, column)) is None:
-            raise DataError(f"The row {record.id!r} has no column {column!r}, which model.tag_columns names.")
-        cell = record.columns[name]
-        listed_tags = listed(cell)
-        tags |= {
-            f"{column}={tag}" for tag in (str(cell or "").split() if listed_tags is None else listed_tags)
-        }
-    return tags
+    return take_examples(examples, np.array(chosen))

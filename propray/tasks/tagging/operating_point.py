@@ -7,7 +7,10 @@ from typing import Any
 
 from propray.metrics import METRICS
 from propray.metrics.spans import character, marked
-from propray.tasks.tagging.decoding import Lattice, Point
+from propray.record_columns import Labels
+from propray.records import FIELDS, Span, from_table
+from propray.tasks.tagging.decoding import Point, find_spans
+from propray.tasks.tagging.lattice import Lattice
 
 # The simplest value comes first, because the earlier value wins a tie.
 _GRID: dict[str, tuple[Any, ...]] = {
@@ -42,19 +45,22 @@ def simplest(search: Mapping[str, Any]) -> Point:
     return Point(**{name: values[0] for name, values in _grid_for(search).items()})
 
 
-def pick(lattice: Lattice, search: Mapping[str, Any], metric: str) -> Point:
+def pick(lattice: Lattice, labels: Labels, search: Mapping[str, Any], metric: str) -> Point:
     """Return the best point for the lattice's own gold, among the values that `search` leaves as `auto`.
 
     `overlap` alone rewards marking far too much and chopping it up. So a point is judged by the mean of
     `metric` and `character` F1, and one that marks more than `max_marked` times the gold loses to any other.
     """
-    gold = [record.spans or () for record in lattice.layout.records]
+    gold = [record.spans or () for record in from_table(lattice.rows.select(FIELDS))]
     allowed = search["max_marked"] * sum(map(marked, gold))
     grid = _grid_for(search)
 
     @functools.cache
     def objective(point: Point) -> tuple[float, float]:
-        predicted = lattice.spans(point)
+        predicted: list[list[Span]] = [[] for _ in gold]
+        fields = (field.tolist() for field in find_spans(lattice, point))
+        for record, start, end, label, _ in zip(*fields, strict=True):
+            predicted[record].append(Span(start, end, labels[label]))
         pairs = list(zip(predicted, gold, strict=True))
         excess = max(0, sum(map(marked, predicted)) - allowed)
         return -excess, METRICS[metric](pairs).score.f1 + character(pairs).score.f1

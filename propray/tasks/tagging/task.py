@@ -2,8 +2,8 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from itertools import pairwise
+from dataclasses import asdict
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,34 +12,36 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from propray.arrays import Ragged, take_examples
 from propray.errors import ConfigError, DataError
-from propray.nn.heads import LinearHead
+from propray.nn.batch import Batch, upload
 from propray.nn.tagger import Tagger
 from propray.recipe.schema import Recipe
-from propray.records import SPANS, Record, span_labels
-from propray.tasks.base import Example, IndexedExamples
+from propray.record_columns import Labels
+from propray.records import SPANS, Record
+from propray.tasks.base import IndexedExamples, Targets
+from propray.tasks.batching import Outputs
 from propray.tasks.soft_label_format import SoftLabelFormat
-from propray.tasks.tagging import operating_point, targets
-from propray.tasks.tagging.decoding import Lattice, Point
-from propray.tasks.tagging.windows import Layout, Windower
-from propray.tasks.tokenizing import Tokens, padded
+from propray.tasks.tagging import operating_point
+from propray.tasks.tagging.decoding import Point, find_spans
+from propray.tasks.tagging.lattice import Lattice
+from propray.tasks.tagging.targets import from_marginals, to_marginals, to_tags
+from propray.tasks.tagging.windows import Layout, find_words, lay_out
+from propray.tasks.tokenizing import Tokens
 
 
 class Tagging:
     """Finds spans by tagging words. See `tasks.base.Task` for what each method promises."""
 
     silver_columns: Sequence[pa.Field] = (pa.field("confidence", pa.float32()), pa.field("marginals", SPANS))
-    soft_gold: ClassVar[bool] = False
+    gold_targets: ClassVar[Targets] = "hard"
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
         self.tokenizer = tokenizer
         self.settings = settings = {"overlaps": "shortest", "only_marked": False, **settings}
-        self._labels: targets.Labels = settings["labels"] or [None]
+        self._labels: Labels = settings["labels"] or [None]
         self._layers = len(self._labels) if settings["overlaps"] == "keep" else 1
-        self._classes = 1 + len(self._labels) // self._layers
-        self._width = self._layers * (2 * self._classes - 1)
-        self._tokens = Tokens(tokenizer, settings["max_tokens"])
-        self._windower = Windower(self._tokens, settings["unit"])
+        self._width = self._layers + 2 * len(self._labels)
         names = [label or "span" for label in self._labels]
         self.soft_label_format = SoftLabelFormat("probs", names, self._layers, has_none=True)
 
@@ -72,106 +74,67 @@ class Tagging:
         }
 
     def network(self, encoder: PreTrainedModel, dropout: float) -> Tagger:
-        return Tagger(encoder, len(self._labels), self.settings["head"], dropout, self._layers > 1)
+        head, max_words = self.settings["head"], self.settings["max_tokens"]
+        return Tagger(encoder, len(self._labels), head, dropout, self._layers > 1, max_words)
 
     def initialize_head(self, network: Tagger, gold: IndexedExamples, device: torch.device) -> None:
         """Leave the head as it is, since a tagger's starts at random."""
 
-    def move_to_device(self, network: Tagger, device: torch.device) -> None:
-        for part in filter(None, (network.encoder, network.lstm, network.projection)):
-            part.to(device)
-
-    def training_examples(self, records: Sequence[Record], *, soft: bool = False) -> list[Example]:
-        layout = self.encode([record for record in records if record.spans is not None])
-        if not layout.examples:
-            return []
-        per_record = [
-            targets.from_marginals(
-                record.columns["marginals"], layout.ranges[first:last], self._labels, self._layers
-            )
-            if soft
-            else targets.to_tags(
-                record.spans or (), layout.ranges[first:last], self._labels, self.settings["overlaps"]
-            )
-            for record, (first, last) in zip(layout.records, pairwise(layout.record_bounds), strict=True)
-        ]
-        per_word = np.concatenate(per_record)
-        if not soft:
-            # Units are decoded apart, so a span that began in an earlier one begins again.
-            firsts = layout.unit_bounds[:-1]
-            per_word[firsts] -= (per_word[firsts] > 0) & (per_word[firsts] % 2 == 0)
-        return [
-            {**example, "probs" if soft else "tags": per_word[covered].flatten()}
-            for example, covered in zip(layout.examples, layout.covered, strict=True)
-            if soft or not self.settings["only_marked"] or per_word[covered].any()
-        ]
-
-    def soft_labels(self, network: Tagger, inputs: dict[str, Tensor]) -> tuple[Tensor, None]:
-        return network.class_marginals(network(**inputs), inputs["lengths"]), None
-
-    def labels_of(self, record: Record) -> Sequence[str]:
-        return span_labels(record)
-
-    def confident(self, records: Sequence[Record], confidence: float) -> list[Record]:
-        return [record for record in records if record.columns["confidence"] >= confidence]
-
-    def encode(self, records: Sequence[Record]) -> Layout:
-        return self._windower.lay_out(records)
-
-    def collate(self, examples: Sequence[Example]) -> dict[str, Tensor]:
-        lengths = torch.tensor([len(example["positions"]) for example in examples])
-        words, layers, classes = int(lengths.max()), self._layers, self._classes
-        batch = self._tokens.batch(examples)
-        batch.update(positions=padded(examples, "positions", words, 0), lengths=lengths)
-        soft = ["probs" in example for example in examples]
-        if any(soft) or "tags" in examples[0]:
-            batch["tags"] = padded(examples, "tags", words * layers, 0).view(-1, words, layers)
-        if any(soft):
-            probs = padded(examples, "probs", words * layers * classes, 0.0)
-            batch.update(probs=probs.view(-1, words, layers, classes), soft=torch.tensor(soft))
-        return batch
-
-    def scores(self, network: Tagger, encoded: Layout, outputs: Sequence[np.ndarray]) -> Lattice:
-        return Lattice(
-            encoded, encoded.stitch(outputs, self._width), network.head, self._labels, self._layers
+    def encode(self, rows: pa.Table, *, targets: Targets = "none") -> Layout:
+        if targets == "none":
+            return lay_out(rows, self.settings["unit"], self._tokens)
+        layout = self.encode(rows.filter(rows["spans"].is_valid()))
+        if targets == "soft":
+            name, per_word = "probs", from_marginals(layout.words, self._labels, self._layers)
+        else:
+            name, per_word = "tags", to_tags(layout.words, self._labels, self.settings["overlaps"])
+        covered = layout.covered
+        per_example = Ragged(
+            per_word[covered.values].reshape(-1), covered.bounds * np.prod(per_word.shape[1:])
         )
+        examples = {**layout.examples, name: per_example}
+        if targets == "soft" or not self.settings["only_marked"]:
+            return Layout(layout.words, examples, layout.first_words)
+        marked = np.flatnonzero(per_example.reduce(np.maximum, 0))
+        return Layout(layout.words, take_examples(examples, marked), layout.first_words[marked])
 
-    def scores_from(self, records: Sequence[Record], probabilities: Sequence[np.ndarray]) -> Lattice:
-        table = np.concatenate(
-            [
-                np.empty((0, self._width)),
-                *(record_probs.reshape(-1, self._width) for record_probs in probabilities),
-            ]
-        )
-        emissions, head = np.log(table + 1e-30).astype(np.float32), LinearHead(self._width // self._layers)
-        return Lattice(self.encode(records), emissions, head, self._labels, self._layers)
+    def soft_labels(self, network: Tagger, batch: Batch) -> tuple[Tensor, None]:
+        return network.class_marginals(batch), None
 
-    def decode(self, scores: Lattice, *, silver: bool = False) -> list[Record]:
-        layout, marginals = scores.layout, scores.marginals
-        record_spans = scores.spans(Point(**self.settings["operating_point"]))
-        records = []
-        for record, spans, (first, last) in zip(
-            layout.records, record_spans, pairwise(layout.record_bounds), strict=True
-        ):
-            columns = record.columns
-            if silver:
-                record_marginals = marginals[first:last]
-                columns = {
-                    **columns,
-                    "confidence": float(record_marginals.max(2).min(initial=1)),
-                    "marginals": targets.to_marginals(
-                        record_marginals, layout.ranges[first:last], self._labels
-                    ),
-                }
-            records.append(replace(record, spans=spans, columns=columns))
-        return records
+    def confident(self, rows: pa.Table, confidence: float) -> pa.Table:
+        return rows.filter(rows["confidence"].to_numpy().astype(float) >= confidence)
+
+    def scores(self, network: Tagger, encoded: Layout, outputs: Outputs) -> Lattice:
+        stitching = upload(encoded.stitching(outputs.order), outputs.values.device)
+        emissions = outputs.values.view(-1, self._width).index_select(0, stitching)
+        return Lattice(encoded.words, emissions, network.head.transitions(), self._layers)
+
+    def scores_from(self, rows: pa.Table, probabilities: Tensor) -> Lattice:
+        words = find_words(rows, self.settings["unit"])[0]
+        return Lattice(words, (probabilities + 1e-30).log().float(), None, self._layers)
+
+    def download(self, scores: Lattice, *, silver: bool = False) -> None:
+        point = Point(**self.settings["operating_point"])
+        scores.tags(point.decoder, point.bias)
+        if silver:
+            scores.word_labels  # noqa: B018  (The lattice keeps the result.)
+
+    def decode(self, scores: Lattice, *, silver: bool = False) -> dict[str, pa.Array]:
+        spans = find_spans(scores, Point(**self.settings["operating_point"]))
+        columns = {"spans": spans.to_arrow(len(scores.rows), self._labels)}
+        if silver:
+            soft = scores.word_labels
+            columns["confidence"] = pa.array(Ragged(soft.confidence, scores.bounds).reduce(np.minimum, 1))
+            columns["marginals"] = to_marginals(scores.words, soft, self._labels)
+        return columns
 
     @staticmethod
     def needs_calibration(settings: dict[str, Any]) -> bool:
         return "operating_point_search" in settings
 
     def calibrated(self, scores: Lattice) -> Self:
-        point = operating_point.pick(scores, self.settings["operating_point_search"], self.settings["metric"])
+        search, metric = self.settings["operating_point_search"], self.settings["metric"]
+        point = operating_point.pick(scores, self._labels, search, metric)
         tuned = copy.copy(self)
         tuned.settings = {**self.settings, "operating_point": asdict(point)}
         return tuned
@@ -179,3 +142,7 @@ class Tagging:
     def settings_without_dev(self) -> dict[str, Any]:
         point = operating_point.simplest(self.settings["operating_point_search"])
         return {**self.settings, "operating_point": asdict(point)}
+
+    @cached_property
+    def _tokens(self) -> Tokens:
+        return Tokens(self.tokenizer, self.settings["max_tokens"])

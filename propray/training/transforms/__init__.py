@@ -8,5 +8,5 @@ from propray.training.transforms.relabelling import Relabeller
 
 def build_transform(config: TransformConfig, context: TrainingContext) -> Transform:
     if isinstance(config, MaskingConfig):
-        return Masker(context.task.tokenizer, config.share)
+        return Masker(context.task.tokenizer, config.share, context.group.device)
     return Relabeller(config, context)

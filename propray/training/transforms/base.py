@@ -1,23 +1,15 @@
 """The interface between the training loop and the changes that are made to its batches."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from propray.tasks.base import Task
+from propray.training.batches import DrawnBatch, StepBatches
 from propray.training.distributed import ProcessGroup
-from propray.training.examples import ExampleFiles
-from propray.training.mixer import Draw, Mixer
-
-
-class Batch(NamedTuple):
-    """The inputs and targets of one forward pass, on the device, and where each row was drawn from."""
-
-    tensors: dict[str, Tensor]
-    draws: Sequence[Draw]
 
 
 @dataclass(frozen=True)
@@ -25,9 +17,9 @@ class TrainingContext:
     """The parts of a training that a transform may use."""
 
     task: Task
-    sources: Mapping[str, ExampleFiles]
-    """The examples of each source by name, in the order in which draws number them."""
-    mixer: Mixer
+    source_names: Sequence[str]
+    """The names of the sources, in the order in which draws number them."""
+    batches: StepBatches
     steps: int
     batch_size: int
     group: ProcessGroup
@@ -37,7 +29,7 @@ class TrainingContext:
 class Transform(Protocol):
     """A change to each batch. Every worker calls it at every step, so it may communicate with the others."""
 
-    def __call__(self, batch: Batch, network: nn.Module, step: int) -> Batch: ...
+    def __call__(self, drawn: DrawnBatch, network: nn.Module, step: int) -> DrawnBatch: ...
 
     def state_dict(self) -> dict[str, Any]:
         """Return what a checkpoint must hold. It has to be the same on every worker."""

@@ -7,22 +7,26 @@ however many rounds there are, and the memory of one block, however large the po
 
 import math
 from bisect import bisect_right
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from propray.tasks.base import Example
-from propray.tasks.batching import default_budget, sorted_batches
+from propray.arrays import Examples, Ragged
+from propray.nn.batch import upload
+from propray.tasks.batching import default_budget, pack_batches, sorted_batches
 from propray.training import label_graph, soft_labels
+from propray.training.batches import DrawnBatch
 from propray.training.collapse import ClassShares
 from propray.training.job import RelabellingConfig
-from propray.training.transforms.base import Batch, TrainingContext
+from propray.training.transforms.base import TrainingContext
 
 MAX_EXAMPLES_PER_BLOCK = 4096
 _MIN_OF_TEACHERS_SHARE = 0.8
+# The CRF of a network in training takes memory for each pair of tags at each word.
+_MAX_TOKENS_PER_BATCH = 4096
 
 
 class Relabeller:
@@ -33,7 +37,7 @@ class Relabeller:
 
     def __init__(self, config: RelabellingConfig, context: TrainingContext) -> None:
         self._config, self._context = config, context
-        self._source = list(context.sources).index(config.source)
+        self._source = context.source_names.index(config.source)
         self._format = context.task.soft_label_format
         self._round_starts = _even_starts(0, context.steps, config.rounds)
         self._block_starts = [
@@ -48,17 +52,20 @@ class Relabeller:
         """The flat soft labels of each row that the current block draws."""
         self._shares = ClassShares(self._format.labels)
 
-    def __call__(self, batch: Batch, network: nn.Module, step: int) -> Batch:
+    def __call__(self, drawn: DrawnBatch, network: nn.Module, step: int) -> DrawnBatch:
         block = bisect_right(self._block_starts, step) - 1
         if block != self._block:
             self._block, self._targets = block, self._label_block(block, network)
-        positions = [index for index, draw in enumerate(batch.draws) if draw.source == self._source]
+        (batch, draws), name = drawn, self._format.name
+        positions = [index for index, draw in enumerate(draws) if draw.source == self._source]
         if not positions:
-            return batch
-        targets = batch.tensors[self._format.name].clone()
-        rows = nn.utils.rnn.pad_sequence([self._targets[batch.draws[index].row] for index in positions], True)
-        targets.flatten(1)[positions, : rows.shape[1]] = rows.to(targets.device)
-        return Batch({**batch.tensors, self._format.name: targets}, batch.draws)
+            return drawn
+        stored, (start, stop) = (
+            batch.tensors[name],
+            batch.bounds[name][[positions[0], positions[-1] + 1]].tolist(),
+        )
+        renewed = upload(torch.cat([self._targets[draws[index].row] for index in positions]), stored.device)
+        return drawn._replace(batch=batch.with_tensor(name, stored.slice_scatter(renewed, 0, start, stop)))
 
     def state_dict(self) -> dict[str, Any]:
         shares = self._shares
@@ -82,57 +89,54 @@ class Relabeller:
         """Return the soft labels of the source's rows that this block draws."""
         context, label_format = self._context, self._format
         first, last = [*self._block_starts, context.steps][block : block + 2]
-        draws = sorted({draw for step in range(first, last) for draw in context.mixer.batch(step)})
-        rows = [draw.row for draw in draws if draw.source == self._source]
-        if not rows:
+        draws = sorted({draw for step in range(first, last) for draw in context.batches.mixer.batch(step)})
+        own = [draw for draw in draws if draw.source == self._source]
+        if not own:
             return {}
-        sources = list(context.sources.values())
-        examples = [sources[self._source][row] for row in rows]
         uses_graph = self._config.uses_graph
-        gold = [sources[source][row] for source, row in draws if source != self._source and uses_graph]
+        gold = [draw for draw in draws if draw.source != self._source and uses_graph]
+        examples = context.batches.read(own + gold)
         round_start = self._round_starts[bisect_right(self._round_starts, first) - 1]
-        stored = label_format.to_table(
-            torch.from_numpy(np.concatenate([example[label_format.name] for example in examples + gold]))
-        )
+        stored = label_format.to_table(torch.tensor(examples[label_format.name].values))
         silver = slice(len(stored) - len(gold))
         unadjusted, embeddings = stored[silver], None
         if round_start or uses_graph:
-            predicted, embeddings = self._predict(examples + gold, network)
+            predicted, embeddings = self._predict(examples, network)
         if round_start:
             unadjusted = label_format.to_table(predicted)[silver]
         else:
             self._shares.add_teachers(label_format.chosen(unadjusted))
         table = self._adjusted(unadjusted, stored[silver.stop :], embeddings)
         self._shares.add(round_start, label_format.chosen(unadjusted), label_format.chosen(table))
-        sizes = [len(example[label_format.name]) for example in examples]
-        return dict(zip(rows, label_format.to_flat(table).split(sizes), strict=True))
+        sizes = examples[label_format.name].lengths[: len(own)].tolist()
+        return dict(zip((draw.row for draw in own), label_format.to_flat(table).split(sizes), strict=True))
 
     @torch.no_grad()
-    def _predict(self, examples: list[Example], network: nn.Module) -> tuple[Tensor, Tensor | None]:
+    def _predict(self, examples: Examples, network: nn.Module) -> tuple[Tensor, Tensor | None]:
         """Return the examples' flat soft labels, and their embeddings if the task has them.
 
         The network runs without noise, and the workers share the batches that a single one would run.
         """
-        task, group, name = self._context.task, self._context.group, self._format.name
+        task, group, inputs = self._context.task, self._context.group, dict(examples)
+        sizes = inputs.pop(self._format.name).lengths
+        budget = min(default_budget(group.device), _MAX_TOKENS_PER_BATCH)
+        packed, own_order = pack_batches(inputs, group.share(sorted_batches(inputs, budget)), group.device)
         network.eval()
-        local: dict[int, tuple[np.ndarray, np.ndarray | None]] = {}
-        for indices in group.share(sorted_batches(examples, default_budget(group.device))):
-            inputs = task.collate(
-                [{key: value for key, value in examples[index].items() if key != name} for index in indices]
-            )
-            with self._context.autocast():
-                probs, pooled = task.soft_labels(
-                    network, {key: value.to(group.device) for key, value in inputs.items()}
-                )
-            padded = probs.flatten(1).cpu().numpy()
-            vectors = [None] * len(indices) if pooled is None else list(pooled.cpu().numpy())
-            for index, row, vector in zip(indices, padded, vectors, strict=True):
-                local[index] = row[: len(examples[index][name])], vector
+        with self._context.autocast():
+            outputs = [task.soft_labels(network, batch.to(group.device)) for batch in packed]
         network.train()
-        by_index = {index: output for part in group.gather(local) for index, output in part.items()}
-        rows, embeddings = zip(*(by_index[index] for index in range(len(examples))), strict=True)
-        flat = torch.from_numpy(np.concatenate(rows))
-        return flat, None if embeddings[0] is None else torch.from_numpy(np.stack(embeddings))
+        own_labels = [probs.flatten().cpu().numpy() for probs, _ in outputs]
+        own_vectors = [pooled.cpu().numpy() for _, pooled in outputs if pooled is not None]
+        orders, labels, vectors = (
+            list(chain.from_iterable(parts))
+            for parts in zip(*group.gather(([own_order], own_labels, own_vectors)), strict=True)
+        )
+        order = np.concatenate(orders)
+        by_example = np.argsort(order)
+        flat = Ragged.from_lengths(np.concatenate(labels), sizes[order]).take(by_example).values
+        return torch.from_numpy(flat), torch.from_numpy(
+            np.concatenate(vectors)[by_example]
+        ) if vectors else None
 
     def _adjusted(self, table: Tensor, gold: Tensor, embeddings: Tensor | None) -> Tensor:
         """Return the silver's labels to learn. `embeddings` has a row for each item of `table` and `gold`."""

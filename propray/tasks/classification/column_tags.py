@@ -1,0 +1,21 @@
+"""Reads the tags that `model.tag_columns` gives a text classifier as inputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from propray.errors import DataError
+from propray.formats.rows import find_column
+from propray.formats.tools.reading import listed
+
+
+def tags_in_cell(row: Mapping[str, Any], column: str, row_id: str) -> list[str]:
+    """Return the tags in one column. A cell holds a list of tags, or tags between spaces."""
+    if (name := find_column(row, column)) is None:
+        raise DataError(f"The row {row_id!r} has no column {column!r}, which model.tag_columns names.")
+    tags = listed(row[name])
+    return str(row[name] or "").split() if tags is None else list(map(str, tags))
+
+
+def column_tags(row: Mapping[str, Any], columns: Sequence[str], row_id: str) -> set[str]:
+    """Return the row's tags as `column=tag`."""
+    return {f"{column}={tag}" for column in columns for tag in tags_in_cell(row, column, row_id)}

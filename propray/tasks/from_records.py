@@ -1,0 +1,51 @@
+"""Lets code that holds `Record`s, such as gold and users' texts, work with tasks, which take tables."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from propray.record_columns import with_columns
+from propray.records import FIELDS, Record, Span, from_table, to_table
+from propray.tasks.base import Encoded, Scores, Targets, Task
+from propray.tasks.classification.column_tags import tags_in_cell
+from propray.tasks.tagging.decoding import SCORE_DIGITS
+
+
+def as_table(records: Sequence[Record], tag_columns: Sequence[str] = ()) -> pa.Table:
+    """Return the records' fields and their `tag_columns`. Other columns may hold any object, and stay out."""
+    table = to_table(records)
+    tags = {
+        column: pa.array(
+            [tags_in_cell(record.columns, column, record.id) for record in records], pa.list_(pa.string())
+        )
+        for column in tag_columns
+    }
+    return with_columns(table, tags)
+
+
+def encode_records(task: Task, records: Sequence[Record], targets: Targets = "none") -> Encoded:
+    return task.encode(as_table(records, task.settings.get("tag_columns", ())), targets=targets)
+
+
+def decode_records(task: Task, scores: Scores) -> list[Record]:
+    """Return the records that were scored, with their predictions and without any other columns."""
+    return from_table(with_columns(scores.rows, task.decode(scores)).select(FIELDS))
+
+
+def with_predictions(records: Sequence[Record], predicted: pa.Table, names: Collection[str]) -> list[Record]:
+    """Return the records with the named fields and columns of the table's rows, as far as it has those."""
+    names, updated = [name for name in predicted.column_names if name in names], []
+    for record, row in zip(records, from_table(predicted), strict=True):
+        fields: dict[str, Any] = {name: getattr(row, name) for name in names if name in FIELDS}
+        if "spans" in fields:
+            fields["spans"] = list(map(_with_short_score, fields["spans"]))
+        columns = {name: row.columns[name] for name in names if name not in FIELDS}
+        updated.append(replace(record, **fields, columns={**record.columns, **columns}))
+    return updated
+
+
+def _with_short_score(span: Span) -> Span:
+    """Drop the digits that float32 has added to a tagger's rounded score."""
+    return span if span.probs else replace(span, score=round(span.score or 0, SCORE_DIGITS))
