@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install demo test test-cluster soak seaweedfs lint keys surface
+.PHONY: install demo test test-cluster soak gpu seaweedfs lint keys surface
 
 install: .venv/installed
 
@@ -25,6 +25,10 @@ test-cluster: install
 
 soak: install
 	tests/offline $(BIN)/pytest tests/soak tests/cluster tests/multinode -m soak -v $(ARGS)
+
+# It installs nothing, so that it also runs where torch for CUDA came with the machine.
+gpu:
+	PYTHONPATH=$(CURDIR):$$PYTHONPATH $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) benchmarks/gpu.py $(ARGS)
 
 seaweedfs: .tools/bin/weed
 

@@ -2,6 +2,7 @@
 
     python benchmarks/growth.py data/ptc/train-articles
     python benchmarks/growth.py data/ptc/train-articles --command run
+    python benchmarks/growth.py data/ptc/train-articles --rows 1000 --column-bytes 200000
 
 The encoder is tiny, so what is measured is everything around it. Rows are the first eight words of real
 sentences and a number, in one gzipped file. `run` makes all of them silver and trains a few steps on it.
@@ -55,6 +56,7 @@ def main() -> None:
     parser.add_argument("text", help="real text in any format that propray reads")
     parser.add_argument("--command", choices=["tag", "run"], default="tag")
     parser.add_argument("--rows", type=int, default=500_000, help="of the smaller run")
+    parser.add_argument("--column-bytes", type=int, default=0, help="the size of another column in each row")
     parser.add_argument("--tokenizer", default="sentence-transformers/all-MiniLM-L6-v2")
     arguments = parser.parse_args()
     starts = [" ".join(text.split()[:8]) for text in real_sentences(arguments.text, 10_000)]
@@ -63,7 +65,7 @@ def main() -> None:
     encoder = BertModel(BertConfig.from_dict({**shape, "vocab_size": len(tokenizer)}))
     keys = ["data.pool=in.jsonl.gz", "model.encoder=./model/encoder", "tracking.enabled=false"]
     keys += ["method.iterations=1", "method.silver_size=all", "method.student_steps=500"]
-    command = ["tag", "in.jsonl.gz", "out", "--model", "model"]
+    command = ["tag", "in.jsonl.gz", "out", "--model", "model", "--backend", "ray"]
     if arguments.command == "run":
         command = ["run", "quickstart", *(f"--set={key}" for key in keys)]
 
@@ -72,7 +74,13 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             save_untrained(encoder, tokenizer, Path(scratch, "model"))
             with gzip.open(f"{scratch}/in.jsonl.gz", "wt", compresslevel=1) as file:
-                file.writelines(json.dumps({"text": f"{starts[n % 10_000]} {n}"}) + "\n" for n in range(rows))
+                for number in range(rows):
+                    page = (
+                        {"html": f"{number} ".ljust(arguments.column_bytes, "x")}
+                        if arguments.column_bytes
+                        else {}
+                    )
+                    file.write(json.dumps({"text": f"{starts[number % 10_000]} {number}", **page}) + "\n")
             results.append(measure_command(command, Path(scratch)))
     (short, before), (long, after) = results
     print(

@@ -14,7 +14,7 @@ import torch
 import propray
 from propray import formats
 from propray.api.inputs import source_of
-from propray.inference.worker import read_totals
+from propray.inference.shards import read_totals
 from propray.models.single import save_model
 from propray.tasks import TASKS
 from propray.text.units import cut
@@ -33,12 +33,17 @@ def real_sentences(text: str, count: int) -> list[str]:
     return random.Random(0).sample(sentences * (count // len(sentences) + 1), count)
 
 
-def save_untrained(encoder: Any, tokenizer: Any, folder: Path) -> Path:
-    """Save a tagger with this encoder and an untrained head to `folder`, and return the folder."""
-    task = TASKS["tagging"](tokenizer, TASKS["tagging"].settings_for(propray.Recipe(), []))
-    network: Any = task.network(encoder, 0.0)
+def save_untrained(
+    encoder: Any, tokenizer: Any, folder: Path, task: str = "tagging", head: str = "linear", labels: int = 0
+) -> Path:
+    """Save a model with this encoder and an untrained head to `folder`, and return the folder."""
+    names = [f"label {number}" for number in range(labels)]
+    gold = [propray.Record(name, "a", label=name, spans=[propray.Span(0, 1, name)]) for name in names]
+    recipe = propray.Recipe.model_validate({"task": task, "model": {"head": head}})
+    untrained = TASKS[task](tokenizer, TASKS[task].settings_for(recipe, gold))
+    network: Any = untrained.network(encoder, 0.0)
     network.projection.bias.data[0] += OUTSIDE_BIAS
-    save_model(folder, "tagging", task, network, {})
+    save_model(folder, task, untrained, network, {})
     return folder
 
 

@@ -2,7 +2,8 @@
 
     python benchmarks/tagging.py data/ptc/train-articles
 
-The baseline is Ray Data with the transformers pipeline in fp32, one actor per core, at its best batch size.
+The baseline is Ray Data with the transformers pipeline, one actor per core, at its best batch size and in
+propray's default precision for this CPU.
 A rate runs from the first batch's start to the last one's end, and the rest of the wall time is start-up.
 Faster contenders tag the sentences several times over, and the slowest a third of them.
 Heads are untrained, which costs the same. Each round runs every contender once, and figures are medians
@@ -57,7 +58,7 @@ class PipelineActor:
         self.batch_size = batch_size
         self.tagger = pipeline(
             "token-classification",
-            model=classifier(encoder),
+            model=classifier(encoder).to(torch.bfloat16 if best_precision() == "bf16" else torch.float32),
             tokenizer=load_tokenizer(encoder),
             aggregation_strategy="simple",
             device="cpu",
@@ -135,6 +136,7 @@ def main() -> None:
     parser.add_argument("text", help="real text in any format that propray reads")
     parser.add_argument("--encoder", default="FacebookAI/roberta-base")
     parser.add_argument("--student", default="sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--only", default="", help="run only the baseline and the contenders that start so")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     # Repeated four times, these sentences fill one shard for each core.
@@ -162,6 +164,11 @@ def main() -> None:
             "propray, int8": lambda: propray_tag(model, "int8", sentences * 4),
             f"propray, student in {auto}": lambda: propray_tag(student, auto, sentences * 16),
             "propray, student in int8": lambda: propray_tag(student, "int8", sentences * 16),
+        }
+        contenders = {
+            name: run
+            for name, run in contenders.items()
+            if name == baseline or name.startswith(arguments.only)
         }
         ceilings = []
         rounds: list[dict[str, Timing]] = []
