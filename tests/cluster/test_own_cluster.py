@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests import servers, toy
 
 RUN = """
@@ -60,6 +62,7 @@ def test_trainings_share_their_workers_until_one_dies(toy_recipe, toy_result, tm
     )
 
 
+@pytest.mark.soak
 def test_an_interrupt_ends_the_training_and_the_cluster(toy_recipe, tmp_path):
     with start(toy_recipe, {"train.steps": 1_000_000}, tmp_path) as process:
         servers.wait_until(lambda: any(tmp_path.glob("store/stages/train/*/events.jsonl")))
