@@ -43,7 +43,7 @@ RANKING_SCORE = "ranking_score"
 
 CHUNK_ROWS = 2000
 CHUNK_CHARACTERS = 300_000
-CHUNK_BYTES = 8_000_000
+CHUNK_BYTES = 4_000_000
 """The limit on the size of a chunk's other columns."""
 GPU_CHUNK_SCALE = 8
 """A GPU gets chunks of so many times the rows and characters, which keeps it busy for about a second."""

@@ -84,4 +84,6 @@ class ShardTagger:
             seconds = self._counted_until - started
         totals = Totals.of(tagged, model, computed.work, seconds)
         write_shard(tagged, totals, computed.shard.output, first_wins=True)
+        # Arrow keeps what it has freed for each thread apart.
+        pa.default_memory_pool().release_unused()
         return totals
