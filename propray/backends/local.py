@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+from propray.backends import allocator
 from propray.backends.base import Resources
 from propray.inference.shards import Shard, Totals
 from propray.inference.worker import ShardTagger, TagJob
@@ -18,7 +19,9 @@ class LocalBackend:
         from propray.training.distributed import ProcessGroup
         from propray.training.loop import Trainer
 
+        allocator.keep_freed_memory()
         Trainer(job, ProcessGroup(default_device())).run()
+        allocator.release_freed_memory()
 
     def tag(self, job: TagJob, shards: Sequence[Shard], resources: Resources) -> Iterator[tuple[int, Totals]]:
         return enumerate(ShardTagger(job, sum(len(shard.rows) for shard in shards))(shards))

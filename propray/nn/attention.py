@@ -17,6 +17,7 @@ from propray.nn.dropout import drop_values
 IMPLEMENTATION = "propray_flat"
 """The name under which transformers' encoders can call `attend`."""
 _KERNEL_TOLERANCE = 0.05
+_SHORT_ROW = 64
 _checked_kernels: set[tuple[torch.dtype, int, int | None]] = set()
 """The dtypes, head widths and reaches for which CUDA's variable-length kernel agreed with the plain path."""
 
@@ -31,6 +32,10 @@ def attend(
     if query.is_cuda and not dropout and (value.dtype, value.shape[2], reach) in _checked_kernels:
         # Under autocast, rotary embeddings leave queries and keys in fp32.
         return _attend_unpadded(query.to(value.dtype), key.to(value.dtype), value, rows, reach)
+    # The CPU's fused kernel has no dropout, and its backward pass is slow on short rows and in bf16.
+    is_slow = value.requires_grad and (rows.mask.shape[1] <= _SHORT_ROW or value.dtype == torch.bfloat16)
+    if value.is_cpu and (dropout or is_slow):
+        return _attend_with_products(query, key, value, rows, dropout, reach)
     return _attend_padded(query, key, value, rows, dropout, reach)
 
 
@@ -73,21 +78,50 @@ def _attend_padded(
     query: Tensor, key: Tensor, value: Tensor, rows: Segments, dropout: float, reach: int | None
 ) -> Tensor:
     query, key, value = (rows.pad(part).transpose(1, 2) for part in (query, key, value))
-    mask = rows.mask[:, None, None, :]
-    if reach is not None:
-        places = torch.arange(mask.shape[3], device=mask.device)
-        # Padding may see the whole row, as a query that sees nothing would give NaN.
-        mask = mask & (((places[:, None] - places).abs() <= reach) | ~mask.transpose(2, 3))
-    if value.is_cpu and (dropout or (value.requires_grad and value.dtype == torch.bfloat16)):
-        # The fused kernel has no dropout, and its backward pass in bf16 calls oneDNN for each head and row.
-        scores = (query @ key.transpose(2, 3) / math.sqrt(query.shape[3])).masked_fill(~mask, -torch.inf)
-        attended = drop_values(scores.softmax(3), dropout) @ value
-    else:
-        is_needed = reach is not None or not rows.has_equal_lengths
-        attended = functional.scaled_dot_product_attention(
-            query, key, value, mask if is_needed else None, dropout
-        )
+    mask = _visible(rows, reach) if reach is not None or not rows.has_equal_lengths else None
+    attended = functional.scaled_dot_product_attention(query, key, value, mask, dropout)
     return rows.unpad(attended.transpose(1, 2))
+
+
+def _attend_with_products(
+    query: Tensor, key: Tensor, value: Tensor, rows: Segments, dropout: float, reach: int | None
+) -> Tensor:
+    """Attend with batched matrix products. One gather both pads an input and groups it by head."""
+    (_, heads, width), longest = query.shape, rows.mask.shape[1]
+    head = torch.arange(heads)
+    to_padded = (rows.padded_index[:, None, :] * heads + head[:, None]).flatten()
+    to_flat = ((rows.row[:, None] * heads + head) * longest + rows.position[:, None]).flatten()
+    query, key, value = (
+        _Pad.apply(part.reshape(-1, width), to_padded, to_flat).view(-1, longest, width)
+        for part in (query, key, value)
+    )
+    bias = torch.where(_visible(rows, reach), 0.0, -torch.inf).to(query.dtype).repeat_interleave(heads, 0)
+    scores = torch.baddbmm(bias[:, 0], query, key.mT, alpha=1 / math.sqrt(width))
+    attended = drop_values(scores.softmax(2), dropout) @ value
+    return attended.flatten(0, 1).index_select(0, to_flat).view(-1, heads, width)
+
+
+class _Pad(torch.autograd.Function):
+    """A gather whose backward pass is also a gather, which is right only if the padding gets no gradient."""
+
+    @staticmethod
+    def forward(context: Any, flat: Tensor, to_padded: Tensor, to_flat: Tensor) -> Tensor:
+        context.to_flat = to_flat
+        return flat.index_select(0, to_padded)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return gradient.index_select(0, context.to_flat), None, None
+
+
+def _visible(rows: Segments, reach: int | None) -> Tensor:
+    """Return which keys each query may see, in a shape that broadcasts to (rows, heads, queries, keys)."""
+    mask = rows.mask[:, None, None, :]
+    if reach is None:
+        return mask
+    places = torch.arange(mask.shape[3], device=mask.device)
+    # Padding may see the whole row, as a query that sees nothing would give NaN.
+    return mask & (((places[:, None] - places).abs() <= reach) | ~mask.transpose(2, 3))
 
 
 def _attend_for_transformers(

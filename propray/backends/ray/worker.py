@@ -1,12 +1,9 @@
 """Prepares a Ray worker's process for running a model."""
 
-import ctypes
 import os
-import platform
 
+from propray.backends import allocator
 from propray.backends.ray.sizing import Workers
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def prepare_worker(workers: Workers) -> None:
@@ -20,10 +17,5 @@ def prepare_worker(workers: Workers) -> None:
     import torch
 
     torch.set_num_threads(workers.cpus)
-    # glibc would hand each batch's activations back to the kernel, and fault them in again for the next.
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 2**25)
-        mallopt(_M_TRIM_THRESHOLD, 2**30)
-        # Otherwise each new thread gets a heap of its own, and each heap stays at its peak.
-        mallopt(_M_ARENA_MAX, 2)
+    allocator.keep_freed_memory()
+    allocator.share_heaps()
