@@ -13,7 +13,7 @@ from propray.formats import discovery, parquet
 from propray.formats.writing import SUFFIXES, format_for, save
 from propray.inference.shards import read_totals, write_shard
 from propray.paths import AnyPath
-from propray.records import FORMAT, Record, to_table
+from propray.records import FORMAT, Record, with_schema
 from propray.store.files import atomic_write, read_json
 
 MARKER = "_propray.json"
@@ -62,7 +62,7 @@ def claim_output(output: AnyPath, present: set[str], model: str) -> dict[str, An
 def rewrite_with_columns(files: Sequence[AnyPath], columns: Sequence[pa.Field]) -> None:
     """Give tagged shards the columns that later input has added or widened."""
     for file in files:
-        table = to_table(parquet.records(file), columns)
+        table = with_schema(parquet.table(file), columns)
         write_shard(table, read_totals(file), file, first_wins=False)
 
 

@@ -5,6 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from propray.nn.replacing import replace_layers
+
 _LEVELS = 2**16
 
 
@@ -24,7 +26,4 @@ class Dropout(nn.Dropout):
 
 
 def replace_dropout(network: nn.Module) -> None:
-    for module in list(network.modules()):
-        for name, child in module.named_children():
-            if type(child) is nn.Dropout:
-                setattr(module, name, Dropout(child.p).train(child.training))
+    replace_layers(network, nn.Dropout, lambda layer: Dropout(layer.p).train(layer.training))

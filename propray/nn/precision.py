@@ -2,7 +2,6 @@
 
 import gc
 import platform
-from collections.abc import Callable
 from typing import Any, get_args
 
 import torch
@@ -13,6 +12,7 @@ from propray.nn import fused
 from propray.nn.flat_encoders import compile_layers, use_flat_batches
 from propray.nn.int8 import Int8Linear, smoothing_factors
 from propray.nn.onednn import PackedLinear, packable
+from propray.nn.replacing import replace_layers
 from propray.recipe.values import Precision
 
 PRECISIONS = get_args(Precision)
@@ -66,18 +66,10 @@ def for_inference(encoder: Any, precision: str, device: torch.device, expected_r
         if not on_x86:
             raise ConfigError("int8 runs on x86-64 CPUs only. Use the precision auto here.")
         factors = smoothing_factors(encoder, vocabulary)
-        _replace_linear(encoder, lambda layer: Int8Linear(layer, factors.get(layer)))
+        replace_layers(encoder, nn.Linear, lambda layer: Int8Linear(layer, factors.get(layer)))
     # Other architectures may read a layer's weight themselves.
     elif on_x86 and packable(dtype) and isinstance(encoder, fused.FusedEncoder):
-        _replace_linear(encoder, PackedLinear)
+        replace_layers(encoder, nn.Linear, PackedLinear)
     if expected_rows >= COMPILE_FROM_ROWS and isinstance(encoder, fused.FusedEncoder):
         compile_layers(encoder.layers, device)
     return encoder
-
-
-def _replace_linear(module: nn.Module, replacement: Callable[[nn.Linear], nn.Module]) -> None:
-    for name, child in module.named_children():
-        if type(child) is nn.Linear:
-            setattr(module, name, replacement(child))
-        else:
-            _replace_linear(child, replacement)

@@ -127,14 +127,11 @@ class RayBackend:
                 yield result
 
     def call(self, function: Callable[[], T], resources: Resources) -> T:
-        # The driver runs it only if it has a worker's hardware, and would hold no GPU memory afterwards.
-        driver_may_run = self._session.private and self._concurrency == 1 and resources.gpus != 0
-        if driver_may_run and not self._session.connected:
+        # A worker without a GPU must not see one, which the driver cannot hide from itself.
+        if resources.gpus != 0 and self._driver_may_compute():
             return function()
         capacity = self._cluster.capacity()
         workers = capacity.for_training(replace(resources, workers=1), 1, self._concurrency)
-        if driver_may_run and not workers.gpus:
-            return function()
         import ray
 
         self.free_trainers()
