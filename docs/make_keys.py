@@ -7,6 +7,7 @@ from typing import Literal, get_args, get_origin
 from propray.recipe.data import Source
 from propray.recipe.method import Phase, Round
 from propray.recipe.schema import Recipe
+from propray.recipe.teacher import Llm, Teacher
 from propray.recipe.values import Section
 
 INTRODUCTION = """\
@@ -32,7 +33,7 @@ def tables(section: type[Section], title: str, prefix: str) -> Iterator[str]:
         if isinstance(field.default, Section):
             subsections[prefix + name] = type(field.default)
             continue
-        unset = field.is_required() or field.default is None
+        unset = field.is_required() or field.default in (None, "")
         default = "" if unset else "`" + json.dumps(field.default).strip('"') + "`"
         allowed = choices(field.annotation)
         options = f" Choices: {', '.join(allowed)}." if len(allowed) > 1 else ""
@@ -47,5 +48,7 @@ def tables(section: type[Section], title: str, prefix: str) -> Iterator[str]:
 if __name__ == "__main__":
     print(INTRODUCTION, *tables(Recipe, "Top level", ""), "", sep="\n")
     print(*tables(Source, "Under data.train, in_language, dev, test and pool", ""), "", sep="\n")
+    print(*tables(Teacher, "Under method.teacher", "method.teacher."), "", sep="\n")
+    print(*tables(Llm, "Under method.teacher.llm", "method.teacher.llm."), "", sep="\n")
     print(*tables(Round, "In each of method.rounds", ""), "", sep="\n")
     print(*tables(Phase, "In each of method.phases", ""), sep="\n")

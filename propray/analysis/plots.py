@@ -128,7 +128,8 @@ def _score_plot(study: Study, gains: Mapping[Arm, Gain], axis: _Axis) -> Plot:
         margin = max(0, _MIN_Y_RANGE_POINTS - (high - low)) / 2
         # An interval may reach past the scores that are possible. Half a point more keeps a dot whole.
         plot.set_ylim(max(-0.5, low - margin), min(100.5, high + margin))
-        extra_legend = {"gold alone": Line2D([], [], **_gold_marker_style(GREY))} if gains else {}
+        rival = "no silver" if any(gain.against.needs_no_gold for gain in gains.values()) else "gold alone"
+        extra_legend = {rival: Line2D([], [], **_gold_marker_style(GREY))} if gains else {}
         return Plot(title, _finish_image(figure, [tick for _, tick in ticks], shown, extra_legend), note)
 
 

@@ -13,7 +13,7 @@ from propray.analysis.report_csv import as_csv, worker_seconds
 from propray.analysis.study import Arm, Cell, Study, read_study
 from propray.analysis.verdict import Gain, contrasts_of, gains_of, verdict_of
 from propray.paths import AnyPath
-from propray.results.result import REPORTS
+from propray.results.result import REPORTS, describe_agreement
 from propray.store.files import atomic_write
 
 _CONTEXT_CHARACTERS = 300
@@ -33,6 +33,7 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
     students = [arm for arm in study.arms if arm.role == "student"]
     shown_student = picked or (students[-1] if students else None)
     has_scores, baselines = bool(study.arms) and study.is_scored, baselines_of(study)
+    agreement = shown_student.members[0].entry.get("agreement") if shown_student else None
     page, csv_file = (folder / name for name in REPORTS)
     write_page(
         page,
@@ -57,6 +58,12 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
         drift=plots.drift_plot(study, list(gains)) if gains else None,
         costs=list(map(_cell_cost, study.cells)),
         distinct_seconds=_distinct_training_seconds(study),
+        has_gold=any(arm.members[0].entry["training"]["drawn"]["gold"] for arm in study.arms),
+        agreement=agreement and describe_agreement(agreement),
+        differences=[
+            {role: _silver_example(record) for role, record in pair.items()}
+            for pair in (agreement["differing"] if agreement else ())
+        ],
         samples=list(map(_silver_example, shown_student.members[0].details["silver"]))
         if shown_student
         else [],

@@ -78,6 +78,11 @@ class Arm:
         return self.members[0].details["settings"]["metric"]
 
     @property
+    def needs_no_gold(self) -> bool:
+        """Whether this is a teacher that was made from class names or terms."""
+        return "made_from" in self.members[0].entry["training"]
+
+    @property
     def seeds(self) -> int:
         return len({member.seed for member in self.members})
 

@@ -96,7 +96,8 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
     who = f"the best student on {picking} ({student.label})" if len(gains) > 1 else "the student"
     direction = "above" if gain.mean >= 0 else "below"
     finding = f"{who} scores {abs(100 * gain.mean):.2f} {metrics.title(study.metric)} points {direction} the "
-    finding += f"gold-only {gain.against.role} on {study.split}"
+    is_described = gain.against.needs_no_gold
+    finding += f"{'' if is_described else 'gold-only '}{gain.against.role} on {study.split}"
     if gain.spread is None or gain.low is None or gain.high is None:
         why = (
             f"{'one seed' if seeds == 1 else 'two seeds'} cannot show how much of that is luck. "
@@ -109,7 +110,7 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
         finding += (
             f" ({CONFIDENCE:.0%} interval {100 * gain.low:+.2f} to {100 * gain.high:+.2f}, {seeds} seeds)"
         )
-        gold_alone = f"gold alone ({gain.against.label})"
+        gold_alone = "the teacher" if is_described else f"gold alone ({gain.against.label})"
         if gain.low > 0:
             answer, sentence = "helps", f"The silver helps: {finding}. Use {student.label}."
         elif gain.high < 0:
@@ -119,9 +120,10 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
                 "seeds" if (gain.spread.seeds or 0) >= gain.spread.documents else f"{study.split} documents"
             )
             answer = "cannot tell"
+            advice = "More" if is_described else f"Use {gold_alone}, which costs less; more"
             sentence = (
-                f"Cannot tell whether the silver helps: {finding}. Use {gold_alone}, which costs less; "
-                f"more {bottleneck} would narrow the interval most."
+                f"Cannot tell whether the silver helps: {finding}. "
+                f"{advice} {bottleneck} would narrow the interval most."
             )
     return Verdict(answer, " ".join([sentence, *_gain_caveats(study, gain), *_study_caveats(study)]), gain)
 
@@ -140,13 +142,15 @@ def _without_scores(study: Study) -> list[str]:
 
 def _gain_caveats(study: Study, gain: Gain) -> list[str]:
     caveats = []
-    if len(gain.subject.rivals) < 2:
+    has_gold = gain.subject.members[0].entry["training"]["examples"]["gold"]
+    if len(gain.subject.rivals) < 2 and has_gold:
         caveats.append("No control was trained, so a gain may come from longer training alone.")
     gold_alone = [arm for arm in study.arms if arm.role in ("teacher", "control")]
     picking = study.picking_split
     best = max(gold_alone, key=lambda arm: arm.mean(picking))
     if best.mean(picking) > max(arm.mean(picking) for arm in (gain.subject, *gain.subject.rivals)):
-        caveats.append(f"Gold alone did better than either on {picking} in another setting ({best.label}).")
+        who = "A teacher" if best.needs_no_gold else "Gold alone"
+        caveats.append(f"{who} did better than either on {picking} in another setting ({best.label}).")
     return caveats
 
 

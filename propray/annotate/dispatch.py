@@ -7,6 +7,7 @@ from typing import Any
 
 from propray import gauges, paths, progress
 from propray.backends.base import Backend, Resources
+from propray.backends.local import LocalBackend
 from propray.errors import ProprayError
 from propray.inference.shards import Shard, Totals, read_totals
 from propray.inference.worker import TagJob
@@ -25,6 +26,9 @@ def tag_shards(
     listing then shows which are committed. Their totals are in their footers, and are copied to a journal so
     that resuming reads only the footers of the last half minute.
     """
+    if job.llm:
+        # The server does the work. In one process the limits on requests hold, and the key goes to no worker.
+        backend = LocalBackend()
     journal_path = shards[0].output.with_name(_JOURNAL)
     journal = read_json(journal_path) if journal_path.is_file() else {}
     missing = _missing_shards(shards, journal)
@@ -32,7 +36,8 @@ def tag_shards(
     rows_left = sum(len(shard.rows) for shard in missing)
     if missing:
         resumed = f", of {total:,}" if rows_left < total else ""
-        progress.note(f"{title}: tagging {rows_left:,} rows in {job.precision}{resumed}.")
+        how = f"through {job.llm.endpoint.url}" if job.llm else f"in {job.precision}"
+        progress.note(f"{title}: tagging {rows_left:,} rows {how}{resumed}.")
         last_written = time.monotonic()
         try:
             with (
@@ -75,7 +80,7 @@ def tag_shards(
         "spans": sums["spans"],
         "marked": sums["marked"] / max(1, sums["characters"]),
         "labels": dict(sorted(labels.items())),
-        "unrouted": sums["unrouted"],
+        **{name: sums[name] for name in ("unrouted", "unlabelled", "dropped_quotes")},
         "rows_per_worker_second": sums["rows"] / sums["seconds"],
     }
 

@@ -28,10 +28,12 @@ from propray.formats import discovery
 from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
 from propray.inference.shards import Shard
 from propray.inference.worker import TagJob
+from propray.models.base import LlmAccess
 from propray.models.chain import input_columns_of
 from propray.models.folder import read_description, weights_digest
 from propray.paths import AnyPath
 from propray.recipe.data import Source
+from propray.recipe.teacher import Endpoint
 from propray.records import GPU_CHUNK_SCALE
 from propray.store.files import digest, write_json
 
@@ -53,6 +55,7 @@ class TagRequest:
     trusted: bool = False
     imported: bool = False
     """Whether `model` is a copy that only this machine has, so that workers need one beside the output."""
+    llm: Endpoint | None = None
 
     @property
     def needs(self) -> JobRequirements:
@@ -119,7 +122,8 @@ def tag_corpus(request: TagRequest, backend: Backend) -> dict[str, Any]:
         marker["columns"] = digest(columns)
     save_marker(cut_bundles)
 
-    job = TagJob(request.model, precision, columns=columns, trusted=request.trusted)
+    llm = LlmAccess(request.llm, folder / "_answers") if request.llm else None
+    job = TagJob(request.model, precision, columns=columns, trusted=request.trusted, llm=llm)
     if request.imported and any(file.name not in present for file in files):
         job = replace(job, model=folder / "_spool" / "model")
         paths.copy_tree(request.model, job.model)

@@ -97,6 +97,7 @@ def check_recipe(name: str, overrides: Mapping[str, Any] | None = None) -> dict[
     plan = make_plan(load_recipe(name, overrides))
     recipe = plan.recipe
     from propray.controller import estimates
+    from propray.controller.teacher_checks import check_described_teacher
 
     pool_plan = next((leaf for leaf in plan.leaves if leaf.recipe.method.iterations), None)
     pool, sample = estimates.estimate_pool(pool_plan) if pool_plan else (None, [])
@@ -105,7 +106,8 @@ def check_recipe(name: str, overrides: Mapping[str, Any] | None = None) -> dict[
         return replace(unsized, pool_units=pool["units"] if pool else 0)
 
     plan = with_pool_size(plan.with_variants(with_pool_size))
-    costs, splits = estimates.estimate_run(plan, sample), plan.gold.splits
+    costs = estimates.estimate_run(plan, sample)
+    splits = {name: split for name, split in plan.gold.splits.items() if split.records}
     return {
         "name": recipe.name,
         "unit": recipe.data.unit,
@@ -118,6 +120,7 @@ def check_recipe(name: str, overrides: Mapping[str, Any] | None = None) -> dict[
         ),
         "dev_selected": plan.gold.dev_selected,
         "pool": pool,
+        "teacher": check_described_teacher(plan, sample),
         **costs,
         "warnings": plan_warnings(plan),
     }

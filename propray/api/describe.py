@@ -8,13 +8,14 @@ from propray.metrics import title as metric_title
 from propray.paths import to_path
 from propray.pool.report import describe_pool
 from propray.recipe.tasks import TASK_INFO
-from propray.results.result import BASELINE_TITLE, CHAIN, model_title, models_in
+from propray.results.result import BASELINE_TITLE, CHAIN, describe_agreement, model_title, models_in
 from propray.tracking import how_to_open as how_to_open_mlflow
 
 __all__ = [
     "BASELINE_TITLE",
     "TASK_INFO",
     "chain_folder",
+    "describe_agreement",
     "describe_pool",
     "how_to_open_mlflow",
     "main_rows",

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from propray import formats, metrics, progress
 from propray.api.inputs import PathLike, source_of
 from propray.errors import DataError
 from propray.formats.labels import normalise_labels, unify_spelling
-from propray.records import Record, span_labels
+from propray.records import Record, is_classified, span_labels
 
 
 def evaluate(
@@ -68,4 +69,11 @@ def read_predictions_and_gold(
         predictions = normalise_labels(predictions, "Predictions")
     if not any(record.spans for record in gold_records):
         gold_records = unify_spelling([gold_records], name)[0]
+    is_unlabelled = [bool(record.text) and not is_classified(record) for record in predictions]
+    if any(is_unlabelled) and all(any(map(is_classified, side)) for side in (predictions, gold_records)):
+        progress.warn(f"{sum(is_unlabelled):,} rows have no predicted label, and count as wrong.")
+        predictions = [
+            replace(record, labels=()) if lacks_label else record
+            for record, lacks_label in zip(predictions, is_unlabelled, strict=True)
+        ]
     return predictions, gold_records

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from propray import tracking
-from propray.api.inputs import PathLike
+from propray.api.inputs import PathLike, validated
 from propray.errors import ConfigError, suggest
+from propray.models.base import LlmAccess, missing_url_error
 from propray.models.chain import write_chain
-from propray.models.folder import copy_model, find_model, is_hf_classifier
+from propray.models.folder import asks_language_model, copy_model, find_model, is_hf_classifier
 from propray.models.side_by_side import NAME, write_side_by_side
 from propray.paths import AnyPath, copy_tree
+from propray.recipe.teacher import Endpoint
 from propray.results.overwrite_checks import check_output_is_new
 from propray.tracking.pyfunc import save_pyfunc
 
@@ -31,15 +33,29 @@ def load(
     precision: str = "auto",
     device: str | None = None,
     trust_remote_code: bool = False,
+    llm: Mapping[str, Any] | None = None,
 ) -> "Model":
     """Load a saved model, the one in a run's output, or a transformers classifier. A list is chained.
 
-    The models of a dict run side by side, and write to `Record.columns`. It needs no Ray or store.
+    The models of a dict run side by side, and write to `Record.columns`. It needs no Ray or store. A
+    language model needs `llm`, with a `url` and optionally `max_requests`, `concurrency` and `timeout`.
     """
     with opened_model_folder(folder, trust_remote_code) as (model_folder, _):
+        endpoint = endpoint_for(model_folder, llm)
         from propray.inference.model import Model
 
-        return Model(model_folder, precision, device, trusted=trust_remote_code)
+        access = LlmAccess(endpoint, None) if endpoint else None
+        return Model(model_folder, precision, device, trusted=trust_remote_code, llm=access)
+
+
+def endpoint_for(folder: AnyPath, llm: Mapping[str, Any] | None) -> Endpoint | None:
+    """Return the server that the user has named for this model, or None if the model asks none."""
+    endpoint = validated(Endpoint, **{key: value for key, value in (llm or {}).items() if value is not None})
+    if not asks_language_model(folder):
+        return None
+    if not endpoint.url:
+        raise missing_url_error()
+    return endpoint
 
 
 def parse_models(arguments: Sequence[str]) -> Sequence[str] | Mapping[str, Sequence[str]]:

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from propray import progress
@@ -27,6 +27,7 @@ def pipe(
     precision: str,
     max_rejected: float,
     trust_remote_code: bool,
+    llm: Mapping[str, Any] | None = None,
     **reading: Any,
 ) -> None:
     """Write each tagged row of `input` to stdout. The input `-` is stdin."""
@@ -45,7 +46,7 @@ def pipe(
                 tally.accepted += 1
                 yield record
 
-    model = load(models, precision=precision, trust_remote_code=trust_remote_code)
+    model = load(models, precision=precision, trust_remote_code=trust_remote_code, llm=llm)
     groups = (parsed(part, source, labelled=model._input_columns.reads_spans) for part in parts)
     if from_stdin:
         groups = (

@@ -1,10 +1,11 @@
 """The `tag` command."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from propray.annotate.output import work_folder
 from propray.api.inputs import PathLike, source_of, validated
-from propray.api.models import Models, opened_model_folder
+from propray.api.models import Models, endpoint_for, opened_model_folder
 from propray.backends.base import Resources
 from propray.paths import check_bucket, to_path
 from propray.recipe.data import Data
@@ -30,12 +31,14 @@ def tag(
     lang: str | None = None,
     max_rejected: float = 0.05,
     trust_remote_code: bool = False,
+    llm: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Tag every row of `input` into a folder of Parquet shards, or into one file. Calling it again resumes.
 
     A list of models runs in turn. The models of a dict run side by side, each writing columns that start with
-    its name. Returns the totals: `rows`, `rejected`, `spans`, the share of text `marked`, the counts of
-    `labels`, the rows that were `unrouted` for their language, and the `precision` used.
+    its name. `llm` is as in `load`. Returns the totals: `rows`, `rejected`, `spans`, the share of text
+    `marked`, the counts of `labels`, the rows that were `unrouted` for their language or left `unlabelled`,
+    a language model's `dropped_quotes`, and the `precision` used.
     """
     source = source_of(
         input,
@@ -69,6 +72,7 @@ def tag(
             max_rejected,
             trust_remote_code,
             imported,
+            endpoint_for(folder, llm),
         )
         with open_backend(backend, work_dir / "_ray.log", request.needs) as opened_backend:
             return tag_corpus(request, opened_backend)

@@ -39,13 +39,18 @@ class InputUpload:
         data = recipe.data
         for source in filter(None, (*data.gold_sources, data.pool if recipe.method.iterations else None)):
             self.add_source(source)
+        if teacher := recipe.method.teacher_keys:
+            self.add_model(teacher.nli or "")
+            for file in map(Path, filter(None, (teacher.classes, teacher.terms))):
+                if file.is_absolute():
+                    self._add([str(file)], [file])
         for iteration_recipe in iteration_recipes(recipe):
             for name in filter(
                 None,
                 (
                     iteration_recipe.model.encoder,
                     iteration_recipe.model.tagger,
-                    iteration_recipe.method.teacher,
+                    iteration_recipe.method.teacher_name,
                 ),
             ):
                 self.add_model(name)

@@ -60,6 +60,15 @@ def tag(
     trust_remote_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Run the model's own Python code.")
     ] = False,
+    llm_url: Annotated[
+        str | None, typer.Option(help="The base URL of the server, if the model asks a language model.")
+    ] = None,
+    llm_max_requests: Annotated[
+        int | None, typer.Option(min=1, help="The most requests to send for this output. Default: 2,000.")
+    ] = None,
+    llm_concurrency: Annotated[
+        int | None, typer.Option(min=1, help="The most requests in flight at once. Default: 4.")
+    ] = None,
     as_json: Json = False,
     **source: Any,
 ) -> None:
@@ -67,6 +76,7 @@ def tag(
     from propray import api
     from propray.cli import display
 
+    llm = {"url": llm_url, "max_requests": llm_max_requests, "concurrency": llm_concurrency}
     if output == "-":
         api.pipe(
             input,
@@ -74,6 +84,7 @@ def tag(
             precision=precision,
             max_rejected=max_rejected,
             trust_remote_code=trust_remote_code,
+            llm=llm,
             **source,
         )
         return
@@ -91,6 +102,7 @@ def tag(
             precision=precision,
             max_rejected=max_rejected,
             trust_remote_code=trust_remote_code,
+            llm=llm,
             **source,
         )
     show(totals, display.tagged, as_json)

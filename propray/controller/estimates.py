@@ -5,6 +5,7 @@ import random
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,9 @@ from propray.nn.precision import default_device
 from propray.paths import to_path
 from propray.pool.clean import clean_units
 from propray.pool.prepare import DROP_REASONS, check_not_empty, protected_gold
+from propray.recipe.method import Method
 from propray.recipe.model import is_word_vector_file
-from propray.records import Record
+from propray.records import Record, Span
 from propray.tasks import build_task
 from propray.tasks.base import Task
 from propray.tasks.from_records import encode_records
@@ -87,10 +89,9 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
             task = _build_task_for(planned)
             gold_examples = encode_records(task, gold_records, "hard").examples["input_ids"].lengths
             if planned.encoder_digest not in speeds:
-                all_gold = variant.gold.training_records
-                speeds[planned.encoder_digest] = measure_speed(
-                    planned, encode_records(task, all_gold, "hard").examples, all_gold
-                )
+                timed = variant.gold.training_records or _with_any_label(pool_sample, planned)
+                examples = encode_records(task, timed, "hard").examples
+                speeds[planned.encoder_digest] = measure_speed(planned, examples, timed)
         speed = speeds[planned.encoder_digest]
 
         silver_rows = variant.silver_rows if spec.silver else 0
@@ -105,7 +106,7 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         else:
             silver_examples, tokens_per_silver = silver_rows, tokens_per_unit
 
-        external_teacher = method.teacher if spec.role == "teacher" else None
+        external_teacher = _teacher_title(method) if spec.role == "teacher" else None
         steps = 0 if external_teacher else spec.steps(len(gold_examples), silver_examples)
         gold_share = (
             float(method.gold_share(spec.iteration, len(gold_examples), silver_examples))
@@ -116,7 +117,7 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         trained_tokens = steps * train.batch_size * tokens_per_example
         evaluations = math.ceil(steps / train.steps_between_evaluations(steps))
         scored_tokens = _scored_tokens(task, variant.gold, evaluations)
-        if relabelling := spec.relabelling(variant.warm_start):
+        if relabelling := spec.relabelling(variant.warm_start(spec.iteration)):
             # The first round needs the network only to find neighbours.
             rounds_predicted = relabelling.rounds - (0 if relabelling.uses_graph else 1)
             silver_tokens = steps * train.batch_size * (1 - gold_share) * tokens_per_silver
@@ -152,6 +153,18 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         "disk_bytes": round(stored_bytes + checkpoint_bytes),
         "device": str(default_device()),
     }
+
+
+def _with_any_label(units: Sequence[Record], planned: Iteration) -> list[Record]:
+    """Return rows that a training can be timed on when there is no gold."""
+    label = next(iter(planned.settings["labels"]), "span")
+    return [replace(unit, label=label, spans=[Span(0, 1, label)]) for unit in units or [Record("", label)]]
+
+
+def _teacher_title(method: Method) -> str | None:
+    if keys := method.teacher_keys:
+        return (keys.llm and keys.llm.model) or keys.nli or ("terms" if keys.terms else "class names")
+    return method.teacher_name
 
 
 def _scored_tokens(task: Task, gold: Gold, evaluations: int) -> int:

@@ -9,6 +9,7 @@ from propray.controller.plan.plan import Plan
 from propray.formats import discovery
 from propray.formats.fetch import PTC_CREDIT
 from propray.recipe.data import Source
+from propray.recipe.teacher import Teacher
 
 
 def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
@@ -16,7 +17,7 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
     entry = result["iterations"][result["best_iteration"]]
     recipe, gold, number = plan.recipe, plan.gold, entry["iteration"]
     base = _public_name(plan.iterations[number].recipe.model.encoder)
-    labels = plan.iterations[number].settings["labels"]
+    labels, keys = plan.iterations[number].settings["labels"], recipe.method.teacher_keys
     if entry["role"] == "ensemble" or (number and recipe.method.rounds):
         averaged = [
             planned for leaf in plan.leaves for planned in leaf.iterations[: number + 1 if number else None]
@@ -25,9 +26,13 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
         method_name = _escape_markdown(recipe.method.name)
         origin = f"An average, by the method {method_name}, of models from {', '.join(bases)}."
     elif number:
-        origin = f"Student {number} of a self-training run, fine-tuned from {base} on gold and silver."
-    elif recipe.method.teacher:
-        origin = f"It is {_public_name(recipe.method.teacher)}, unchanged except for its labels' names."
+        data = "gold and silver" if gold.train.records else "silver alone"
+        origin = f"Student {number} of a self-training run, fine-tuned from {base} on {data}."
+        origin += f" The first teacher {_teacher_origin(keys, base)}" if keys else ""
+    elif keys:
+        origin = f"It is not trained, and {_teacher_origin(keys, base)}"
+    elif name := recipe.method.teacher_name:
+        origin = f"It is {_public_name(name)}, unchanged except for its labels' names."
     else:
         origin = f"Fine-tuned from {base} on gold alone."
     data_rows = [
@@ -38,14 +43,14 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
             ("Dev", gold.dev, recipe.data.dev),
             ("Test", gold.test, recipe.data.test),
         )
-        if split
+        if split and split.records
     ]
     contributing_models = result["iterations"] if entry["role"] == "ensemble" else [entry]
     if rows := max((model["silver"]["rows"] for model in contributing_models if model["silver"]), default=0):
         data_rows.append(f"| Silver, model-labelled | {_source_names(recipe.data.pool)} | {rows:,} |")
-    assert recipe.data.train is not None
     credits = [*map(_escape_markdown, recipe.data.credits)]
-    if any(part.format in discovery.SHARED_TASKS for part in discovery.parts(recipe.data.train)):
+    gold_parts = discovery.parts(recipe.data.train) if recipe.data.train else []
+    if any(part.format in discovery.SHARED_TASKS for part in gold_parts):
         credits.append(PTC_CREDIT)
     label_list = ": " + ", ".join(map(_escape_markdown, labels)) if labels else ""
     score_rows = list(_score_rows(result))
@@ -68,6 +73,15 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
         ),
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _teacher_origin(keys: Teacher, encoder: str) -> str:
+    """Return the end of a sentence that says how a described teacher labels."""
+    if keys.terms:
+        return f"matches the terms of {_public_name(keys.terms)}."
+    if keys.llm:
+        return f"asks the language model {_public_name(str(keys.llm.model))}."
+    return f"compares texts with the classes' names, using {_public_name(keys.nli) if keys.nli else encoder}."
 
 
 def _score_summary(result: Mapping[str, Any]) -> str:

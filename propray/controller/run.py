@@ -19,6 +19,7 @@ from propray.paths import AnyPath, to_path
 from propray.recipe.hashing import hashed_values
 from propray.recipe.schema import Recipe
 from propray.recipe.tag import Tag
+from propray.recipe.teacher import Endpoint
 from propray.recipe.train import Train
 from propray.records import CHUNK_ROWS
 from propray.results.overwrite_checks import resolved_yaml
@@ -52,6 +53,7 @@ def execute(plan: Plan, backend: Backend, output: AnyPath, follow: Follower) -> 
 def open_log(plan: Plan, output: AnyPath, sweep: str | None = None, **fields: Any) -> RunLog:
     """Open the run's state file in the store. `sweep` is the id of the sweep that the run belongs to."""
     recipe, method = plan.recipe, plan.recipe.method
+    result_is_llm = bool(method.teacher_keys and method.teacher_keys.llm and not method.iterations)
     return RunLog(
         to_path(recipe.store),
         f"{recipe.name}-{digest(identity(plan), sweep)[:8]}",
@@ -61,7 +63,7 @@ def open_log(plan: Plan, output: AnyPath, sweep: str | None = None, **fields: An
         recipe=resolved_yaml(recipe),
         total=sum(map(_count_models, plan.leaves)) + (1 if method.name in ("ensemble", "staged") else 0),
         part_of=sweep,
-        log_model=not (sweep or method.trust_remote_code)
+        log_model=not (sweep or method.trust_remote_code or result_is_llm)
         if recipe.tracking.model == "auto"
         else recipe.tracking.model,
         register_as=recipe.tracking.register_as,
@@ -74,7 +76,7 @@ def _count_models(plan: Plan) -> int:
     phases = sum(len(phase.languages) if phase.each_language else 1 for phase in method.phases)
     if phases:
         return method.parts * phases
-    models_per_iteration = 2 if method.control is True else 1
+    models_per_iteration = 2 if plan.trains_controls else 1
     return 1 + method.iterations * models_per_iteration
 
 
@@ -83,10 +85,10 @@ def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, out
     recipe = plan.recipe
     with log.running():
         stages = Stages(plan, backend, log, locks)
-        baseline = stages.baseline() if recipe.task_info.labels_texts else None
+        baseline = stages.baseline() if recipe.task_info.labels_texts and recipe.data.train else None
         entries = METHODS[recipe.method.name](stages)
         best = stages.kept_entry(entries)
-        relabels = "rounds" in entries[-1]["training"]
+        relabels = "rounds" in entries[-1]["training"] and not recipe.method.teacher
         if relabels and recipe.method.keep != "last" and _is_near_chance(baseline):
             progress.warn(
                 "The gold hardly tells the classes apart, and a student tends to make such a teacher worse. "
@@ -129,6 +131,8 @@ def identity(plan: Plan) -> str:
         "train": PLACEMENT,
         "tag": PLACEMENT,
     }
+    if (teacher := plan.recipe.method.teacher_keys) and teacher.llm:
+        excluded_keys["method"] = {"teacher": {"llm": set(Endpoint.model_fields)}}
     values = hashed_values(plan.recipe, excluded_keys)
     # Stored runs hold this key in their identity at any value, though their train stages do not.
     values["train"]["masking"] = plan.recipe.train.masking

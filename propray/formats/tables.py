@@ -99,8 +99,12 @@ def is_header(cells: list[str], source: Source) -> bool:
     return source.text_column.lower() in names or known
 
 
+class NoHeaderError(DataError):
+    """No line near the top of a table names the column that is looked for."""
+
+
 def no_header_error(path: AnyPath, source: Source, start: str) -> DataError:
-    return DataError(
+    return NoHeaderError(
         f"{path} line 1: no header names a column {source.text_column!r}; the file starts {start[:80]!r}. "
         f"{NAME_THE_TEXT} For a token per line, give the format conll."
     )

@@ -10,7 +10,8 @@ from propray.gold.splits import classes_in
 from propray.recipe.schema import Recipe
 from propray.records import span_labels
 
-_MAX_LABELS = 2000
+MAX_LABELS = 2000
+_REPORTING_ORDER = ("train", "in_language", "dev", "test")
 
 
 def checked(recipe: Recipe, roles: Roles) -> Roles:
@@ -28,7 +29,7 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
         )
         for role, records in roles.items()
     }
-    for role in sorted(roles, key=lambda role: role != "train"):
+    for role in sorted(roles.keys() - (set() if data.train else {"train"}), key=_REPORTING_ORDER.index):
         if not (counts[role] if labels_texts else any(record.spans for record in roles[role])):
             remedy = f"raise data.{role}_share"
             if role == "in_language" or (role == "train" and data.train_share == 1):
@@ -38,7 +39,7 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
                 f"{data.train}: splitting by {data.split_by} leaves no {annotation} in "
                 f"{role} ({len(roles[role])} rows). Add gold, {remedy}, or name data.dev and data.test."
             )
-    if recipe.task_info.finds_spans:
+    if recipe.task_info.finds_spans or not data.train:
         return roles
     if "in_language" in counts and not counts["train"].keys() & counts["in_language"].keys():
         raise DataError(
@@ -46,9 +47,9 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
             f"{first_few(list(counts['in_language']))}. Give both the same names."
         )
     training_labels = counts["train"] + counts.get("in_language", Counter())
-    if len(training_labels) > _MAX_LABELS:
+    if len(training_labels) > MAX_LABELS:
         raise DataError(
-            f"{data.train} has {len(training_labels):,} distinct labels, and the limit is {_MAX_LABELS:,}. "
+            f"{data.train} has {len(training_labels):,} distinct labels, and the limit is {MAX_LABELS:,}. "
             "Check that label_column names the right column."
         )
     for role in ("dev", "test"):
@@ -57,7 +58,7 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
         unseen = [
             f"{label} ({count:,})" for label, count in counts[role].items() if label not in training_labels
         ]
-        if unseen:
+        if unseen and not recipe.method.teacher_keys:
             progress.warn(f"No training example has {first_few(unseen)}. In {role} those count as errors.")
         if absent := sorted(set(training_labels) - set(counts[role])):
             progress.warn(f"No example in {role} has {first_few(absent)}, so its scores say nothing of that.")

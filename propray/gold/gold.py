@@ -47,6 +47,7 @@ class Gold:
     """The labelled data of a run, divided into splits."""
 
     train: Split
+    """The training rows, of which there are none if the teacher needs no gold and `data.train` is unset."""
     in_language: Split | None
     dev: Split | None
     test: Split | None
@@ -85,7 +86,7 @@ class GoldCache:
 def read_gold(recipe: Recipe) -> Gold:
     """Read the recipe's gold, split off dev and test where it names none, and check the splits."""
     data = recipe.data
-    if data.train is None:
+    if data.train is None and (not recipe.method.teacher_keys or data.in_language or data.folds):
         raise ConfigError("The recipe names no gold. Add --set data.train=PATH, or data.train in the file.")
     if data.pick_on_test and not (data.test or data.dev or data.folds):
         raise ConfigError(
@@ -104,8 +105,9 @@ def read_gold(recipe: Recipe) -> Gold:
         named_roles.discard("test")
     if data.pick_on_test:
         roles.setdefault("dev", roles.get("test", []))
-    roles = _with_held_out(roles, role_to_split, data)
-    roles["train"] = part_of(roles["train"], data.seed, data.train_share)
+    if data.train:
+        roles = _with_held_out(roles, role_to_split, data)
+    roles["train"] = part_of(roles.get("train", []), data.seed, data.train_share)
 
     for role in named_roles & {"dev", "test"}:
         for training_role in named_roles - {"dev", "test"}:

@@ -31,7 +31,7 @@ def read_roles(recipe: Recipe, sources: Mapping[str, Source]) -> Roles:
             _keep_labelled_texts(records, role, source, multi_label)
             for records, (role, source) in zip(groups, sources.items(), strict=True)
         ]
-    return dict(zip(sources, unify_spelling(groups, recipe.data.train), strict=True))
+    return dict(zip(sources, unify_spelling(groups, recipe.data.train or "The gold"), strict=True))
 
 
 def _read_span_gold(source: Source, labelled: bool) -> list[Record]:

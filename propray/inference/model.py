@@ -5,7 +5,7 @@ from typing import Any
 
 from propray.errors import DataError
 from propray.inference.pipeline import run_pipelined
-from propray.models.base import Work
+from propray.models.base import LlmAccess, Work
 from propray.models.chain import input_columns_of
 from propray.models.folder import find_model
 from propray.models.loading import open_predictor
@@ -26,8 +26,9 @@ class Model:
         token_budget: int | None = None,
         expected_rows: int = 0,
         trusted: bool = False,
+        llm: LlmAccess | None = None,
     ) -> None:
-        runtime = Runtime.of(precision, device, token_budget, expected_rows, trusted)
+        runtime = Runtime.of(precision, device, token_budget, expected_rows, trusted, llm)
         model_folder = find_model(folder)
         self.precision = runtime.precision
         self._predictor = open_predictor(model_folder, runtime)

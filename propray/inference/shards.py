@@ -76,6 +76,10 @@ class Totals(NamedTuple):
     """The number of spans or texts that got each label."""
     unrouted: int = 0
     """The number of rows whose language an ensemble has no weights for."""
+    unlabelled: int = 0
+    """The number of rows with no prediction: no term occurs in them, or no answer could be used."""
+    dropped_quotes: int = 0
+    """The number of a language model's quotes that are not in their text, or have an unlisted label."""
 
     @classmethod
     def of(cls, tagged: pa.Table, model: ModelInfo, work: Work, seconds: float) -> "Totals":
@@ -91,7 +95,7 @@ class Totals(NamedTuple):
             work.counts["tokens"],
             work.counts["padding"],
             labels,
-            work.counts["unrouted"],
+            *(work.counts[name] for name in ("unrouted", "unlabelled", "dropped_quotes")),
         )
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from propray.inference.blend import Blend
 from propray.inference.pipeline import run_pipelined
 from propray.inference.shards import Shard, Totals, write_shard
-from propray.models.base import Work
+from propray.models.base import LlmAccess, Work
 from propray.models.folder import find_model
 from propray.paths import AnyPath
 from propray.records import with_schema
@@ -32,6 +32,8 @@ class TagJob:
     patience: float = 600
     """The seconds that a Ray worker may go without finishing a batch before it counts as hung."""
     blend: Blend | None = None
+    llm: LlmAccess | None = None
+    """The server to ask, if the model is a language model."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class ShardTagger:
         from propray.models.runtime import Runtime
 
         self._job, self._heartbeat = job, heartbeat
-        runtime = Runtime.of(job.precision, None, job.token_budget, rows, job.trusted)
+        runtime = Runtime.of(job.precision, None, job.token_budget, rows, job.trusted, job.llm)
         self._predictor = open_predictor(find_model(job.model), runtime)
         self._clock_lock, self._counted_until = threading.Lock(), 0.0
 

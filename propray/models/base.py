@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
+from propray.errors import ConfigError
+from propray.paths import AnyPath
 from propray.recipe.tasks import TASK_INFO
+from propray.recipe.teacher import Endpoint
 
 if TYPE_CHECKING:
     from propray.tasks.base import Scores
@@ -35,6 +38,21 @@ class ModelInfo(NamedTuple):
         return self._replace(tag_columns=sorted({name for part in members for name in part.info.tag_columns}))
 
 
+class LlmAccess(NamedTuple):
+    """The user's leave to send text to a language model."""
+
+    endpoint: Endpoint
+    answers: AnyPath | None
+    """The folder that keeps the replies, or None to keep them only while the model is loaded."""
+
+
+def missing_url_error() -> ConfigError:
+    return ConfigError(
+        "This model asks a language model, and a model folder never says where text is sent. "
+        "Name the server with --llm-url, or in Python with llm={'url': URL}."
+    )
+
+
 @dataclass
 class Work:
     """One pass of a model over some rows."""
@@ -44,7 +62,9 @@ class Work:
     heartbeat: Callable[[], None] = lambda: None
     """A function that is called after each batch."""
     counts: Counter[str] = field(default_factory=Counter)
-    """What was computed: `tokens`, their `padding` in attention, and `unrouted` rows."""
+    """What was computed: `tokens`, their `padding` in attention, `unrouted` and `unlabelled` rows, and a
+    language model's `dropped_quotes`.
+    """
 
 
 class Predictor(Protocol):

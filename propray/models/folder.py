@@ -78,6 +78,13 @@ def members_of(folder: AnyPath) -> dict[str, AnyPath]:
     return members
 
 
+def asks_language_model(folder: AnyPath) -> bool:
+    """Return whether the model, or any of its members, sends its texts to a language model."""
+    return read_description(folder)["kind"] == "llm" or any(
+        map(asks_language_model, members_of(folder).values())
+    )
+
+
 def stored_bytes(folder: AnyPath) -> int:
     """Return the size of the model's files, with those of all its members."""
     members = members_of(folder).values()

@@ -31,7 +31,9 @@ def to_transformers(folder: Path, target: Path) -> list[str]:
     settings, encoder = description["settings"], folder / model_folder.ENCODER
     task = TASK_INFO[description["task"]]
     if description["kind"] != "single" or not task.hf_architecture:
-        raise ConfigError(f"transformers has no ensembles, chains or span classifiers. {_OTHER_WAYS}.")
+        raise ConfigError(
+            f"transformers has no ensembles, chains, span classifiers or untrained teachers. {_OTHER_WAYS}."
+        )
     target.mkdir()
     if (folder / model_folder.CARD).is_file():
         shutil.copy(folder / model_folder.CARD, target)

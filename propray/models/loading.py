@@ -10,6 +10,9 @@ from propray.models.chain import Chain
 from propray.models.ensemble import Ensemble, check_members_compatible
 from propray.models.runtime import Runtime
 from propray.models.single import Single
+from propray.models.teachers.llm import LanguageModel
+from propray.models.teachers.nli import Entailment
+from propray.models.teachers.terms import TermList
 from propray.paths import AnyPath
 
 
@@ -50,4 +53,7 @@ KINDS: dict[str, Callable[[AnyPath, Runtime], Predictor]] = {
     "chain": _open_chain,
     "ensemble": open_ensemble,
     side_by_side.KIND: _open_side_by_side,
+    "terms": TermList,
+    "nli": Entailment,
+    "llm": LanguageModel,
 }

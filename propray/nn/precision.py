@@ -18,7 +18,7 @@ from propray.recipe.values import Precision
 PRECISIONS = get_args(Precision)
 COMPILE_FROM_ROWS = 5_000_000
 """The number of rows per GPU from which compiling saves more time than it takes."""
-_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def default_device() -> torch.device:
@@ -56,7 +56,7 @@ def check_precision(precision: str) -> None:
 def for_inference(encoder: Any, precision: str, device: torch.device, expected_rows: int) -> nn.Module:
     """Return the encoder in its fastest form, which may share weights with the one passed in."""
     vocabulary = encoder.config.vocab_size
-    dtype = _DTYPES.get(precision, torch.float32)
+    dtype = DTYPES.get(precision, torch.float32)
     use_flat_batches(encoder, device, dtype)
     if fused.fusable(encoder):
         encoder = fused.FusedEncoder(encoder).eval()

@@ -23,7 +23,8 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 JOBS = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parent / "jobs"
 
 _SOURCE_KEYS = ("train", "in_language", "dev", "test", "pool")
-_MODEL_KEYS = ("encoder", "teacher", "tagger")
+_MODEL_KEYS = ("encoder", "teacher", "tagger", "nli")
+_FILE_KEYS = ("synonyms", "classes", "terms")
 _PER_VARIANT_KEYS = ("model", "train", "method", "seed")
 FLOORS = ("train.min_steps", "method.min_silver")
 """The keys that are applied last among overrides, since setting what they bound would drop them."""
@@ -229,7 +230,8 @@ def _normalise(node: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
         path = folder / Path(node).expanduser()
         is_local = os.path.isdir(path) or node.startswith(".") or is_word_vector_file(node)  # noqa: PTH112
         is_model = bool(key) and key[-1] in _MODEL_KEYS and is_local
-        if key == ("store",) or key[-1:] == ("synonyms",) or (is_source and key[2:] == ("path",)) or is_model:
+        is_file = key[-2:-1] in (("augment",), ("teacher",)) and key[-1] in _FILE_KEYS
+        if key == ("store",) or is_file or (is_source and key[2:] == ("path",)) or is_model:
             return os.path.normpath(path)
     # ruamel's scalars are subclasses of the built-in types.
     return next((kind(node) for kind in (bool, str, int, float) if isinstance(node, kind)), node)

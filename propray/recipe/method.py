@@ -9,10 +9,12 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
 from propray.recipe.hashing import UnhashedAt
+from propray.recipe.teacher import Teacher
 from propray.recipe.values import Auto, Language, Listed, Name, Ratio, Section, Size, Text
 
 
@@ -60,9 +62,9 @@ class Method(Section):
     """The number of students to train after the teacher. 0 trains on gold alone and needs no pool. The
     default is the number of rounds for `co_training`, and 0 for `ensemble` and `staged`.
     """
-    teacher: str | None = None
-    """An existing model to use as the first teacher, instead of training one: a propray model, or the Hub
-    name or folder of a Hugging Face token or sequence classifier.
+    teacher: str | Teacher | None = None
+    """The first teacher, if none is to be trained. It is a propray model, the Hub name or folder of a Hugging
+    Face token or sequence classifier, or the keys of a teacher that needs no gold, which are listed below.
     """
     teacher_labels: dict[Text, Text | None] = {}
     """A mapping from the labels of `method.teacher` to the gold's labels, for those whose names differ. Map a
@@ -98,7 +100,8 @@ class Method(Section):
     """
     relabel: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
     """The number of times that a student labels its soft silver again while it trains, at even intervals. It
-    applies only to students that start from their teachers.
+    applies only to students that start from their teachers, and to a tagger that learns from a term list,
+    whose matches stay.
     """
     neighbours: Annotated[Auto | Annotated[int, Field(ge=0, le=100)], UnhashedAt(0)] = 0
     """The number of nearest rows to which each row is linked, so that a text classifier's soft labels and its
@@ -123,7 +126,7 @@ class Method(Section):
     """
     warm_start: Auto | bool = False
     """Whether each student starts from its teacher's weights instead of the pretrained encoder's. `auto` is
-    true in self-training, if the run trains the teacher and keeps its encoder and head.
+    true in self-training, if the run makes that teacher from the same encoder and with the same head.
     """
     keep: Literal["best", "last"] = "best"
     """The model that becomes the run's result: `best` is the one with the best dev score, which may be the
@@ -163,6 +166,22 @@ class Method(Section):
     """A factor for each language, by which the `ranking_score` of its rows is multiplied. `fit` picks the
     factors on dev. The method `self_training` does not take this key.
     """
+
+    @field_validator("teacher", mode="before")
+    @classmethod
+    def _validate_teacher_keys(cls, value: Any) -> Any:
+        """Validate a section by itself, so that a mistake in it is not also reported as a bad string."""
+        return Teacher.model_validate(value) if isinstance(value, dict) else value
+
+    @property
+    def teacher_keys(self) -> Teacher | None:
+        """The keys of a teacher that is made from class names or terms, if it is one."""
+        return self.teacher if isinstance(self.teacher, Teacher) else None
+
+    @property
+    def teacher_name(self) -> str | None:
+        """The name or folder of an existing model, if that is the teacher."""
+        return self.teacher if isinstance(self.teacher, str) else None
 
     @model_validator(mode="before")
     @classmethod

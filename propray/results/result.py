@@ -61,6 +61,15 @@ def has_collapsed(entry: Mapping[str, Any]) -> bool:
     return bool(entry["training"].get("collapsed"))
 
 
+def describe_agreement(agreement: Mapping[str, Any]) -> str:
+    """Return two sentences on how often a student that has no score agrees with its teacher."""
+    measure = "of their labels" if agreement["metric"] == "accuracy" else f"by {agreement['metric']} F1"
+    return (
+        f"On {agreement['rows']:,} rows of its silver, the student and its teacher agree on "
+        f"{agreement['value']:.1%} {measure}. That does not say which of them is right."
+    )
+
+
 def model_title(entry: Mapping[str, Any]) -> str:
     """Return the name under which a model's entry is shown, such as "student 2"."""
     if entry["role"] == "member":

@@ -39,7 +39,7 @@ def with_predictions(records: Sequence[Record], predicted: pa.Table, names: Coll
     names, updated = [name for name in predicted.column_names if name in names], []
     for record, row in zip(records, from_table(predicted), strict=True):
         fields: dict[str, Any] = {name: getattr(row, name) for name in names if name in FIELDS}
-        if "spans" in fields:
+        if fields.get("spans"):
             fields["spans"] = list(map(_with_short_score, fields["spans"]))
         columns = {name: row.columns[name] for name in names if name not in FIELDS}
         updated.append(replace(record, **fields, columns={**record.columns, **columns}))

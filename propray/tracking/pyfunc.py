@@ -7,18 +7,21 @@ from typing import Any
 
 from propray.errors import ConfigError
 from propray.models.chain import input_columns_of
-from propray.models.folder import SETTINGS, descriptions_in_order, read_description
+from propray.models.folder import SETTINGS, asks_language_model, descriptions_in_order, read_description
 from propray.paths import AnyPath, local_copy
 from propray.records import RANKING_SCORE, Record, Span
 
 _REQUIREMENTS = (
-    "numpy pyarrow pydantic pytorch-crf regex rich ruamel.yaml safetensors sentencex torch transformers"
+    "ahocorasick-rs google-re2 numpy pyarrow pydantic pytorch-crf regex rich ruamel.yaml safetensors "
+    "sentencex torch transformers"
 )
 
 
 def save_pyfunc(model: AnyPath, target: Path) -> None:
     from mlflow import pyfunc
 
+    if asks_language_model(model):
+        raise ConfigError(f"{model} asks a language model, so it is not given to MLflow. Serve a student.")
     # MLflow warns that there is no input example, which it would load the model to try.
     with local_copy(model) as folder, warnings.catch_warnings(action="ignore"):
         if any(folder.rglob("*.py")):
@@ -88,7 +91,7 @@ class _ServedModel:
             for span in row.get("spans", ()):
                 span["text"] = row["text"][span["start"] : span["end"]]
         return type(model_input)(
-            {name: [row[name] for row in rows] for name in self._output_columns}, model_input.index
+            {name: [row.get(name) for row in rows] for name in self._output_columns}, model_input.index
         )
 
 

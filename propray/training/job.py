@@ -41,6 +41,8 @@ class RelabellingConfig:
     """The share of each label to balance towards, or None for no balancing."""
     balance_needs_support: bool
     """Whether to balance only where the graph of nearest neighbours supports `class_shares`."""
+    keeps_spans: bool = False
+    """Whether the words of the stored spans keep their labels, so that only the other words are renewed."""
 
     @property
     def uses_graph(self) -> bool:

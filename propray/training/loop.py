@@ -64,7 +64,9 @@ class Trainer:
         if job.checkpoint.is_file():
             self.state = restore(job.checkpoint, self.network, self.optimizer, self.transforms)
         elif not job.warm_start:
-            self.task.initialize_head(self.network, self.batches.sources[0], group.device)
+            # The gold comes first, and without any the silver stands in for it.
+            first_source = next(filter(len, self.batches.sources))
+            self.task.initialize_head(self.network, first_source, group.device)
         self.events = EventLog(job.events)
         self._unlogged = [0] * (len(job.sources) + 1)
         """This worker's count of examples from each source since the last event, and then their checksum."""

@@ -11,11 +11,22 @@ from torch.nn import functional
 _BALANCING_PASSES = 50
 _MAX_FACTOR = 1e6
 _TINY = 1e-30
+_ODDS_OF_A_NEW_SPAN = 4
 
 
 def sharpen(probs: Tensor, temperature: float) -> Tensor:
     """Raise the probabilities to the power `1 / temperature`, and scale them to sum to 1 again."""
     return (probs.clamp(min=_TINY).log() / temperature).softmax(-1)
+
+
+def add_spans(known: Tensor, predicted: Tensor) -> Tensor:
+    """Keep the labels of the words that `known` marks, and take those of the others from `predicted`.
+
+    The first class is "no label". It is weighted up, since a student that learns from its own doubtful spans
+    marks more text with every round.
+    """
+    cautious = torch.cat([predicted[:, :, :1] * _ODDS_OF_A_NEW_SPAN, predicted[:, :, 1:]], 2)
+    return torch.where(known[:, :, :1] < 0.5, known, functional.normalize(cautious, p=1, dim=-1))
 
 
 def balance(probs: Tensor, shares: Tensor, max_factor: float = torch.inf) -> Tensor:

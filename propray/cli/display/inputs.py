@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 
 from propray.api.describe import describe_pool
+from propray.cli.display.teachers import described_teacher
 from propray.cli.display.text import Figures, duration, table
 from propray.progress import short_path
+
+_OVER_CAP = "The run would pass the cap. Raise method.teacher.llm.max_requests, or lower method.silver_size."
 
 
 def data(figures: Figures) -> str:
@@ -43,13 +46,14 @@ def exported(figures: Figures) -> str:
 
 def recipe(figures: Figures) -> str:
     """Format what `check` found and estimated for a recipe."""
-    parts = [_split_table(figures["gold"], figures["unit"])]
+    parts = [_split_table(figures["gold"], figures["unit"]) if figures["gold"] else "There is no gold."]
     if pool := figures["pool"]:
         parts.append(
             f"The pool has about {pool['rows']:,} rows, {pool['units']:,} clean units and "
             f"{pool['tokens']:,} tokens, going by a sample.\n"
             + describe_pool({**pool["sample"], "rows": pool["rows"]})
         )
+    parts += described_teacher(figures["teacher"])
     rows = [
         [
             entry["model"],
@@ -70,10 +74,12 @@ def recipe(figures: Figures) -> str:
         f"About {duration(figures['seconds'])} with one worker like this machine ({figures['device']}), "
         f"and {figures['disk_bytes'] / 1e9:,.1f} GB in the store."
     )
+    teacher = figures["teacher"] or {}
+    fits_cap = teacher.get("requests", 0) <= teacher.get("max_requests", 0)
     verdict = [
         *_problems(figures),
         *(f"Warning: {warning}" for warning in figures["warnings"]),
-        f"{figures['name']} is ready to run.",
+        f"{figures['name']} is ready to run." if fits_cap else _OVER_CAP,
     ]
     return "\n\n".join([*parts, "\n".join(verdict)])
 

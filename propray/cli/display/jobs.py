@@ -17,6 +17,10 @@ def tagged(totals: Figures) -> str:
     text = f"{totals['rows']:,} rows in {short_path(totals['output'])}: {summary}, in {totals['precision']}."
     if totals["unrouted"]:
         text += f"\n{totals['unrouted']:,} rows have no language or another one, and took the default route."
+    if unlabelled := totals.get("unlabelled"):
+        text += f"\n{unlabelled:,} rows have no prediction: no term matched, or no answer could be used."
+    if dropped := totals.get("dropped_quotes"):
+        text += f"\n{dropped:,} quotes were dropped, as they are not in their text or have an unlisted label."
     if totals["rejected"]:
         text += (
             f"\n{totals['rejected']:,} bad rows were set aside in {short_path(totals['rejected_folder'])}."

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from propray.api.describe import (
     BASELINE_TITLE,
     chain_folder,
+    describe_agreement,
     how_to_open_mlflow,
     main_rows,
     metric_title,
@@ -31,6 +32,8 @@ def run(result: Figures) -> str:
     header = list(dict.fromkeys(name for row in reversed(rows) for name in row))
     split_scores = kept_entry[split] or {}
     notes = [_scores_note(split_scores, split) if split_scores else _unscored_note(baseline)]
+    if agreement := kept_entry.get("agreement"):
+        notes.append(describe_agreement(agreement))
     if split_scores and not result.get("picked_on_dev", True):
         notes.append("No dev set picked it.")
     if baseline and _score_of(baseline[split]) > _score_of(split_scores):

@@ -16,9 +16,7 @@ from propray.store.files import digest, write_json
 def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
     """Refuse a teacher whose task or labels are not the gold's, and return its digest for stage keys."""
     method = recipe.method
-    assert method.teacher is not None
-
-    name, gold_labels, renames = method.teacher, settings["labels"], method.teacher_labels
+    name, gold_labels, renames = str(method.teacher_name), settings["labels"], method.teacher_labels
     if method.warm_start is True:
         raise ConfigError("method.warm_start needs a teacher that the run trains. Drop it or method.teacher.")
     task, labels, multi_label = _task_and_labels(name, method.trust_remote_code)
@@ -28,7 +26,12 @@ def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
         teacher_kind = "several" if multi_label else "one label per text"
         gold_kind = "one label per text" if multi_label else "several"
         raise ConfigError(f"{name} gives {teacher_kind}, and the gold has {gold_kind}.")
-    if model_folder.propray_model_at(name):
+    if saved_model := model_folder.propray_model_at(name):
+        if model_folder.asks_language_model(saved_model):
+            raise ConfigError(
+                f"{name} asks a language model, and a model folder never says where text is sent. "
+                "Set method.teacher.classes and the keys under method.teacher.llm in its place."
+            )
         if labels != gold_labels or renames:
             raise ConfigError(
                 f"{name} has the labels {labels}, and the gold {gold_labels}. Train one with the same labels."
@@ -53,7 +56,7 @@ def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
                 f"{name} never gives {', '.join(missing_labels)}, so its silver teaches against them."
             )
     hashed_settings = ("labels", "unit", "metric", "positive", "long_text", "operating_point")
-    return digest(_model_digest(name), renames, [settings.get(key) for key in hashed_settings])
+    return digest(model_digest(name), renames, [settings.get(key) for key in hashed_settings])
 
 
 def check_tagger(recipe: Recipe) -> tuple[str, list[str]]:
@@ -62,7 +65,7 @@ def check_tagger(recipe: Recipe) -> tuple[str, list[str]]:
     task, labels, _ = _task_and_labels(name, recipe.method.trust_remote_code)
     if not task.finds_spans:
         raise ConfigError(f"model.tagger {name} is for {task.name}. Name a model that finds spans.")
-    return _model_digest(name), labels
+    return model_digest(name), labels
 
 
 def import_tagger(recipe: Recipe, output: AnyPath) -> None:
@@ -89,7 +92,7 @@ def _task_and_labels(name: str, trusted: bool) -> tuple[TaskInfo, list[str], boo
     return task, sorted({label for _, label in outputs if label}), multi_label
 
 
-def _model_digest(name: str) -> str:
+def model_digest(name: str) -> str:
     """Return a digest of the model's name and its files, or its hub commit if it has no files here."""
     from propray.nn.encoders import hub_commit
 
@@ -102,31 +105,16 @@ def _model_digest(name: str) -> str:
     return digest(name, files or hub_commit(name, None))
 
 
-def import_teacher(method: Method, settings: Mapping[str, Any], output: AnyPath) -> dict[str, Any]:
-    """Copy or import `method.teacher` into `output / "model"`, as the work of its `train` stage.
-
-    Returns the summary of a training with no steps.
-    """
-    assert method.teacher is not None
+def import_teacher(method: Method, settings: Mapping[str, Any], output: AnyPath) -> None:
+    """Copy or import the model that `method.teacher` names into `output / "model"`."""
     from propray.models.hf_import import import_classifier
 
-    if saved_model := model_folder.propray_model_at(method.teacher):
+    name = str(method.teacher_name)
+    if saved_model := model_folder.propray_model_at(name):
         model_folder.copy_model(saved_model, output / "model")
         description = model_folder.read_description(output / "model")
         description["settings"]["metric"] = settings["metric"]
         write_json(output / "model" / model_folder.SETTINGS, description)
     else:
         with paths.writable_folder(output / "model") as folder:
-            import_classifier(
-                method.teacher, folder, method.trust_remote_code, settings, method.teacher_labels
-            )
-    zero_totals = dict.fromkeys(
-        ("steps", "best_step", "planned_steps", "seconds", "examples_per_second", "workers"), 0
-    )
-    zero_examples = {"gold": 0, "silver": 0}
-    return {
-        **zero_totals,
-        "precision": None,
-        "drawn": {**zero_examples, "checksum": 0},
-        "examples": zero_examples,
-    }
+            import_classifier(name, folder, method.trust_remote_code, settings, method.teacher_labels)

@@ -1,18 +1,18 @@
 """One iteration of a plan: its recipe, its task settings, its pinned encoder and its length."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from propray import paths
 from propray.errors import ConfigError, suggest
 from propray.formats import synonyms
-from propray.gold.gold import Gold
 from propray.paths import to_path
 from propray.recipe.method import Method
 from propray.recipe.model import ModelConfig, is_word_vector_file
 from propray.recipe.schema import Recipe
+from propray.records import Record
 from propray.store.files import digest
 from propray.training.mixer import steps_to_read_silver
 
@@ -74,8 +74,10 @@ def class_shares(method: Method, settings: Mapping[str, Any]) -> list[float] | N
     return [weight / sum(weights) for weight in weights]
 
 
-def plan_iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | None) -> Iteration:
-    """Derive an iteration's task settings from the gold, and pin its encoder's revision.
+def plan_iteration(
+    recipe: Recipe, labelled: Sequence[Record], tagger: tuple[str, list[str]] | None
+) -> Iteration:
+    """Derive an iteration's task settings from labelled records, and pin its encoder's revision.
 
     `tagger` is the digest and the labels of `model.tagger`, if the recipe names one.
     """
@@ -86,7 +88,7 @@ def plan_iteration(recipe: Recipe, gold: Gold, tagger: tuple[str, list[str]] | N
         raise ConfigError(
             f"train.batch_size ({train.batch_size}) is shared by all workers. Lower train.workers."
         )
-    settings = TASKS[recipe.task].settings_for(recipe, gold.training_records)
+    settings = TASKS[recipe.task].settings_for(recipe, labelled)
     # This refuses shares that do not fit the labels.
     class_shares(recipe.method, settings)
     inputs: list[Any] = []

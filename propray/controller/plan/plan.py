@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from propray import gauges
 from propray.backends.base import Backend, JobRequirements, Resources
 from propray.controller.plan.checks import check_averaged, check_fitted_on_dev, check_phases, check_rounds
+from propray.controller.plan.described_teacher import DescribedTeacher, read_teacher
 from propray.controller.plan.external_models import check_tagger, check_teacher
 from propray.controller.plan.iteration import Iteration, plan_iteration
 from propray.errors import ConfigError
@@ -45,6 +46,8 @@ class Plan:
     tagger_digest: str | None
     variants: dict[str, "Plan"]
     """The plan of each variant of an ensemble, by name."""
+    described_teacher: DescribedTeacher | None = None
+    """The first teacher, if it is made from class names or terms."""
     pool: Pool | None = None
     pool_units: int = 0
     """The number of pool units, which is at least as many as the run tags unless the pool has fewer."""
@@ -61,15 +64,45 @@ class Plan:
         named = {name for step in (*method.rounds, *method.phases) for name in step.languages}  # type: ignore[attr-defined]
         return sorted(named | {language_of(record.lang) for record in self.gold.training_records} - {""})
 
-    @property
-    def warm_start(self) -> bool:
-        """Whether each student of self-training starts from its teacher's weights."""
+    def warm_start(self, iteration: int) -> bool:
+        """Return whether this iteration's student of self-training starts from its teacher's weights."""
         method = self.recipe.method
+        if (keys := method.teacher_keys) and iteration == 1:
+            has_weights = keys.kind == "embeddings" and self.iterations[0].recipe.model.head == "cosine"
+            if not has_weights:
+                return False
         if method.warm_start == "auto":
-            return (
-                method.name == "self_training" and not method.teacher and _share_architecture(self.iterations)
-            )
+            is_own = method.name == "self_training" and not method.teacher_name
+            return is_own and _share_architecture(self.iterations)
         return method.warm_start
+
+    @property
+    def trains_controls(self) -> bool:
+        """Whether each student gets a control, which learns from the gold alone and so needs some."""
+        return self.recipe.method.control is True and bool(self.gold.train.records)
+
+    @property
+    def texts_for_language_model(self) -> list[str]:
+        """The distinct texts of dev and test that a language model is asked about, if it is the teacher."""
+        prompt = self.described_teacher and self.described_teacher.prompt
+        records = [record for split in (self.gold.dev, self.gold.test) if split for record in split.records]
+        texts = (
+            record.text[start:end]
+            for record in records
+            if prompt
+            for start, end in prompt.pieces(record.text, record.lang, self.recipe.data.unit)
+        )
+        return list(dict.fromkeys(texts))
+
+    def check_request_cap(self) -> None:
+        """Refuse a run that would stop at the cap on requests to its language model, before it sends any."""
+        keys, scored = self.recipe.method.teacher_keys, len(self.texts_for_language_model)
+        if keys and keys.llm and scored + self.silver_rows > keys.llm.max_requests:
+            raise ConfigError(
+                f"The language model would label {self.silver_rows:,} pool units and {scored:,} of dev and "
+                f"test, and the cap is {keys.llm.max_requests:,} requests. Raise "
+                "method.teacher.llm.max_requests, or lower method.silver_size, or score fewer rows."
+            )
 
     @property
     def silver_rows(self) -> int:
@@ -102,6 +135,7 @@ class Plan:
         if self.variants:
             return self.with_variants(lambda variant: variant.with_pool(backend))
         if not recipe.method.iterations:
+            self.check_request_cap()
             return self
         pool = prepare_pool(
             to_path(recipe.store), recipe.data, self.parts, self.gold, self._pool_rows_needed, backend
@@ -109,6 +143,7 @@ class Plan:
         rejected = pool.report["rejected"]
         gauges.Panel("Pool").set(rows_read=pool.report["rows"] + rejected, rows_rejected=rejected)
         plan = replace(self, pool=pool, pool_units=len(pool))
+        plan.check_request_cap()
         rounds_name_languages = any(current_round.languages for current_round in recipe.method.rounds)
         if rounds_name_languages and plan.silver_rows <= _MAX_ROWS_CHECKED:
             check_rounds(recipe, pool.rows(0, plan.silver_rows).read())
@@ -150,7 +185,7 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
     if recipe.data.pool is None and recipe.method.without_pool == "teacher":
         recipe = load_recipe(recipe, {"method.iterations": 0})
     method = recipe.method
-    if method.iterations and recipe.data.train and recipe.data.pool is None:
+    if method.iterations and (recipe.data.train or method.teacher_keys) and recipe.data.pool is None:
         raise ConfigError(
             "The recipe names no unlabelled text. Add --set data.pool=PATH, "
             "or train on gold alone with --set method.iterations=0."
@@ -164,8 +199,10 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
     check_phases(recipe, gold)
     check_fitted_on_dev(recipe, gold)
     tagger = check_tagger(recipe) if recipe.model.tagger else None
+    described = read_teacher(recipe, method.teacher_keys, gold) if method.teacher_keys else None
+    labelled = [*gold.training_records, *(described.label_records(recipe, gold) if described else ())]
     iterations = [
-        plan_iteration(iteration_recipe, gold, tagger) for iteration_recipe in iteration_recipes(recipe)
+        plan_iteration(iteration_recipe, labelled, tagger) for iteration_recipe in iteration_recipes(recipe)
     ]
     if not _share_architecture(iterations):
         if method.warm_start is True:
@@ -183,8 +220,9 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
     if method.name != "self_training":
         check_averaged(recipe, {str(number): planned for number, planned in enumerate(iterations)})
     pinned = load_recipe(recipe, {"model.revision": iterations[0].recipe.model.revision})
-    teacher = check_teacher(recipe, iterations[0].settings) if method.teacher else None
-    return Plan(pinned, gold, gold_units, parts, iterations, teacher, tagger and tagger[0], {})
+    teacher = check_teacher(recipe, iterations[0].settings) if method.teacher_name else None
+    teacher = described.digest(iterations[0]) if described else teacher
+    return Plan(pinned, gold, gold_units, parts, iterations, teacher, tagger and tagger[0], {}, described)
 
 
 def _share_architecture(iterations: Sequence[Iteration]) -> bool:

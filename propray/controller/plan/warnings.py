@@ -22,6 +22,12 @@ def plan_warnings(plan: Plan) -> list[str]:
         )
     if method.iterations and method.labels == "hard" and method.balance not in ("none", "auto"):
         warnings.append("method.balance rescales soft labels, so it does nothing with method.labels=hard.")
+    only_soft_spans = plan.recipe.task_info.finds_spans and method.labels == "soft" and not gold_units
+    if method.iterations and only_soft_spans and plan.recipe.model.operating_point.gap in (0, "auto"):
+        warnings.append(
+            "Soft labels do not say where a span begins, and there is no gold that does. "
+            "Set model.operating_point.gap=1, or method.labels=hard."
+        )
     for number, planned in enumerate(iterations[1 : method.iterations + 1], 1):
         share = method.gold_share(number, gold_units, rows)
         rows_read = int(

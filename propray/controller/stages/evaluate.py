@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from propray import metrics
 from propray.formats import parquet
 from propray.inference.model import Model
+from propray.models.base import LlmAccess
 from propray.nn.precision import release_device_memory
 from propray.paths import AnyPath
 from propray.recipe.schema import Recipe
@@ -21,10 +22,10 @@ _SAMPLE_ROWS = 8
 Splits = Mapping[str, list[Record]]
 
 
-def predict(folder: AnyPath, recipe: Recipe, splits: Splits) -> Splits:
+def predict(folder: AnyPath, recipe: Recipe, splits: Splits, llm: LlmAccess | None = None) -> Splits:
     """Load the model in `folder`, and return its predictions for each split."""
     tag, trusted = recipe.tag, recipe.method.trust_remote_code
-    model = Model(folder, tag.precision, token_budget=tag.token_budget, trusted=trusted)
+    model = Model(folder, tag.precision, token_budget=tag.token_budget, trusted=trusted, llm=llm)
     predicted = {name: model.predict(map(without_ranking_score, records)) for name, records in splits.items()}
     # This may be the driver, which must not keep GPU memory that the next stage needs.
     del model
@@ -37,11 +38,21 @@ def score_and_save(
 ) -> dict[str, Any]:
     """Write the predictions and each document's counts to `folder`, and return the scores, all by split."""
     metric, positive = metrics.metric_and_positive(settings)
+    predicted = {
+        name: list(map(_with_empty_answer, records, gold[name])) for name, records in predicted.items()
+    }
     for name, records in predicted.items():
         write_records(records, folder / f"{name}.parquet")
     documents = {name: metrics.by_document(predicted[name], gold[name], metric, positive) for name in gold}
     write_json(folder / "documents.json", documents)
     return {name: metrics.score(predicted[name], gold[name], metric, positive) for name in gold}
+
+
+def _with_empty_answer(predicted: Record, gold: Record) -> Record:
+    """Let a row that a teacher set aside count as one in which nothing was found."""
+    if gold.spans is not None:
+        return predicted if predicted.spans is not None else replace(predicted, spans=())
+    return predicted if is_classified(predicted) else replace(predicted, labels=())
 
 
 def write_records(records: Sequence[Record], path: AnyPath) -> None:

@@ -1,11 +1,12 @@
 """Chooses the shards of silver that an iteration tags, and encodes them for a student."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from propray import paths
+from propray import paths, progress
+from propray.errors import DataError
 from propray.formats import parquet
 from propray.gold.subset import GoldSubset
 from propray.inference.shards import Shard, TaggedRows
@@ -31,6 +32,22 @@ class Silver:
     @property
     def files(self) -> list[AnyPath]:
         return [shard.output for shard in self.shards]
+
+
+def check_silver(summary: Mapping[str, Any], title: str, asked_llm: bool) -> None:
+    """Say what a teacher left without a label, and refuse silver that has none at all."""
+    cause = "the language model gave no usable answer for" if asked_llm else "no term occurs in"
+    if summary["unlabelled"] == summary["rows"]:
+        raise DataError(
+            f"{title}: {cause} any of {summary['rows']:,} rows. `propray check` shows the teacher."
+        )
+    if summary["unlabelled"]:
+        progress.note(f"{title}: {cause} {summary['unlabelled']:,} rows, which are set aside.")
+    if summary["dropped_quotes"]:
+        progress.note(
+            f"{title}: {summary['dropped_quotes']:,} quotes were dropped, "
+            "as they are not in their text or have an unlisted label."
+        )
 
 
 def chained_shards(shards: Sequence[Shard], folder: AnyPath) -> list[Shard]:

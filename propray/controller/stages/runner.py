@@ -12,20 +12,22 @@ from propray.controller.plan.external_models import import_tagger, import_teache
 from propray.controller.plan.iteration import Iteration
 from propray.controller.plan.plan import Plan
 from propray.controller.stages import evaluate as evaluate_stage
+from propray.controller.stages.agreement import agreement, labelled_sample
 from propray.controller.stages.average import sum_summaries, write_average
 from propray.controller.stages.baseline import score_baseline
 from propray.controller.stages.keys import StageKeys, Trained
 from propray.controller.stages.locks import StageLocks
-from propray.controller.stages.predict import Silver, chained_shards
-from propray.controller.stages.train import train_model
+from propray.controller.stages.predict import Silver, chained_shards, check_silver
+from propray.controller.stages.train import train_model, untrained_summary
 from propray.controller.stages.word_vectors import build_encoder, with_encoder
 from propray.errors import first_few
 from propray.gold.gold import Gold, Split
 from propray.inference.blend import Blend
 from propray.inference.shards import Shard
 from propray.inference.worker import TagJob
+from propray.models.base import LlmAccess
 from propray.models.folder import read_description
-from propray.paths import AnyPath
+from propray.paths import AnyPath, writable_folder
 from propray.recipe.model import is_word_vector_file
 from propray.records import Span
 from propray.store.files import read_json, write_json
@@ -96,8 +98,7 @@ class Stages(StageKeys):
                 for name, split in splits.items()
                 if (split_records := spec.subset.in_languages(split.records))
             }
-            work = functools.partial(evaluate_stage.predict, trained.folder, self.plan.recipe, records)
-            predicted = self._backend.call(work, Resources.of(tag)) if records else {}
+            predicted = self._predictions(trained, records) if records else {}
             return evaluate_stage.score_and_save(predicted, records, settings, folder)
 
         description = read_description(trained.folder)
@@ -126,6 +127,8 @@ class Stages(StageKeys):
             "model": str(trained.folder),
             "control": None,
         }
+        if silver and self.plan.described_teacher and not scores:
+            entry["agreement"] = self._agreement(trained, silver, settings)
         self._log.update_model(spec.name, result=entry)
         if vanished := entry["training"].get("vanished"):
             progress.warn(
@@ -141,13 +144,13 @@ class Stages(StageKeys):
         spec, stage = trained.spec, trained.stage
         self._log_model(trained)
         if stage.done:
-            progress.note(f"{spec.title}: already trained.")
+            progress.note(
+                f"{spec.title}: already {'made' if self._is_external_teacher(spec) else 'trained'}."
+            )
             return
         self._log.update(doing=f"training {spec.title.lower()}")
         if self._is_external_teacher(spec):
-            self._ensure(
-                stage, functools.partial(import_teacher, self.plan.recipe.method, spec.planned.settings)
-            )
+            self._ensure(stage, functools.partial(self._write_teacher, spec.planned))
             return
         gold, start = self._gold(), warm_start.folder if warm_start else None
         spec = replace(spec, planned=self._with_built_encoder(spec.planned, gold))
@@ -190,8 +193,44 @@ class Stages(StageKeys):
                 tag_shards(self._backend, job, span_shards, Resources.of(tag), f"{title}, spans")
             shards = chained_shards(span_shards, stage.folder)
         job = TagJob(model.folder, tag.precision, tag.token_budget, silver=True, trusted=trusted, blend=blend)
+        job = replace(job, llm=self._llm_access(model))
         with self._locks.take(stage.key, key):
-            return Silver(key, shards, tag_shards(self._backend, job, shards, Resources.of(tag), title))
+            summary = tag_shards(self._backend, job, shards, Resources.of(tag), title)
+        check_silver(summary, title, asked_llm=bool(job.llm))
+        return Silver(key, shards, summary)
+
+    def _write_teacher(self, planned: Iteration, output: AnyPath) -> dict[str, Any]:
+        """Write a first teacher that is not trained, and return the summary of a training with no steps."""
+        if teacher := self.plan.described_teacher:
+            with writable_folder(output / "model") as folder:
+                teacher.write(self._with_built_encoder(planned, self.plan.gold), folder)
+            return {**untrained_summary(), "made_from": teacher.keys.kind}
+        import_teacher(self.plan.recipe.method, planned.settings, output)
+        return untrained_summary()
+
+    def _llm_access(self, trained: Trained) -> LlmAccess | None:
+        """Return the server that this model asks, if it is a language model."""
+        keys = self.plan.recipe.method.teacher_keys
+        if keys and keys.llm and self._is_external_teacher(trained.spec):
+            return LlmAccess(keys.llm.endpoint, self._store / "answers")
+        return None
+
+    def _predictions(self, trained: Trained, splits: evaluate_stage.Splits) -> evaluate_stage.Splits:
+        recipe, llm = self.plan.recipe, self._llm_access(trained)
+        work = functools.partial(evaluate_stage.predict, trained.folder, recipe, splits, llm)
+        return work() if llm else self._backend.call(work, Resources.of(recipe.tag))
+
+    def _agreement(self, student: Trained, silver: Silver, settings: dict[str, Any]) -> dict[str, Any] | None:
+        """Compare a student with its teacher on the first rows of its silver."""
+
+        def work(_: AnyPath) -> dict[str, Any] | None:
+            if not (sample := labelled_sample(silver.files[0])):
+                return None
+            return agreement(self._predictions(student, {"silver": sample})["silver"], sample, settings)
+
+        tag = self.plan.recipe.tag
+        stage = Stage.at(self._store, "evaluate", 1, "agreement", student.stage.key, tag.precision)
+        return self._ensure(stage, work).summary
 
     def _tags_on_gpus(self) -> bool:
         return self._backend.uses_gpus(Resources.of(self.plan.recipe.tag))

@@ -66,17 +66,21 @@ class TrainSpec:
         """Return how this model's soft silver is renewed and adjusted, or None if it is learned as it is.
 
         A student that does not start from its teacher keeps the teacher's labels, as its own would be worse.
+        A term list is the exception: its matches are kept, and the student labels the words between them.
         """
         recipe = self.planned.recipe
         method = recipe.method
         shares = class_shares(method, self.planned.settings)
+        from_terms = self.iteration == 1 and method.teacher_keys and method.teacher_keys.terms
+        completes_terms = bool(from_terms and recipe.task_info.finds_spans)
         config = RelabellingConfig(
             source="silver",
-            rounds=1 + (method.relabel if warm_start else 0),
+            rounds=1 + (method.relabel if warm_start or completes_terms else 0),
             temperature=method.temperature,
             neighbours=method.neighbours if recipe.task_info.labels_texts else 0,
             class_shares=shares,
             balance_needs_support=bool(shares) and method.balance == "auto",
+            keeps_spans=completes_terms,
         )
         has_effect = config.rounds > 1 or config.temperature != 1 or config.neighbours or config.class_shares
         return config if self.silver and method.labels == "soft" and has_effect else None
@@ -140,6 +144,18 @@ def train_model(
         backend.train(job)
     examples = {"gold": gold_examples, "silver": silver_examples}
     return {**read_json(output / SUMMARY), "planned_steps": job.steps, "examples": examples}
+
+
+def untrained_summary() -> dict[str, Any]:
+    """Return the summary of a training with no steps."""
+    totals = ("steps", "best_step", "planned_steps", "seconds", "examples_per_second", "workers")
+    examples = {"gold": 0, "silver": 0}
+    return {
+        **dict.fromkeys(totals, 0),
+        "precision": None,
+        "drawn": {**examples, "checksum": 0},
+        "examples": examples,
+    }
 
 
 @contextmanager

@@ -82,7 +82,7 @@ class TextClassification(Classification):
     def confident(self, rows: pa.Table, confidence: float) -> pa.Table:
         probs = probs_from_arrow(rows["probs"], self._labels).astype(float)
         sureness = np.maximum(probs, 1 - probs).min(1) if self.settings["independent"] else probs.max(1)
-        return rows.filter(sureness >= confidence)
+        return rows.filter((sureness >= confidence) & rows["probs"].is_valid().to_numpy())
 
     def scores_from(self, rows: pa.Table, probabilities: Tensor) -> ItemScores:
         return ItemScores(rows, probabilities, np.arange(len(rows) + 1))

@@ -103,7 +103,8 @@ class Relabeller:
         if round_start or uses_graph:
             predicted, embeddings = self._predict(examples, network)
         if round_start:
-            unadjusted = label_format.to_table(predicted)[silver]
+            renewed = label_format.to_table(predicted)[silver]
+            unadjusted = soft_labels.add_spans(unadjusted, renewed) if self._config.keeps_spans else renewed
         else:
             self._shares.add_teachers(label_format.chosen(unadjusted))
         table = self._adjusted(unadjusted, stored[silver.stop :], embeddings)

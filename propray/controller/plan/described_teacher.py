@@ -1,0 +1,228 @@
+"""Checks and builds a first teacher that the recipe describes with class names, terms or a prompt."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from propray import progress
+from propray.controller.plan.external_models import model_digest
+from propray.controller.plan.iteration import Iteration
+from propray.errors import ConfigError, DataError, first_few
+from propray.formats.teacher_files import Term, read_classes, read_terms
+from propray.gold.checks import MAX_LABELS
+from propray.gold.gold import Gold
+from propray.gold.splits import classes_in
+from propray.models import folder as model_folder
+from propray.paths import to_path
+from propray.recipe.schema import Recipe
+from propray.recipe.teacher import Teacher
+from propray.records import Record, Span
+from propray.store.files import digest, write_json
+from propray.text.hashing import stable_hash
+
+if TYPE_CHECKING:
+    from propray.models.teachers.prompts import Prompt, Question
+
+_LONGEST_EXAMPLE = 1500
+
+
+@dataclass(frozen=True)
+class DescribedTeacher:
+    """The keys under `method.teacher`, with the content of their files."""
+
+    keys: Teacher
+    classes: dict[str, str]
+    """The description of each label, which may be empty."""
+    terms: Sequence[Term] = ()
+    prompt: "Prompt | None" = None
+
+    def label_records(self, recipe: Recipe, gold: Gold) -> list[Record]:
+        """Return one made-up record for each label, from which a task takes its labels as from gold."""
+        if recipe.task_info.finds_spans:
+            return [Record(label, label, spans=[Span(0, len(label), label)]) for label in self.classes]
+        if _is_multi_label(recipe, gold):
+            return [Record(label, label, labels=[label]) for label in self.classes]
+        return [Record(label, label, label=label) for label in self.classes]
+
+    def digest(self, planned: Iteration) -> str:
+        """Return a digest of all that decides the teacher's labels. Where a model is served does not."""
+        keys = self.keys
+        settings = _decoding_settings(planned.settings)
+        if keys.llm and self.prompt:
+            return digest(keys.llm.model, asdict(self.prompt), settings)
+        if keys.terms:
+            return digest([term[:3] for term in self.terms], keys.case_sensitive, keys.unmatched, settings)
+        model = model_digest(keys.nli) if keys.nli else (planned.encoder_digest, planned.settings)
+        return digest(keys.kind, model, self.classes, keys.template, settings)
+
+    def write(self, planned: Iteration, folder: Path) -> None:
+        """Write the teacher as a model folder."""
+        from propray.models.teachers import class_names, nli, terms
+
+        keys, recipe = self.keys, planned.recipe
+        template = keys.template or (nli.DEFAULT_TEMPLATE if keys.nli else "{}")
+        sentences = {
+            label: class_names.class_sentence(label, self.classes.get(label, ""), template)
+            for label in planned.settings["labels"]
+        }
+        details: dict[str, Any]
+        if keys.llm and self.prompt:
+            details = {"model": keys.llm.model, "prompt": asdict(self.prompt)}
+        elif keys.terms:
+            terms.write_terms(self.terms, folder)
+            details = {"case_sensitive": keys.case_sensitive, "unmatched": self._unmatched}
+        elif keys.nli:
+            nli.write_nli_model(keys.nli, recipe.method.trust_remote_code, folder)
+            details = {"hypotheses": sentences}
+        else:
+            class_names.write_nearest_class_model(sentences, recipe.model, planned.settings, folder)
+            return
+        description = {"format": model_folder.FORMAT, "kind": keys.kind, "task": recipe.task}
+        settings = _decoding_settings(planned.settings)
+        write_json(folder / model_folder.SETTINGS, {**description, **details, "settings": settings})
+
+    @property
+    def _unmatched(self) -> str | None:
+        """The label of a text without a match, as the other labels and the gold spell it."""
+        folded = (self.keys.unmatched or "").casefold()
+        return next((label for label in self.classes if label.casefold() == folded), None)
+
+
+def read_teacher(recipe: Recipe, keys: Teacher, gold: Gold) -> DescribedTeacher:
+    """Read the teacher's files, and refuse a teacher that does not fit the recipe or the gold."""
+    from propray.models.teachers.terms import check_patterns
+
+    _check_keys(recipe, keys, gold)
+    records = [record for split in gold.splits.values() for record in split.records]
+    gold_labels = {label.casefold(): label for record in records for label in classes_in(record) if label}
+
+    def as_in_gold(label: str) -> str:
+        return gold_labels.get(label.casefold(), label)
+
+    terms = []
+    if keys.terms:
+        terms = read_terms(path := to_path(keys.terms))
+        check_patterns(terms, path)
+        spellings = {label: as_in_gold(label) for label in {term.label for term in terms}}
+        if any(label != spelling for label, spelling in spellings.items()):
+            terms = [term._replace(label=spellings[term.label]) for term in terms]
+        classes = dict.fromkeys(sorted(spellings.values()), "")
+        if keys.unmatched and keys.unmatched.casefold() not in map(str.casefold, classes):
+            classes[as_in_gold(keys.unmatched)] = ""
+    else:
+        path = to_path(str(keys.classes))
+        classes = {as_in_gold(name): meaning for name, meaning in read_classes(path).items()}
+    _check_labels(recipe, gold, str(path), list(classes), list(gold_labels.values()))
+    if keys.nli:
+        _check_nli(keys.nli, recipe.method.trust_remote_code)
+    return DescribedTeacher(keys, classes, terms, _prompt(recipe, keys, gold, classes))
+
+
+def _check_keys(recipe: Recipe, keys: Teacher, gold: Gold) -> None:
+    task, method = recipe.task_info, recipe.method
+    if bool(keys.classes) == bool(keys.terms):
+        raise ConfigError(
+            "The teacher needs either class names or terms. Set one of method.teacher.classes=FILE and "
+            "method.teacher.terms=FILE."
+        )
+    kinds_by_key = {
+        "nli": ("nli",),
+        "llm": ("llm",),
+        "template": ("embeddings", "nli"),
+        "case_sensitive": ("terms",),
+        "unmatched": ("terms",) if task.labels_texts else (),
+    }
+    for key, kinds in kinds_by_key.items():
+        if getattr(keys, key) and keys.kind not in kinds:
+            raise ConfigError(
+                f"method.teacher.{key} does nothing when {keys.kind} teach {task.name}. Remove it."
+            )
+    for key, example in (("url", "http://localhost:8000/v1"), ("model", "NAME")):
+        if keys.llm and not getattr(keys.llm, key):
+            raise ConfigError(
+                f"The language model has no {key}. Add --set method.teacher.llm.{key}={example}."
+            )
+    if task.reads_spans or (task.finds_spans and keys.kind in ("embeddings", "nli")):
+        raise ConfigError(
+            f"This teacher cannot do {task.name}. Class names label whole texts; terms and language models "
+            "also find spans."
+        )
+    if keys.kind == "embeddings" and _is_multi_label(recipe, gold):
+        raise ConfigError("Embeddings choose one class a text. For several, set method.teacher.nli or llm.")
+    if method.name != "self_training" or method.teacher_labels or recipe.model.tagger:
+        raise ConfigError(
+            "A teacher from class names or terms is for the method self_training, and takes no "
+            "method.teacher_labels or model.tagger."
+        )
+    is_multiple = isinstance(method.silver_size, str) and method.silver_size != "all"
+    if method.iterations and is_multiple and not (gold.train.records or method.min_silver):
+        raise ConfigError(
+            f"method.silver_size is {method.silver_size} the gold, and there is none. Give a number of units."
+        )
+
+
+def _check_labels(recipe: Recipe, gold: Gold, path: str, labels: list[str], gold_labels: list[str]) -> None:
+    if len(labels) > MAX_LABELS:
+        raise DataError(f"{path} has {len(labels):,} distinct labels, and the limit is {MAX_LABELS:,}.")
+    if recipe.task_info.labels_texts and len(labels) < 2 and not _is_multi_label(recipe, gold):
+        raise DataError(
+            f"{path} has only the label {labels[0]}, and a classifier needs two. Add another, or for terms "
+            "name the label of all other texts with --set method.teacher.unmatched=NAME."
+        )
+    missing = sorted(set(gold_labels) - set(labels))
+    if gold_labels and len(missing) == len(gold_labels):
+        raise DataError(
+            f"{path} has the labels {first_few(labels)}, and the gold has {first_few(missing)}. "
+            "Use the gold's names; a table of classes can give each a description."
+        )
+    if missing:
+        progress.warn(f"The gold has {first_few(missing)}, which {path} lacks.")
+
+
+def _check_nli(name: str, trusted: bool) -> None:
+    from propray.models.teachers.nli import entailment_outputs
+    from propray.nn.encoders import classifier_config
+
+    entailment_outputs(name, classifier_config(name, trusted)[1])
+
+
+def _prompt(recipe: Recipe, keys: Teacher, gold: Gold, classes: Mapping[str, str]) -> "Prompt | None":
+    from propray.models.teachers.prompts import Prompt
+
+    if not keys.llm:
+        return None
+    question: Question = "labels" if _is_multi_label(recipe, gold) else "label"
+    examples = _examples(gold.training_records, list(classes), keys.llm.examples)
+    if len(examples) < keys.llm.examples:
+        raise ConfigError(
+            f"method.teacher.llm.examples is {keys.llm.examples}, but data.train has {len(examples)} rows "
+            f"with the teacher's labels and at most {_LONGEST_EXAMPLE:,} characters. Lower it."
+        )
+    return Prompt.of(
+        "spans" if recipe.task_info.finds_spans else question, classes, keys.llm.instructions, examples
+    )
+
+
+def _examples(records: Sequence[Record], labels: Sequence[str], count: int) -> list[Record]:
+    """Return a fixed choice of short rows, taking one of each label in turn."""
+    by_label: dict[Any, list[Record]] = {}
+    for record in sorted(records, key=lambda record: stable_hash(record.text, 0, "examples")):
+        names = set(classes_in(record))
+        if len(record.text) <= _LONGEST_EXAMPLE and names <= set(labels):
+            by_label.setdefault(min(names, default=None), []).append(record)
+    return list(filter(None, chain.from_iterable(zip_longest(*by_label.values()))))[:count]
+
+
+def _is_multi_label(recipe: Recipe, gold: Gold) -> bool:
+    records = (record for split in gold.splits.values() for record in split.records)
+    return recipe.data.multi_label is True or any(record.labels is not None for record in records)
+
+
+def _decoding_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the task settings that a teacher without one of propray's networks needs."""
+    kept = {key: settings[key] for key in ("labels", "unit", "metric")}
+    if "independent" not in settings:
+        return {**kept, "operating_point": {}}
+    return kept | {key: settings[key] for key in ("independent", "positive", "operating_point")}

@@ -1,0 +1,96 @@
+"""Defines the recipe keys under `method.teacher`, for a first teacher that needs no gold."""
+
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from propray.errors import ConfigError
+from propray.recipe.values import Section, Text
+
+KEY_VARIABLE = "OPENAI_API_KEY"
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url)
+    if "@" in parts.netloc or parts.query:
+        # pydantic's own message would repeat the value, and with it the secret.
+        raise ConfigError(
+            "The language model's URL has a user name, a password or a query, which would be stored with "
+            f"the run. Remove it, and put the key in the environment variable {KEY_VARIABLE}."
+        )
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("write the base URL of the API, such as http://localhost:8000/v1")
+    return url
+
+
+def _check_template(template: str) -> str:
+    if "{}" not in template:
+        raise ValueError("write {} where the class goes")
+    return template
+
+
+class Endpoint(Section):
+    """Where a language model is served, and how much may be asked of it. No model folder holds any of it."""
+
+    url: Annotated[str, AfterValidator(_check_url)] | None = None
+    """The base URL of an OpenAI-compatible API, such as `http://localhost:8000/v1`. The key, if it needs one,
+    is read from `OPENAI_API_KEY`.
+    """
+    max_requests: PositiveInt = 2000
+    """The most requests that are ever sent with one model and prompt, over all runs in the store. Retries
+    count, but requests that are turned away for a rate limit or a wrong key do not.
+    """
+    concurrency: Annotated[int, Field(ge=1, le=256)] = 4
+    """The most requests that are in flight at once."""
+    timeout: PositiveFloat = 120
+    """The number of seconds to wait for an answer before sending the request again."""
+
+
+class Llm(Endpoint):
+    """A language model that labels texts, or quotes spans from them."""
+
+    model: Annotated[str, BeforeValidator(str)] | None = None
+    """The name by which the server knows the model."""
+    instructions: str = ""
+    """Your guidelines for labelling, which are added to the prompt."""
+    examples: NonNegativeInt = 0
+    """The number of rows of `data.train` that the prompt shows as examples. They are stored in the teacher's
+    model folder.
+    """
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint(**self.model_dump(include=set(Endpoint.model_fields)))
+
+
+class Teacher(Section):
+    """A first teacher that is made from class names or a list of terms, and is not trained."""
+
+    classes: str | None = None
+    """A file of class names: one on each line, or a table with the columns `label` and `description`. Texts
+    get the class whose embedding is nearest, unless `nli` or `llm` is set.
+    """
+    nli: str | None = None
+    """The Hub name or folder of a natural language inference model, which then scores the `classes`."""
+    template: Annotated[str, AfterValidator(_check_template)] | None = None
+    """The sentence in which a class name without a description is read, with `{}` for the name. When unset,
+    embeddings are of the bare name, and an NLI model reads `This text is about {}.`
+    """
+    terms: str | None = None
+    """A table with the columns `term` and `label`. A row with `true` in a further column `regex` holds a
+    regular expression.
+    """
+    case_sensitive: bool = False
+    """Whether `terms` match only in the letter case in which they are written."""
+    unmatched: Text | None = None
+    """The label of a text in which no term occurs. When unset, such a text gets no label, and no student
+    learns from it.
+    """
+    llm: Llm | None = None
+    """The keys of a language model, which then labels with the `classes`."""
+
+    @property
+    def kind(self) -> str:
+        """How the teacher labels: by `terms`, an `llm`, an `nli` model or `embeddings`."""
+        return "terms" if self.terms else "llm" if self.llm else "nli" if self.nli else "embeddings"

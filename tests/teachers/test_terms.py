@@ -1,0 +1,144 @@
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import propray
+from propray import api
+from propray.cli import display
+from propray.errors import DataError
+from propray.formats.teacher_files import Term, read_terms
+from propray.models.teachers.terms import TermFinder
+from propray.text.matching import Matcher
+from propray.text.units import words
+from propray.training.transforms.relabelling import Relabeller
+from tests import toy
+
+TEXT = st.text(st.sampled_from("abAßİ́é-中 \n😀"), max_size=14)
+
+
+@given(st.lists(TEXT, min_size=1, max_size=4), TEXT, st.booleans())
+def test_matches_equal_those_of_comparing_every_run_of_words(terms, around, case_sensitive):
+
+    def folded(text):
+        parts = [text[start:end] for start, end in words(text)]
+        return [unicodedata.normalize("NFC", part if case_sensitive else part.casefold()) for part in parts]
+
+    text = f"{around} {terms[0].upper()}{around}{terms[-1]}"
+    ranges, text_words = words(text), folded(text)
+    expected = {
+        (ranges[first][0], ranges[first + len(term) - 1][1], entry)
+        for entry, term in enumerate(map(folded, terms))
+        for first in range(len(ranges))
+        if term and text_words[first : first + len(term)] == term
+    }
+    assert set(Matcher(terms, (), case_sensitive)(text)) == expected
+
+
+def found(terms, text, case_sensitive=False):
+    matches = TermFinder([Term(*term, line=n) for n, term in enumerate(terms)], case_sensitive)(text)
+    return [(text[start:end], matched[0].label) for (start, end), matched in matches.items()]
+
+
+def test_the_longest_match_wins_and_parts_of_words_do_not_match():
+    terms = [("new york", "city", False), ("york times square", "place", False), ("cat", "pet", False)]
+    assert found(terms, "New York\nTimes Square: cats, a CAT, bobcat.") == [
+        ("York\nTimes Square", "place"),
+        ("CAT", "pet"),
+    ]
+    assert found(terms, "a CAT or a cat", case_sensitive=True) == [("cat", "pet")]
+
+
+def test_patterns_count_characters_and_respect_word_edges():
+    terms = [(r"\d+ ?mg", "dose", True), ("5 mg", "listed", False)]
+    assert found(terms, "😀é 20 MG, x30 mg, 5 mg, 7mgs") == [("20 MG", "dose"), ("5 mg", "dose")]
+    assert len(found(terms, "take 20 mg " * 2000)) == 2000
+
+
+def test_a_pattern_that_would_backtrack_for_ever_just_does_not_match():
+    assert found([("(a+)+b", "x", True)], "a" * 100_000) == []
+
+
+@pytest.mark.parametrize(
+    "content, message",
+    [
+        ("term,label,regex\nfine,a,\n(open,a,true\n", "line 3: .* regular expression"),
+        ("term,label,regex\n(?<=a)b,a,yes\n", "line 2: .* look-around"),
+        ("term,label\nfine,a\nalone,\n", "line 3: the column label is empty"),
+        ("aspirin,drug\n", "term,label"),
+        ("term,label\n", "no terms"),
+    ],
+)
+def test_a_bad_list_is_refused_with_its_line(teach, tmp_path, content, message):
+    (tmp_path / "terms.csv").write_text(content)
+    with pytest.raises(DataError, match=message):
+        teach("from_terms", {"terms": tmp_path / "terms.csv"})
+
+
+def test_a_list_is_read_as_people_save_it(tmp_path):
+    (tmp_path / "terms.csv").write_bytes(
+        '\ufeffDrugs\r\nLabel;Term\r\nDrug; NA\r\n;\r\ndrug;"a;b"\r\n'.encode()
+    )
+    assert [term[:2] for term in read_terms(tmp_path / "terms.csv")] == [("NA", "Drug"), ("a;b", "Drug")]
+
+
+def test_a_student_learns_the_list_and_keeps_its_matches_when_it_relabels(teach, monkeypatch, tmp_path):
+    matched_words, label_block = [], Relabeller._label_block
+
+    def recording(self, block, network):
+        targets = label_block(self, block, network)
+        rows = self._context.batches.sources[1].take(list(targets))["probs"].values.reshape(-1, 3)
+        learned = [word for row in targets.values() for word in row.view(-1, 3).tolist()]
+        matched_words.extend(
+            (block, new, old) for new, old in zip(learned, rows.tolist(), strict=True) if not old[0]
+        )
+        return targets
+
+    monkeypatch.setattr(Relabeller, "_label_block", recording)
+    other = {"data.test": tmp_path / "spans.jsonl", "method.student_steps": 90}
+    teacher, student = teach("from_terms", {"terms": tmp_path / "terms.csv"}, other).iterations
+    assert teacher["test"]["score"] == 1 and student["test"]["score"] > 0.8
+    assert {block for block, _, _ in matched_words} == {0, 1, 2}
+    assert all(new == pytest.approx(old, abs=1e-4) for _, new, old in matched_words)
+
+
+def test_the_list_is_a_model_that_tags_without_its_file(teach, tmp_path):
+    result = teach("from_terms", {"terms": tmp_path / "terms.csv"}, {"data.pool": None})
+    (tmp_path / "terms.csv").unlink()
+    propray.tag(tmp_path / "spans.jsonl", tmp_path / "tagged.jsonl", model=result.model)
+    assert propray.evaluate(tmp_path / "tagged.jsonl", tmp_path / "spans.jsonl", metric="exact")["score"] == 1
+
+
+def test_texts_without_a_match_are_set_aside_unless_they_have_a_label(teach, tmp_path):
+    terms = tmp_path / "terms.csv"
+    terms.write_text("term,label\nvile crooks,toxic\ndisaster,toxic\n")
+    with pytest.raises(DataError, match=r"method\.teacher\.unmatched"):
+        teach("labels_from_terms", {"terms": terms})
+    test = {"data.test": tmp_path / "comments.jsonl"}
+    assert (
+        teach("labels_from_terms", {"terms": terms, "unmatched": "not toxic"}, test).iterations[0]["test"][
+            "score"
+        ]
+        == 1
+    )
+
+    terms.write_text("term,label\nvile crooks,toxic\ndisaster,toxic\nschool road,not toxic\n")
+    teacher, student = teach("labels_from_terms", {"terms": terms}, test).iterations
+    silver = student["silver"]
+    assert 0 < silver["unlabelled"] == silver["rows"] - student["training"]["examples"]["silver"]
+    totals = propray.tag(tmp_path / "comments.jsonl", tmp_path / "tagged.csv", model=teacher["model"])
+    scores = propray.evaluate(tmp_path / "tagged.csv", tmp_path / "comments.jsonl", metric="accuracy")
+    assert scores["score"] == teacher["test"]["accuracy"] == 1 - totals["unlabelled"] / 20 < 1
+
+
+def test_check_shows_coverage_the_commonest_terms_and_conflicts(keys, tmp_path):
+    (tmp_path / "terms.csv").write_text("term,label\ndisaster,bad\nDisaster,sad\nunicorn,rare\n")
+    figures = api.check_recipe("cpu/from_terms", {**keys, "method.teacher.terms": tmp_path / "terms.csv"})
+    teacher, disasters = figures["teacher"], sum("disaster" in row.text for row in toy.comments(120, 1))
+    assert (
+        teacher["coverage"]["bad"] == {"terms": 1, "units": disasters}
+        and not teacher["coverage"]["rare"]["units"]
+    )
+    assert teacher["commonest"][0] == {"term": "disaster", "label": "bad", "matches": disasters}
+    assert "disaster: bad (line 2), sad (line 3)" in display.recipe(figures)
