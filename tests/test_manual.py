@@ -37,7 +37,7 @@ def steps_of(page):
     for language, block, inline in found:
         if language == "python":
             yield language, block
-        else:
+        elif language in ("sh", ""):
             lines = (inline or block).replace("\\\n", "").splitlines()
             yield from (("sh", line) for line in lines if not line.startswith(ELSEWHERE))
 
@@ -98,11 +98,26 @@ def printed_by(printed, start):
     return out
 
 
+def write_teachers_files(folder):
+    (folder / "classes.txt").write_text("toxic\nnot toxic\n")
+    example = re.search("```csv\n(.*?)```", (ROOT / "docs/no-labels.md").read_text(), re.DOTALL)[1]
+    (folder / "terms.csv").write_text(example + "disaster,disease,\n")
+
+
+def test_the_page_on_no_labels_can_be_followed(follow, tmp_path):
+    write_teachers_files(tmp_path)
+    printed = follow("docs/no-labels.md")
+    assert "agree on" in " ".join(printed_by(printed, "propray run cpu/from_class_names").split())
+    assert "disaster" in printed_by(printed, "propray check cpu/from_terms")
+    assert "- not toxic" in printed_by(printed, "propray check cpu/from_llm")
+
+
 def test_the_readme_can_be_followed(follow, command, tmp_path):
     shutil.copytree(ROOT / "jobs/sample", tmp_path / "jobs/sample")
     toy.write_jsonl(tmp_path / "gold.jsonl", toy.documents(80, 2))
     toy.write_jsonl(tmp_path / "tickets.jsonl", toy.comments(150, 3))
     assert command("convert", "tickets.jsonl", "tickets.csv")[0] == 0
+    write_teachers_files(tmp_path)
     printed = follow("README.md")
     assert len((tmp_path / "tagged.jsonl").read_text().splitlines()) == 1500
     assert printed_by(printed, "import propray") == "[('Milton', 'town')]\n"
