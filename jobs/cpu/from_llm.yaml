@@ -14,5 +14,6 @@ method:
     classes: null
     llm: {url: null, model: null}
   silver_size: 1000       # one request each
+  keep: last              # the student is the result, even if its teacher scores higher
   neighbours: 0
   balance: none           # nothing says how common the classes are

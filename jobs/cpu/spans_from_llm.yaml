@@ -9,6 +9,7 @@ method:
     classes: null
     llm: {url: null, model: null}
   silver_size: 1000       # one request each
+  keep: last              # the student is the result, even if its teacher scores higher
   labels: hard
   overrides:
     1:

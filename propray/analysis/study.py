@@ -79,7 +79,7 @@ class Arm:
 
     @property
     def needs_no_gold(self) -> bool:
-        """Whether this is a teacher that was made from class names or terms."""
+        """Whether this is a teacher that did not learn from the run's gold."""
         return "made_from" in self.members[0].entry["training"]
 
     @property

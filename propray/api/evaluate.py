@@ -71,9 +71,11 @@ def read_predictions_and_gold(
         gold_records = unify_spelling([gold_records], name)[0]
     is_unlabelled = [bool(record.text) and not is_classified(record) for record in predictions]
     if any(is_unlabelled) and all(any(map(is_classified, side)) for side in (predictions, gold_records)):
-        progress.warn(f"{sum(is_unlabelled):,} rows have no predicted label, and count as wrong.")
+        progress.warn(
+            f"{sum(is_unlabelled):,} rows have no predicted label, and count as labelled with none."
+        )
         predictions = [
-            replace(record, labels=()) if lacks_label else record
+            replace(record, labels=(), probs={}) if lacks_label else record
             for record, lacks_label in zip(predictions, is_unlabelled, strict=True)
         ]
     return predictions, gold_records

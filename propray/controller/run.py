@@ -53,7 +53,6 @@ def execute(plan: Plan, backend: Backend, output: AnyPath, follow: Follower) -> 
 def open_log(plan: Plan, output: AnyPath, sweep: str | None = None, **fields: Any) -> RunLog:
     """Open the run's state file in the store. `sweep` is the id of the sweep that the run belongs to."""
     recipe, method = plan.recipe, plan.recipe.method
-    result_is_llm = bool(method.teacher_keys and method.teacher_keys.llm and not method.iterations)
     return RunLog(
         to_path(recipe.store),
         f"{recipe.name}-{digest(identity(plan), sweep)[:8]}",
@@ -63,7 +62,7 @@ def open_log(plan: Plan, output: AnyPath, sweep: str | None = None, **fields: An
         recipe=resolved_yaml(recipe),
         total=sum(map(_count_models, plan.leaves)) + (1 if method.name in ("ensemble", "staged") else 0),
         part_of=sweep,
-        log_model=not (sweep or method.trust_remote_code or result_is_llm)
+        log_model=not (sweep or method.trust_remote_code)
         if recipe.tracking.model == "auto"
         else recipe.tracking.model,
         register_as=recipe.tracking.register_as,
@@ -88,7 +87,7 @@ def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, out
         baseline = stages.baseline() if recipe.task_info.labels_texts and recipe.data.train else None
         entries = METHODS[recipe.method.name](stages)
         best = stages.kept_entry(entries)
-        relabels = "rounds" in entries[-1]["training"] and not recipe.method.teacher
+        relabels = "rounds" in entries[-1]["training"] and not recipe.method.teacher_keys
         if relabels and recipe.method.keep != "last" and _is_near_chance(baseline):
             progress.warn(
                 "The gold hardly tells the classes apart, and a student tends to make such a teacher worse. "

@@ -62,6 +62,10 @@ class Gold:
         return self.dev.records if self.dev and self.dev_picks else []
 
     @property
+    def scored_records(self) -> list[Record]:
+        return [record for split in (self.dev, self.test) if split for record in split.records]
+
+    @property
     def splits(self) -> dict[str, Split]:
         """The splits that exist, keyed by role."""
         return {role: gold_split for role in ROLES if (gold_split := getattr(self, role))}
@@ -86,7 +90,7 @@ class GoldCache:
 def read_gold(recipe: Recipe) -> Gold:
     """Read the recipe's gold, split off dev and test where it names none, and check the splits."""
     data = recipe.data
-    if data.train is None and (not recipe.method.teacher_keys or data.in_language or data.folds):
+    if data.train is None and (not recipe.method.teacher or data.in_language or data.folds):
         raise ConfigError("The recipe names no gold. Add --set data.train=PATH, or data.train in the file.")
     if data.pick_on_test and not (data.test or data.dev or data.folds):
         raise ConfigError(

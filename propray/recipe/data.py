@@ -116,7 +116,7 @@ class Data(Section):
     """The gold and the pool, and how they are split and cleaned."""
 
     train: Source | None = None
-    """The labelled data (gold) to train on. It may be unset if `method.teacher` has classes or terms."""
+    """The labelled data (gold) to train on. It may be unset if `method.teacher` is set."""
     in_language: Source | None = None
     """More training gold in the target languages, for when `data.train` is translated or in another language.
     When it is set, dev and test are split from it instead of from `data.train`.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from propray import paths
+from propray import paths, progress
 from propray.errors import ConfigError, DataError, suggest
 from propray.formats import discovery, parquet
 from propray.formats.offsets import UNTYPED
@@ -65,6 +65,11 @@ def write_review(silver: AnyPath, output: AnyPath, tool: str, rows: int) -> dict
     if not chosen:
         raise DataError(
             f"{silver} holds no predictions with scores. Name a run's output, or the output of `tag`."
+        )
+    if not candidates[0][0]:
+        progress.warn(
+            f"The model behind {silver} was sure of every row, as term lists and quotes are, so these rows "
+            "are no less certain than others. Tag the pool with a student, and name that output."
         )
     losses = save(chosen, output, tool, predicted=True)
     if interface:

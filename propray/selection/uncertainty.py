@@ -33,7 +33,7 @@ def error_chances(record: Record) -> list[tuple[float, str]]:
             1 - max(1 - word["score"], *(word["probs"] or {"": word["score"]}).values()),
             record.text[word["start"] : word["end"]],
         )
-        for word in record.columns["marginals"]
+        for word in record.columns["marginals"] or ()
     ]
 
 

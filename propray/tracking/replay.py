@@ -15,6 +15,7 @@ from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 
 from propray.errors import ConfigError
+from propray.models.folder import asks_language_model
 from propray.paths import AnyPath, to_path
 from propray.recipe.loading import without_password
 from propray.store.events import read_events
@@ -108,7 +109,7 @@ class Replay:
         params = {**state["params"], "setting": state.get("setting", {})}
         self._log(parent, params, points, _STATUS[state["status"]])
         # The model is uploaded last, so that the scores are logged even if the upload fails.
-        if result and state.get("log_model"):
+        if result and state.get("log_model") and not asks_language_model(to_path(result["model"])):
             self._log_model(parent.id, to_path(result["model"]), state["register_as"])
         return parent
 

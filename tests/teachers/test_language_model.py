@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 import sys
 from collections import Counter
@@ -97,7 +98,7 @@ def test_silver_without_any_answer_is_refused(teach, teacher, server):
 
 def test_the_cap_holds_over_runs_and_raising_it_pays_for_nothing_twice(teach, teacher, server):
     size = {"method.silver_size": 20}
-    with pytest.raises(ConfigError, match="the cap is 19"):
+    with pytest.raises(ConfigError, match="cap of 19"):
         teach("from_llm", teacher(max_requests=19), size)
     assert not server.bodies
     server.answer = lambda body: good_answer(body) if body["temperature"] else "Hm."
@@ -113,6 +114,7 @@ def test_the_cap_holds_over_runs_and_raising_it_pays_for_nothing_twice(teach, te
     "reply, message",
     [
         (refusal(401, f"Incorrect key {KEY}"), "Check the key in OPENAI_API_KEY"),
+        (refusal(400, "API key not valid"), "Check the key in OPENAI_API_KEY"),
         (refusal(404, "no such model"), "Check the model's name, stub-1"),
         (refusal(400, "stub-1 is not a model"), "Check the model's name, stub-1"),
         (refusal(307, Location="/elsewhere"), "status 307"),
@@ -149,7 +151,7 @@ def test_a_server_that_stays_down_ends_the_job(labels, server):
 def test_options_that_a_server_lacks_are_given_up(labels, server):
     def answer(body):
         if "logprobs" in body or "response_format" in body:
-            return refusal(400, "response_format is unknown" if "response_format" in body else "bad request")
+            return refusal(403, "no logprobs for you") if "logprobs" in body else refusal(400, "bad request")
         return refusal(400, "too long") if text_of(body) == TEXTS[5] else good_answer(body)
 
     server.answer = answer
@@ -165,6 +167,35 @@ def test_a_refused_first_text_is_set_aside_but_refusing_all_ends_the_job(labels,
     server.answer = lambda body: refusal(400, "no credit") if len(server.bodies) > 1 else good_answer(body)
     with pytest.raises(ProprayError, match="no credit"):
         labels()
+
+
+def test_rows_that_were_refused_for_want_of_credit_are_asked_about_again(teach, teacher, server):
+    server.answer = lambda body: refusal(400, "no credit") if len(server.bodies) > 10 else good_answer(body)
+    with pytest.raises(ProprayError, match="no credit"):
+        teach("from_llm", teacher())
+    server.answer = good_answer
+    assert not teach("from_llm", teacher()).iterations[1]["silver"]["unlabelled"]
+
+
+def test_a_second_pool_that_does_not_fit_under_the_cap_costs_nothing(teach, teacher, server, tmp_path):
+    teach("from_llm", teacher(max_requests=50), {"method.silver_size": 20})
+    with pytest.raises(ConfigError, match="has had 20 requests"):
+        teach(
+            "from_llm",
+            teacher(max_requests=50),
+            {"method.silver_size": 40, "data.test": tmp_path / "comments.jsonl"},
+        )
+    assert len(server.bodies) == 20
+
+
+def test_log_probabilities_become_soft_labels(folder, server):
+    rivals = [{"token": "not", "logprob": math.log(0.25)}]
+    tokens = [{"token": token, "logprob": 0} for token in ('{"label": "', "toxic", '"}', "<|im_end|>")]
+    tokens[1].update(logprob=math.log(0.75), top_logprobs=rivals)
+    choice = {"message": {"content": '{"label": "toxic"}'}, "logprobs": {"content": tokens}}
+    server.answer = lambda body: (200, {"choices": [choice]}, {})
+    (record,) = propray.load(folder, llm={"url": server.url}).predict(["a text"])
+    assert record.probs == pytest.approx({"toxic": 0.75, "not toxic": 0.25})
 
 
 def test_a_model_folder_sends_nothing_unless_the_user_names_the_server(

@@ -108,6 +108,28 @@ def test_the_list_is_a_model_that_tags_without_its_file(teach, tmp_path):
     (tmp_path / "terms.csv").unlink()
     propray.tag(tmp_path / "spans.jsonl", tmp_path / "tagged.jsonl", model=result.model)
     assert propray.evaluate(tmp_path / "tagged.jsonl", tmp_path / "spans.jsonl", metric="exact")["score"] == 1
+    student = teach("from_terms", result.model, output="again").iterations[1]
+    assert student["silver"]["labels"].keys() == set(toy.INSULTS.values()) and student["agreement"]
+
+
+def test_gold_without_types_needs_a_run_without_types(teach, tmp_path):
+    test = toy.write_jsonl(tmp_path / "untyped.jsonl", toy.documents(10, 2))
+    teacher, other = {"terms": tmp_path / "terms.csv"}, {"data.test": test, "data.pool": None}
+    with pytest.raises(DataError, match=r"model\.typed=false"):
+        teach("from_terms", teacher, other)
+    assert (
+        teach("from_terms", teacher, {**other, "model.typed": False, "metric": "overlap"}).test["score"] == 1
+    )
+
+
+def test_two_classes_without_gold_are_scored_as_evaluate_scores_them(teach, tmp_path):
+    (tmp_path / "terms.csv").write_text("term,label\nscam,fraud\nhello,legit\n")
+    rows = [("a scam", "fraud"), ("a con", "fraud"), *[(f"hello {n}", "legit") for n in range(4)]]
+    test = toy.write_jsonl(tmp_path / "test.jsonl", [{"text": text, "label": label} for text, label in rows])
+    scores = teach(
+        "labels_from_terms", {"terms": tmp_path / "terms.csv"}, {"data.test": test, "data.pool": None}
+    ).test
+    assert (scores["positive"], scores["score"], scores["auc"]) == ("fraud", pytest.approx(2 / 3), 0.75)
 
 
 def test_texts_without_a_match_are_set_aside_unless_they_have_a_label(teach, tmp_path):

@@ -43,6 +43,7 @@ def _language_model(figures: Figures) -> list[str]:
         wrapped(
             f"About {figures['requests']:,} requests with {figures['input_tokens']:,} input tokens go to "
             f"{figures['model']} at {figures['url']}, before retries. "
-            f"The cap is {figures['max_requests']:,}. The times below leave these requests out."
+            f"The cap is {figures['max_requests']:,}, of which earlier runs have used {figures['sent']:,}. "
+            "The times below leave these requests out."
         ),
     ]

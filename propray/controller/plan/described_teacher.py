@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from propray import progress
 from propray.controller.plan.external_models import model_digest
@@ -15,15 +15,14 @@ from propray.gold.checks import MAX_LABELS
 from propray.gold.gold import Gold
 from propray.gold.splits import classes_in
 from propray.models import folder as model_folder
+from propray.models.teachers.ledger import ANSWERS, Ledger
+from propray.models.teachers.prompts import Prompt, Question
 from propray.paths import to_path
 from propray.recipe.schema import Recipe
 from propray.recipe.teacher import Teacher
-from propray.records import Record, Span
+from propray.records import Record
 from propray.store.files import digest, write_json
 from propray.text.hashing import stable_hash
-
-if TYPE_CHECKING:
-    from propray.models.teachers.prompts import Prompt, Question
 
 _LONGEST_EXAMPLE = 1500
 
@@ -36,15 +35,25 @@ class DescribedTeacher:
     classes: dict[str, str]
     """The description of each label, which may be empty."""
     terms: Sequence[Term] = ()
-    prompt: "Prompt | None" = None
+    prompt: Prompt | None = None
 
-    def label_records(self, recipe: Recipe, gold: Gold) -> list[Record]:
-        """Return one made-up record for each label, from which a task takes its labels as from gold."""
-        if recipe.task_info.finds_spans:
-            return [Record(label, label, spans=[Span(0, len(label), label)]) for label in self.classes]
-        if _is_multi_label(recipe, gold):
-            return [Record(label, label, labels=[label]) for label in self.classes]
-        return [Record(label, label, label=label) for label in self.classes]
+    def texts_to_ask(self, records: Sequence[Record], recipe: Recipe) -> list[str]:
+        """Return the distinct texts that a language model is asked about in order to label the records."""
+        prompt = self.prompt
+        assert prompt is not None
+        texts = (
+            record.text[start:end]
+            for record in records
+            for start, end in prompt.pieces(record.text, record.lang, recipe.data.unit)
+        )
+        return list(dict.fromkeys(texts))
+
+    def ledger(self, recipe: Recipe) -> Ledger | None:
+        """Return the store's answers to the teacher's prompt, if the teacher is a language model."""
+        if not (self.keys.llm and self.prompt):
+            return None
+        llm = self.keys.llm
+        return Ledger(to_path(recipe.store) / ANSWERS, str(llm.model), self.prompt, llm.max_requests)
 
     def digest(self, planned: Iteration) -> str:
         """Return a digest of all that decides the teacher's labels. Where a model is served does not."""
@@ -114,6 +123,12 @@ def read_teacher(recipe: Recipe, keys: Teacher, gold: Gold) -> DescribedTeacher:
     else:
         path = to_path(str(keys.classes))
         classes = {as_in_gold(name): meaning for name, meaning in read_classes(path).items()}
+    has_untyped_spans = any(span.label is None for record in records for span in record.spans or ())
+    if has_untyped_spans and recipe.model.typed is not False:
+        raise DataError(
+            f"{path} gives spans a label, and some of the gold's spans have none. "
+            "Label them, or add --set model.typed=false --set metric=overlap."
+        )
     _check_labels(recipe, gold, str(path), list(classes), list(gold_labels.values()))
     if keys.nli:
         _check_nli(keys.nli, recipe.method.trust_remote_code)
@@ -149,24 +164,19 @@ def _check_keys(recipe: Recipe, keys: Teacher, gold: Gold) -> None:
             f"This teacher cannot do {task.name}. Class names label whole texts; terms and language models "
             "also find spans."
         )
-    if keys.kind == "embeddings" and _is_multi_label(recipe, gold):
+    if keys.kind == "embeddings" and is_multi_label(recipe, gold):
         raise ConfigError("Embeddings choose one class a text. For several, set method.teacher.nli or llm.")
     if method.name != "self_training" or method.teacher_labels or recipe.model.tagger:
         raise ConfigError(
             "A teacher from class names or terms is for the method self_training, and takes no "
             "method.teacher_labels or model.tagger."
         )
-    is_multiple = isinstance(method.silver_size, str) and method.silver_size != "all"
-    if method.iterations and is_multiple and not (gold.train.records or method.min_silver):
-        raise ConfigError(
-            f"method.silver_size is {method.silver_size} the gold, and there is none. Give a number of units."
-        )
 
 
 def _check_labels(recipe: Recipe, gold: Gold, path: str, labels: list[str], gold_labels: list[str]) -> None:
     if len(labels) > MAX_LABELS:
         raise DataError(f"{path} has {len(labels):,} distinct labels, and the limit is {MAX_LABELS:,}.")
-    if recipe.task_info.labels_texts and len(labels) < 2 and not _is_multi_label(recipe, gold):
+    if recipe.task_info.labels_texts and len(labels) < 2 and not is_multi_label(recipe, gold):
         raise DataError(
             f"{path} has only the label {labels[0]}, and a classifier needs two. Add another, or for terms "
             "name the label of all other texts with --set method.teacher.unmatched=NAME."
@@ -188,12 +198,10 @@ def _check_nli(name: str, trusted: bool) -> None:
     entailment_outputs(name, classifier_config(name, trusted)[1])
 
 
-def _prompt(recipe: Recipe, keys: Teacher, gold: Gold, classes: Mapping[str, str]) -> "Prompt | None":
-    from propray.models.teachers.prompts import Prompt
-
+def _prompt(recipe: Recipe, keys: Teacher, gold: Gold, classes: Mapping[str, str]) -> Prompt | None:
     if not keys.llm:
         return None
-    question: Question = "labels" if _is_multi_label(recipe, gold) else "label"
+    question: Question = "labels" if is_multi_label(recipe, gold) else "label"
     examples = _examples(gold.training_records, list(classes), keys.llm.examples)
     if len(examples) < keys.llm.examples:
         raise ConfigError(
@@ -215,7 +223,7 @@ def _examples(records: Sequence[Record], labels: Sequence[str], count: int) -> l
     return list(filter(None, chain.from_iterable(zip_longest(*by_label.values()))))[:count]
 
 
-def _is_multi_label(recipe: Recipe, gold: Gold) -> bool:
+def is_multi_label(recipe: Recipe, gold: Gold) -> bool:
     records = (record for split in gold.splits.values() for record in split.records)
     return recipe.data.multi_label is True or any(record.labels is not None for record in records)
 

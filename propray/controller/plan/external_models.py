@@ -19,19 +19,14 @@ def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
     name, gold_labels, renames = str(method.teacher_name), settings["labels"], method.teacher_labels
     if method.warm_start is True:
         raise ConfigError("method.warm_start needs a teacher that the run trains. Drop it or method.teacher.")
-    task, labels, multi_label = _task_and_labels(name, method.trust_remote_code)
+    task, labels, multi_label = task_and_labels(name, method.trust_remote_code)
     if task is not recipe.task_info:
         raise ConfigError(f"method.teacher {name} is for {task.name}, and the recipe for {recipe.task}.")
     if multi_label != settings.get("independent", False):
         teacher_kind = "several" if multi_label else "one label per text"
         gold_kind = "one label per text" if multi_label else "several"
         raise ConfigError(f"{name} gives {teacher_kind}, and the gold has {gold_kind}.")
-    if saved_model := model_folder.propray_model_at(name):
-        if model_folder.asks_language_model(saved_model):
-            raise ConfigError(
-                f"{name} asks a language model, and a model folder never says where text is sent. "
-                "Set method.teacher.classes and the keys under method.teacher.llm in its place."
-            )
+    if model_folder.propray_model_at(name):
         if labels != gold_labels or renames:
             raise ConfigError(
                 f"{name} has the labels {labels}, and the gold {gold_labels}. Train one with the same labels."
@@ -62,7 +57,7 @@ def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
 def check_tagger(recipe: Recipe) -> tuple[str, list[str]]:
     """Refuse a `model.tagger` that finds no spans, and return its digest for stage keys and its labels."""
     name = str(recipe.model.tagger)
-    task, labels, _ = _task_and_labels(name, recipe.method.trust_remote_code)
+    task, labels, _ = task_and_labels(name, recipe.method.trust_remote_code)
     if not task.finds_spans:
         raise ConfigError(f"model.tagger {name} is for {task.name}. Name a model that finds spans.")
     return model_digest(name), labels
@@ -80,12 +75,17 @@ def import_tagger(recipe: Recipe, output: AnyPath) -> None:
         import_classifier(name, folder, recipe.method.trust_remote_code)
 
 
-def _task_and_labels(name: str, trusted: bool) -> tuple[TaskInfo, list[str], bool]:
+def task_and_labels(name: str, trusted: bool) -> tuple[TaskInfo, list[str], bool]:
     """Return a model's task, its labels, and whether each label has its own sigmoid."""
     from propray.models.hf_import import classifier_outputs
 
     if not model_folder.is_hf_classifier(name):
-        description = model_folder.read_description(model_folder.find_model(name))
+        if model_folder.asks_language_model(folder := model_folder.find_model(name)):
+            raise ConfigError(
+                f"{name} asks a language model, and a model folder never says where text is sent. Name one "
+                "of its students, or set method.teacher.classes and the keys under method.teacher.llm."
+            )
+        description = model_folder.read_description(folder)
         settings = description["settings"]
         return TASK_INFO[description["task"]], settings["labels"], settings.get("independent", False)
     task, outputs, multi_label = classifier_outputs(name, trusted)

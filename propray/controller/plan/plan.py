@@ -9,6 +9,11 @@ from propray.controller.plan.checks import check_averaged, check_fitted_on_dev, 
 from propray.controller.plan.described_teacher import DescribedTeacher, read_teacher
 from propray.controller.plan.external_models import check_tagger, check_teacher
 from propray.controller.plan.iteration import Iteration, plan_iteration
+from propray.controller.plan.teacher_labels import (
+    check_without_gold,
+    teachers_label_records,
+    with_positive_class,
+)
 from propray.errors import ConfigError
 from propray.formats import discovery
 from propray.gold.gold import Gold, GoldCache
@@ -20,6 +25,7 @@ from propray.recipe.model import is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.recipe.suitability import check_suitable
 from propray.recipe.values import language_of
+from propray.records import from_table
 from propray.store.files import digest
 from propray.text.units import units
 
@@ -82,29 +88,6 @@ class Plan:
         return self.recipe.method.control is True and bool(self.gold.train.records)
 
     @property
-    def texts_for_language_model(self) -> list[str]:
-        """The distinct texts of dev and test that a language model is asked about, if it is the teacher."""
-        prompt = self.described_teacher and self.described_teacher.prompt
-        records = [record for split in (self.gold.dev, self.gold.test) if split for record in split.records]
-        texts = (
-            record.text[start:end]
-            for record in records
-            if prompt
-            for start, end in prompt.pieces(record.text, record.lang, self.recipe.data.unit)
-        )
-        return list(dict.fromkeys(texts))
-
-    def check_request_cap(self) -> None:
-        """Refuse a run that would stop at the cap on requests to its language model, before it sends any."""
-        keys, scored = self.recipe.method.teacher_keys, len(self.texts_for_language_model)
-        if keys and keys.llm and scored + self.silver_rows > keys.llm.max_requests:
-            raise ConfigError(
-                f"The language model would label {self.silver_rows:,} pool units and {scored:,} of dev and "
-                f"test, and the cap is {keys.llm.max_requests:,} requests. Raise "
-                "method.teacher.llm.max_requests, or lower method.silver_size, or score fewer rows."
-            )
-
-    @property
     def silver_rows(self) -> int:
         """The number of pool rows that each iteration tags."""
         return min(self.recipe.method.silver_rows(self.gold_units) or self.pool_units, self.pool_units)
@@ -135,7 +118,7 @@ class Plan:
         if self.variants:
             return self.with_variants(lambda variant: variant.with_pool(backend))
         if not recipe.method.iterations:
-            self.check_request_cap()
+            self._check_request_cap()
             return self
         pool = prepare_pool(
             to_path(recipe.store), recipe.data, self.parts, self.gold, self._pool_rows_needed, backend
@@ -143,7 +126,7 @@ class Plan:
         rejected = pool.report["rejected"]
         gauges.Panel("Pool").set(rows_read=pool.report["rows"] + rejected, rows_rejected=rejected)
         plan = replace(self, pool=pool, pool_units=len(pool))
-        plan.check_request_cap()
+        plan._check_request_cap()
         rounds_name_languages = any(current_round.languages for current_round in recipe.method.rounds)
         if rounds_name_languages and plan.silver_rows <= _MAX_ROWS_CHECKED:
             check_rounds(recipe, pool.rows(0, plan.silver_rows).read())
@@ -161,6 +144,14 @@ class Plan:
             return self
         pool = stored_pool(to_path(recipe.store), recipe.data, self.parts, self.gold, self._pool_rows_needed)
         return replace(self, pool=pool, pool_units=len(pool) if pool else self._pool_rows_needed or 2**40)
+
+    def _check_request_cap(self) -> None:
+        """Refuse a run that would stop at the cap on requests to its language model, before it sends any."""
+        if (teacher := self.described_teacher) and (ledger := teacher.ledger(self.recipe)):
+            # More rows than these are over the cap, whichever of them have answers.
+            rows = min(self.silver_rows, ledger.sent + ledger.max_requests + 1)
+            silver = from_table(self.pool.rows(0, rows).read()) if self.pool else []
+            ledger.check_room_for(teacher.texts_to_ask([*self.gold.scored_records, *silver], self.recipe))
 
     @property
     def _pool_rows_needed(self) -> int | None:
@@ -185,7 +176,7 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
     if recipe.data.pool is None and recipe.method.without_pool == "teacher":
         recipe = load_recipe(recipe, {"method.iterations": 0})
     method = recipe.method
-    if method.iterations and (recipe.data.train or method.teacher_keys) and recipe.data.pool is None:
+    if method.iterations and (recipe.data.train or method.teacher) and recipe.data.pool is None:
         raise ConfigError(
             "The recipe names no unlabelled text. Add --set data.pool=PATH, "
             "or train on gold alone with --set method.iterations=0."
@@ -200,7 +191,11 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
     check_fitted_on_dev(recipe, gold)
     tagger = check_tagger(recipe) if recipe.model.tagger else None
     described = read_teacher(recipe, method.teacher_keys, gold) if method.teacher_keys else None
-    labelled = [*gold.training_records, *(described.label_records(recipe, gold) if described else ())]
+    if method.teacher and not gold.train.records:
+        check_without_gold(recipe)
+    teachers_rows = teachers_label_records(recipe, gold, described)
+    recipe = with_positive_class(recipe, gold, teachers_rows)
+    labelled = [*gold.training_records, *teachers_rows]
     iterations = [
         plan_iteration(iteration_recipe, labelled, tagger) for iteration_recipe in iteration_recipes(recipe)
     ]

@@ -52,7 +52,7 @@ def _with_empty_answer(predicted: Record, gold: Record) -> Record:
     """Let a row that a teacher set aside count as one in which nothing was found."""
     if gold.spans is not None:
         return predicted if predicted.spans is not None else replace(predicted, spans=())
-    return predicted if is_classified(predicted) else replace(predicted, labels=())
+    return predicted if is_classified(predicted) else replace(predicted, labels=(), probs={})
 
 
 def write_records(records: Sequence[Record], path: AnyPath) -> None:

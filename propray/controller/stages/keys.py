@@ -69,7 +69,7 @@ class StageKeys(ABC):
         if not self.plan.gold.dev_picks:
             # Students of a student that collapsed inherit its silver's gaps.
             return list(takewhile(lambda entry: not has_collapsed(entry), entries))[-1]
-        return max(entries, key=lambda entry: entry["dev"]["score"] or 0)
+        return max(entries, key=lambda entry: entry["dev"]["score"])
 
     def train(
         self,

@@ -27,6 +27,7 @@ from propray.inference.shards import Shard
 from propray.inference.worker import TagJob
 from propray.models.base import LlmAccess
 from propray.models.folder import read_description
+from propray.models.teachers.ledger import ANSWERS
 from propray.paths import AnyPath, writable_folder
 from propray.recipe.model import is_word_vector_file
 from propray.records import Span
@@ -127,7 +128,7 @@ class Stages(StageKeys):
             "model": str(trained.folder),
             "control": None,
         }
-        if silver and self.plan.described_teacher and not scores:
+        if silver and not scores and (self.plan.described_teacher or not gold.train.records):
             entry["agreement"] = self._agreement(trained, silver, settings)
         self._log.update_model(spec.name, result=entry)
         if vanished := entry["training"].get("vanished"):
@@ -206,13 +207,13 @@ class Stages(StageKeys):
                 teacher.write(self._with_built_encoder(planned, self.plan.gold), folder)
             return {**untrained_summary(), "made_from": teacher.keys.kind}
         import_teacher(self.plan.recipe.method, planned.settings, output)
-        return untrained_summary()
+        return untrained_summary() | ({} if self.plan.gold.train.records else {"made_from": "model"})
 
     def _llm_access(self, trained: Trained) -> LlmAccess | None:
         """Return the server that this model asks, if it is a language model."""
         keys = self.plan.recipe.method.teacher_keys
         if keys and keys.llm and self._is_external_teacher(trained.spec):
-            return LlmAccess(keys.llm.endpoint, self._store / "answers")
+            return LlmAccess(keys.llm.endpoint, self._store / ANSWERS)
         return None
 
     def _predictions(self, trained: Trained, splits: evaluate_stage.Splits) -> evaluate_stage.Splits:

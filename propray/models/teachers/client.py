@@ -1,6 +1,7 @@
 """Sends requests to an OpenAI-compatible server. Only this module sees the key."""
 
 import os
+import re
 import threading
 import time
 from contextlib import suppress
@@ -24,6 +25,7 @@ _RETRY_TEMPERATURE = 0.7
 _RIVAL_TOKENS = 10
 _MAX_TOKENS = {"label": 64, "labels": 512, "spans": 2048}
 _REFUSED_REQUEST = (400, 413, 422)
+_MENTIONS_KEY = re.compile("api.?key", re.IGNORECASE)
 _PASSING_FAULT = (408, 409, 429)
 _OPTION_WORDS = {
     "logprobs": ("logprob",),
@@ -55,7 +57,9 @@ class Client:
             http_client=openai.DefaultHttpxClient(follow_redirects=False),
         )
         self._options = list(_OPTION_WORDS)
-        self._paused_until, self._refusals_in_a_row = 0.0, 0
+        self._paused_until, self._lock = 0.0, threading.Lock()
+        self._refusals: list[tuple[str, int, str]] = []
+        """The text, the attempt and the server's complaint of each refusal since the last answer."""
         self.has_answered = False
 
     def ask(self, text: str, attempt: int, ledger: Ledger, stop: threading.Event) -> Reply:
@@ -66,34 +70,54 @@ class Client:
                 pass
             if stop.is_set():
                 raise ProprayError("Stopped.")
+            sent_after_refusals = bool(self._refusals)
             try:
                 with ledger.request():
                     reply = self._send(text, attempt)
                     ledger.write(text, attempt, reply)
+                if sent_after_refusals:
+                    self._store_refusals(ledger)
                 return reply
             except NotCharged as refusal:
                 error: Any = refusal.args[0]
             except openai.APIError as fault:
                 error = fault
-            if getattr(error, "status_code", None) not in _REFUSED_REQUEST:
+            if not self._objects_to_request(error):
                 failures += 1
                 self._pause_or_raise(error, failures)
             elif self.has_answered or not self._give_up_an_option(error):
-                return self._refused(text, attempt, ledger, error)
+                return self._refused(text, attempt, error)
 
-    def _refused(self, text: str, attempt: int, ledger: Ledger, error: Any) -> Reply:
+    def check_has_answered(self) -> None:
+        """Raise the server's complaint if it has refused texts and taken none."""
+        if self._refusals and not self.has_answered:
+            raise ConfigError(f"{self._refusals[-1][2]} Check the model's name, {self._model}, and the URL.")
+
+    def _objects_to_request(self, error: Any) -> bool:
+        """Return whether the server refused a request's text or options, and not its sender."""
+        status = getattr(error, "status_code", None)
+        is_forbidden_option = status == 403 and not self.has_answered and self._options_named_in(error)
+        return status in _REFUSED_REQUEST or bool(is_forbidden_option)
+
+    def _refused(self, text: str, attempt: int, error: Any) -> Reply:
         """Return an empty reply for a text that the server will not take, unless it refuses all texts."""
-        self._refusals_in_a_row += 1
-        if self._refusals_in_a_row >= _MAX_REFUSALS_IN_A_ROW:
+        with self._lock:
+            self._refusals.append((text, attempt, self._describe(error)))
+            in_a_row = len(self._refusals)
+        if in_a_row >= _MAX_REFUSALS_IN_A_ROW:
             raise ProprayError(f"{self._describe(error)} {_RESUMES}")
-        if self._refusals_in_a_row == 1:
+        if in_a_row == 1:
             progress.warn(f"{self._describe(error)} The text starts {text[:40]!r}.")
-        if self.has_answered:
-            # The request differs from those that worked only in its text, so a resumed run need not try it.
-            ledger.write(text, attempt, Reply(""))
-        else:
+        if not self.has_answered:
             self._options = list(_OPTION_WORDS)
         return Reply("")
+
+    def _store_refusals(self, ledger: Ledger) -> None:
+        """Store the refusals before an answer, which shows that they were of their texts and not of all."""
+        with self._lock:
+            refusals, self._refusals = self._refusals, []
+        for text, attempt, _ in refusals:
+            ledger.write(text, attempt, Reply(""))
 
     def _send(self, text: str, attempt: int) -> Reply:
         prompt = self._prompt
@@ -126,10 +150,6 @@ class Client:
         try:
             choice = completion.choices[0]
             content = self._without_key(choice.message.content or "")
-            tokens = [
-                (item.token, {rival.token: float(rival.logprob) for rival in [*item.top_logprobs, item]})
-                for item in (choice.logprobs and choice.logprobs.content) or ()
-            ]
         except (AttributeError, IndexError, TypeError):
             if self.has_answered:
                 return Reply("")
@@ -137,32 +157,47 @@ class Client:
                 f"{self._url} did not answer with a chat completion. Name the API's base URL, "
                 "which usually ends in /v1."
             ) from None
-        if not self.has_answered and (
-            lacking := [name for name in _OPTION_WORDS if name not in self._options]
-        ):
+        lacking = [name for name in _OPTION_WORDS if name not in self._options]
+        if lacking and not self.has_answered:
             progress.note(f"{self._url} is asked without {', '.join(lacking)}, as it refused that request.")
-        self.has_answered, self._refusals_in_a_row = True, 0
-        return Reply(content, tokens if "".join(token for token, _ in tokens).strip() in content else ())
+        self.has_answered = True
+        with suppress(AttributeError, TypeError):
+            tokens = [
+                (
+                    item.token,
+                    {rival.token: float(rival.logprob) for rival in [*(item.top_logprobs or ()), item]},
+                )
+                for item in choice.logprobs.content
+            ]
+            if (written := "".join(token for token, _ in tokens)) == self._without_key(written):
+                return Reply(content, tokens)
+        return Reply(content)
 
     def _give_up_an_option(self, error: Any) -> bool:
         """Drop the option that the server objects to, or else the next. Return whether any was left."""
-        complaint = str(error.body)
-        named = [
-            name for name in self._options if any(word in complaint.lower() for word in _OPTION_WORDS[name])
-        ]
-        if not named and self._model in complaint:
+        named = self._options_named_in(error)
+        if not named and _MENTIONS_KEY.search(str(error.body)):
+            raise self._key_error(error)
+        if not named and self._model in str(error.body):
             raise ConfigError(f"{self._describe(error)} Check the model's name, {self._model}.")
         if not self._options:
             return False
         self._options.remove((named or self._options)[0])
         return True
 
+    def _options_named_in(self, error: Any) -> list[str]:
+        complaint = str(error.body).lower()
+        return [name for name in self._options if any(word in complaint for word in _OPTION_WORDS[name])]
+
+    def _key_error(self, error: Any) -> ConfigError:
+        remedy = f"Check the key in {KEY_VARIABLE}." if self._key else f"Set {KEY_VARIABLE}."
+        return ConfigError(f"{self._describe(error)} {remedy}")
+
     def _pause_or_raise(self, error: Any, failures: int) -> None:
         """Make all threads wait before their next request, or raise if waiting would not help."""
         status, complaint = getattr(error, "status_code", None), self._describe(error)
         if status in (401, 403):
-            remedy = f"Check the key in {KEY_VARIABLE}." if self._key else f"Set {KEY_VARIABLE}."
-            raise ConfigError(f"{complaint} {remedy}")
+            raise self._key_error(error)
         if status and status < 500 and status not in _PASSING_FAULT:
             raise ConfigError(
                 f"{complaint} Check the model's name, {self._model}, and the URL, which usually ends in /v1."

@@ -19,13 +19,10 @@ from propray.models.teachers.ledger import Ledger
 from propray.models.teachers.prompts import Prompt, Quote, place_quotes
 from propray.paths import AnyPath
 from propray.records import Span
-from propray.store.files import digest
 from propray.text.units import Range
 
 ATTEMPTS = 3
 """The number of times that a text is asked about before it is set aside."""
-_ONE_BATCH_AT_A_TIME = threading.Lock()
-"""The cells of a sweep are threads of one process, and must share the cap and the limit on concurrency."""
 
 
 class LanguageModel(Labeller):
@@ -42,7 +39,7 @@ class LanguageModel(Labeller):
         if answers is None:
             self._scratch = tempfile.TemporaryDirectory(prefix="propray-")
             answers = Path(self._scratch.name)
-        self._answers = answers / digest(self._name, description["prompt"])
+        self._ledger = Ledger(answers, self._name, self._prompt, self._endpoint.max_requests)
 
     def answers(self, rows: pa.Table, work: Work) -> list[Answer]:
         texts, unit = rows["text"].to_pylist(), self.info.settings["unit"]
@@ -51,7 +48,7 @@ class LanguageModel(Labeller):
             for text, lang in zip(texts, rows["lang"].to_pylist(), strict=True)
         ]
         asked = [text[start:end] for text, ranges in zip(texts, pieces, strict=True) for start, end in ranges]
-        with _ONE_BATCH_AT_A_TIME:
+        with self._ledger.exclusive():
             read = self._ask_all(list(dict.fromkeys(asked)))
         if self.finds_spans:
             return [_spans(text, ranges, read, work) for text, ranges in zip(texts, pieces, strict=True)]
@@ -62,9 +59,8 @@ class LanguageModel(Labeller):
 
     def _ask_all(self, texts: Sequence[str]) -> dict[str, Any]:
         """Return what `Prompt.read` makes of the first usable reply to each text, or None if it has none."""
-        ledger, stop = Ledger(self._answers, self._endpoint.max_requests), threading.Event()
-        if unasked := sum(not ledger.has(text, 0) for text in texts):
-            ledger.check_room(unasked)
+        ledger, stop = self._ledger, threading.Event()
+        ledger.check_room_for(texts)
         first_request = threading.Lock()
 
         def reply_to(text: str, attempt: int) -> Any:
@@ -101,6 +97,8 @@ class LanguageModel(Labeller):
                 stop.set()
         if errors:
             raise errors[0] from None
+        if not any(ledger.has(text, 0) for text in texts):
+            self._client.check_has_answered()
         return {text: future.result() for text, future in futures.items()}
 
 

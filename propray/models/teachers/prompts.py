@@ -109,7 +109,8 @@ class Prompt:
 
     def _probabilities(self, label: str, reply: Reply) -> dict[str, float]:
         """Follow the label's tokens. A rival token gives its probability to the labels that it begins."""
-        value = _LABEL_VALUE.search("".join(token for token, _ in reply.tokens))
+        all_tokens = "".join(token for token, _ in reply.tokens)
+        value = _LABEL_VALUE.search(all_tokens, all_tokens.rfind("</think>") + 1)
         if not value:
             return {label: 1.0}
         spellings = {name: json.dumps(name, ensure_ascii=False)[1:].casefold() for name in self.labels}
@@ -125,7 +126,7 @@ class Prompt:
                 if (before + rival).startswith(written[: value.end()])
             }
             total = sum(weights[rival] for rival, names in begun.items() if names)
-            if not begun.get(token) or not total:
+            if label not in begun.get(token, ()) or not total:
                 break
             for rival, names in begun.items():
                 for name in names if rival != token else ():

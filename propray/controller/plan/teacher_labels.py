@@ -1,0 +1,53 @@
+"""Lets a run take its labels from its first teacher, where the gold does not give them."""
+
+from collections.abc import Sequence
+
+from propray import metrics
+from propray.controller.plan.described_teacher import DescribedTeacher, is_multi_label
+from propray.controller.plan.external_models import task_and_labels
+from propray.errors import ConfigError
+from propray.gold.gold import Gold
+from propray.recipe.loading import load_recipe
+from propray.recipe.schema import Recipe
+from propray.records import Record, Span
+
+
+def check_without_gold(recipe: Recipe) -> None:
+    """Refuse the settings that need training gold."""
+    method = recipe.method
+    if method.name != "self_training" or recipe.task_info.reads_spans:
+        raise ConfigError("This method or task needs gold. Add --set data.train=PATH.")
+    is_multiple = isinstance(method.silver_size, str) and method.silver_size != "all"
+    if method.iterations and is_multiple and not method.min_silver:
+        raise ConfigError(
+            f"method.silver_size is {method.silver_size} the gold, and there is none. Give a number of units."
+        )
+
+
+def teachers_label_records(recipe: Recipe, gold: Gold, described: DescribedTeacher | None) -> list[Record]:
+    """Return one made-up record for each of the teacher's labels, from which a task takes them as from gold.
+
+    There are none for an existing model if there is training gold, since that model must fit the gold.
+    """
+    method, labels = recipe.method, list[str | None]()
+    if described:
+        labels, multi_label = list(described.classes), is_multi_label(recipe, gold)
+    elif method.teacher_name and not gold.train.records:
+        _, names, multi_label = task_and_labels(method.teacher_name, method.trust_remote_code)
+        labels = list(filter(None, (method.teacher_labels.get(name, name) for name in names))) or [None]
+    if recipe.task_info.finds_spans:
+        return [Record("teacher", "?", spans=[Span(0, 1, label)]) for label in labels]
+    return [
+        Record(label, label, labels=[label]) if multi_label else Record(label, label, label=label)
+        for label in filter(None, labels)
+    ]
+
+
+def with_positive_class(recipe: Recipe, gold: Gold, teachers_rows: Sequence[Record]) -> Recipe:
+    """Without training gold, choose the positive one of two classes as `evaluate` would on dev and test."""
+    labels = {record.label for record in teachers_rows}
+    scored = [record for record in gold.scored_records if record.label in labels - {None}]
+    is_binary = len(labels) == 2 == len({record.label for record in scored})
+    if gold.train.records or recipe.model.positive or not is_binary:
+        return recipe
+    return load_recipe(recipe, {"model.positive": metrics.positive_class_of_gold(scored)})
