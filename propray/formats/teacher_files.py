@@ -44,6 +44,7 @@ def read_classes(path: AnyPath) -> dict[str, str]:
                 f"{place}: {name!r} is not a class name. Write one name on each line, "
                 "or a .csv or .tsv table with the columns label and description."
             )
+        name = " ".join(name.split())
         if name.casefold() in seen:
             raise DataError(f"{place}: the class {name!r} is listed twice. Remove one.")
         seen.add(name.casefold())
