@@ -31,7 +31,10 @@ method:
   silver_size: 32000
   ratio: 1:3
   labels: soft
-  # The student learns under noise from a teacher that had none.
+  # The student goes on from its teacher, under noise, and labels its silver again as it improves.
+  warm_start: auto
+  relabel: 3
+  temperature: 0.5
   overrides:
     1:
-      train: {masking: 0.15, dropout: 0.2}
+      train: {masking: 0.3}

@@ -1,5 +1,4 @@
-# Does the default student pay with a fifth of the training articles? Each seed takes one core
-# about 50 minutes.
+# Does the default student pay with a fifth of the training articles?
 #
 #   propray sweep cpu/studies/little_gold --set data.train=data/ptc/train-task-si.labels \
 #     --set data.test=data/ptc/dev-task-si.labels --set data.pool=YOUR_TEXT

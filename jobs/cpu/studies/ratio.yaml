@@ -16,10 +16,12 @@ train:
 method:
   silver_size: 4x
   student_steps: 480
-  # Students without noise, so that all differ from the teacher only in their silver and length.
+  # Plain students, so that all differ from the teacher only in their silver and length.
+  warm_start: false
+  temperature: 1
   overrides:
     1:
-      train: {masking: 0, dropout: 0.1}
+      train: {masking: 0}
 
 sweep:
   grid:

@@ -17,9 +17,11 @@ method:
   silver_size: 16000
   ratio: 1:2
   student_steps: 750
+  warm_start: false
+  temperature: 1
   overrides:
     1:
-      train: {masking: 0, dropout: 0.1}
+      train: {masking: 0}
 
 sweep:
   grid:
