@@ -142,7 +142,7 @@ def _without_scores(study: Study) -> list[str]:
 
 def _gain_caveats(study: Study, gain: Gain) -> list[str]:
     caveats = []
-    has_gold = gain.subject.members[0].entry["training"]["examples"]["gold"]
+    has_gold = gain.subject.members[0].entry["training"]["drawn"]["gold"]
     if len(gain.subject.rivals) < 2 and has_gold:
         caveats.append("No control was trained, so a gain may come from longer training alone.")
     gold_alone = [arm for arm in study.arms if arm.role in ("teacher", "control")]
