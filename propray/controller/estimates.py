@@ -132,7 +132,7 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
                 "iteration": spec.iteration,
                 "encoder": external_teacher or spec.planned.recipe.model.encoder,
                 "silver_rows": silver_rows,
-                "ratio": method.ratio_at(spec.iteration) if silver_rows else None,
+                "ratio": variant.ratio_at(spec.iteration) if silver_rows else None,
                 "steps": steps,
                 "batch_size": train.batch_size,
                 "tagging_seconds": start_seconds + tagged_tokens * teacher_seconds_per_token

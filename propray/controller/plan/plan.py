@@ -82,6 +82,10 @@ class Plan:
             return is_own and _share_architecture(self.iterations)
         return method.warm_start
 
+    def ratio_at(self, iteration: int) -> str:
+        """Return the ratio gold:silver that this iteration's student draws, for showing."""
+        return self.recipe.method.ratio_at(iteration) if self.gold.train.records else "0:1"
+
     @property
     def trains_controls(self) -> bool:
         """Whether each student gets a control, which learns from the gold alone and so needs some."""

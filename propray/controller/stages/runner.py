@@ -123,8 +123,7 @@ class Stages(StageKeys):
             "test": scores.get("test"),
             "operating_point": settings["operating_point"] | (description.get("ranking") or {}),
             "training": trained.stage.summary,
-            "silver": silver
-            and {"ratio": self.plan.recipe.method.ratio_at(spec.iteration), **silver.summary},
+            "silver": silver and {"ratio": self.plan.ratio_at(spec.iteration), **silver.summary},
             "model": str(trained.folder),
             "control": None,
         }
