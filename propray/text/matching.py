@@ -90,6 +90,9 @@ def compile_pattern(pattern: str, case_sensitive: bool) -> Any:
 
 def search_form(term: str, case_sensitive: bool) -> str:
     """Return the form in which a term is searched for. Terms with the same form match the same text."""
+    if term.isascii() and term.replace(" ", "").isalnum():
+        # Most terms are plain words, and a list may have millions.
+        return f" {' '.join((term if case_sensitive else term.lower()).split())} "
     return _joined(term, words(term), case_sensitive)
 
 
