@@ -7,8 +7,9 @@ from propray.api.analyze import analyze_ensembles, analyze_errors, analyze_signi
 from propray.api.check import check_data, check_recipe, is_data
 from propray.api.convert import convert
 from propray.api.evaluate import evaluate
+from propray.api.export import export_model
 from propray.api.fetch import fetch
-from propray.api.models import export_model, load, parse_models
+from propray.api.models import load, parse_models
 from propray.api.pipe import pipe
 from propray.api.review import export_review
 from propray.api.run import init, report, run, sweep

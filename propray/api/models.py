@@ -1,24 +1,20 @@
-"""Loads saved models, and exports them for other tools."""
+"""Loads saved models."""
 
 import os
-import shlex
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from propray import tracking
 from propray.api.inputs import PathLike, validated
-from propray.errors import ConfigError, suggest
+from propray.errors import ConfigError
 from propray.models.base import LlmAccess, missing_url_error
 from propray.models.chain import write_chain
-from propray.models.folder import asks_language_model, copy_model, find_model, is_hf_classifier
+from propray.models.folder import asks_language_model, find_model, is_hf_classifier
 from propray.models.side_by_side import NAME, write_side_by_side
-from propray.paths import AnyPath, copy_tree
+from propray.paths import AnyPath
 from propray.recipe.teacher import Endpoint
-from propray.results.overwrite_checks import check_output_is_new
-from propray.tracking.pyfunc import save_pyfunc
 
 if TYPE_CHECKING:
     from propray.inference.model import Model
@@ -70,33 +66,6 @@ def parse_models(arguments: Sequence[str]) -> Sequence[str] | Mapping[str, Seque
             "Some models have a name and some do not. Write each as --model NAME=MODEL, or none."
         )
     return named or arguments
-
-
-def export_model(models: Sequence[PathLike], output: Path, to: str) -> dict[str, Any]:
-    """Write a model, or a chain of several, to a new folder in the format `to`."""
-    kinds = ("transformers", "mlflow", "propray")
-    if to not in kinds:
-        raise ConfigError(f"Cannot export to {to}. {suggest(to, kinds)}")
-    if len(models) == 1:
-        find_model(os.fspath(models[0]))
-    check_output_is_new(output)
-    with (
-        tempfile.TemporaryDirectory(prefix="propray-") as scratch,
-        opened_model_folder(models, False) as (folder, _),
-    ):
-        draft, copy = Path(scratch, "model"), Path(scratch, "data", "model")
-        copy_model(folder, draft if to == "propray" else copy)
-        notes = []
-        if to == "mlflow":
-            tracking.set_defaults()
-            save_pyfunc(copy, draft)
-            notes = [f"Serve it with: mlflow models serve --env-manager local -m {shlex.quote(str(output))}"]
-        elif to == "transformers":
-            from propray.models.hf_export import to_transformers
-
-            notes = to_transformers(copy, draft)
-        copy_tree(draft, output)
-    return {"output": str(output), "format": to, "notes": notes}
 
 
 @contextmanager

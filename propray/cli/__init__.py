@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from propray.cli import analyses, data, jobs, models, runs
+from propray.cli import analyses, data, export, jobs, review, runs, tag
 from propray.errors import ConfigError, DataError, ProprayError
 
 app = typer.Typer(
@@ -21,7 +21,7 @@ app = typer.Typer(
 for command in (
     runs.run,
     runs.sweep,
-    models.tag,
+    tag.tag,
     data.evaluate,
     runs.init,
     data.check,
@@ -32,7 +32,12 @@ for command in (
 for command in (jobs.submit, jobs.status, runs.report, jobs.clean):
     app.command()(command)
 app.add_typer(analyses.analyze, name="analyze")
-app.add_typer(models.export, name="export")
+exports = typer.Typer(
+    help="Take a model or its silver elsewhere.", no_args_is_help=True, rich_markup_mode=None
+)
+exports.command("model")(export.export_model)
+exports.command("review")(review.review)
+app.add_typer(exports, name="export")
 
 
 def main() -> None:

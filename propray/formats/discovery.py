@@ -12,6 +12,7 @@ from propray import paths
 from propray.errors import DataError
 from propray.formats import archives, brat, conll, hub, nlp4if, ptc
 from propray.formats.compression import uncompressed_name
+from propray.formats.finished import check_all_are_finished
 from propray.paths import AnyPath, Entry
 from propray.recipe.data import Source
 from propray.recipe.values import Format
@@ -77,6 +78,8 @@ def parts(source: Source) -> list[Part]:
         name for name in source.path if name.startswith(hub.SCHEME) or source.format == "datasets"
     ]
     expanded = [_expand(paths.to_path(name), source) for name in source.path if name not in dataset_names]
+    for root, found in expanded:
+        check_all_are_finished(root, [file.path for file, _ in found])
     # Names start below the folder that all paths share, so a file keeps its name when others join it.
     common_prefix = os.path.commonprefix([str(root).removesuffix("/") + "/" for root, _ in expanded])  # noqa: RUF071
     start = common_prefix.rfind("/") + 1

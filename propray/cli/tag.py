@@ -1,6 +1,5 @@
-"""Commands that use a model, or take it elsewhere."""
+"""The `tag` command."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,10 +12,6 @@ from propray.cli.options import (
     with_source_options,
 )
 from propray.errors import ConfigError
-
-export = typer.Typer(
-    help="Take a model or its silver elsewhere.", no_args_is_help=True, rich_markup_mode=None
-)
 
 
 @with_source_options(TEXT_OPTIONS)
@@ -106,40 +101,3 @@ def tag(
             **source,
         )
     show(totals, display.tagged, as_json)
-
-
-@export.command("model")
-def export_model(
-    model: Annotated[str, typer.Argument(help="A model folder, or a run's output.")],
-    output: Annotated[Path, typer.Argument(help="A new folder.")],
-    to: Annotated[
-        str | None,
-        typer.Option(help="The format to write: transformers, mlflow, or propray (the default with --then)."),
-    ] = None,
-    then: Annotated[list[str] | None, typer.Option(help="A model to chain after the first one.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Write a plain transformers folder, an MLflow model to serve, or a chain of models."""
-    from propray import api
-    from propray.cli import display
-
-    show(
-        api.export_model([model, *(then or ())], output, to or ("propray" if then else "transformers")),
-        display.exported,
-        as_json,
-    )
-
-
-@export.command()
-def review(
-    silver: Annotated[str, typer.Argument(help="A run's output, or the output of `tag`.")],
-    output: Annotated[str, typer.Argument(help="A new file of tasks.")],
-    to: Annotated[str, typer.Option(help="The labelling tool: label-studio or doccano.")] = "label-studio",
-    rows: Annotated[int, typer.Option(min=1, help="The number of tasks to write.")] = 200,
-    as_json: Json = False,
-) -> None:
-    """Pick the silver that is most worth correcting, and write it as pre-annotated tasks."""
-    from propray import api
-    from propray.cli import display
-
-    show(api.export_review(silver, output, to, rows), display.written, as_json)
