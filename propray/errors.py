@@ -20,21 +20,44 @@ class DataError(ProprayError):
     """An input file or one of its rows is wrong."""
 
 
-def full_disk(error: BaseException | None) -> ProprayError | None:
-    """Return an error for the user if a full disk caused `error`, and otherwise None.
+class _FailedWriteError(ProprayError):
+    """A write failed, and the message already names the file and the cause."""
+
+
+_WRITE_FAILURES = {
+    "No space left on device|Disk quota exceeded": (
+        "A disk is full{where}: {cause}. Make room for the store, the output and TMPDIR; `propray clean` may "
+        "help."
+    ),
+    "File too large": (
+        "A write failed{where}: {cause}. Raise the limit on the size of files (`ulimit -f`), or use a disk "
+        "that takes larger ones."
+    ),
+    "Read-only file system": "A write failed{where}: {cause}. Use a disk that can be written to.",
+}
+
+
+def failed_write(error: BaseException | None, place: object = None) -> ProprayError | None:
+    """Return an error for the user if a failed write caused `error`, and otherwise None.
 
     The chain of causes is searched up to the first `ConfigError`, because torch, safetensors and Ray each
-    wrap the original error.
+    wrap the original error. `place` is named if the error does not say which file it was.
     """
     while error is not None and not isinstance(error, ConfigError):
-        if match := re.search(r"No space left on device|Disk quota exceeded", str(error)):
-            where = f" at {error.filename}" if isinstance(error, OSError) and error.filename else ""
-            return ProprayError(
-                f"A disk is full{where}: {match[0]}. Make room for the store, the output and TMPDIR; "
-                "`propray clean` may help. Finished work is kept, and running again resumes."
-            )
+        for pattern, message in _WRITE_FAILURES.items():
+            if match := re.search(pattern, str(error)):
+                if isinstance(error, _FailedWriteError):
+                    return error
+                file = getattr(error, "filename", None)
+                # A draft stands for the file that it was to become.
+                file = place if not file or (place and str(file).endswith(".tmp")) else file
+                text = message.format(where=f" at {file}" if file else "", cause=match[0])
+                return _FailedWriteError(f"{text} Finished work is kept, and running again resumes.")
         error = error.__cause__ or error.__context__
     return None
+
+
+full_disk = failed_write
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """Defines the record type that gold, unlabelled text, silver and predictions share, in Python and Arrow."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -7,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from propray import notebook
 from propray.errors import DataError
 
 FORMAT = 1
@@ -38,8 +40,11 @@ SCHEMA = pa.schema(
     metadata={"propray.format": str(FORMAT)},
 )
 FIELDS: tuple[str, ...] = tuple(SCHEMA.names)
+_SPAN_FIELDS = tuple(SPANS.value_type.names)
 RANKING_SCORE = "ranking_score"
 """The name of the column for a post-processed score, which ranks rows but is not a probability."""
+
+_HOLDS_JSON = {b"propray.encoding": b"json"}
 
 CHUNK_ROWS = 2000
 CHUNK_CHARACTERS = 300_000
@@ -58,9 +63,16 @@ class Span:
     label: str | None = None
     score: float | None = None
     probs: Mapping[str, float] | None = None
+    text: str | None = field(default=None, compare=False)
+    """The characters themselves. It is None until the span is part of a record that has its text."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name in self.__slots__ if (value := getattr(self, name)) is not None}
+        return {name: value for name in _SPAN_FIELDS if (value := getattr(self, name)) is not None}
+
+    def _quoting(self, text: str) -> "Span":
+        """Return this span as part of `text`. It is copied, since other records may share it."""
+        quote = text[self.start : self.end] if text else None
+        return self if quote == self.text else Span(self.start, self.end, self.label, self.score, self.probs, quote)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +98,7 @@ class Record:
         if not self.doc_id:
             object.__setattr__(self, "doc_id", self.id)
         if self.spans is not None:
-            object.__setattr__(self, "spans", tuple(self.spans))
+            object.__setattr__(self, "spans", tuple(span._quoting(self.text) for span in self.spans))
         if self.labels is not None:
             object.__setattr__(self, "labels", tuple(self.labels))
 
@@ -101,6 +113,34 @@ class Record:
         if self.spans is not None:
             row["spans"] = [span.to_dict() for span in self.spans]
         return {**row, **self.columns}
+
+    def _repr_html_(self) -> str:
+        return notebook.records_html([self.to_dict()], 1)
+
+
+class Records(list[Record]):
+    """A list of records that draws itself in a notebook."""
+
+    def _repr_html_(self) -> str:
+        return notebook.records_html([record.to_dict() for record in self[: notebook.MAX_ROWS]], len(self))
+
+
+def json_field(name: str) -> pa.Field:
+    """Return the field of a column that holds JSON text, because its values have no one Arrow type."""
+    return pa.field(name, pa.string(), metadata=_HOLDS_JSON)
+
+
+def holds_json(column: pa.Field) -> bool:
+    return column.metadata == _HOLDS_JSON
+
+
+def decoded_rows(table: pa.Table | pa.RecordBatch, maps: str = "strict") -> list[dict[str, Any]]:
+    """Return the table's rows as dicts, with the values of JSON columns decoded."""
+    rows = table.to_pylist(maps_as_pydicts=maps)
+    for name in (column.name for column in table.schema if holds_json(column)):
+        for row in rows:
+            row[name] = row[name] and json.loads(row[name])
+    return rows
 
 
 def to_table(records: Iterable[Record], columns: Iterable[pa.Field] = ()) -> pa.Table:
@@ -123,9 +163,13 @@ def with_schema(table: pa.Table, columns: Iterable[pa.Field]) -> pa.Table:
     """Return a table of records with just these extra `columns`, which may be new or have wider types."""
     schema, arrays = _schema_with(columns), []
     for column in schema:
-        array = table[column.name] if column.name in table.column_names else pa.nulls(len(table), column.type)
-        is_same = array.type == column.type
-        arrays.append(array if is_same else _to_array(array.to_pylist(maps_as_pydicts="strict"), column))
+        if column.name not in table.column_names:
+            arrays.append(pa.nulls(len(table), column.type))
+        elif (own := table.field(column.name)).type == column.type and holds_json(own) == holds_json(column):
+            arrays.append(table[column.name])
+        else:
+            values = [row[column.name] for row in decoded_rows(table.select([column.name]))]
+            arrays.append(_to_array(values, column))
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
@@ -134,6 +178,9 @@ def _schema_with(columns: Iterable[pa.Field]) -> pa.Schema:
 
 
 def _to_array(values: list[Any], column: pa.Field) -> pa.Array:
+    if holds_json(column):
+        encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+        values = [None if value is None else encode(value) for value in values]
     try:
         return pa.array(values, column.type)
     except pa.ArrowInvalid as error:
@@ -149,7 +196,7 @@ def from_table(table: pa.Table | pa.RecordBatch) -> list[Record]:
     Nothing is validated, so users' files must be read through `formats` instead.
     """
     records = []
-    for row in table.to_pylist(maps_as_pydicts="strict"):
+    for row in decoded_rows(table):
         fields = {name: row.pop(name) for name in FIELDS}
         if fields["spans"] is not None:
             fields["spans"] = [Span(**span) for span in fields["spans"]]

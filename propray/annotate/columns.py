@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
-from propray import paths
+from propray import paths, progress
 from propray.errors import DataError
-from propray.formats import parquet
+from propray.formats import column_types, parquet
 from propray.formats.discovery import Part
-from propray.records import Record
+from propray.records import Record, holds_json, json_field
 
-_TYPE_ERRORS = (pa.ArrowException, OverflowError, TypeError)
+_MAX_COLUMNS = 2000
 
 
 class Columns:
@@ -38,7 +38,16 @@ class Columns:
 
     def for_parquet(self) -> list[pa.Field]:
         """Return the fields with types that Parquet can store."""
-        return [field.with_type(_parquet_type(field.type)) for field in self.fields()]
+        return list(map(column_types.for_parquet, self.fields()))
+
+    def note_json_columns(self) -> None:
+        """Name the columns whose values are too irregular for an Arrow type."""
+        for field, file in self._known.values():
+            if holds_json(field):
+                progress.note(
+                    f"The values of the column {field.name!r} have no one type, as {file} shows, so Parquet "
+                    "holds them as JSON text."
+                )
 
     def learn(self, records: Sequence[Record], part: Part) -> None:
         """Widen the known types to fit these records, which come from `part`.
@@ -49,36 +58,25 @@ class Columns:
             has_schema = part.format == "parquet"
             self._declared = (part, parquet.schema(paths.to_path(part.path)) if has_schema else pa.schema([]))
         declared = self._declared[1]
-        for name in dict.fromkeys(name for record in records for name in record.columns):
+        names = dict.fromkeys(name for record in records for name in record.columns)
+        if len(names.keys() | self._known.keys()) > max(_MAX_COLUMNS, len(declared)):
+            raise DataError(
+                f"{part.path}: the rows have more than {_MAX_COLUMNS:,} different keys, and each would be a "
+                "column. Move the keys that vary into one object."
+            )
+        for name in names:
             original = name if name in declared.names else name.removeprefix("input_")
-            data_type = declared.field(original).type if original in declared.names else None
-            if data_type is None or pa.types.is_dictionary(data_type):
-                try:
-                    data_type = pa.array([record.columns.get(name) for record in records]).type
-                except _TYPE_ERRORS as error:
-                    raise DataError(
-                        f"{part.path}: the column {name!r} mixes types ({error}). Give it one, or drop it."
-                    ) from None
-            self._widen(pa.field(name, data_type), part.path)
+            field = declared.field(original) if original in declared.names else None
+            if field is None or pa.types.is_dictionary(field.type):
+                field = column_types.infer_field(name, [record.columns.get(name) for record in records])
+            self._widen(json_field(name) if holds_json(field) else pa.field(name, field.type), part.path)
 
     def _widen(self, field: pa.Field, file: str) -> None:
         known, known_file = self._known.get(field.name, (field, file))
-        try:
-            unified = pa.unify_schemas([pa.schema([known]), pa.schema([field])], promote_options="permissive")
-        except _TYPE_ERRORS:
+        wider = column_types.widened(known, field)
+        if wider is None:
             raise DataError(
                 f"The column {field.name!r} is {known.type} in {known_file} but {field.type} in {file}. "
                 "Give it one type, or tag the files apart."
-            ) from None
-        self._known[field.name] = (unified.field(0), known_file if unified.field(0) == known else file)
-
-
-def _parquet_type(data_type: pa.DataType) -> pa.DataType:
-    """Return the type with each empty struct replaced by a map of strings.
-
-    Parquet has no struct without fields, which is what a column of `{}` is inferred as.
-    """
-    if pa.types.is_struct(data_type):
-        fields = [field.with_type(_parquet_type(field.type)) for field in data_type]
-        return pa.struct(fields) if fields else pa.map_(pa.string(), pa.string())
-    return pa.list_(_parquet_type(data_type.value_type)) if pa.types.is_list(data_type) else data_type
+            )
+        self._known[field.name] = (wider, known_file if wider.equals(known, check_metadata=True) else file)

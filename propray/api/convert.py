@@ -2,26 +2,26 @@
 
 from typing import Any
 
-from propray.api.inputs import source_of
+from propray.api.inputs import Data, PathLike, source_of
 from propray.errors import DataError
 from propray.formats.gold import read_with_locations
 from propray.formats.notes import Notes
 from propray.formats.writing import format_for, save
 from propray.paths import to_path
-from propray.results.overwrite_checks import check_output_is_new
+from propray.results.output_rules import new_output
 
 
-def convert(input: str, target: str, to: str | None = None, **reading: Any) -> dict[str, Any]:
-    """Write data in another format, and list in `notes` what that format cannot hold."""
+def convert(input: Data, target: PathLike, to: str | None = None, **reading: Any) -> dict[str, Any]:
+    """Write data to a new file in another format, and list in `notes` what that format cannot hold."""
     source, output = source_of(input, **reading), to_path(target)
     format, notes = format_for(output, to), Notes()
-    check_output_is_new(output)
-    records = [placed.record for placed in read_with_locations(source, notes)]
-    if not records:
-        raise DataError(f"{source} holds no rows.")
-    scores = [span.score for record in records for span in record.spans or ()]
-    predicted = any(score is not None for score in scores) or all(record.probs for record in records)
-    losses = save(records, output, format, predicted)
+    with new_output(output, [source]) as draft:
+        records = [placed.record for placed in read_with_locations(source, notes)]
+        if not records:
+            raise DataError(f"{source} holds no rows.")
+        scores = [span.score for record in records for span in record.spans or ()]
+        predicted = any(score is not None for score in scores) or all(record.probs for record in records)
+        losses = save(records, draft, format, predicted)
     if predicted and format in ("label-studio", "prodigy"):
         losses.add("the labels have scores, so all are written as a model's, to be checked", records[0].id)
     return {

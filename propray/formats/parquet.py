@@ -2,18 +2,17 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from propray.formats.jsonl import dumped
+from propray.formats.column_types import for_parquet, infer_field
 from propray.formats.notes import Notes
 from propray.formats.rows import Row
 from propray.paths import AnyPath
 from propray.recipe.data import Source
-from propray.records import Record, from_table, to_table
+from propray.records import Record, decoded_rows, from_table, holds_json, to_table
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
@@ -29,26 +28,20 @@ def read_arrow(path: AnyPath, source: Source) -> Iterator[Row]:
 
 def _rows(path: AnyPath, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
-    rows = (values for batch in batches for values in batch.to_pylist(maps_as_pydicts="lossy"))
+    rows = (values for batch in batches for values in decoded_rows(batch, "lossy"))
     for number, values in enumerate(rows, 1):
         yield Row(path, number, values, features=features)
 
 
 def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> None:
-    records, columns = list(records), []
-    for key in dict.fromkeys(key for record in records for key in record.columns):
-        try:
-            column_type = pa.array([record.columns.get(key) for record in records]).type
-            pq.write_table(pa.schema([(key, column_type)]).empty_table(), pa.MockOutputStream())
-        except (pa.ArrowException, OverflowError):
-            losses.add(f"the column {key} has no one type that Parquet holds, so it is written as JSON", name)
-            column_type = pa.string()
-            records = [
-                replace(record, columns={**record.columns, key: dumped(record.columns.get(key))})
-                for record in records
-            ]
-        columns.append(pa.field(key, column_type))
-    pq.write_table(to_table(records, columns), draft, compression="zstd")
+    records = list(records)
+    names = dict.fromkeys(key for record in records for key in record.columns)
+    columns = [infer_field(key, [record.columns.get(key) for record in records]) for key in names]
+    for column in filter(holds_json, columns):
+        losses.add(
+            f"the column {column.name} has no one type that Parquet holds, so it is written as JSON", name
+        )
+    pq.write_table(to_table(records, map(for_parquet, columns)), draft, compression="zstd")
 
 
 def footer(path: AnyPath) -> pq.FileMetaData:
@@ -64,6 +57,12 @@ def schema(path: AnyPath) -> pa.Schema:
 def table(path: AnyPath) -> pa.Table:
     """Read a whole file into memory. Use this only for files that are known to be small."""
     return pq.ParquetFile(pa.BufferReader(path.read_bytes())).read(use_threads=False)
+
+
+def columns(path: AnyPath, names: Iterable[str]) -> pa.Table:
+    """Read only these columns of a shard."""
+    with path.open("rb") as file:
+        return pq.ParquetFile(file).read(list(names), use_threads=False)
 
 
 def records(path: AnyPath) -> list[Record]:

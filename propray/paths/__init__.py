@@ -11,7 +11,7 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from propray.errors import ConfigError
+from propray.errors import ConfigError, failed_write
 from propray.paths.s3 import S3Path
 
 AnyPath = Path | S3Path
@@ -113,6 +113,29 @@ def remove_tree(folder: AnyPath) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def remove_if_empty(folder: AnyPath) -> None:
+    """Remove a folder that holds nothing. S3 has no such folders."""
+    if isinstance(folder, Path):
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def move(source: AnyPath, target: AnyPath) -> None:
+    """Move a file within one disk or bucket, so that `target` is replaced in one step."""
+    if isinstance(source, S3Path) and isinstance(target, S3Path):
+        original = {"Bucket": source.bucket, "Key": source.key}
+        target.request(lambda s3: s3.copy(original, target.bucket, target.key))
+        source.unlink()
+    else:
+        Path(str(target)).parent.mkdir(parents=True, exist_ok=True)
+        Path(str(source)).replace(str(target))
+
+
+def resolved(path: AnyPath) -> AnyPath:
+    """Return the path with every link in it followed."""
+    return Path(os.path.realpath(path)) if isinstance(path, Path) else path
+
+
 def copy_tree(source: AnyPath, target: AnyPath) -> None:
     """Make `target` equal `source`, a whole file at a time, so that two drivers can do so at once."""
     with local_copy(source) as folder:
@@ -181,7 +204,12 @@ def writable_folder(folder: AnyPath) -> Iterator[Path]:
     """Yield a folder on disk to write to, whose files are in `folder` once the block has succeeded."""
     if isinstance(folder, Path):
         folder.mkdir(parents=True, exist_ok=True)
-        yield folder
+        try:
+            yield folder
+        except Exception as error:
+            if message := failed_write(error, folder):
+                raise message from error
+            raise
         return
     with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
         yield Path(scratch)

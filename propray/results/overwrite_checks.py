@@ -1,61 +1,115 @@
-"""Refuses an output in which propray would replace something that it did not write."""
+"""Decides what a run or a sweep may replace in its output folder."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+
+from ruamel.yaml import YAML, YAMLError
 
 from propray import paths
 from propray.errors import ConfigError
-from propray.models.folder import SETTINGS
+from propray.models.folder import propray_model_at
 from propray.paths import AnyPath
-from propray.recipe.loading import to_yaml, without_password
+from propray.recipe.loading import iteration_recipes, to_yaml, variants_of, without_password
 from propray.recipe.schema import Recipe
-from propray.results.result import CHAIN, GOLD, MODEL_DETAILS, PREDICTIONS, REPORTS, RESULT, SWEEP_RESULT
+from propray.results.output_rules import Input, check_not_an_input
+from propray.results.output_rules import check_output_is_new as check_output_is_new
+from propray.results.result import CHAIN, MODEL_DETAILS, PREDICTIONS, REPORTS, RESULT, SWEEP_RESULT
+from propray.store.written import WrittenFiles
 
+RECIPE = "recipe.yaml"
 _HEADER = "# Resolved by `propray run`, which rewrites this file. Copy it before you edit it.\n"
+_FILES = (RECIPE, RESULT, MODEL_DETAILS, *REPORTS)
+_FOLDERS = ("model", CHAIN, PREDICTIONS)
+_UNRECORDED = re.compile(
+    r"(model|chain)/(members/.+|encoder/[^/]+|propray\.json|README\.md|head\.safetensors|terms\.\w+)"
+    r"|predictions/([^/]+\.|gold/)(dev|test)\.parquet"
+)
+"""The files in the folders of a run that kept no record of them."""
 
 
-def check_output_is_new(output: AnyPath) -> None:
-    """Refuse an output that is an existing file or a folder with files in it."""
-    if output.is_file() or paths.listing(output):
-        raise ConfigError(f"{output} exists. Name another output, or remove this one.")
+def written_files(output: AnyPath) -> WrittenFiles:
+    """Return the files that runs or sweeps have written in this folder."""
+    return WrittenFiles(output, unrecorded=_unrecorded_files(output))
 
 
-def check_output(output: AnyPath) -> None:
-    """Refuse a folder in which a run would replace something that no run wrote."""
+def check_output(output: AnyPath, recipe: Recipe | None = None, recipe_file: AnyPath | None = None) -> None:
+    """Refuse a folder in which a run of `recipe` would replace something that it may not.
+
+    If the run is of the folder's own `recipe.yaml`, which `recipe_file` says, edits to it are carried over.
+    """
     if output.is_file():
         raise ConfigError(f"{output} is a file. Name a folder with --output.")
     if (output / SWEEP_RESULT).exists():
         raise ConfigError(f"{output} holds a sweep. Name another --output.")
-    recipe = output / "recipe.yaml"
-    written_by_run = recipe.is_file() and recipe.read_bytes().startswith(_HEADER.encode())
-    for path in (
-        recipe,
-        *(output / name for name in (RESULT, MODEL_DETAILS, *REPORTS, "model", CHAIN, PREDICTIONS)),
-    ):
-        # If there is no result, a run was cut off while it replaced its model, so markers may be missing.
-        has_marker = (path / SETTINGS).is_file() or (path / GOLD).is_dir()
-        replaceable = path.is_file() or has_marker or not (output / RESULT).is_file()
-        if path.exists() and not (written_by_run and replaceable):
-            raise ConfigError(
-                f"{path} was not written by a run and would be replaced. Name another --output."
-            )
+    if recipe:
+        check_not_an_input([output / name for name in (*_FILES, *_FOLDERS)], inputs_of(recipe), output)
+    written = written_files(output)
+    is_own_recipe = recipe_file is not None and paths.resolved(recipe_file) == paths.resolved(output / RECIPE)
+    if is_own_recipe and RECIPE in written.names:
+        written.adopt(RECIPE)
+    written.check_replaceable({*_FILES, *written.names})
+    if not written.names:
+        written.check_replaceable(_FOLDERS)
+    elif recipe and not is_own_recipe:
+        _check_same_job(output, recipe)
 
 
-def check_sweep_output(output: AnyPath, cells: Sequence[str]) -> None:
+def check_sweep_output(output: AnyPath, cells: Sequence[str], recipes: Sequence[Recipe] = ()) -> None:
     """Refuse a folder in which a sweep would replace something that no sweep or run wrote.
 
-    A sweep may be run again in its folder with other cells.
+    A sweep may be run again in its folder with other cells. `recipes` are those of the cells.
     """
     if output.is_file():
         raise ConfigError(f"{output} is a file. Name a folder with --output.")
-    marker = output / SWEEP_RESULT
-    written_by_sweep = marker.is_file() and marker.read_bytes().startswith(b'{\n  "format": ')
-    for path in (output / name for name in (RESULT, SWEEP_RESULT, *REPORTS)):
-        if path.exists() and not written_by_sweep:
-            raise ConfigError(f"{path} was not written by a sweep. Name another --output.")
+    if (output / RESULT).exists():
+        raise ConfigError(f"{output / RESULT} was not written by a sweep. Name another --output.")
+    inputs = {str(given): given for recipe in recipes for given in inputs_of(recipe)}
+    check_not_an_input([output / "cells" / name for name in cells], inputs.values(), output)
+    written_files(output).check_replaceable((SWEEP_RESULT, *REPORTS))
     for name in cells:
         check_output(output / "cells" / name)
+
+
+def inputs_of(recipe: Recipe) -> Iterator[Input]:
+    """Yield the data and the models that a run reads."""
+    yield from filter(None, (*recipe.data.gold_sources, recipe.data.pool))
+    teacher = recipe.method.teacher_keys
+    names = [recipe.method.teacher_name, *((teacher.classes, teacher.terms, teacher.nli) if teacher else ())]
+    for variant in variants_of(recipe).values() or [recipe]:
+        for step in iteration_recipes(variant):
+            names += [step.model.encoder, step.model.tagger, step.train.augment.synonyms]
+    for name in names:
+        if isinstance(name, str) and name.startswith(("/", "s3://")):
+            # Of a run's output only the model is read, so another run may write beside it.
+            yield propray_model_at(name) or name
 
 
 def resolved_yaml(recipe: Recipe) -> str:
     """Return the text of the output's `recipe.yaml`, without the password that `tracking.uri` may hold."""
     return _HEADER + without_password(to_yaml(recipe.model_dump()))
+
+
+def _check_same_job(output: AnyPath, recipe: Recipe) -> None:
+    """Refuse to replace the model of a run that shares neither its name nor its gold with this one."""
+    if not (output / RECIPE).is_file():
+        return
+    try:
+        earlier = YAML(typ="safe").load((output / RECIPE).read_bytes())
+        name, gold = earlier["name"], earlier["data"]["train"]
+    except (YAMLError, KeyError, TypeError):
+        return
+    if name != recipe.name and gold != recipe.data.model_dump()["train"]:
+        raise ConfigError(
+            f"{output} holds the model of the run {name}, which learned from other gold. "
+            "Name another --output, or remove this one."
+        )
+
+
+def _unrecorded_files(output: AnyPath) -> Iterator[str]:
+    recipe, sweep = output / RECIPE, output / SWEEP_RESULT
+    if sweep.is_file() and sweep.read_bytes().startswith(b'{\n  "format": '):
+        yield from (SWEEP_RESULT, *REPORTS)
+    if recipe.is_file() and recipe.read_bytes().startswith(_HEADER.encode()):
+        yield from _FILES
+        files = (entry.path for name in _FOLDERS for entry in paths.listing(output / name))
+        yield from filter(_UNRECORDED.fullmatch, (str(paths.relative(file, output)) for file in files))

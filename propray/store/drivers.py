@@ -3,7 +3,6 @@
 Any number may work at once, but none starts while `clean` is removing files.
 """
 
-import fcntl
 import time
 import uuid
 from collections.abc import Iterator
@@ -18,6 +17,8 @@ DRIVER = uuid.uuid4().hex[:8]
 """The id of this process, which appears in the names of its attempts."""
 _CLEANER = "clean"
 _SECONDS_BETWEEN_HEARTBEATS = 20
+SECONDS_TO_EXPIRE = 4 * _SECONDS_BETWEEN_HEARTBEATS
+"""How long a killed process still seems alive in S3."""
 
 
 @contextmanager
@@ -57,6 +58,9 @@ def keeping_alive(alive_file: AnyPath) -> Iterator[None]:
     file as a heartbeat.
     """
     if isinstance(alive_file, Path):
+        # Windows has no fcntl, and must still be able to load a model.
+        import fcntl
+
         alive_file.parent.mkdir(parents=True, exist_ok=True)
         with alive_file.open("a+") as file:
             fcntl.flock(file, fcntl.LOCK_SH)
@@ -69,9 +73,11 @@ def keeping_alive(alive_file: AnyPath) -> Iterator[None]:
 
 def is_alive(alive_file: AnyPath) -> bool:
     """Return whether a process holds the file's lock or, in S3, has rewritten the file recently."""
+    import fcntl
+
     with suppress(FileNotFoundError):
         if not isinstance(alive_file, Path):
-            return paths.age(alive_file) < 4 * _SECONDS_BETWEEN_HEARTBEATS
+            return paths.age(alive_file) < SECONDS_TO_EXPIRE
         with alive_file.open("r+") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,6 +1,5 @@
 """Provides atomic writes, which a kill cannot leave half done, and the hashes that name things."""
 
-import errno
 import hashlib
 import json
 import os
@@ -11,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from propray.errors import failed_write
 from propray.paths import AnyPath, S3Path
 
 
@@ -29,16 +29,16 @@ def atomic_write(path: AnyPath, *, first_wins: bool = False) -> Iterator[Path]:
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         yield draft
-        with draft.open("rb") as file:
+        with draft.open("r+b") as file:
             os.fsync(file.fileno())
         if first_wins:
             with suppress(FileExistsError):
                 path.hardlink_to(draft)
         else:
             draft.replace(path)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            error.filename = path
+    except Exception as error:
+        if message := failed_write(error, path):
+            raise message from error
         raise
     finally:
         draft.unlink(missing_ok=True)

@@ -1,0 +1,81 @@
+"""Holds the rules that every command which writes follows, so that no output loses or mixes anything."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from propray import paths
+from propray.errors import ConfigError
+from propray.formats import discovery
+from propray.paths import AnyPath
+from propray.recipe.data import Source
+from propray.store.files import digest
+from propray.store.writers import sole_writer
+
+Input = Source | AnyPath | str | os.PathLike[str]
+
+
+def books_beside(output: AnyPath) -> AnyPath:
+    """Return the hidden folder in which propray keeps its books on an output that cannot hold them."""
+    return output.with_name(f".{output.name}.propray")
+
+
+def check_output_is_new(output: AnyPath) -> None:
+    """Refuse an output that is an existing file or a folder with files in it."""
+    if output.is_file() or paths.listing(output):
+        raise ConfigError(f"{output} exists. Name another output, or remove this one.")
+
+
+def check_not_an_input(written: Sequence[AnyPath], inputs: Iterable[Input], output: AnyPath) -> None:
+    """Refuse an `output` if one of the paths `written` is an input, holds one or lies inside one.
+
+    Links are followed, and a pattern counts as every file that it would match.
+    """
+    written = [*written, *map(paths.resolved, written)]
+    for given in inputs:
+        for name in given.path if isinstance(given, Source) else [str(given)]:
+            if "://" in name and not name.startswith("s3://"):
+                continue
+            spellings = {paths.to_path(name), paths.resolved(paths.to_path(name))}
+            source = Source(path=list(map(str, spellings)))
+            if any(
+                discovery.reaches(source, path) or any(paths.relative(read, path) for read in spellings)
+                for path in written
+            ):
+                raise ConfigError(
+                    f"{output} is the input {name}, holds it or lies inside it. Name another output."
+                )
+
+
+@contextmanager
+def new_output(output: AnyPath, inputs: Iterable[Input] = ()) -> Iterator[AnyPath]:
+    """Yield a path at which to write a file or a folder, which becomes `output` if the block succeeds.
+
+    An output that exists, cannot be written or overlaps one of `inputs` is refused before the block starts.
+    The path has the output's name, and files that the block writes beside it end up beside the output.
+    """
+    check_output_is_new(output)
+    check_not_an_input([output], inputs, output)
+    books = books_beside(output)
+    # A random job is never the same as another writer's, so that one is refused and not waited for.
+    with sole_writer(books, digest(os.urandom(8)), output):
+        drafts = books / "_draft"
+        paths.remove_tree(drafts)
+        try:
+            yield drafts / output.name
+            _publish(drafts, output)
+        finally:
+            paths.remove_tree(drafts)
+    paths.remove_if_empty(books)
+
+
+def _publish(drafts: AnyPath, output: AnyPath) -> None:
+    # Deepest first, so that in S3, where a folder cannot move at once, a model's description comes last.
+    files = sorted((entry.path for entry in paths.listing(drafts)), key=lambda file: -str(file).count("/"))
+    names = [str(paths.relative(file, drafts)) for file in files]
+    tops = sorted({name.partition("/")[0] for name in names}, key=lambda top: top == output.name)
+    for top in tops:
+        check_output_is_new(output.with_name(top))
+    for name in tops if isinstance(output, Path) else names:
+        paths.move(drafts / name, output.parent / name)
