@@ -92,6 +92,18 @@ def comments(count, seed, langs=(None,)):
     ]
 
 
+def rated(count, seed, langs=(None,)):
+    """Texts whose score falls from 150 to -50 with the share of their words that are insults."""
+    rng, records = random.Random(seed), []
+    for number in range(count):
+        size = rng.randint(6, 14)
+        insults = rng.randint(0, size)
+        words = rng.sample([*["disaster"] * insults, *rng.choices(PLAIN, k=size - insults)], size)
+        columns, lang = {"score": 150 - 200 * insults / size}, langs[number % len(langs)]
+        records.append(Record(f"{seed}-{number}", " ".join(words), lang=lang, columns=columns))
+    return records
+
+
 def write_jsonl(path, rows):
     rows = [row.to_dict() if isinstance(row, Record) else row for row in rows]
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -121,12 +133,12 @@ method: {{iterations: 2, silver_size: 100, ratio: "1:2"}}
 
 
 def write_task(folder, encoder, task, langs=(None,)):
-    """A recipe for a classifier on gold alone, with a pool at hand."""
+    """A recipe for a classifier or for regression on gold alone, with a pool at hand."""
     for seed, (role, count) in enumerate({"train": 120, "dev": 30, "test": 30, "pool": 60}.items()):
         rows = (
             documents(count // 2, seed, typed=True)
             if task == "span_classification"
-            else comments(count, seed, langs)
+            else (rated if task == "regression" else comments)(count, seed, langs)
         )
         write_jsonl(
             folder / f"{role}.jsonl",

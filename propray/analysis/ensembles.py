@@ -29,18 +29,20 @@ def analyze_ensembles(folder: AnyPath, page: AnyPath) -> dict[str, Any]:
     names, repeats = _variant_models(study)
     study.check_scored()
 
-    from propray.analysis.subsets import SubsetScorer
+    from propray.analysis.subsets import RegressionSubsetScorer, SubsetScorer
 
-    scorers = [SubsetScorer(models, study.split) for models in repeats]
+    is_regression = study.metric in metrics.scores.METRICS
+    metric, scorer = ("spearman", RegressionSubsetScorer) if is_regression else (study.metric, SubsetScorer)
+    scorers = [scorer(models, study.split) for models in repeats]
     subsets = [subset for size in range(len(names)) for subset in combinations(range(len(names)), size + 1)]
     scored = [
-        _summarize_scores([names[index] for index in subset], [scorer.score(subset) for scorer in scorers])
+        _summarize_scores([names[index] for index in subset], [one.score(subset) for one in scorers])
         for subset in subsets
     ]
     singles = scored[: len(names)]
     ensembles = sorted(scored[len(names) :], key=lambda ensemble: -ensemble["score"])
     result = {
-        "metric": study.metric,
+        "metric": metric,
         "split": study.split,
         "repeats": len(repeats),
         "variants": [
@@ -55,10 +57,10 @@ def analyze_ensembles(folder: AnyPath, page: AnyPath) -> dict[str, Any]:
         "ensembles",
         **result,
         study=study,
-        title=metrics.title(study.metric),
+        title=metrics.title(metric),
         best=ensembles[:_BEST_SHOWN],
         boxes=len(names) > 2
-        and _box_plot(names, ensembles, f"{study.split} {metrics.title(study.metric)}, points"),
+        and _box_plot(names, ensembles, f"{study.split} {metrics.title(metric)}, points"),
     )
     return result
 

@@ -36,7 +36,7 @@ def score(counts: np.ndarray) -> np.ndarray:
     precision_hits, predicted, recall_hits, gold = np.moveaxis(counts, -1, 0)
     denominator = precision_hits * gold + recall_hits * predicted
     return np.divide(
-        2 * precision_hits * recall_hits, denominator, out=np.zeros_like(denominator), where=denominator > 0
+        2 * precision_hits * recall_hits, denominator, out=np.zeros_like(denominator), where=denominator != 0
     ).mean(-1)
 
 

@@ -1,4 +1,4 @@
-"""Draws the report's plots of scores and of drift in the silver."""
+"""Draws the report's plots of scores, of drift in the silver, and of predicted numbers against the gold."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from propray import metrics
-from propray.analysis.study import Arm, Study, describe_setting
+from propray.analysis.study import Arm, Study, describe_setting, stored_predictions
 from propray.analysis.svg import COLOURS, GREY, Plot, as_image, new_figure, wrap_label
 from propray.analysis.verdict import Gain
 
 # An axis fitted to nearly equal scores would draw noise as a steep line.
 _MIN_Y_RANGE_POINTS = 2
+_MAX_DOTS = 1500
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,25 @@ def drift_plot(study: Study, students: Sequence[Arm]) -> Plot:
         return Plot(title, _finish_image(figure, ticks, shown, {f"{study.picking_split}'s gold": line}), note)
 
 
+def prediction_plot(study: Study) -> Plot:
+    """Plot the numbers that the best regression model predicted against the gold's, for its first seed."""
+    arm = max(study.arms, key=lambda arm: arm.merit(study.picking_split))
+    member = arm.members[0]
+    cell = next(cell for cell in study.cells if any(one is member for one in cell.members))
+    predicted, gold = (
+        metrics.scores_of(stored_predictions(cell, model, study.split))
+        for model in (member.entry["name"], None)
+    )
+    stride = -(-len(gold) // _MAX_DOTS)
+    with new_figure() as figure:
+        plot = figure.axes[0]
+        plot.plot(predicted[::stride], gold[::stride], ".", color=COLOURS[0], alpha=0.3)
+        plot.axline((predicted.mean(), predicted.mean()), slope=1, color=GREY, linestyle="--", linewidth=1)
+        plot.set(xlabel="predicted score", ylabel=f"gold score on {study.split}")
+        note = "Each dot is a row, and the dashed line marks exact predictions."
+        return Plot(f"Predictions of {arm.label}", as_image(figure), note)
+
+
 def _numeric_tick(number: int) -> tuple[float, str]:
     return number, f"{number:,}"
 
@@ -109,28 +129,37 @@ def _score_plot(study: Study, gains: Mapping[Arm, Gain], axis: _Axis) -> Plot:
         return Plot(title, note=f"Every student has {ticks[0][1]}." if ticks else "There is no student.")
 
     shown, note = _best_series(series, study.picking_split)
+    factor = 100 if metrics.in_points(study.metric) else 1
     with new_figure() as figure:
         plot = figure.axes[0]
         for number, arms in enumerate(shown.values()):
             colour = COLOURS[number]
             xs = [ticks.index(places[arm]) + _x_offset(number, len(shown)) for arm in arms]
             _draw_series(
-                plot, xs, [[100 * score for score in arm.scores(study.split)] for arm in arms], colour
+                plot, xs, [[factor * score for score in arm.scores(study.split)] for arm in arms], colour
             )
             for x, gain in ((x, gains[arm]) for x, arm in zip(xs, arms, strict=True) if arm in gains):
                 if gain.spread:
-                    middle = 100 * gain.subject.mean(study.split)
-                    plot.errorbar(x, middle, 100 * gain.margin, color=colour, capsize=4, linewidth=1.2)
-                plot.plot(x, 100 * gain.against.mean(study.split), **_gold_marker_style(colour))
+                    middle = factor * gain.subject.mean(study.split)
+                    plot.errorbar(x, middle, factor * gain.margin, color=colour, capsize=4, linewidth=1.2)
+                plot.plot(x, factor * gain.against.mean(study.split), **_gold_marker_style(colour))
         plot.set(xlabel=f"{axis.title} (gold:silver)" if axis.key == "method.ratio" else axis.title)
-        plot.set(ylabel=f"{study.split} {metrics.title(study.metric)}, points")
-        low, high = plot.get_ylim()
-        margin = max(0, _MIN_Y_RANGE_POINTS - (high - low)) / 2
-        # An interval may reach past the scores that are possible. Half a point more keeps a dot whole.
-        plot.set_ylim(max(-0.5, low - margin), min(100.5, high + margin))
+        _set_score_axis(plot, study)
         rival = "no silver" if any(gain.against.needs_no_gold for gain in gains.values()) else "gold alone"
         extra_legend = {rival: Line2D([], [], **_gold_marker_style(GREY))} if gains else {}
         return Plot(title, _finish_image(figure, [tick for _, tick in ticks], shown, extra_legend), note)
+
+
+def _set_score_axis(plot: Any, study: Study) -> None:
+    (low, high), name = plot.get_ylim(), f"{study.split} {metrics.title(study.metric)}"
+    if not metrics.in_points(study.metric):
+        margin = max(0, _MIN_Y_RANGE_POINTS / 100 * high - (high - low)) / 2
+        plot.set(ylabel=f"{name}, lower is better", ylim=(max(0, low - margin), high + margin))
+        return
+    margin = max(0, _MIN_Y_RANGE_POINTS - (high - low)) / 2
+    # An interval may reach past the scores that are possible. Half a point more keeps a dot whole.
+    lowest = -100.5 if study.metric == "spearman" else -0.5
+    plot.set(ylabel=f"{name}, points", ylim=(max(lowest, low - margin), min(100.5, high + margin)))
 
 
 def _gold_marker_style(colour: str) -> dict[str, Any]:
@@ -139,7 +168,7 @@ def _gold_marker_style(colour: str) -> dict[str, Any]:
 
 def _best_series(series: Mapping[str, list[Arm]], split: str) -> tuple[dict[str, list[Arm]], str]:
     """Return the series that did best on the split, one per colour, and a note if any were left out."""
-    best = sorted(series, key=lambda name: -max(arm.mean(split) for arm in series[name]))[: len(COLOURS)]
+    best = sorted(series, key=lambda name: -max(arm.merit(split) for arm in series[name]))[: len(COLOURS)]
     note = (
         f"The {len(best)} of {len(series)} lines that did best on {split}." if len(best) < len(series) else ""
     )

@@ -1,5 +1,6 @@
 """Writes the report on a run or a sweep, as one HTML page and one CSV file."""
 
+import functools
 from statistics import fmean, stdev
 from typing import Any
 
@@ -13,7 +14,8 @@ from propray.analysis.report_csv import as_csv, worker_seconds
 from propray.analysis.study import Arm, Cell, Study, read_study
 from propray.analysis.verdict import Gain, contrasts_of, gains_of, verdict_of
 from propray.paths import AnyPath
-from propray.results.result import REPORTS, describe_agreement
+from propray.recipe.tasks import SCORE
+from propray.results.result import REPORTS, baseline_method, describe_agreement
 from propray.store.files import atomic_write
 
 _CONTEXT_CHARACTERS = 300
@@ -34,12 +36,16 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
     shown_student = picked or (students[-1] if students else None)
     has_scores, baselines = bool(study.arms) and study.is_scored, baselines_of(study)
     agreement = shown_student.members[0].entry.get("agreement") if shown_student else None
+    is_regression = bool(study.arms) and study.metric in metrics.scores.METRICS
     page, csv_file = (folder / name for name in REPORTS)
     write_page(
         page,
         "report",
         study=study,
         metric=study.arms and metrics.title(study.metric),
+        shown=functools.partial(_shown, study),
+        in_points=study.arms and metrics.in_points(study.metric),
+        baseline_method=study.arms and baseline_method(study.metric),
         verdict=verdict,
         rows=list(zip(study.arms, settings, strict=True)),
         baselines=baselines,
@@ -51,11 +57,14 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
         scores=plots.score_plots(study, gains) if has_scores else [],
         # Where each item gets one label, precision and recall are equal.
         balance=dict.fromkeys([study.picking_split, study.split])
-        if has_scores and study.metric != "technique"
+        if has_scores and study.metric != "technique" and not is_regression
         else (),
-        average=has_scores and metrics.average_note(study.arms[0].members[0].entry[study.split]),
+        predictions=has_scores and is_regression and plots.prediction_plot(study),
+        average=has_scores
+        and not is_regression
+        and metrics.average_note(study.arms[0].members[0].entry[study.split]),
         languages=languages,
-        drift=plots.drift_plot(study, list(gains)) if gains else None,
+        drift=plots.drift_plot(study, list(gains)) if gains and not is_regression else None,
         costs=list(map(_cell_cost, study.cells)),
         distinct_seconds=_distinct_training_seconds(study),
         has_gold=any(arm.members[0].entry["training"]["drawn"]["gold"] for arm in study.arms),
@@ -84,6 +93,10 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
         "languages": languages,
         "files": [str(page), str(csv_file)],
     }
+
+
+def _shown(study: Study, value: float | None, sign: str = "") -> str:
+    return "\N{EN DASH}" if value is None else metrics.shown(study.metric, value, sign)
 
 
 def _gain_figures(gain: Gain | None) -> dict[str, Any]:
@@ -124,7 +137,7 @@ def _scores_by_language(study: Study) -> dict[str, Any] | None:
                 by_language.setdefault(language, [])
                 if figures["score"] is not None:
                     by_language[language].append(figures["score"])
-                if figures["auc"] is None:
+                if "auc" in figures and figures["auc"] is None:
                     one_class.add(language)
         models.append(
             {
@@ -162,4 +175,5 @@ def _distinct_training_seconds(study: Study) -> float:
 
 def _silver_example(record: dict[str, Any]) -> tuple[list[Piece], list[str]]:
     labels = [record["label"]] if "label" in record else record.get("labels", [])
+    labels = [f"{record[SCORE]:.4g}"] if SCORE in record else labels
     return excerpt(record["text"], record.get("spans", []), _CONTEXT_CHARACTERS), labels

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from propray import metrics
 from propray.errors import DataError
 from propray.formats import parquet
 from propray.paths import AnyPath
@@ -95,6 +96,10 @@ class Arm:
 
     def mean(self, split: str, figure: str = "score") -> float:
         return fmean(self.scores(split, figure))
+
+    def merit(self, split: str) -> float:
+        """Return the mean score, negated if the metric is an error, so that a higher value is better."""
+        return metrics.sign(self.metric) * self.mean(split)
 
     def is_scored(self, split: str) -> bool:
         """Return whether every member has a score on the split. A split with one class has no AUC."""

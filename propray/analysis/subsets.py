@@ -1,4 +1,4 @@
-"""Scores the average of any subset of classifiers, from the probabilities that their runs stored."""
+"""Scores the average of any subset of models, from the probabilities or scores that their runs stored."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from propray.analysis.study import Cell, Member, stored_predictions
 from propray.errors import DataError
 from propray.metrics.labels import auc
+from propray.metrics.scores import scores_of, spearman
 from propray.recipe.tasks import TASK_INFO
 from propray.records import Record
 from propray.tasks.classification.decisions import (
@@ -16,6 +17,35 @@ from propray.tasks.classification.decisions import (
     decision_score,
     with_threshold,
 )
+
+
+def _shared_gold(models: Sequence[tuple[Cell, Member]], split: str) -> list[Record]:
+    """Return the gold on which all the models were scored, and refuse models that cannot be averaged."""
+    (cell, first), *others = models
+    gold, labels = stored_predictions(cell, None, split), first.details["settings"]["labels"]
+    for other_cell, member in others:
+        if (
+            member.details["settings"]["labels"] != labels
+            or stored_predictions(other_cell, None, split) != gold
+        ):
+            raise DataError(
+                f"{cell.name} and {other_cell.name} differ in their labels or their gold, so they cannot "
+                "be averaged. Sweep only keys that leave the data as it is."
+            )
+    return gold
+
+
+class RegressionSubsetScorer:
+    """A scorer of averaged regression models. It uses Spearman's correlation, whatever the run's metric."""
+
+    def __init__(self, models: Sequence[tuple[Cell, Member]], split: str) -> None:
+        self._truth = scores_of(_shared_gold(models, split))
+        self._table = np.array(
+            [scores_of(stored_predictions(cell, member.entry["name"], split)) for cell, member in models]
+        )
+
+    def score(self, subset: Sequence[int]) -> float:
+        return spearman(self._table[list(subset)].mean(0), self._truth) or 0
 
 
 class SubsetScorer:
@@ -29,16 +59,7 @@ class SubsetScorer:
         labels = self._settings["labels"]
         self._tunes_threshold = cell.picked_on_dev
         split_names = ("dev", split) if self._tunes_threshold else (split,)
-        self._gold = {split_name: stored_predictions(cell, None, split_name) for split_name in split_names}
-        for other_cell, member in models:
-            if member.details["settings"]["labels"] != labels or any(
-                stored_predictions(other_cell, None, split_name) != records
-                for split_name, records in self._gold.items()
-            ):
-                raise DataError(
-                    f"{cell.name} and {other_cell.name} differ in their labels or their gold, so they cannot "
-                    "be averaged. Sweep only keys that leave the data as it is."
-                )
+        self._gold = {split_name: _shared_gold(models, split_name) for split_name in split_names}
         self._tables = {
             split_name: np.array(
                 [

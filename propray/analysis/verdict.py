@@ -14,7 +14,7 @@ MIN_DOCUMENTS = 5
 
 @dataclass(frozen=True)
 class Gain:
-    """The difference between one arm's mean score and a baseline's, with its uncertainty."""
+    """How much better one arm's mean score is than a baseline's, with its uncertainty."""
 
     subject: Arm
     against: Arm
@@ -48,7 +48,7 @@ class Verdict:
 def gains_of(study: Study) -> dict[Arm, Gain]:
     """Return each student's gain over its teacher or its control, whichever did better on that split."""
     students = [arm for arm in study.arms if arm.role == "student" and study.is_scored]
-    rivals = {arm: max(arm.rivals, key=lambda rival: rival.mean(study.split)) for arm in students}
+    rivals = {arm: max(arm.rivals, key=lambda rival: rival.merit(study.split)) for arm in students}
     return _gains(study, rivals, MIN_SEEDS)
 
 
@@ -69,7 +69,7 @@ def _gains(study: Study, rivals: dict[Arm, Arm], min_seeds: int) -> dict[Arm, Ga
         gain_spread = None
         if counts and len(counts[0]) >= min_seeds and counts[0].shape[1] >= MIN_DOCUMENTS:
             gain_spread = spread(*counts) if len(counts[0]) >= MIN_SEEDS else spread_of_documents(*counts)
-        mean = arm.mean(study.split) - against.mean(study.split)
+        mean = arm.merit(study.split) - against.merit(study.split)
         gains[arm] = Gain(
             arm, against, mean, gain_spread, gain_spread.margin(len(rivals)) if gain_spread else 0
         )
@@ -88,14 +88,15 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
         reason = "no cell has a student" if study.cells else "no cell finished"
         sentences = [f"Cannot tell whether silver helps: {reason}."]
         if len(study.arms) > 1:
-            best = max(study.arms, key=lambda arm: arm.mean(picking))
+            best = max(study.arms, key=lambda arm: arm.merit(picking))
             sentences.append(f"The best on {picking} is {best.label}.")
         return Verdict("cannot tell", " ".join([*sentences, *_study_caveats(study)]))
-    gain = max(gains.values(), key=lambda gain: (gain.spread is not None, gain.subject.mean(picking)))
+    gain = max(gains.values(), key=lambda gain: (gain.spread is not None, gain.subject.merit(picking)))
     student, seeds = gain.subject, gain.subject.seeds
     who = f"the best student on {picking} ({student.label})" if len(gains) > 1 else "the student"
-    direction = "above" if gain.mean >= 0 else "below"
-    finding = f"{who} scores {abs(100 * gain.mean):.2f} {metrics.title(study.metric)} points {direction} the "
+    better, worse = ("above", "below") if metrics.sign(study.metric) > 0 else ("better than", "worse than")
+    direction = better if gain.mean >= 0 else worse
+    finding = f"{who} scores {_amount(study.metric, abs(gain.mean))} {direction} the "
     is_described = gain.against.needs_no_gold
     finding += f"{'' if is_described else 'gold-only '}{gain.against.role} on {study.split}"
     if gain.spread is None or gain.low is None or gain.high is None:
@@ -107,9 +108,8 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
         )
         answer, sentence = "cannot tell", f"Cannot tell whether the silver helps: {finding}, but {why}."
     else:
-        finding += (
-            f" ({CONFIDENCE:.0%} interval {100 * gain.low:+.2f} to {100 * gain.high:+.2f}, {seeds} seeds)"
-        )
+        low, high = (metrics.shown(study.metric, bound, "+") for bound in (gain.low, gain.high))
+        finding += f" ({CONFIDENCE:.0%} interval {low} to {high}, {seeds} seeds)"
         gold_alone = "the teacher" if is_described else f"gold alone ({gain.against.label})"
         if gain.low > 0:
             answer, sentence = "helps", f"The silver helps: {finding}. Use {student.label}."
@@ -128,14 +128,19 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
     return Verdict(answer, " ".join([sentence, *_gain_caveats(study, gain), *_study_caveats(study)]), gain)
 
 
+def _amount(metric: str, value: float) -> str:
+    unit = " points" if metrics.in_points(metric) else ""
+    return f"{metrics.shown(metric, value)} {metrics.title(metric)}{unit}"
+
+
 def _without_scores(study: Study) -> list[str]:
     """Say what is and is not known of models that were not scored."""
     sentences = ["Cannot tell how good the models are, or whether silver helps: no gold was held out."]
     for baseline in baselines_of(study)[:1]:
         if baseline["cross_validated"] is not None:
             sentences.append(
-                f"As a rough guide, the {baseline['label']} scores {100 * baseline['cross_validated']:.1f} "
-                f"{metrics.title(study.metric)} points in cross-validation on the gold."
+                f"As a rough guide, the {baseline['label']} scores "
+                f"{_amount(study.metric, baseline['cross_validated'])} in cross-validation on the gold."
             )
     return [*sentences, "To know more, label a few hundred other rows and name them as data.test."]
 
@@ -147,8 +152,8 @@ def _gain_caveats(study: Study, gain: Gain) -> list[str]:
         caveats.append("No control was trained, so a gain may come from longer training alone.")
     gold_alone = [arm for arm in study.arms if arm.role in ("teacher", "control")]
     picking = study.picking_split
-    best = max(gold_alone, key=lambda arm: arm.mean(picking))
-    if best.mean(picking) > max(arm.mean(picking) for arm in (gain.subject, *gain.subject.rivals)):
+    best = max(gold_alone, key=lambda arm: arm.merit(picking))
+    if best.merit(picking) > max(arm.merit(picking) for arm in (gain.subject, *gain.subject.rivals)):
         who = "A teacher" if best.needs_no_gold else "Gold alone"
         caveats.append(f"{who} did better than either on {picking} in another setting ({best.label}).")
     return caveats
@@ -157,12 +162,13 @@ def _gain_caveats(study: Study, gain: Gain) -> list[str]:
 def _study_caveats(study: Study) -> list[str]:
     caveats = []
     if study.arms and study.is_scored:
-        best_score = max(arm.mean(study.split) for arm in study.arms)
-        baseline_score = max((baseline[study.split] or 0 for baseline in baselines_of(study)), default=0)
-        if baseline_score > best_score:
-            caveats.append(
-                f"No model reaches the frozen baseline's {100 * baseline_score:.2f} on {study.split}."
-            )
+        sign, split = metrics.sign(study.metric), study.split
+        baselines = [
+            sign * baseline[split] for baseline in baselines_of(study) if baseline[split] is not None
+        ]
+        if baselines and max(baselines) > max(arm.merit(split) for arm in study.arms):
+            score = metrics.shown(study.metric, sign * max(baselines))
+            caveats.append(f"No model reaches the frozen baseline's {score} on {split}.")
     if collapsed := [arm for arm in study.arms if any(has_collapsed(one.entry) for one in arm.members)]:
         caveats.append(f"Classes vanished from the silver of {collapsed[0].label}.")
     if any(cell.transductive for cell in study.cells):

@@ -4,24 +4,36 @@ from collections.abc import Mapping
 from typing import Any
 
 from propray.metrics import main_rows
+from propray.metrics import shown as shown_score
+from propray.metrics import sign as metric_sign
 from propray.metrics import title as metric_title
 from propray.paths import to_path
 from propray.pool.report import describe_pool
 from propray.recipe.tasks import TASK_INFO
-from propray.results.result import BASELINE_TITLE, CHAIN, describe_agreement, model_title, models_in
+from propray.results.result import (
+    BASELINE_TITLE,
+    CHAIN,
+    baseline_method,
+    describe_agreement,
+    model_title,
+    models_in,
+)
 from propray.tracking import how_to_open as how_to_open_mlflow
 
 __all__ = [
     "BASELINE_TITLE",
     "TASK_INFO",
+    "baseline_method",
     "chain_folder",
     "describe_agreement",
     "describe_pool",
     "how_to_open_mlflow",
     "main_rows",
+    "metric_sign",
     "metric_title",
     "model_title",
     "models_in",
+    "shown_score",
 ]
 
 

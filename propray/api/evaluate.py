@@ -1,15 +1,22 @@
 """The `evaluate` command."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from propray import formats, metrics, progress
 from propray.api.inputs import PathLike, source_of
-from propray.errors import DataError
+from propray.errors import ConfigError, DataError
+from propray.formats.gold import LocatedRecord
 from propray.formats.labels import normalise_labels, unify_spelling
+from propray.formats.notes import Notes
+from propray.gold.scores import as_number, has_score_column, read_scores, with_scores
+from propray.recipe.data import Source
+from propray.recipe.tasks import SCORE
 from propray.records import Record, is_classified, span_labels
+
+_Side = Source | list[Record]
+"""The predictions or the gold: where to read them, or the records themselves."""
 
 
 def evaluate(
@@ -26,11 +33,18 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score predictions. The keyword arguments after `positive` are the gold's source keys, as in a recipe.
 
-    `metric` defaults to `overlap` for spans and `f1` for the labels of texts. Returns its `score`, and
-    `precision`, `recall` and `f1`, all as fractions. `labels` has those of each label.
+    `metric` defaults to `overlap` for spans, `f1` for the labels of texts and `spearman` for numeric scores.
+    Returns its `score`. For spans and labels it also returns `precision`, `recall` and `f1` as fractions,
+    and under `labels` those of each label. For numeric scores it returns `spearman` and `mae`.
     """
     options = {"format": format, "text_column": text_column, "id_column": id_column, "offsets": offsets}
-    predictions, gold_records = read_predictions_and_gold(predicted, gold, **options, **reading)
+    sides = _source_or_records(predicted), _source_or_records(gold, **options, **reading)
+    if metric in metrics.scores.METRICS:
+        return _evaluate_scores(*sides, str(metric), positive)
+    predictions, gold_records = _read(*sides)
+    if not metric and _are_scores(predictions, gold_records):
+        return _evaluate_scores(*sides, "spearman", positive)
+    predictions, gold_records = _normalised(predictions, gold_records, _name_of_gold(sides[1]))
     if not metric and all(
         any(span_labels(record) for record in records) for records in (predictions, gold_records)
     ):
@@ -58,12 +72,66 @@ def read_predictions_and_gold(
     predicted: PathLike | Iterable[Record], gold: PathLike | Iterable[Record], **reading: Any
 ) -> tuple[list[Record], list[Record]]:
     """Return the predictions and the gold as records with normalised labels, reading any that is a path."""
-    name = gold if isinstance(gold, str | os.PathLike) else "The gold"
-    if isinstance(gold, str | os.PathLike):
-        gold = formats.read_scoring_gold(source_of(gold, **reading))
-    if isinstance(predicted, str | os.PathLike):
-        predicted = formats.read_predictions(source_of(predicted))
-    predictions, gold_records = list(predicted), normalise_labels(list(gold), name)
+    sides = _source_or_records(predicted), _source_or_records(gold, **reading)
+    return _normalised(*_read(*sides), _name_of_gold(sides[1]))
+
+
+def _source_or_records(data: Any, **reading: Any) -> _Side:
+    return source_of(data, **reading) if isinstance(data, str | os.PathLike) else list(data)
+
+
+def _name_of_gold(gold: _Side) -> str:
+    return str(gold) if isinstance(gold, Source) else "The gold"
+
+
+def _read(predicted: _Side, gold: _Side) -> tuple[list[Record], list[Record]]:
+    gold = formats.read_scoring_gold(gold) if isinstance(gold, Source) else gold
+    return formats.read_predictions(predicted) if isinstance(predicted, Source) else predicted, gold
+
+
+def _are_scores(predicted: Sequence[Record], gold: Sequence[Record]) -> bool:
+    """Return whether the predictions are a regression model's, and the gold has numbers to compare them to.
+
+    Such a model passes its input's labels through, so labels that are just the gold's are no predictions.
+    """
+    if not has_score_column(predicted) or any(
+        one.probs or one.spans is not None for one in (*predicted, *gold)
+    ):
+        return False
+    labels = [record.label for record in gold]
+    if any(map(is_classified, predicted)) and [record.label for record in predicted] != labels:
+        return False
+    if not any(map(is_classified, gold)) or f"input_{SCORE}" in predicted[0].columns:
+        return has_score_column(gold)
+    return len({as_number(label) for label in labels} - {None}) > 2
+
+
+def _evaluate_scores(predicted: _Side, gold: _Side, metric: str, positive: str | None) -> dict[str, Any]:
+    if positive is not None:
+        raise ConfigError(f"--positive names a class, and {metric} scores numbers. Leave it out.")
+    gold_records = _with_scores(gold, "The gold", "--label-column")
+    predictions = _with_scores(predicted, "The predictions", None)
+    figures = metrics.score(predictions, gold_records, metric)
+    if figures["score"] is None:
+        raise DataError("All the gold's scores are equal, so they have no ranks. Score by --metric mae.")
+    return figures
+
+
+def _with_scores(side: _Side, name: str, how_to_name: str | None) -> list[Record]:
+    if isinstance(side, Source):
+        return read_scores(side, how_to_name)
+    notes = Notes()
+    records = with_scores([LocatedRecord(f"{name}, row {record.id!r}", record) for record in side], notes)
+    if not any(map(metrics.is_scored, records)):
+        raise DataError(f"{name}: no record has a number in columns['score'].")
+    notes.warn()
+    return records
+
+
+def _normalised(
+    predictions: list[Record], gold_records: list[Record], name: str
+) -> tuple[list[Record], list[Record]]:
+    gold_records = normalise_labels(gold_records, name)
     # A ranking score can exceed 1, and a row that already has a label needs no normalising.
     if not all(record.probs and record.classes for record in predictions):
         predictions = normalise_labels(predictions, "Predictions")
@@ -75,7 +143,7 @@ def read_predictions_and_gold(
             f"{sum(is_unlabelled):,} rows have no predicted label, and count as labelled with none."
         )
         predictions = [
-            replace(record, labels=(), probs={}) if lacks_label else record
+            metrics.with_empty_answer(record) if lacks_label else record
             for record, lacks_label in zip(predictions, is_unlabelled, strict=True)
         ]
     return predictions, gold_records

@@ -26,6 +26,7 @@ from propray.pool.clean import clean_units
 from propray.pool.prepare import DROP_REASONS, check_not_empty, protected_gold
 from propray.recipe.method import Method
 from propray.recipe.model import is_word_vector_file
+from propray.recipe.tasks import SCORE
 from propray.records import Record, Span
 from propray.tasks import build_task
 from propray.tasks.base import Task
@@ -122,7 +123,7 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
             rounds_predicted = relabelling.rounds - (0 if relabelling.uses_graph else 1)
             silver_tokens = steps * train.batch_size * (1 - gold_share) * tokens_per_silver
             scored_tokens += round(silver_tokens * rounds_predicted / relabelling.rounds)
-        if not entries and plan.recipe.task_info.labels_texts:
+        if not entries and plan.recipe.task_info.has_baseline:
             # The baseline embeds its training rows, and dev and test once.
             baseline_rows = min(len(gold_examples), MAX_TRAINING_ROWS)
             scored_tokens += round(baseline_rows * tokens_per_gold) + _scored_tokens(task, variant.gold, 0)
@@ -158,7 +159,10 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
 def _with_any_label(units: Sequence[Record], planned: Iteration) -> list[Record]:
     """Return rows that a training can be timed on when there is no gold."""
     label = next(iter(planned.settings["labels"]), "span")
-    return [replace(unit, label=label, spans=[Span(0, 1, label)]) for unit in units or [Record("", label)]]
+    return [
+        replace(unit, label=label, spans=[Span(0, 1, label)], columns={SCORE: 0.0})
+        for unit in units or [Record("", label)]
+    ]
 
 
 def _teacher_title(method: Method) -> str | None:

@@ -32,7 +32,9 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
     elif keys:
         origin = f"It is not trained, and {_teacher_origin(keys, base)}"
     elif name := recipe.method.teacher_name:
-        origin = f"It is {_public_name(name)}, unchanged except for its labels' names."
+        origin = f"It is {_public_name(name)}, unchanged" + (
+            " except for its labels' names." if labels else "."
+        )
     else:
         origin = f"Fine-tuned from {base} on gold alone."
     data_rows = [
@@ -53,7 +55,6 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
     if any(part.format in discovery.SHARED_TASKS for part in gold_parts):
         credits.append(PTC_CREDIT)
     label_list = ": " + ", ".join(map(_escape_markdown, labels)) if labels else ""
-    score_rows = list(_score_rows(result))
     sections = [
         f"---\npipeline_tag: {recipe.task_info.pipeline_tag}\ntags: [propray]\n---",
         f"# {_escape_markdown(result['name'])}",
@@ -61,11 +62,8 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
         "## Data",
         "\n".join(["| Role | Source | Rows |", "|---|---|---|", *data_rows]),
         "## Scores",
-        "\n".join(
-            ["| Set | Metric or label | Precision | Recall | F1 |", "|---|---|---|---|---|", *score_rows]
-        )
-        if score_rows
-        else "No gold was held out, so the model has not been scored.",
+        (_regression_table(result) if recipe.task_info.scores_texts else _label_table(result))
+        or "No gold was held out, so the model has not been scored.",
         _score_summary(result),
         "## Credits",
         "\n".join(
@@ -98,6 +96,23 @@ def _score_summary(result: Mapping[str, Any]) -> str:
     if result["transductive"]:
         sentences.append("Test text, without its labels, was allowed in the pool.")
     return " ".join(sentences)
+
+
+def _label_table(result: Mapping[str, Any]) -> str:
+    header = ["| Set | Metric or label | Precision | Recall | F1 |", "|---|---|---|---|---|"]
+    return "\n".join([*header, *rows]) if (rows := list(_score_rows(result))) else ""
+
+
+def _regression_table(result: Mapping[str, Any]) -> str:
+    header = ["| Set | Spearman | MAE | Gold's mean | Gold's standard deviation |", "|---|---|---|---|---|"]
+    rows = [
+        f"| {split} | {scores['spearman']:.3f} | "
+        + " | ".join(f"{scores[key]:.4g}" for key in ("mae", "gold_mean", "gold_deviation"))
+        + " |"
+        for split in ("dev", "test")
+        if "mae" in (scores := result[split] or {})
+    ]
+    return "\n".join([*header, *rows]) if rows else ""
 
 
 def _score_rows(result: Mapping[str, Any]) -> Iterator[str]:

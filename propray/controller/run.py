@@ -84,7 +84,7 @@ def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, out
     recipe = plan.recipe
     with log.running():
         stages = Stages(plan, backend, log, locks)
-        baseline = stages.baseline() if recipe.task_info.labels_texts and recipe.data.train else None
+        baseline = stages.baseline() if recipe.task_info.has_baseline and recipe.data.train else None
         entries = METHODS[recipe.method.name](stages)
         best = stages.kept_entry(entries)
         relabels = "rounds" in entries[-1]["training"] and not recipe.method.teacher_keys

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from propray import progress
+from propray import metrics, progress
 from propray.backends.base import Backend
 from propray.controller.dry_run import MissingStages
 from propray.controller.plan.plan import Plan, cluster_needs, make_plan
@@ -187,7 +187,8 @@ class _CellRunner:
             return reason
         if result.dev["score"] is not None:
             with self._lock:
-                self._log.update(dev_score=max(result.dev["score"], self._log.get("dev_score", 0)))
+                score, sign = result.dev["score"], metrics.sign(result.dev["metric"])
+                self._log.update(dev_score=sign * max(sign * score, sign * self._log.get("dev_score", score)))
         return None
 
 

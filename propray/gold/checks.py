@@ -7,6 +7,8 @@ from propray.errors import DataError, first_few
 from propray.gold.leaks import without_leaks
 from propray.gold.reading import Roles
 from propray.gold.splits import classes_in
+from propray.metrics import scores_of
+from propray.recipe.data import Data
 from propray.recipe.schema import Recipe
 from propray.records import span_labels
 
@@ -18,9 +20,11 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
     """Check the splits' labels, and return the splits to use.
 
     A split with nothing to learn or to score raises `DataError`, and labels that only some splits have give a
-    warning. In text classification, dev and test texts are first removed from the training splits.
+    warning. For whole texts, those of dev and test are first removed from the training splits.
     """
     data, labels_texts = recipe.data, recipe.task_info.labels_texts
+    if recipe.task_info.scores_texts:
+        return _with_varied_scores(without_leaks(roles), data)
     if labels_texts:
         roles = without_leaks(roles)
     counts = {
@@ -67,6 +71,19 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
             f"Every row of dev is {', '.join(counts['dev'])}, so it cannot pick a model. "
             "Add gold, raise data.dev_share or set it to 0, or name data.dev yourself."
         )
+    return roles
+
+
+def _with_varied_scores(roles: Roles, data: Data) -> Roles:
+    """Return the splits, unless one lacks two different scores and so has nothing to learn or to rank."""
+    for role in sorted(roles.keys() - (set() if data.train else {"train"}), key=_REPORTING_ORDER.index):
+        if len(values := set(scores_of(roles[role]))) > 1:
+            continue
+        found = f"all {len(roles[role]):,} have the score {min(values):g}" if values else "there are none"
+        remedy = "Add rows with other scores"
+        if role in ("dev", "test") and not getattr(data, role):
+            remedy += f", or raise data.{role}_share or set it to 0"
+        raise DataError(f"{getattr(data, role) or data.train}: of the rows for {role}, {found}. {remedy}.")
     return roles
 
 

@@ -8,9 +8,12 @@ from propray.errors import ConfigError, DataError
 from propray.formats.rows import find_column
 from propray.gold import checks
 from propray.gold.reading import Roles, read_roles
+from propray.gold.scores import read_scores
 from propray.gold.splits import AUTO_SHARE, can_spare, fold, part_of, split, split_by_class
+from propray.metrics import is_scored
 from propray.recipe.data import Data
 from propray.recipe.schema import Recipe
+from propray.recipe.tasks import SCORE
 from propray.records import Record
 from propray.store.files import digest
 
@@ -96,7 +99,7 @@ def read_gold(recipe: Recipe) -> Gold:
         raise ConfigError(
             "This recipe picks on the test set. Add --set data.test=PATH or data.pick_on_test=false."
         )
-    roles = read_roles(recipe, {role: source for role in ROLES if (source := getattr(data, role))})
+    roles = _read_named_roles(recipe)
     named_roles = set(roles)
     role_to_split = "in_language" if data.in_language else "train"
     if data.folds:
@@ -125,11 +128,22 @@ def read_gold(recipe: Recipe) -> Gold:
     dev_overlaps_test = bool(
         named_roles & {"dev", "test"} and _shared_ids(roles.get("dev", []), roles.get("test", []))
     )
-    splits = {role: Split.of(records, recipe.model.tag_columns) for role, records in roles.items()}
+    columns = [SCORE] if recipe.task_info.scores_texts else recipe.model.tag_columns
+    splits = {role: Split.of(records, columns) for role, records in roles.items()}
     dev_selected = dev_overlaps_test or (data.pick_on_test and not data.dev)
     dev_picks = checks.dev_can_pick(roles, data.dev_coverage)
     dev, test = splits.get("dev"), splits.get("test")
     return Gold(splits["train"], splits.get("in_language"), dev, test, dev_selected and dev_picks, dev_picks)
+
+
+def _read_named_roles(recipe: Recipe) -> Roles:
+    sources = {role: source for role in ROLES if (source := getattr(recipe.data, role))}
+    if not recipe.task_info.scores_texts:
+        return read_roles(recipe, sources)
+    return {
+        role: list(filter(is_scored, read_scores(source, f"--set data.{role}.label_column=NAME")))
+        for role, source in sources.items()
+    }
 
 
 def _with_held_out(roles: Roles, role_to_split: str, data: Data) -> Roles:

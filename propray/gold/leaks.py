@@ -4,6 +4,8 @@ from statistics import fmean
 
 from propray import progress
 from propray.gold.reading import Roles
+from propray.metrics import is_scored
+from propray.recipe.tasks import SCORE
 from propray.records import Record
 
 # Shorter texts, such as "Read more", occur in any two sets by chance.
@@ -34,6 +36,10 @@ def _without_scored_texts(roles: Roles) -> Roles:
     return filtered
 
 
+def _answer(record: Record) -> float | set[str]:
+    return record.columns[SCORE] if is_scored(record) else set(record.classes)
+
+
 def _without_scored_translations(roles: Roles) -> Roles:
     """Drop the training rows that have the document id of a dev or test row in another language.
 
@@ -45,7 +51,7 @@ def _without_scored_translations(roles: Roles) -> Roles:
         if role not in roles:
             continue
         labels_agree = {
-            record.id: set(record.classes) == set(twin.classes)
+            record.id: _answer(record) == _answer(twin)
             for record in roles[role]
             if (twin := scored.get(record.doc_id)) and twin.lang != record.lang
         }

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import median_low
 
+from propray.metrics import is_scored
 from propray.records import Record
 from propray.text.hashing import stable_hash
 
@@ -16,7 +17,12 @@ _MIN_LABELS = {"dev": [(400, 16)], "test": [(400, 16), (100, 30)]}
 
 
 def classes_in(record: Record) -> list[str]:
-    """Return the text's classes, or else one class for each of its spans, which is "" if it has no label."""
+    """Return the text's classes, or else one class for each of its spans, which is "" if it has no label.
+
+    All texts that have a numeric score are of the one class "".
+    """
+    if is_scored(record):
+        return [""]
     return list(record.classes) if record.spans is None else [span.label or "" for span in record.spans]
 
 

@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from propray.errors import ConfigError, suggest
-from propray.metrics import labels, spans
+from propray.metrics import labels, scores, spans
 from propray.metrics.counts import Counts
 from propray.metrics.pairing import pair, pair_rows
+from propray.metrics.scores import is_scored as is_scored
+from propray.metrics.scores import scores_of as scores_of
+from propray.recipe.tasks import LOWER_IS_BETTER
 from propray.records import Record, is_classified
 
 METRICS: dict[str, Callable[[Sequence[spans.Pair]], Counts]] = {
@@ -20,12 +24,34 @@ METRICS: dict[str, Callable[[Sequence[spans.Pair]], Counts]] = {
 }
 _TYPED_METRICS = ("exact", "typed-overlap")
 _SPAN_CLASSIFICATION_METRICS = ("technique", "macro-f1")
-_TITLES = {"accuracy": "accuracy", "auc": "AUC", "macro-f1": "macro F1"}
+_TITLES = {"accuracy": "accuracy", "auc": "AUC", "macro-f1": "macro F1", "spearman": "Spearman", "mae": "MAE"}
 
 
 def title(metric: str) -> str:
     """Return the metric's name as reports show it."""
     return _TITLES.get(metric, "F1")
+
+
+def sign(metric: str) -> int:
+    """Return 1 if a higher score is better, and -1 if a lower one is. Compare models by `sign * score`."""
+    return -1 if metric in LOWER_IS_BETTER else 1
+
+
+def in_points(metric: str) -> bool:
+    """Return whether reports show the metric times 100. An error stays on the scale of the gold."""
+    return metric not in LOWER_IS_BETTER
+
+
+def shown(metric: str, value: float, format_sign: str = "") -> str:
+    """Return a score or a gain as reports show it. `format_sign` may be "+"."""
+    return f"{100 * value:{format_sign}.2f}" if in_points(metric) else f"{value:{format_sign}.4g}"
+
+
+def with_empty_answer(predicted: Record, *, spans: bool = False) -> Record:
+    """Let a row without a predicted label, or without `spans`, count as one in which nothing was found."""
+    if spans:
+        return predicted if predicted.spans is not None else replace(predicted, spans=())
+    return predicted if is_classified(predicted) else replace(predicted, labels=(), probs={})
 
 
 def metric_and_positive(settings: Mapping[str, Any]) -> tuple[str, str | None]:
@@ -34,12 +60,12 @@ def metric_and_positive(settings: Mapping[str, Any]) -> tuple[str, str | None]:
 
 
 def scores_whole_texts(metric: str, gold: Sequence[Record]) -> bool:
-    """Return whether the metric scores the labels of whole texts, as opposed to spans.
+    """Return whether the metric scores the labels of whole texts, as opposed to spans or numbers.
 
     `macro-f1` scores the labels of given spans, unless the gold labels whole texts.
     """
-    if metric not in (*METRICS, *labels.METRICS):
-        raise ConfigError(f"Unknown metric {metric}. {suggest(metric, [*METRICS, *labels.METRICS])}")
+    if metric not in (known := [*METRICS, *labels.METRICS, *scores.METRICS]):
+        raise ConfigError(f"Unknown metric {metric}. {suggest(metric, known)}")
     return metric in labels.METRICS and (metric != "macro-f1" or any(map(is_classified, gold)))
 
 
@@ -47,6 +73,8 @@ def score(
     predicted: Sequence[Record], gold: Sequence[Record], metric: str, positive: str | None = None
 ) -> dict[str, Any]:
     """Return the `score` under `metric`, with the figures that explain it or show whether it was gamed."""
+    if metric in scores.METRICS:
+        return scores.score(scores.pair_scores(predicted, gold), metric)
     if scores_whole_texts(metric, gold):
         rows = pair_rows(predicted, gold)
         return labels.score(rows, metric, positive) | {
@@ -101,7 +129,9 @@ def by_document(
     single group.
     """
     pairs = list(zip(predicted, gold, strict=True))
-    if scores_whole_texts(metric, gold):
+    if metric in scores.METRICS:
+        rows = scores.by_row(pairs, metric)
+    elif scores_whole_texts(metric, gold):
         rows = labels.by_row(pairs, metric, positive)
     elif metric == "macro-f1":
         gold_labels = {span.label for record in gold for span in record.spans or ()}

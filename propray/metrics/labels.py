@@ -73,17 +73,20 @@ def score(pairs: Sequence[Pair], metric: str, positive: str | None) -> dict[str,
     }
 
 
+def group_by_language(pairs: Sequence[Pair]) -> dict[str, list[Pair]]:
+    """Return the pairs of each language of the gold, or nothing if no row has a language."""
+    groups: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        groups.setdefault(language_of(pair[1].lang) or "none", []).append(pair)
+    return {} if list(groups) == ["none"] else {language: groups[language] for language in sorted(groups)}
+
+
 def by_language(pairs: Sequence[Pair], metric: str, positive: str | None) -> dict[str, dict[str, Any]]:
     """Return the row count, score, F1 and AUC of each language, or nothing if no row has a language.
 
     Rows without a language are listed under `none`. A language with one class has no AUC.
     """
-    groups: dict[str, list[Pair]] = {}
-    for pair in pairs:
-        groups.setdefault(language_of(pair[1].lang) or "none", []).append(pair)
-    scores = {language: score(groups[language], metric, positive) for language in sorted(groups)}
-    if list(groups) == ["none"]:
-        return {}
+    scores = {language: score(rows, metric, positive) for language, rows in group_by_language(pairs).items()}
     return {
         language: {key: figures[key] for key in ("rows", "score", "f1", "auc")}
         for language, figures in scores.items()

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from propray.errors import ConfigError
 from propray.paths import AnyPath
-from propray.recipe.tasks import TASK_INFO
+from propray.recipe.tasks import SCORE, TASK_INFO
 from propray.recipe.teacher import Endpoint
 
 if TYPE_CHECKING:
@@ -27,10 +27,14 @@ class ModelInfo(NamedTuple):
     label_columns: Mapping[str, str]
     """The columns that hold the predicted labels, each with the prefix that a summary gives its labels."""
     span_columns: Sequence[str] = ("spans",)
+    score_columns: Sequence[str] = ()
+    """The columns that hold the predictions of regression."""
 
     @classmethod
     def of(cls, description: Mapping[str, Any]) -> "ModelInfo":
         task, settings = description["task"], description["settings"]
+        if TASK_INFO[task].scores_texts:
+            return cls(task, settings, (), {}, score_columns=(SCORE,))
         columns = ("label", "labels") if TASK_INFO[task].labels_texts else ("spans",)
         return cls(task, settings, settings.get("tag_columns", ()), dict.fromkeys(columns, ""))
 

@@ -62,7 +62,8 @@ class Chain:
 
     def __init__(self, members: Sequence[Predictor]) -> None:
         self._members, self._last = members, members[-1]
-        self.info = self._last.info.also_reading(members)
+        score_columns = [name for member in members for name in member.info.score_columns]
+        self.info = self._last.info.also_reading(members)._replace(score_columns=score_columns)
 
     def prepare(self, rows: pa.Table) -> Any:
         return self._members[0].prepare(rows)

@@ -38,14 +38,22 @@ def write_pooling_layer(model: Any, center: Tensor) -> None:
 
 
 def as_two_layer_head(head: Mapping[str, Tensor], uses_relu: bool) -> dict[str, Tensor]:
-    """Return the weights of a `dense` and a `projection` layer that give the cosine head's logits."""
+    """Return the weights of a `dense` and a `projection` layer that give the head's outputs.
+
+    It is the cosine head or a regressor's, which are both linear in the direction of the mean embedding.
+    """
     width = len(head["center"])
+    if "class_vectors" in head:
+        weight, bias = SCALE * functional.normalize(head["class_vectors"]), head["bias"]
+    else:
+        weight = head["target_deviation"] * head["projection.weight"]
+        bias = head["target_mean"] + head["target_deviation"] * head["projection.bias"]
     # No value that comes out of a layer norm is below minus the square root of the width.
     gain, shift = (1.0, width**0.5) if uses_relu else (_TANH_GAIN, 0.0)
-    projection = SCALE * functional.normalize(head["class_vectors"]) / (gain * width**0.5)
+    projection = weight / (gain * width**0.5)
     return {
         "dense.weight": gain * torch.eye(width),
         "dense.bias": torch.full((width,), shift),
         "projection.weight": projection,
-        "projection.bias": head["bias"] - shift * projection.sum(1),
+        "projection.bias": bias - shift * projection.sum(1),
     }

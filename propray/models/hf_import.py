@@ -1,4 +1,4 @@
-"""Imports a transformers token or text classifier as a model folder."""
+"""Imports a transformers token classifier, text classifier or regression model as a model folder."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -10,21 +10,40 @@ from propray.formats.token_tags import role_and_label
 from propray.metrics.labels import choose_positive_class
 from propray.models import folder as model_folder
 from propray.nn import encoders
-from propray.recipe.tasks import TaskInfo
+from propray.recipe.tasks import REGRESSION, TaskInfo
 from propray.store.files import write_json
 from propray.tasks.tagging.decoding import Point
 
+REGRESSION_PROBLEM_TYPE = "regression"
 _LONGEST_WINDOW = 512
+# Such a model has learned to score a text from its start, which is all that transformers gives it.
+_REGRESSION_SETTINGS: dict[str, Any] = {
+    "labels": [],
+    "unit": "row",
+    "metric": "spearman",
+    "long_text": "start",
+    "operating_point": {},
+}
 
 Outputs = list[tuple[str, str | None]]
 """The role (such as B, I or O) and label of each of a classifier's outputs. Text labels have no role."""
 
 
-def classifier_outputs(name: str, trusted: bool) -> tuple[TaskInfo, Outputs, bool]:
-    """Return the classifier's task, its outputs, and whether each output has its own sigmoid."""
+def classifier_outputs(
+    name: str, trusted: bool, wanted: TaskInfo | None = None
+) -> tuple[TaskInfo, Outputs, bool]:
+    """Return the classifier's task, its outputs, and whether each output has its own sigmoid.
+
+    A single output for a whole text is a score or a label's logit, whichever the `wanted` task needs. Without
+    one it is a score if the `problem_type` is `regression`, as it is for transformers' pipeline.
+    """
     task, config = encoders.classifier_config(name, trusted)
     names = [config.id2label[index] for index in range(config.num_labels)]
     if task.labels_texts:
+        if len(names) == 1 and (
+            wanted.scores_texts if wanted else config.problem_type == REGRESSION_PROBLEM_TYPE
+        ):
+            return REGRESSION, [("", None)], False
         multi_label = config.problem_type == "multi_label_classification" or len(names) == 1
         return task, [("", output_name) for output_name in names], multi_label
     if all(output_name.startswith("LABEL_") for output_name in names):
@@ -41,12 +60,13 @@ def import_classifier(
     trusted: bool,
     settings: Mapping[str, Any] | None = None,
     renames: Mapping[str, str | None] | None = None,
+    wanted: TaskInfo | None = None,
 ) -> None:
     """Write the classifier `name` to `folder` as a propray model.
 
     It takes the labels, unit and metric of a run's `settings`, if any. A label renamed to None is dropped.
     """
-    task, outputs, multi_label = classifier_outputs(name, trusted)
+    task, outputs, multi_label = classifier_outputs(name, trusted, wanted)
     classifier = encoders.load_classifier(name, trusted)
     tokenizer = encoders.load_tokenizer(name, None, trusted)
     with encoders.quiet_transformers():
@@ -62,6 +82,8 @@ def import_classifier(
             _tag_index(role, label, task_settings["labels"], original)
             for (role, label), (_, original) in zip(renamed, outputs, strict=True)
         ]
+    elif task.scores_texts:
+        task_settings, classifier_tags = dict(settings or _REGRESSION_SETTINGS), [0]
     else:
         task_settings = {**(settings or _text_settings(labels, multi_label)), "tags": [], "tagger_labels": []}
         classifier_tags = [task_settings["labels"].index(label) if label else -1 for _, label in renamed]

@@ -10,7 +10,7 @@ from propray.errors import ConfigError
 from propray.models import folder as model_folder
 from propray.models.base import ModelInfo, Predictor, Work
 from propray.paths import AnyPath
-from propray.recipe.tasks import TASK_INFO
+from propray.recipe.tasks import SCORE, TASK_INFO
 from propray.record_columns import with_columns
 from propray.records import RANKING_SCORE
 
@@ -35,6 +35,8 @@ def predicted_columns(folder: AnyPath) -> list[str]:
     for description in model_folder.descriptions_in_order(folder):
         if TASK_INFO[description["task"]].labels_texts:
             columns += ["labels" if description["settings"]["independent"] else "label", "probs"]
+        elif TASK_INFO[description["task"]].scores_texts:
+            columns.append(SCORE)
         elif "spans" not in columns:
             columns.insert(0, "spans")
         if description.get("ranking"):
@@ -54,7 +56,9 @@ class SideBySide:
             if column in member.info.label_columns
         }
         span_columns = [f"{name}_spans" for name in members if "spans" in columns[name]]
-        self.info = ModelInfo("", {}, (), label_columns, span_columns).also_reading(list(members.values()))
+        score_columns = [f"{name}_{SCORE}" for name in members if SCORE in columns[name]]
+        info = ModelInfo("", {}, (), label_columns, span_columns, score_columns)
+        self.info = info.also_reading(list(members.values()))
 
     def prepare(self, rows: pa.Table) -> tuple[pa.Table, dict[str, Any]]:
         return rows, {name: member.prepare(rows) for name, member in self._members.items()}

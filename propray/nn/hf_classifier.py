@@ -8,7 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from propray.nn import fused
+from propray.nn.batch import Batch
 from propray.nn.classifier import Classifier
+from propray.nn.flat_encoders import encode_tokens
+from propray.nn.regressor import Regressor
 
 _MASKED_SCORE = -1e4
 
@@ -44,6 +47,17 @@ class ClassifierAsEncoder(nn.Module):
         return SimpleNamespace(last_hidden_state=scores if scores.ndim == 3 else scores[:, None])
 
 
+class ImportedRegressor(nn.Module):
+    """A transformers regression model, whose one output is the score."""
+
+    def __init__(self, encoder: ClassifierAsEncoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, batch: Batch) -> Tensor:
+        return batch.tokens.first(encode_tokens(self.encoder, batch))
+
+
 def wrap_classifier(task: Any, classifier: Any, tags: Sequence[int]) -> nn.Module:
     """Build the task's network around the classifier. An output whose tag is -1 is dropped."""
     is_stock_class = type(classifier).__module__.startswith("transformers.")
@@ -54,6 +68,8 @@ def wrap_classifier(task: Any, classifier: Any, tags: Sequence[int]) -> nn.Modul
         and fused.fusable(classifier)
     )
     network = task.network(classifier.base_model if split else ClassifierAsEncoder(classifier), 0.0)
+    if isinstance(network, Regressor):
+        return ImportedRegressor(network.encoder)
     pooling = LabelPooling(tags, network.projection.out_features)
     network.projection = nn.Sequential(classifier.classifier, pooling) if split else pooling
     if isinstance(network, Classifier):

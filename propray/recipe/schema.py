@@ -14,9 +14,9 @@ from propray.recipe.data import Data
 from propray.recipe.method import Method
 from propray.recipe.model import ModelConfig
 from propray.recipe.tag import Tag
-from propray.recipe.tasks import TASK_INFO, TaskInfo, TaskName
+from propray.recipe.tasks import TASK_INFO, Metric, TaskInfo, TaskName
 from propray.recipe.train import Train
-from propray.recipe.values import Auto, Listed, Metric, Section
+from propray.recipe.values import Auto, Listed, Section
 
 
 def _check_registered_name(name: str) -> str:
@@ -67,13 +67,14 @@ class Recipe(Section):
     recipe's file.
     """
     task: TaskName = "tagging"
-    """The task to train for: finding spans, labelling spans that come with the input, or labelling whole
-    texts.
+    """The task to train for: `tagging` finds spans, `span_classification` labels spans that come with the
+    input, `text_classification` labels whole texts, and `regression` gives each text a number.
     """
     metric: Auto | Metric = "auto"
     """The metric by which models are picked and reported. `auto` is `overlap` for untyped spans,
-    `typed-overlap` for typed spans, `technique` for span classification, `f1` for texts of two classes, and
-    otherwise `macro-f1`.
+    `typed-overlap` for typed spans, `technique` for span classification, `f1` for texts of two classes,
+    `macro-f1` for other labels of texts, and `spearman` for regression. Set it to the measure that matters in
+    your use, such as `auc` for ranking or `mae` for a cut at a fixed score.
     """
     seed: NonNegativeInt = 0
     """The seed for weight initialisation, dropout and the sampling and order of training examples.

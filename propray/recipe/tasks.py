@@ -6,9 +6,27 @@ Code outside `tasks/` asks a `TaskInfo` what its task does, and never compares a
 from dataclasses import dataclass
 from typing import Literal
 
-from propray.recipe.values import Metric, Unit
+from propray.recipe.values import Unit
 
-TaskName = Literal["tagging", "span_classification", "text_classification"]
+TaskName = Literal["tagging", "span_classification", "text_classification", "regression"]
+Metric = Literal[
+    "overlap",
+    "typed-overlap",
+    "character",
+    "exact",
+    "technique",
+    "f1",
+    "macro-f1",
+    "accuracy",
+    "auc",
+    "spearman",
+    "mae",
+]
+LOWER_IS_BETTER = ("mae",)
+"""The metrics that measure an error."""
+SCORE = "score"
+"""The column that holds the gold and the predictions of regression. It is not one of a record's fields."""
+_SOFT_LABEL_KEYS = ("method.labels", "method.temperature", "method.relabel", "method.min_confidence")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,13 +70,23 @@ class TaskInfo:
         """Whether a model labels each text as a whole."""
         return "label" in self.writes
 
+    @property
+    def scores_texts(self) -> bool:
+        """Whether a model gives each text a number."""
+        return SCORE in self.writes
+
+    @property
+    def has_baseline(self) -> bool:
+        """Whether a run also scores a linear model on the frozen encoder's embeddings."""
+        return self.labels_texts or self.scores_texts
+
 
 TAGGING = TaskInfo(
     name="tagging",
     title="Marks spans of text",
     heads=("crf", "linear", "lstm_crf"),
     metrics=("overlap", "typed-overlap", "character", "exact"),
-    keys=("model.typed", "model.overlaps", "model.operating_point", "train.only_marked"),
+    keys=("model.typed", "model.overlaps", "model.operating_point", "train.only_marked", *_SOFT_LABEL_KEYS),
     default_unit="sentence",
     reads=("text",),
     writes=("spans",),
@@ -71,7 +99,14 @@ SPAN_CLASSIFICATION = TaskInfo(
     title="Labels given spans",
     heads=("markers", "span_cls"),
     metrics=("technique", "macro-f1"),
-    keys=("model.context", "model.span_layers", "model.inputs", "model.tagger", "train.class_weights"),
+    keys=(
+        "model.context",
+        "model.span_layers",
+        "model.inputs",
+        "model.tagger",
+        "train.class_weights",
+        *_SOFT_LABEL_KEYS,
+    ),
     default_unit="row",
     reads=("text", "spans"),
     writes=("spans",),
@@ -100,6 +135,7 @@ TEXT_CLASSIFICATION = TaskInfo(
         "method.rounds",
         "method.phases",
         "method.multipliers",
+        *_SOFT_LABEL_KEYS,
     ),
     default_unit="row",
     reads=("text",),
@@ -108,6 +144,19 @@ TEXT_CLASSIFICATION = TaskInfo(
     pipeline_tag="text-classification",
     hf_architecture="ForSequenceClassification",
 )
+REGRESSION = TaskInfo(
+    name="regression",
+    title="Gives whole texts a numeric score",
+    heads=("linear",),
+    metrics=("spearman", "mae"),
+    keys=("data.in_language", "model.long_text"),
+    default_unit="row",
+    reads=("text",),
+    writes=(SCORE,),
+    tagger_gives=None,
+    pipeline_tag="text-classification",
+    hf_architecture="ForSequenceClassification",
+)
 TASK_INFO: dict[str, TaskInfo] = {
-    task.name: task for task in (TAGGING, SPAN_CLASSIFICATION, TEXT_CLASSIFICATION)
+    task.name: task for task in (TAGGING, SPAN_CLASSIFICATION, TEXT_CLASSIFICATION, REGRESSION)
 }

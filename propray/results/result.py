@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from propray import metrics
+
 FORMAT = 1
 SWEEP_FORMAT = 1
 RESULT = "result.json"
@@ -41,7 +43,7 @@ class Result:
     picked_on_dev: bool = True
     """This is false if there was no dev set that could pick, so the last weights and model were kept."""
     baseline: dict[str, Any] | None = None
-    """The scores of a text classifier's baseline, which is logistic regression on frozen embeddings.
+    """The scores of logistic or ridge regression on frozen embeddings, if the model is for whole texts.
 
     It has `dev` and `test`, and if the run has neither it has scores `cross_validated` on the gold.
     `gold_auc` is its AUC in that cross-validation, or None if dev picked the model.
@@ -61,12 +63,23 @@ def has_collapsed(entry: Mapping[str, Any]) -> bool:
     return bool(entry["training"].get("collapsed"))
 
 
+def baseline_method(metric: str) -> str:
+    """Return the name of the baseline's method in a run that has this metric."""
+    return "ridge regression" if metric in metrics.scores.METRICS else "logistic regression"
+
+
 def describe_agreement(agreement: Mapping[str, Any]) -> str:
     """Return two sentences on how often a student that has no score agrees with its teacher."""
-    measure = "of their labels" if agreement["metric"] == "accuracy" else f"by {agreement['metric']} F1"
+    metric, value = agreement["metric"], agreement["value"]
+    if metric in metrics.scores.METRICS:
+        finding = "have no correlation" if value is None else f"have {metrics.title(metric)} {value:.3g}"
+    else:
+        finding = f"agree on {value:.1%} " + (
+            "of their labels" if metric == "accuracy" else f"by {metric} F1"
+        )
     return (
-        f"On {agreement['rows']:,} rows of its silver, the student and its teacher agree on "
-        f"{agreement['value']:.1%} {measure}. That does not say which of them is right."
+        f"On {agreement['rows']:,} rows of its silver, the student and its teacher {finding}. "
+        "That does not say which of them is right."
     )
 
 

@@ -7,12 +7,14 @@ from propray.recipe.model import ModelConfig
 from propray.tasks.base import Task
 from propray.tasks.classification.spans import SpanClassification
 from propray.tasks.classification.texts import TextClassification
+from propray.tasks.regression import Regression
 from propray.tasks.tagging.task import Tagging
 
 TASKS: dict[str, type[Task]] = {
     "tagging": Tagging,
     "span_classification": SpanClassification,
     "text_classification": TextClassification,
+    "regression": Regression,
 }
 
 

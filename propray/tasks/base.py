@@ -58,6 +58,8 @@ class Task(Protocol):
     """The JSON values from which, with the tokenizer, the task can be rebuilt."""
     silver_columns: Sequence[pa.Field]
     """The columns that `decode` adds to silver, for training a student on it."""
+    gold_columns: Sequence[pa.Field]
+    """The columns besides a record's fields from which `encode` takes targets."""
     soft_label_format: SoftLabelFormat
     gold_targets: ClassVar[Targets]
     """This is `soft` if probabilities in the gold are its labels, and `hard` if they are to be ignored."""

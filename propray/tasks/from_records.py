@@ -13,9 +13,11 @@ from propray.tasks.classification.column_tags import tags_in_cell
 from propray.tasks.tagging.decoding import SCORE_DIGITS
 
 
-def as_table(records: Sequence[Record], tag_columns: Sequence[str] = ()) -> pa.Table:
-    """Return the records' fields and their `tag_columns`. Other columns may hold any object, and stay out."""
-    table = to_table(records)
+def as_table(
+    records: Sequence[Record], tag_columns: Sequence[str] = (), columns: Sequence[pa.Field] = ()
+) -> pa.Table:
+    """Return the records' fields, `tag_columns` and `columns`. Others may hold any object, and stay out."""
+    table = to_table(records, columns)
     tags = {
         column: pa.array(
             [tags_in_cell(record.columns, column, record.id) for record in records], pa.list_(pa.string())
@@ -26,12 +28,13 @@ def as_table(records: Sequence[Record], tag_columns: Sequence[str] = ()) -> pa.T
 
 
 def encode_records(task: Task, records: Sequence[Record], targets: Targets = "none") -> Encoded:
-    return task.encode(as_table(records, task.settings.get("tag_columns", ())), targets=targets)
+    columns = () if targets == "none" else task.gold_columns
+    return task.encode(as_table(records, task.settings.get("tag_columns", ()), columns), targets=targets)
 
 
 def decode_records(task: Task, scores: Scores) -> list[Record]:
     """Return the records that were scored, with their predictions and without any other columns."""
-    return from_table(with_columns(scores.rows, task.decode(scores)).select(FIELDS))
+    return from_table(with_columns(scores.rows.select(FIELDS), task.decode(scores)))
 
 
 def with_predictions(records: Sequence[Record], predicted: pa.Table, names: Collection[str]) -> list[Record]:

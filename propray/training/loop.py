@@ -30,7 +30,7 @@ from propray.training.transforms import build_transform
 from propray.training.transforms.base import TrainingContext
 
 _STEPS_PER_EVENT = 10
-_CURVES = ("score", "precision", "recall", "f1", "marked", "macro_f1", "auc")
+_CURVES = ("score", "precision", "recall", "f1", "marked", "macro_f1", "auc", "spearman", "mae")
 
 
 class Trainer:
@@ -184,7 +184,7 @@ class Trainer:
         # All use the leader's score, so that rounding on different machines cannot stop only some workers.
         score = self.group.gather(scores["score"])[0]
         state.evaluations_since_best += 1
-        if score > state.best_score:
+        if not state.best_step or metrics.sign(scores["metric"]) * (score - state.best_score) > 0:
             state.best_score, state.best_step, state.best_settings = score, state.step, task.settings
             state.evaluations_since_best = 0
             if self.group.is_leader:

@@ -26,7 +26,17 @@ KINDS = {
     "multi-label cosine": ("text_recipe", {"model.head": "cosine"}),
     "gru cosine": ("text_recipe", {"model.head": "cosine", "model.gru_size": 8, "model.threshold": 0.5}),
     "gru": ("text_recipe", {"model.gru_size": 8, "model.threshold": 0.5, "train.steps": 150}),
+    "regression": ("score_recipe", {"train.steps": 20, "train.lr": 1e-3}),
 }
+
+
+@pytest.fixture
+def score_recipe(encoders, tmp_path):
+    return toy.write_task(tmp_path, encoders["bert"], "regression")
+
+
+def answers(records):
+    return [(one.classes, one.probs, one.columns.get("score")) for one in records]
 
 
 def gold_for(kind, seed):
@@ -54,10 +64,11 @@ def test_a_model_learns_and_once_moved_predicts_what_the_run_scored(request, com
     test = keys.get("data.test", recipe.parent / "test.jsonl")
     stored = formats.read_labelled(source_of(tmp_path / "out/predictions/teacher.test.parquet"))
     fresh = propray.load("moved", precision="fp32").predict(formats.read_labelled(source_of(test)))
-    assert [(one.classes, one.probs) for one in fresh] == [(one.classes, one.probs) for one in stored]
+    assert answers(fresh) == answers(stored)
     for output in ("tagged", "tagged.csv"):
         assert command("tag", test, output, "--model=moved", "--backend=local", "--precision=fp32")[0] == 0
         code, out, _ = command("evaluate", output, test, "--metric", result.test["metric"], "--json")
         assert code == 0 and json.loads(out)["score"] == result.test["score"]
     assert command("evaluate", "tagged", test, "--metric", result.test["metric"])[0] == 0
-    assert json.loads(command("analyze", "errors", "tagged", test, "--json")[1])["overall"]["fully"] > 10
+    code, out, _ = command("analyze", "errors", "tagged", test, "--json")
+    assert code == 2 if kind == "regression" else json.loads(out)["overall"]["fully"] > 10

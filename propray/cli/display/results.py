@@ -4,15 +4,18 @@ from collections.abc import Mapping
 
 from propray.api.describe import (
     BASELINE_TITLE,
+    baseline_method,
     chain_folder,
     describe_agreement,
     how_to_open_mlflow,
     main_rows,
+    metric_sign,
     metric_title,
     model_title,
     models_in,
+    shown_score,
 )
-from propray.cli.display.text import Figures, points, table, wrapped
+from propray.cli.display.text import Figures, table, wrapped
 from propray.progress import short_path
 
 
@@ -36,8 +39,12 @@ def run(result: Figures) -> str:
         notes.append(describe_agreement(agreement))
     if split_scores and not result.get("picked_on_dev", True):
         notes.append("No dev set picked it.")
-    if baseline and _score_of(baseline[split]) > _score_of(split_scores):
-        notes.append("It scores below the baseline, which is logistic regression on frozen embeddings.")
+    if baseline and _merit(baseline[split]) > _merit(split_scores):
+        metric = split_scores["metric"]
+        worse = "below" if metric_sign(metric) > 0 else "worse than"
+        notes.append(
+            f"It scores {worse} the baseline, which is {baseline_method(metric)} on frozen embeddings."
+        )
     lines = [
         table(header, [[row.get(name, "-") for name in header] for row in rows]),
         "",
@@ -62,6 +69,8 @@ def _scores_note(scores: Figures, split: str) -> str:
     note += f" The columns after the scores are on {split}"
     if "marked" in scores:
         note += f", whose gold has {scores['gold_spans']:,} spans and marks {scores['gold_marked']:.1%}"
+    if "mae" in scores:
+        note += f", where always predicting the median gives an MAE of {scores['constant_mae']:.4g}"
     return note + "."
 
 
@@ -75,8 +84,9 @@ def _unscored_note(baseline: Figures | None) -> str:
     return note
 
 
-def _score_of(scores: Figures | None) -> float:
-    return (scores or {}).get("score") or 0
+def _merit(scores: Figures | None) -> float:
+    """Return the score with the sign that makes a higher value better, or 0 if there is none."""
+    return metric_sign(scores["metric"]) * (scores["score"] or 0) if scores else 0
 
 
 def _training_columns(entry: Figures, split: str) -> dict[str, str]:
@@ -101,6 +111,9 @@ def _score_columns(entry: Figures, split: str) -> dict[str, str]:
         return row | {
             name: _fraction(language_scores["score"]) for name, language_scores in scores["languages"].items()
         }
+    if "mae" in scores:
+        other = "mae" if scores["metric"] == "spearman" else "spearman"
+        return row | {metric_title(other): _fraction(scores[other])}
     others = {}
     if scores.get("positive"):
         others = {"precision": "precision", "recall": "recall"}
@@ -115,7 +128,7 @@ def _fraction(score: float | None, digits: int = 4) -> str:
 
 
 def _missing_auc_note(languages: Mapping[str, Figures]) -> list[str]:
-    without_auc = [name for name, language_scores in languages.items() if language_scores["auc"] is None]
+    without_auc = [name for name, figures in languages.items() if "auc" in figures and figures["auc"] is None]
     if not without_auc:
         return []
     return [f"There is no AUC for {', '.join(without_auc)}: that takes both classes, and probabilities."]
@@ -127,20 +140,24 @@ def sweep(result: Figures) -> str:
 
 
 def report(result: Figures) -> str:
-    """Format a report's settings and verdict. Scores are in points, as they are in the report."""
+    """Format a report's settings and verdict. Scores are shown as they are in the report."""
+
+    def shown(value: float | None, sign: str = "") -> str:
+        return "-" if value is None else shown_score(result["metric"], value, sign)
+
     rows = [
-        [row["label"], "-", points(row["dev"]), points(row["test"]), "-", "-", "-"]
+        [row["label"], "-", shown(row["dev"]), shown(row["test"]), "-", "-", "-"]
         for row in result["baselines"]
     ]
     rows += [
         [
             row["label"],
             str(row["seeds"]),
-            points(row["dev"]),
-            points(row["test"]),
+            shown(row["dev"]),
+            shown(row["test"]),
             row["against"] or "-",
-            points(row["gain"], "+"),
-            "-" if row["low"] is None else f"{points(row['low'], '+')} to {points(row['high'], '+')}",
+            shown(row["gain"], "+"),
+            "-" if row["low"] is None else f"{shown(row['low'], '+')} to {shown(row['high'], '+')}",
         ]
         for row in result["settings"]
     ]
@@ -164,6 +181,31 @@ def dry_run(result: Figures) -> str:
 
 
 def scores(figures: Figures) -> str:
+    parts = _regression_scores(figures) if "mae" in figures else _label_scores(figures)
+    if languages := figures.get("languages"):
+        rows = [
+            [name, f"{language_scores['rows']:,}", _fraction(language_scores["score"], 6)]
+            for name, language_scores in languages.items()
+        ]
+        header = ["language", "rows", figures["metric"]]
+        parts.append("\n".join([table(header, rows), *_missing_auc_note(languages)]))
+    return "\n\n".join(parts)
+
+
+def _regression_scores(figures: Figures) -> list[str]:
+    sides = [
+        [name, *(f"{figures[prefix + key]:.6g}" for key in ("mean", "deviation"))]
+        for name, prefix in (("predicted", ""), ("gold", "gold_"))
+    ]
+    return [
+        f"{figures['metric']} {_fraction(figures['score'], 6)}",
+        table(["", "mean", "standard deviation"], sides),
+        f"{figures['rows']:,} rows: spearman {_fraction(figures['spearman'], 6)}, mae {figures['mae']:.6g}. "
+        f"Always predicting the gold's median gives an mae of {figures['constant_mae']:.6g}.",
+    ]
+
+
+def _label_scores(figures: Figures) -> list[str]:
     names, metric = ("precision", "recall", "f1"), figures["metric"]
     main, *others = main_rows(figures).items()
     by_label = [(f"  {label}", label_scores) for label, label_scores in figures["labels"].items()]
@@ -188,13 +230,7 @@ def scores(figures: Figures) -> str:
         size = f"{figures['rows']:,} rows" if "rows" in figures else f"{figures['spans']:,} spans"
         positive_note = f" f1 is that of {figures['positive']}." if figures.get("positive") else ""
         parts.append(f"{size}: {', '.join(shown)}.{positive_note}")
-    if languages := figures.get("languages"):
-        rows = [
-            [name, f"{language_scores['rows']:,}", _fraction(language_scores["score"], 6)]
-            for name, language_scores in languages.items()
-        ]
-        parts.append("\n".join([table(["language", "rows", metric], rows), *_missing_auc_note(languages)]))
-    return "\n\n".join(parts)
+    return parts
 
 
 def _mlflow_lines(result: Figures) -> list[str]:

@@ -7,7 +7,6 @@ from propray import paths, progress
 from propray.errors import ConfigError, suggest
 from propray.models import folder as model_folder
 from propray.paths import AnyPath, to_path
-from propray.recipe.method import Method
 from propray.recipe.schema import Recipe
 from propray.recipe.tasks import TASK_INFO, TaskInfo
 from propray.store.files import digest, write_json
@@ -19,7 +18,7 @@ def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
     name, gold_labels, renames = str(method.teacher_name), settings["labels"], method.teacher_labels
     if method.warm_start is True:
         raise ConfigError("method.warm_start needs a teacher that the run trains. Drop it or method.teacher.")
-    task, labels, multi_label = task_and_labels(name, method.trust_remote_code)
+    task, labels, multi_label = task_and_labels(name, method.trust_remote_code, recipe.task_info)
     if task is not recipe.task_info:
         raise ConfigError(f"method.teacher {name} is for {task.name}, and the recipe for {recipe.task}.")
     if multi_label != settings.get("independent", False):
@@ -75,8 +74,13 @@ def import_tagger(recipe: Recipe, output: AnyPath) -> None:
         import_classifier(name, folder, recipe.method.trust_remote_code)
 
 
-def task_and_labels(name: str, trusted: bool) -> tuple[TaskInfo, list[str], bool]:
-    """Return a model's task, its labels, and whether each label has its own sigmoid."""
+def task_and_labels(
+    name: str, trusted: bool, wanted: TaskInfo | None = None
+) -> tuple[TaskInfo, list[str], bool]:
+    """Return a model's task, its labels, and whether each label has its own sigmoid.
+
+    A transformers model with one output serves either regression or classification, whichever is `wanted`.
+    """
     from propray.models.hf_import import classifier_outputs
 
     if not model_folder.is_hf_classifier(name):
@@ -88,7 +92,7 @@ def task_and_labels(name: str, trusted: bool) -> tuple[TaskInfo, list[str], bool
         description = model_folder.read_description(folder)
         settings = description["settings"]
         return TASK_INFO[description["task"]], settings["labels"], settings.get("independent", False)
-    task, outputs, multi_label = classifier_outputs(name, trusted)
+    task, outputs, multi_label = classifier_outputs(name, trusted, wanted)
     return task, sorted({label for _, label in outputs if label}), multi_label
 
 
@@ -105,11 +109,11 @@ def model_digest(name: str) -> str:
     return digest(name, files or hub_commit(name, None))
 
 
-def import_teacher(method: Method, settings: Mapping[str, Any], output: AnyPath) -> None:
+def import_teacher(recipe: Recipe, settings: Mapping[str, Any], output: AnyPath) -> None:
     """Copy or import the model that `method.teacher` names into `output / "model"`."""
     from propray.models.hf_import import import_classifier
 
-    name = str(method.teacher_name)
+    method, name = recipe.method, str(recipe.method.teacher_name)
     if saved_model := model_folder.propray_model_at(name):
         model_folder.copy_model(saved_model, output / "model")
         description = model_folder.read_description(output / "model")
@@ -117,4 +121,6 @@ def import_teacher(method: Method, settings: Mapping[str, Any], output: AnyPath)
         write_json(output / "model" / model_folder.SETTINGS, description)
     else:
         with paths.writable_folder(output / "model") as folder:
-            import_classifier(name, folder, method.trust_remote_code, settings, method.teacher_labels)
+            import_classifier(
+                name, folder, method.trust_remote_code, settings, method.teacher_labels, recipe.task_info
+            )

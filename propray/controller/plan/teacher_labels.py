@@ -33,7 +33,9 @@ def teachers_label_records(recipe: Recipe, gold: Gold, described: DescribedTeach
     if described:
         labels, multi_label = list(described.classes), is_multi_label(recipe, gold)
     elif method.teacher_name and not gold.train.records:
-        _, names, multi_label = task_and_labels(method.teacher_name, method.trust_remote_code)
+        _, names, multi_label = task_and_labels(
+            method.teacher_name, method.trust_remote_code, recipe.task_info
+        )
         labels = list(filter(None, (method.teacher_labels.get(name, name) for name in names))) or [None]
     if recipe.task_info.finds_spans:
         return [Record("teacher", "?", spans=[Span(0, 1, label)]) for label in labels]

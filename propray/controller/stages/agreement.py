@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from propray import metrics
-from propray.formats import parquet
+from propray.controller.stages.evaluate import read_silver
 from propray.paths import AnyPath
-from propray.records import FIELDS, Record, from_table, is_classified
+from propray.records import Record, is_classified
 
 _ROWS = 500
 _EXAMPLES = 8
@@ -15,8 +15,11 @@ _EXAMPLES = 8
 
 def labelled_sample(shard: AnyPath) -> list[Record]:
     """Return the first rows of a silver shard to which the teacher gave an answer."""
-    records = from_table(parquet.table(shard).select(FIELDS))
-    answered = [record for record in records if record.spans is not None or is_classified(record)]
+    answered = [
+        record
+        for record in read_silver(shard)
+        if record.spans is not None or is_classified(record) or metrics.is_scored(record)
+    ]
     return [replace(record, doc_id=record.id, offset=0) for record in answered[:_ROWS]]
 
 
@@ -24,17 +27,22 @@ def agreement(
     students: Sequence[Record], teachers: Sequence[Record], settings: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Score the student's predictions as if the teacher's were gold, and list some on which they differ."""
-    metric = settings["metric"] if teachers[0].spans is not None else "accuracy"
-    differing = [
-        {"teacher": teacher.to_dict(), "student": student.to_dict()}
-        for student, teacher in zip(students, teachers, strict=True)
-        if _decisions(student) != _decisions(teacher)
-    ]
+    if metrics.is_scored(teachers[0]):
+        metric = settings["metric"]
+        rows = (-abs(metrics.scores_of(students) - metrics.scores_of(teachers))).argsort().tolist()
+    else:
+        metric = settings["metric"] if teachers[0].spans is not None else "accuracy"
+        rows = [
+            row for row, teacher in enumerate(teachers) if _decisions(students[row]) != _decisions(teacher)
+        ]
     return {
         "metric": metric,
         "value": metrics.score(students, teachers, metric)["score"],
         "rows": len(teachers),
-        "differing": differing[:_EXAMPLES],
+        "differing": [
+            {"teacher": teachers[row].to_dict(), "student": students[row].to_dict()}
+            for row in rows[:_EXAMPLES]
+        ],
     }
 
 

@@ -1,4 +1,4 @@
-"""The baseline of a text classifier: logistic regression on the frozen encoder's embeddings.
+"""The baseline of a model for whole texts: logistic or ridge regression on the frozen encoder's embeddings.
 
 It is what a user would write in ten lines, so a model that scores below it is a bad result.
 """
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from propray import metrics
 from propray.controller.plan.iteration import Iteration
 from propray.controller.stages.evaluate import without_ranking_score
+from propray.controller.stages.ridge import score_ridge
 from propray.models.runtime import Runtime
 from propray.nn.batch import Batch
 from propray.nn.encoders import load_encoder
@@ -48,6 +49,8 @@ def score_baseline(
         map(without_ranking_score, train), key=lambda record: stable_hash(record.text, 0, "baseline")
     )[:MAX_TRAINING_ROWS]
     embeddings = _embed_splits(planned, task, {"train": train, **splits})
+    if recipe.task_info.scores_texts:
+        return score_ridge(train, splits, embeddings, settings["metric"])
     truth = np.array([[label in record.classes for label in settings["labels"]] for record in train])
     has_splits, probabilities = bool(splits), {}
     if has_splits:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from propray.models.base import LlmAccess
 from propray.nn.precision import release_device_memory
 from propray.paths import AnyPath
 from propray.recipe.schema import Recipe
+from propray.recipe.tasks import SCORE
 from propray.records import FIELDS, RANKING_SCORE, Record, from_table, is_classified, to_table
 from propray.store.files import atomic_write, write_json
 
@@ -38,9 +40,7 @@ def score_and_save(
 ) -> dict[str, Any]:
     """Write the predictions and each document's counts to `folder`, and return the scores, all by split."""
     metric, positive = metrics.metric_and_positive(settings)
-    predicted = {
-        name: list(map(_with_empty_answer, records, gold[name])) for name, records in predicted.items()
-    }
+    predicted = {name: list(map(_answer, records, gold[name])) for name, records in predicted.items()}
     for name, records in predicted.items():
         write_records(records, folder / f"{name}.parquet")
     documents = {name: metrics.by_document(predicted[name], gold[name], metric, positive) for name in gold}
@@ -48,28 +48,37 @@ def score_and_save(
     return {name: metrics.score(predicted[name], gold[name], metric, positive) for name in gold}
 
 
-def _with_empty_answer(predicted: Record, gold: Record) -> Record:
-    """Let a row that a teacher set aside count as one in which nothing was found."""
-    if gold.spans is not None:
-        return predicted if predicted.spans is not None else replace(predicted, spans=())
-    return predicted if is_classified(predicted) else replace(predicted, labels=(), probs={})
+def _answer(predicted: Record, gold: Record) -> Record:
+    """Return the prediction to score, which for a row that a teacher set aside is an empty one."""
+    if metrics.is_scored(gold):
+        return predicted
+    return metrics.with_empty_answer(predicted, spans=gold.spans is not None)
 
 
 def write_records(records: Sequence[Record], path: AnyPath) -> None:
-    """Write records to a Parquet file, with their ranking score but without the user's other columns."""
-    ranked = isinstance(records[0].columns.get(RANKING_SCORE), float)
+    """Write records to a Parquet file, with their scores but without the user's other columns."""
+    columns = [RANKING_SCORE] if isinstance(records[0].columns.get(RANKING_SCORE), float) else []
+    columns = [SCORE] if metrics.is_scored(records[0]) else columns
     with atomic_write(path) as draft:
-        table = to_table(records, [pa.field(RANKING_SCORE, pa.float64())] if ranked else [])
+        table = to_table(records, [pa.field(name, pa.float64()) for name in columns])
         pq.write_table(table, draft, compression="zstd")
 
 
+def read_silver(shard: AnyPath) -> list[Record]:
+    """Read a silver shard's rows with their predictions, without what only a student needs."""
+    table = parquet.table(shard)
+    return from_table(table.select([name for name in table.column_names if name in (*FIELDS, SCORE)]))
+
+
 def sample_silver(shard: AnyPath) -> list[dict[str, Any]]:
-    """Return the first rows of a silver shard that have a span or a label.
+    """Return the first rows of a silver shard that have a span, a label or a score.
 
     The pool is ordered by a hash, so they are a fair sample.
     """
-    records = from_table(parquet.table(shard).select(FIELDS))
-    return [record.to_dict() for record in records if record.spans or is_classified(record)][:_SAMPLE_ROWS]
+    answered = (
+        one for one in read_silver(shard) if one.spans or is_classified(one) or metrics.is_scored(one)
+    )
+    return [record.to_dict() for record in islice(answered, _SAMPLE_ROWS)]
 
 
 def without_ranking_score(record: Record) -> Record:

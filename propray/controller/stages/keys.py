@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import takewhile
 from typing import Any, Self
 
+from propray import metrics
 from propray.controller.plan.iteration import Iteration, training_steps
 from propray.controller.plan.plan import Plan
 from propray.controller.stages.predict import Silver, chained_shards, silver_shards
@@ -69,7 +70,7 @@ class StageKeys(ABC):
         if not self.plan.gold.dev_picks:
             # Students of a student that collapsed inherit its silver's gaps.
             return list(takewhile(lambda entry: not has_collapsed(entry), entries))[-1]
-        return max(entries, key=lambda entry: entry["dev"]["score"])
+        return max(entries, key=lambda entry: metrics.sign(entry["dev"]["metric"]) * entry["dev"]["score"])
 
     def train(
         self,

@@ -57,7 +57,7 @@ class Stages(StageKeys):
         )
 
     def baseline(self) -> dict[str, Any]:
-        """Score logistic regression on the frozen embeddings of the run's first encoder."""
+        """Score logistic or ridge regression on the frozen embeddings of the run's first encoder."""
         gold, planned, tag = self.plan.gold, self.plan.iterations[0], self.plan.recipe.tag
         digests = {role: (split.digest, split.documents_digest) for role, split in gold.splits.items()}
         stage = Stage.at(
@@ -205,7 +205,7 @@ class Stages(StageKeys):
             with writable_folder(output / "model") as folder:
                 teacher.write(self._with_built_encoder(planned, self.plan.gold), folder)
             return {**untrained_summary(), "made_from": teacher.keys.kind}
-        import_teacher(self.plan.recipe.method, planned.settings, output)
+        import_teacher(self.plan.recipe, planned.settings, output)
         return untrained_summary() | ({} if self.plan.gold.train.records else {"made_from": "model"})
 
     def _llm_access(self, trained: Trained) -> LlmAccess | None:

@@ -49,6 +49,7 @@ class Classification(ABC):
     """The base of both classification tasks. See `tasks.base.Task` for what each method promises."""
 
     silver_columns: Sequence[pa.Field] = ()
+    gold_columns: Sequence[pa.Field] = ()
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
         self.tokenizer = tokenizer

@@ -22,7 +22,7 @@ from propray.tasks.batching import default_budget, pack_batches, sorted_batches
 from propray.tasks.classification.base import Classification, EncodedItems, ItemScores, shared_settings
 from propray.tasks.classification.column_tags import column_tags
 from propray.tasks.classification.decisions import text_label_columns, with_threshold
-from propray.tasks.tokenizing import both_ends
+from propray.tasks.tokenizing import Tokens, both_ends
 from propray.text.flat import FlatTexts
 
 _MAX_TAGS = 500
@@ -105,20 +105,11 @@ class TextClassification(Classification):
         return [*self.settings["tags"], *self.settings.get("tagger_labels", ())]
 
     def _inputs(self, rows: pa.Table) -> EncodedItems:
-        ids, _, bounds = self._tokens.encode(FlatTexts.of(rows["text"].to_pylist()))
-        starts, stops, room = bounds[:-1], bounds[1:], self._tokens.room
-        policy, item_bounds = self.settings["long_text"], np.arange(len(rows) + 1)
-        if policy == "windows":
-            starts, stops, item_bounds = _even_windows(starts, stops, room)
-        parts = (
-            both_ends(starts, stops, room)
-            if policy == "ends"
-            else [(starts, np.minimum(stops, starts + room))]
-        )
-        examples = {"input_ids": self._tokens.windows(ids, parts)}
+        encoded = encode_texts(rows, self._tokens, self.settings["long_text"])
         if self._feature_tags:
-            examples["features"] = Ragged.from_table(self._features(rows).repeat(np.diff(item_bounds), 0))
-        return EncodedItems(rows, examples, item_bounds)
+            features = self._features(rows).repeat(np.diff(encoded.item_bounds), 0)
+            encoded.examples["features"] = Ragged.from_table(features)
+        return encoded
 
     def _features(self, rows: pa.Table) -> np.ndarray:
         spans, bounds = flatten_lists(rows["spans"])
@@ -142,6 +133,20 @@ class TextClassification(Classification):
             return table
         has_probs = rows["probs"].is_valid().to_numpy()
         return np.where(has_probs[:, None], probs_from_arrow(rows["probs"], self._labels), table)
+
+
+def encode_texts(rows: pa.Table, tokens: Tokens, long_text: str) -> EncodedItems:
+    """Encode each text as one example, or as several windows if it is long and `long_text` says so."""
+    ids, _, bounds = tokens.encode(FlatTexts.of(rows["text"].to_pylist()))
+    starts, stops, room, item_bounds = bounds[:-1], bounds[1:], tokens.room, np.arange(len(rows) + 1)
+    if long_text == "windows":
+        starts, stops, item_bounds = _even_windows(starts, stops, room)
+    parts = (
+        both_ends(starts, stops, room)
+        if long_text == "ends"
+        else [(starts, np.minimum(stops, starts + room))]
+    )
+    return EncodedItems(rows, {"input_ids": tokens.windows(ids, parts)}, item_bounds)
 
 
 def _multi_hot(names: pa.Array, bounds: np.ndarray, labels: Sequence[str]) -> np.ndarray:

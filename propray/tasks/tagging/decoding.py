@@ -15,7 +15,7 @@ from propray.tasks.tagging.targets import to_runs
 
 SCORE_DIGITS = 6
 _QUOTES = frozenset("\"'“”‘’«»‹›„‚「」『』")
-_PUNCTUATION_TESTS: dict[Punctuation, Callable[[str], bool]] = {
+PUNCTUATION_TESTS: dict[Punctuation, Callable[[str], bool]] = {
     "quotes": _QUOTES.__contains__,
     "all": lambda character: unicodedata.category(character).startswith("P"),
 }
@@ -45,7 +45,7 @@ def find_spans(lattice: Lattice, point: Point) -> Spans:
     starts, ends = words.ranges[first_words, 0], words.ranges[first_words + lasts - firsts - 1, 1]
     spans = Spans(records, starts, ends, labels + layers, scores).take(np.argsort(records, kind="stable"))
     if point.punctuation != "none" and len(records):
-        spans = _include_punctuation(spans, words.rows["text"], _PUNCTUATION_TESTS[point.punctuation])
+        spans = _include_punctuation(spans, words.rows["text"], PUNCTUATION_TESTS[point.punctuation])
     return spans.merged(point.gap)
 
 

@@ -34,6 +34,7 @@ class Tagging:
     """Finds spans by tagging words. See `tasks.base.Task` for what each method promises."""
 
     silver_columns: Sequence[pa.Field] = (pa.field("confidence", pa.float32()), pa.field("marginals", SPANS))
+    gold_columns: Sequence[pa.Field] = ()
     gold_targets: ClassVar[Targets] = "hard"
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
