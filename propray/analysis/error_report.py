@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from propray.analysis.error_features import MIN_ITEMS, worsening_features
-from propray.analysis.excerpts import excerpt
+from propray.analysis.excerpts import aligned_excerpts, excerpt
 from propray.analysis.outcomes import Outcome, Outcomes, outcomes_of
 from propray.analysis.pages import write_page
 from propray.analysis.study import read_study, stored_predictions
@@ -22,15 +22,18 @@ NOTHING = "(nothing)"
 _UNLABELLED = "(no label)"
 _FEATURES_SHOWN = 15
 _MAX_LABELS_DRAWN = 20
-_EXAMPLES_PER_KIND = 5
 _CONFUSIONS_SHOWN = 6
 _CONTEXT_CHARACTERS = 200
+_CONTEXT_WHEN_COMPARED = 60
 
 
 def analyze_errors(
-    predicted: Sequence[Record], gold: Sequence[Record], name: str, page: AnyPath
+    predicted: Sequence[Record], gold: Sequence[Record], name: str, page: AnyPath, examples: int
 ) -> dict[str, Any]:
-    """Write the error report to `page`, with `name` in its title, and return its figures."""
+    """Write the error report to `page`, with `name` in its title, and return its figures.
+
+    The page shows up to `examples` errors of each kind.
+    """
     outcomes = outcomes_of(predicted, gold)
     if not outcomes.gold:
         raise DataError("The gold holds no spans or labels. Name a labelled file, or its --label-column.")
@@ -61,7 +64,7 @@ def analyze_errors(
         task_info=outcomes.task,
         min_items=MIN_ITEMS,
         matrix=confusion and _confusion_plot(confusion),
-        examples=_sample_errors(outcomes),
+        examples=_sample_errors(outcomes, examples),
     )
     return result
 
@@ -137,7 +140,7 @@ def _confusion_plot(confusion: Mapping[str, Mapping[str, int]]) -> Plot:
         return Plot("Percent of each gold label", as_image(figure), note)
 
 
-def _sample_errors(outcomes: Outcomes) -> dict[str, dict[str, Any]]:
+def _sample_errors(outcomes: Outcomes, count: int) -> dict[str, dict[str, Any]]:
     """Return the count and a seeded sample of each kind of error, keyed by its title."""
     kinds: dict[str, list[Outcome]] = {}
     for outcome in outcomes.gold:
@@ -156,7 +159,7 @@ def _sample_errors(outcomes: Outcomes) -> dict[str, dict[str, Any]]:
             "count": len(errors),
             "shown": [
                 _example_for_page(outcome)
-                for outcome in random.Random(0).sample(errors, min(len(errors), _EXAMPLES_PER_KIND))
+                for outcome in random.Random(0).sample(errors, min(len(errors), count))
             ],
         }
         for title, errors in kinds.items()
@@ -166,9 +169,14 @@ def _sample_errors(outcomes: Outcomes) -> dict[str, dict[str, Any]]:
 
 def _example_for_page(outcome: Outcome) -> dict[str, Any]:
     spans = [{"start": outcome.span.start, "end": outcome.span.end}] if outcome.span else []
+    pieces, predicted = excerpt(outcome.text, spans, _CONTEXT_CHARACTERS), None
+    if outcome.span and outcome.overlapping:
+        versions = [[outcome.span], outcome.overlapping]
+        pieces, predicted = aligned_excerpts(outcome.text, versions, _CONTEXT_WHEN_COMPARED)
     return {
         "row": outcome.row,
-        "pieces": excerpt(outcome.text, spans, _CONTEXT_CHARACTERS),
+        "pieces": pieces,
+        "predicted": predicted,
         "label": outcome.label,
         "share": outcome.share,
     }

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from propray.records import Span
+
 Piece = tuple[str, Mapping[str, Any] | None]
 """A stretch of text and the span that it belongs to, or None if it lies outside all spans."""
 
@@ -12,14 +14,24 @@ def excerpt(text: str, spans: Sequence[Mapping[str, Any]], context: int) -> list
 
     Where spans overlap, only the first is shown.
     """
-    return list(_pieces(text, sorted(spans, key=lambda span: span["start"]), context))
+    middle = min((span["start"] for span in spans), default=context)
+    return list(_pieces(text, spans, middle - context, middle + context))
 
 
-def _pieces(text: str, spans: Sequence[Mapping[str, Any]], context: int) -> Iterator[Piece]:
-    middle = spans[0]["start"] if spans else context
-    position, stop = max(0, middle - context), min(len(text), middle + context)
+def aligned_excerpts(text: str, versions: Sequence[Sequence[Span]], context: int) -> list[list[Piece]]:
+    """Return the same stretch of text once for each version of its spans, so that they can be compared.
+
+    The stretch holds all the spans in full, and `context` characters on each side.
+    """
+    start = min(span.start for spans in versions for span in spans) - context
+    stop = max(span.end for spans in versions for span in spans) + context
+    return [list(_pieces(text, [span.to_dict() for span in spans], start, stop)) for spans in versions]
+
+
+def _pieces(text: str, spans: Sequence[Mapping[str, Any]], start: int, stop: int) -> Iterator[Piece]:
+    position, stop = max(0, start), min(len(text), stop)
     yield ("…" if position > 0 else ""), None
-    for span in spans:
+    for span in sorted(spans, key=lambda span: span["start"]):
         if position <= span["start"] < stop:
             yield text[position : span["start"]], None
             position = min(span["end"], stop)

@@ -26,6 +26,8 @@ class Outcome:
     """The label that the other side has most of in this place."""
     seen: bool = True
     """Whether the other side has anything in this place."""
+    overlapping: Sequence[Span] = ()
+    """The spans of the other side that overlap a tagger's span, in full."""
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,10 @@ def _match_labels(labels: Sequence[str], others: Sequence[str]) -> Iterator[tupl
 
 def _span_coverage(name: str, text: str, span: Span, others: Sequence[Span], typed: bool) -> Outcome:
     """Measure how much of `span` the spans in `others` cover. If `typed`, only those with its label count."""
+    overlapping = [other for other in others if other.start < span.end and span.start < other.end]
     overlaps = [
         replace(other, start=max(span.start, other.start), end=min(span.end, other.end))
-        for other in others
-        if other.start < span.end and span.start < other.end
+        for other in overlapping
     ]
     matching = [overlap for overlap in overlaps if not typed or overlap.label == span.label]
     widest = max(matching or overlaps, key=lambda overlap: overlap.end - overlap.start, default=None)
@@ -109,7 +111,8 @@ def _span_coverage(name: str, text: str, span: Span, others: Sequence[Span], typ
     inner = text[span.start : span.end]
     size = len(inner.strip()) or span.end - span.start
     share = min(1.0, marked(matching) / size)
-    return Outcome(name, text, span, span.label, share, widest.label if widest else None, bool(overlaps))
+    other_label = widest.label if widest else None
+    return Outcome(name, text, span, span.label, share, other_label, bool(overlaps), overlapping)
 
 
 def _offsets(spans: Sequence[Span]) -> Counter[tuple[int, int]]:

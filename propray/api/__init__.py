@@ -3,7 +3,13 @@
 Heavy imports wait until the input has been checked, so that mistakes fail at once.
 """
 
-from propray.api.analyze import analyze_ensembles, analyze_errors, analyze_significance, analyze_similarity
+from propray.api.analyze import (
+    analyze_ensembles,
+    analyze_errors,
+    analyze_labels,
+    analyze_significance,
+    analyze_similarity,
+)
 from propray.api.check import check_data, check_recipe, is_data
 from propray.api.convert import convert
 from propray.api.evaluate import evaluate
@@ -22,6 +28,7 @@ from propray.recipe.sweep_cells import parse_grid
 __all__ = [
     "analyze_ensembles",
     "analyze_errors",
+    "analyze_labels",
     "analyze_significance",
     "analyze_similarity",
     "check_data",

@@ -1,11 +1,54 @@
 """The `export review` command."""
 
+import os
+from collections.abc import Sequence
 from typing import Any
 
+from propray.api.inputs import PathLike, source_of, validated
+from propray.errors import ConfigError
 from propray.paths import to_path
+from propray.recipe.data import Data
 from propray.selection.export import write_review
 
 
-def export_review(silver: str, output: str, tool: str, rows: int) -> dict[str, Any]:
-    """Write the silver rows that are most worth correcting as tasks for a labelling tool."""
-    return write_review(to_path(silver), to_path(output), tool, rows)
+def export_review(
+    silver: PathLike,
+    output: PathLike,
+    tool: str | None = None,
+    rows: int = 200,
+    *,
+    gold: PathLike | Sequence[PathLike] | None = None,
+    unit: str = "row",
+    encoder: PathLike | None = None,
+    **reading: Any,
+) -> dict[str, Any]:
+    """Choose the `rows` rows that are most worth labelling next, and write them to the new file `output`.
+
+    `silver` is the output of `tag` or of a run, from which rows are chosen that are both uncertain and unlike
+    each other. It may also be a plain pool, from which typical and varied rows are chosen. `unit` cuts such a
+    pool into sentences or paragraphs, and `reading` holds its source keys, such as `text_column`.
+
+    `gold` names labelled files or runs whose rows are left out. A run's silver never gives that run's gold.
+    `encoder` names a sentence encoder that compares texts by meaning instead of by their words.
+
+    An `output` that ends in .csv, .tsv or .xlsx is a sheet, of which only the rows that someone has answered
+    read back as gold. One that ends in .json holds tasks for Label Studio. `tool` names the format instead:
+    `label-studio`, `doccano`, `csv` or `xlsx`.
+
+    Returns the `output`, its `format`, the numbers of `rows` written and of rows that were `already_gold`,
+    whether the choice `used_predictions`, and a sheet's `answer_column` or Label Studio's `interface` file.
+    """
+    if rows < 1:
+        raise ConfigError(f"rows is {rows}. Give 1 or more.")
+    # A list of dicts is one table, and a list of paths is several.
+    is_several = isinstance(gold, list | tuple) and not any(isinstance(item, dict) for item in gold)
+    named_gold: Any = gold if is_several else [] if gold is None else [gold]
+    return write_review(
+        source_of(silver, **reading),
+        to_path(output),
+        to=tool,
+        rows=rows,
+        gold=list(map(source_of, named_gold)),
+        unit=validated(Data, unit=unit).unit,
+        encoder=os.fspath(encoder) if encoder else None,
+    )

@@ -1,10 +1,19 @@
-"""Commands that study results and data, and never train."""
+"""Commands that study results and data."""
 
 from typing import Annotated, Any
 
 import typer
 
-from propray.cli.options import GOLD_OPTIONS, TEXT_OPTIONS, Json, Output, show, with_source_options
+from propray.cli.options import (
+    GOLD_OPTIONS,
+    TEXT_OPTIONS,
+    Json,
+    Output,
+    Set,
+    only_results_on_stdout,
+    show,
+    with_source_options,
+)
 
 analyze = typer.Typer(help="Study results and data.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -25,6 +34,7 @@ def errors(
     output: Annotated[
         str | None, typer.Option(help="The page to write. Default: errors.html, in the run's folder or here.")
     ] = None,
+    examples: Annotated[int, typer.Option(min=0, help="The number of errors of each kind to show.")] = 10,
     as_json: Json = False,
     **source: Any,
 ) -> None:
@@ -32,7 +42,32 @@ def errors(
     from propray import api
     from propray.cli import display
 
-    show(api.analyze_errors(predicted, gold, on=on, output=output, **source), display.errors, as_json)
+    result = api.analyze_errors(predicted, gold, on=on, output=output, examples=examples, **source)
+    show(result, display.errors, as_json)
+
+
+@analyze.command()
+def labels(
+    run: Annotated[str, typer.Argument(help="A run's output, whose gold is checked.")],
+    folds: Annotated[int, typer.Option(min=2, help="The number of folds, each of which trains a model.")] = 5,
+    examples: Annotated[int, typer.Option(min=0, help="The number of suspects on the page.")] = 100,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            help="The page to write, beside a .csv. Default: wrong_labels.html in the run's folder."
+        ),
+    ] = None,
+    overrides: Set = None,
+    as_json: Json = False,
+) -> None:
+    """Rank the gold labels and spans that are probably wrong, by cross-validation. Running again resumes."""
+    from propray import api
+    from propray.cli import display
+
+    keys = api.parse_overrides(overrides or [])
+    with only_results_on_stdout():
+        result = api.analyze_labels(run, keys, folds=folds, examples=examples, output=output)
+    show(result, display.wrong_labels, as_json)
 
 
 @analyze.command()

@@ -1,1 +1,1 @@
-"""Chooses rows for a student to learn from, or for people to label."""
+"""Chooses rows for people to label, and gold for them to check."""

@@ -1,112 +1,140 @@
-"""Exports for human review the silver rows that are likely to have the most errors for their length."""
+"""Chooses the rows that are most worth labelling, and writes them as a sheet or as a tool's tasks."""
 
-import heapq
-import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from propray import paths, progress
+from propray import progress
 from propray.errors import ConfigError, DataError, suggest
-from propray.formats import discovery, parquet
 from propray.formats.offsets import UNTYPED
-from propray.formats.parsing import parsed
 from propray.formats.tools import label_studio
-from propray.formats.writing import save
+from propray.formats.writing import SUFFIXES, format_for, save
 from propray.models.folder import propray_model_at, read_description
-from propray.paths import AnyPath, to_path
+from propray.paths import AnyPath
 from propray.recipe.data import Source
-from propray.records import RANKING_SCORE, Record
+from propray.recipe.values import Unit
+from propray.records import Record
 from propray.results.overwrite_checks import check_output_is_new
-from propray.results.result import MODEL_DETAILS
-from propray.selection.uncertainty import error_chances, labels_whole_text, pick_varied
-from propray.store.files import atomic_write, read_json
+from propray.selection.candidates import Shortlist
+from propray.selection.reading import is_annotated, read_gold, read_rows, run_named_by
+from propray.selection.sheets import sheet_row
+from propray.selection.uncertainty import labels_whole_text
+from propray.store.files import atomic_write
 
-_TOOLS = ("label-studio", "doccano")
-_CANDIDATES_PER_TASK = 10
-_MODEL_COLUMNS = ("marginals", RANKING_SCORE)
+_SHEETS = ("csv", "xlsx")
+_FORMATS = ("label-studio", "doccano", *_SHEETS)
+_CANDIDATES_PER_ROW = 10
 
 
-def write_review(silver: AnyPath, output: AnyPath, tool: str, rows: int) -> dict[str, Any]:
-    """Write up to `rows` uncertain predictions as tasks for the labelling `tool`, and return a summary."""
-    if tool not in _TOOLS:
-        raise ConfigError(f"Cannot write tasks for {tool}. {suggest(tool, _TOOLS)}")
-    interface = output.with_suffix(".xml") if tool == "label-studio" else None
+def write_review(
+    source: Source,
+    output: AnyPath,
+    *,
+    to: str | None,
+    rows: int,
+    gold: Sequence[Source],
+    unit: Unit,
+    encoder: str | None,
+) -> dict[str, Any]:
+    """Write up to `rows` rows of `source` that are not in `gold`, and return a summary."""
+    format = _format_of(output, to)
+    interface = output.with_suffix(".xml") if format == "label-studio" else None
     for path in filter(None, (output, interface)):
         check_output_is_new(path)
-    # A rare label may be in no row that the model tagged, and people must still be able to mark it.
-    model = propray_model_at(silver)
-    labels = set(read_description(model)["settings"]["labels"] if model else ())
+    embed = None
+    if encoder:
+        from propray.selection.embedding import Embedder
 
-    def prioritised_records() -> Iterator[tuple[float, str, Record]]:
-        """Yield each scored record's priority, its least certain words, and the record to export.
+        embed = Embedder(encoder)
+    run = run_named_by(source)
+    gold_records = read_gold([*gold, source] if run else gold)
+    shortlist = Shortlist(rows * _CANDIDATES_PER_ROW, gold_records)
+    shortlist.add(read_rows(source, unit))
+    _check_shortlist(shortlist, source)
 
-        The labels that occur are added to `labels` on the way.
-        """
-        for record in _silver_records(silver):
-            is_text_label = labels_whole_text(record)
-            if is_text_label:
-                labels.update(record.probs or ())
-            else:
-                labels.update(span.label or UNTYPED for span in record.spans or ())
-            if chances := error_chances(record):
-                priority = sum(chance for chance, _ in chances) / math.sqrt(max(1, len(record.text)))
-                columns = {
-                    name: value for name, value in record.columns.items() if name not in _MODEL_COLUMNS
-                }
-                # Probabilities that came back beside a confirmed label would be read as soft gold.
-                exported = replace(record, probs=None, spans=None) if is_text_label else record
-                yield priority, max(chances)[1].casefold(), replace(exported, columns=columns)
+    from propray.selection.diversity import choose_varied
 
-    candidates = heapq.nlargest(
-        rows * _CANDIDATES_PER_TASK, prioritised_records(), key=lambda candidate: candidate[0]
-    )
-    chosen = pick_varied(candidates, rows)
-    if not chosen:
-        raise DataError(
-            f"{silver} holds no predictions with scores. Name a run's output, or the output of `tag`."
-        )
-    if not candidates[0][0]:
-        progress.warn(
-            f"The model behind {silver} was sure of every row, as term lists and quotes are, so these rows "
-            "are no less certain than others. Tag the pool with a student, and name that output."
-        )
-    losses = save(chosen, output, tool, predicted=True)
-    if interface:
+    chosen = [candidate.record for candidate in choose_varied(shortlist.candidates, rows, embed)]
+    chosen = _with_new_ids(chosen, gold_records, output.name)
+    # The predictions show what is to be annotated, and before there are any the gold does.
+    example = next(filter(is_annotated, [*chosen, *gold_records]), None)
+    labels_texts = not example or labels_whole_text(example) or example.spans is None
+    answer_column = "label" if labels_texts else "spans"
+    if format in _SHEETS:
+        exported = [sheet_row(record, answer_column) for record in chosen]
+    else:
+        # Probabilities that came back beside a confirmed label would be read as soft gold.
+        exported = [replace(record, probs=None, spans=None) if labels_texts else record for record in chosen]
+    losses = save(exported, output, format, predicted=True)
+    if interface and example:
+        labels = shortlist.labels | _known_labels(run, [*chosen, *gold_records], labels_texts)
+        choice = ("single" if example.label else "multiple") if labels_texts else None
         with atomic_write(interface) as draft:
-            choice = None
-            if chosen[0].spans is None:
-                choice = "single" if chosen[0].label else "multiple"
             draft.write_text(label_studio.interface(sorted(labels), choice), encoding="utf-8")
     return {
         "output": str(output),
-        "format": tool,
+        "format": format,
         "rows": len(chosen),
-        "spans": sum(len(record.spans or ()) for record in chosen),
-        "interface": interface and str(interface),
+        "spans": 0 if labels_texts else sum(len(record.spans or ()) for record in chosen),
+        "interface": str(interface) if interface and example else None,
         "notes": losses.to_list(),
+        "already_gold": shortlist.already_gold,
+        "used_predictions": shortlist.has_predictions,
+        "answer_column": answer_column if format in _SHEETS else None,
     }
 
 
-def _silver_records(silver: AnyPath) -> Iterator[Record]:
-    """Yield the records of an output of `tag`, or the silver of a run's last iteration."""
-    if not (silver / MODEL_DETAILS).is_file():
-        source = Source(path=[str(silver)])
-        for part in discovery.parts(source):
-            yield from (
-                record for _, record in parsed(part, source, labelled=True) if isinstance(record, Record)
-            )
-        return
-    students = [
-        model for model in read_json(silver / MODEL_DETAILS)["models"].values() if model["silver_folder"]
-    ]
-    files = []
-    if students:
-        # Runs that share a teacher share this folder, whatever their pools.
-        folder = to_path(students[-1]["silver_folder"])
-        present = {name for name in paths.names(folder) if name.endswith(".parquet")}
-        files = [folder / name for name in sorted(present & set(students[-1].get("silver_shards", present)))]
-    if not files:
-        raise DataError(f"{silver} has no silver in its store. Tag some text with it, and name that output.")
-    for file in files:
-        yield from parquet.records(file)
+def _format_of(output: AnyPath, requested: str | None) -> str:
+    """Return the requested format, or else that of the output's name. Any JSON is Label Studio's."""
+    if requested:
+        if requested not in _FORMATS:
+            raise ConfigError(f"Cannot write tasks for {requested}. {suggest(requested, _FORMATS)}")
+        return requested
+    named = format_for(output) if output.name.lower().endswith(SUFFIXES) else "json"
+    if named not in (*_SHEETS, "json", "jsonl"):
+        raise ConfigError(f"Cannot write rows to label as {output}. End its name in .csv, .xlsx or .json.")
+    if named == "jsonl":
+        progress.warn(f"{output} gets one JSON array, for Label Studio. For JSON Lines, add --to doccano.")
+    return named if named in _SHEETS else "label-studio"
+
+
+def _check_shortlist(shortlist: Shortlist, source: Source) -> None:
+    if not (candidates := shortlist.candidates):
+        cause = (
+            f"all {shortlist.already_gold:,} are labelled already"
+            if shortlist.already_gold
+            else "none has text"
+        )
+        raise DataError(
+            f"{source} has no row to label: {cause}. Name unlabelled text, the output of `tag`, or a run."
+        )
+    if shortlist.has_predictions and not candidates[0].doubt.level:
+        progress.warn(
+            f"The model behind {source} was sure of every row, as term lists and quotes are, so these rows "
+            "are no less certain than others. Tag the pool with a student, and name that output."
+        )
+
+
+def _with_new_ids(records: Sequence[Record], gold: Sequence[Record], prefix: str) -> list[Record]:
+    """Prefix the ids that the gold or an earlier row has, since gold with a repeated id is refused."""
+    taken, renamed = {record.id for record in gold}, []
+    for record in records:
+        while record.id in taken:
+            record = replace(record, id=f"{prefix}:{record.id}")
+        taken.add(record.id)
+        renamed.append(record)
+    return renamed
+
+
+def _known_labels(run: AnyPath | None, records: Sequence[Record], labels_texts: bool) -> set[str]:
+    """Return the labels of the run's model and of the records.
+
+    A rare label may be in no prediction, and people must still be able to give it.
+    """
+    model = run and propray_model_at(run)
+    labels = set(read_description(model)["settings"]["labels"] if model else ())
+    for record in records:
+        labels.update(
+            record.classes if labels_texts else (span.label or UNTYPED for span in record.spans or ())
+        )
+    return labels

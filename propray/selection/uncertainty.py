@@ -1,11 +1,22 @@
-"""Measures how unsure a model is of a prediction, and picks varied rows among the least sure."""
+"""Measures how unsure a model is of a prediction, and what it is unsure about."""
 
-from collections import Counter
-from collections.abc import Sequence
+import heapq
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from propray.records import Record
 
-_MAX_ALIKE = 2
+_TOPICS_KEPT = 8
+
+
+class Doubt(NamedTuple):
+    """A model's doubt about one row."""
+
+    level: float
+    """How much a label for the row is worth. It is 0 if the model is sure."""
+    topics: Mapping[str, float]
+    """The labels between which the model wavers, or the words of which it is unsure, each with a weight."""
 
 
 def labels_whole_text(record: Record) -> bool:
@@ -13,43 +24,48 @@ def labels_whole_text(record: Record) -> bool:
     return bool(record.probs) and "marginals" not in record.columns
 
 
-def error_chances(record: Record) -> list[tuple[float, str]]:
-    """Return the chance that each word is labelled wrongly, paired with the word.
+def doubt_about(record: Record) -> Doubt | None:
+    """Return the doubt in a record's prediction, or None if it has no probabilities or scored spans.
 
-    The output of `tag` has no word marginals, so it gives a pair for each span. A prediction for the whole
-    text gives one pair.
+    With one label a text, the level is the second highest probability divided by the highest. With several,
+    it is the expected number of wrong labels. For spans it is the expected number of errors divided by the
+    square root of the text's length, since a long text takes longer to label.
     """
     if record.probs and labels_whole_text(record):
-        probs = record.probs.values()
-        return [(1 - max(probs) if record.label else sum(min(prob, 1 - prob) for prob in probs), record.text)]
+        if record.label is None:
+            chances = {label: min(prob, 1 - prob) for label, prob in record.probs.items()}
+            return Doubt(sum(chances.values()), _main_topics(chances))
+        best, second = heapq.nlargest(2, [*record.probs.values(), 0.0])
+        return Doubt(second / best if best else 0.0, _main_topics(record.probs))
+    by_words: dict[str, float] = {}
+    for words, chance in _error_chances(record):
+        by_words[words.casefold()] = by_words.get(words.casefold(), 0.0) + chance
+    if not by_words:
+        return None
+    return Doubt(sum(by_words.values()) / math.sqrt(max(1, len(record.text))), _main_topics(by_words))
+
+
+def _error_chances(record: Record) -> list[tuple[str, float]]:
+    """Return each word with the chance that it is tagged wrongly.
+
+    The output of `tag` has no word marginals, so it gives a pair for each span.
+    """
     if "marginals" not in record.columns:
         return [
-            (1 - span.score, record.text[span.start : span.end])
+            (record.text[span.start : span.end], 1 - span.score)
             for span in record.spans or ()
             if span.score is not None
         ]
     return [
         (
-            1 - max(1 - word["score"], *(word["probs"] or {"": word["score"]}).values()),
             record.text[word["start"] : word["end"]],
+            1 - max(1 - word["score"], *(word["probs"] or {"": word["score"]}).values()),
         )
         for word in record.columns["marginals"] or ()
     ]
 
 
-def pick_varied(candidates: Sequence[tuple[float, str, Record]], rows: int) -> list[Record]:
-    """Return the first `rows` distinct texts among (priority, least certain words, record) candidates.
-
-    Rows from one document, or with the same least certain words, go to the back after the first two.
-    """
-    seen: Counter[tuple[str, str]] = Counter()
-    varied, repeats = [], []
-    by_text = {record.text: (words, record) for _, words, record in candidates}
-    for words, record in by_text.values():
-        keys = [("words", words), ("document", record.doc_id)]
-        if all(seen[key] < _MAX_ALIKE for key in keys):
-            seen.update(keys)
-            varied.append(record)
-        else:
-            repeats.append(record)
-    return [*varied, *repeats][:rows]
+def _main_topics(chances: Mapping[str, float]) -> dict[str, float]:
+    """Return the roots of the largest chances, whose cosine between rows is Bhattacharyya's coefficient."""
+    largest = heapq.nlargest(_TOPICS_KEPT, chances, key=chances.__getitem__)
+    return {name: math.sqrt(max(0.0, chances[name])) for name in largest}

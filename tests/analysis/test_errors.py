@@ -32,8 +32,21 @@ def test_spans_are_found_fully_partly_or_not_at_all_and_text_stays_text(command,
     page = browser.new_page()
     page.goto(Path("errors.html").resolve().as_uri())
     assert page.locator("script").count() == 0 and page.locator("img").evaluate("i => i.naturalWidth") > 500
-    assert page.locator("mark").all_inner_texts() == ["cccc", "dddd", "bbbb", "<script>"]
+    assert page.locator("mark").all_inner_texts() == [
+        *(f"cccc{HOSTILE}", "ccccA"),
+        "dddd",
+        *("bbbbA", "aaaa bbA"),
+        "<script>",
+    ]
     assert analysed(command, [Record("r", text, spans=[Span(10, 14)])], gold)["labels"][HOSTILE]["fully"] == 1
+
+
+def test_the_page_shows_as_many_examples_as_are_asked_for(command):
+    for name, label in (("predicted", "b"), ("gold", "a")):
+        toy.write_jsonl(Path(f"{name}.jsonl"), [Record(str(n), "text", label=label) for n in range(30)])
+    for flags, shown in ((), 10), (["--examples=25"], 25), (["--examples=99"], 30):
+        assert command("analyze", "errors", "predicted.jsonl", "gold.jsonl", *flags)[0] == 0
+        assert Path("errors.html").read_text().count("<li ") == shown
 
 
 def test_labels_on_the_same_offsets_match_in_any_order():

@@ -26,11 +26,8 @@ def test_the_most_doubtful_rows_come_first_without_too_many_alike(command, tmp_p
     ]
     toy.write_jsonl(tmp_path / "tagged.jsonl", rows)
     assert command("export", "review", "tagged.jsonl", "tasks.json", "--rows=3")[0] == 0
-    assert [task["data"]["id"] for task in json.loads((tmp_path / "tasks.json").read_text())] == [
-        "0",
-        "1",
-        "o",
-    ]
+    chosen = [task["data"]["id"] for task in json.loads((tmp_path / "tasks.json").read_text())]
+    assert chosen[:2] == ["0", "o"] and "s" not in chosen
     assert ElementTree.parse(tmp_path / "tasks.xml").find(".//Label").get("value") == "<a&b>"
 
 

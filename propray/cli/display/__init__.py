@@ -1,6 +1,6 @@
 """Formats each command's result as text for stdout."""
 
-from propray.cli.display.analyses import ensembles, errors, significance, similarity
+from propray.cli.display.analyses import ensembles, errors, review, significance, similarity, wrong_labels
 from propray.cli.display.inputs import data, exported, recipe, written
 from propray.cli.display.jobs import cleaned, job, status, tagged
 from propray.cli.display.results import dry_run, report, run, scores, sweep
@@ -15,6 +15,7 @@ __all__ = [
     "job",
     "recipe",
     "report",
+    "review",
     "run",
     "scores",
     "significance",
@@ -23,4 +24,5 @@ __all__ = [
     "sweep",
     "tagged",
     "written",
+    "wrong_labels",
 ]

@@ -1,8 +1,11 @@
-"""Formats the results of the `analyze` commands."""
+"""Formats the results of the `analyze` commands and of `export review`."""
 
 from propray.api.describe import TASK_INFO
+from propray.cli.display.inputs import written
 from propray.cli.display.text import Figures, points, table, wrapped
 from propray.progress import short_path
+
+_SUSPECTS_SHOWN = 10
 
 
 def significance(result: Figures) -> str:
@@ -38,6 +41,43 @@ def errors(result: Figures) -> str:
         unmatched_share = predicted["missed"] / predicted["count"]
         label_table += f"\nOf {predicted['count']:,} predictions, {unmatched_share:.0%} match no gold."
     return f"{label_table}\n\n{wrapped(feature_note)}\n\nPage: {short_path(result['output'])}"
+
+
+def wrong_labels(result: Figures) -> str:
+    suspects = result["suspects"]
+    rows = [
+        [
+            short_path(suspect["place"]),
+            suspect["kind"],
+            *("-" if suspect[key] is None else str(suspect[key]) for key in ("gold", "suggested")),
+            f"{suspect['suspicion']:.3f}",
+        ]
+        for suspect in suspects[:_SUSPECTS_SHOWN]
+    ]
+    summary = (
+        f"In {result['rows']:,} gold rows, the models of {result['folds']} folds prefer another answer in "
+        f"{len(suspects):,} places. Check them from the top: further down, the models are mostly at fault."
+        if suspects
+        else f"The models of {result['folds']} folds agree with all {result['rows']:,} gold rows."
+    )
+    tables = [table(["place", "kind", "gold", "suggested", "suspicion"], rows)] if rows else []
+    files = f"Page: {short_path(result['output'])}\nTable: {short_path(result['table'])}"
+    return "\n\n".join([*tables, wrapped(summary), files])
+
+
+def review(result: Figures) -> str:
+    notes = []
+    if not result["used_predictions"]:
+        notes.append("The input has no probabilities, so the rows were chosen to be typical and varied.")
+    if result["already_gold"]:
+        notes.append(f"{result['already_gold']:,} rows were left out because they are labelled already.")
+    if column := result["answer_column"]:
+        notes.append(f"Fill in the column `{column}`. A row in which it stays empty does not become gold.")
+    if result["format"] == "label-studio" and not result["interface"]:
+        notes.append("No labels are known yet, so set up the project's labelling interface yourself.")
+    if result["format"] == "doccano" and result["used_predictions"]:
+        notes.append("doccano exports suggestions as labels, so export only the tasks that were approved.")
+    return "\n".join([written(result), *notes])
 
 
 def ensembles(result: Figures) -> str:

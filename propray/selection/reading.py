@@ -1,0 +1,92 @@
+"""Reads the rows from which `export review` chooses, and the gold that it leaves out."""
+
+from collections.abc import Iterator, Sequence
+
+from propray import formats, paths, progress
+from propray.errors import DataError
+from propray.formats import discovery, parquet
+from propray.formats.corpus import Tally
+from propray.formats.parsing import parsed
+from propray.paths import AnyPath, to_path
+from propray.recipe.data import Data, Source
+from propray.recipe.values import Unit
+from propray.records import Record, is_classified
+from propray.results.result import MODEL_DETAILS
+from propray.results.stored_recipe import recipe_of_run
+from propray.store.files import read_json
+from propray.text.units import cut
+
+
+def run_named_by(source: Source) -> AnyPath | None:
+    """Return the folder that the source names, if it is the output of a run."""
+    name = source.path[0]
+    if len(source.path) > 1 or name.startswith(formats.hub.SCHEME):
+        return None
+    return folder if ((folder := to_path(name)) / MODEL_DETAILS).is_file() else None
+
+
+def read_rows(source: Source, unit: Unit) -> Iterator[Record]:
+    """Yield the rows of a pool or of an output of `tag`, or the silver of a run's last iteration.
+
+    Rows without any annotation are cut into units. Bad rows are skipped, up to the share that `tag` allows.
+    """
+    if run := run_named_by(source):
+        for file in _silver_files(run):
+            yield from parquet.records(file)
+        return
+    tally = Tally()
+    for part in discovery.parts(source):
+        for row, record in parsed(part, source, labelled=True):
+            if isinstance(record, str):
+                tally.reject(row.place, record)
+                continue
+            tally.accepted += 1
+            yield from [record] if unit == "row" or is_annotated(record) else cut(record, unit)
+    tally.check(Data().max_rejected)
+    if tally.rejected:
+        progress.warn(f"{tally.rejected:,} bad rows are left out. The first is {tally.first_problem}")
+
+
+def read_gold(sources: Sequence[Source]) -> list[Record]:
+    """Return the annotated rows of these files. A run's output stands for all the gold that it names."""
+    gold = []
+    for source in sources:
+        if run := run_named_by(source):
+            gold += _gold_of_run(run)
+            continue
+        if not (annotated := list(filter(is_annotated, formats.read_labelled(source)))):
+            progress.warn(
+                f"{source} has no row with a `label` or `spans`, so it leaves nothing out. "
+                "If its columns have other names, name a run that was trained on it."
+            )
+        gold += annotated
+    return gold
+
+
+def is_annotated(record: Record) -> bool:
+    return record.spans is not None or is_classified(record)
+
+
+def _gold_of_run(run: AnyPath) -> Iterator[Record]:
+    for source in recipe_of_run(run).data.gold_sources:
+        try:
+            yield from filter(is_annotated, formats.read_labelled(source))
+        except DataError as error:
+            progress.warn(f"Some gold of {run} cannot be read, so its rows may be chosen again. {error}")
+
+
+def _silver_files(run: AnyPath) -> list[AnyPath]:
+    students = [
+        model for model in read_json(run / MODEL_DETAILS)["models"].values() if model["silver_folder"]
+    ]
+    files = []
+    if students:
+        # Runs that share a teacher share this folder, whatever their pools.
+        folder = to_path(students[-1]["silver_folder"])
+        present = {name for name in paths.names(folder) if name.endswith(".parquet")}
+        files = [folder / name for name in sorted(present & set(students[-1].get("silver_shards", present)))]
+    if not files:
+        raise DataError(
+            f"{run} has no silver in its store. Tag a pool with it, and name that output with --gold {run}."
+        )
+    return files

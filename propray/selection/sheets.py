@@ -1,0 +1,41 @@
+"""Lays out rows for a person to label in a spreadsheet.
+
+The column that is read as gold is left empty, and the model's answer stands beside it under another name. So
+a row that nobody has answered never becomes gold.
+"""
+
+import heapq
+import json
+from dataclasses import replace
+from typing import Any
+
+from propray.formats.rows import renamed_input_column
+from propray.records import Record
+from propray.selection.uncertainty import labels_whole_text
+
+
+def sheet_row(record: Record, answer_column: str) -> Record:
+    """Return the record without annotations, and with an empty `answer_column` and any suggestions."""
+    added = {answer_column: "", **_suggestions(record)}
+    users_columns = {
+        renamed_input_column(name, record.columns) if name.lower() in added else name: value
+        for name, value in record.columns.items()
+    }
+    return replace(record, label=None, labels=None, probs=None, spans=None, columns=added | users_columns)
+
+
+def _suggestions(record: Record) -> dict[str, Any]:
+    """Return the model's answer, written so that it can be copied into the answer's cell."""
+    if record.probs and labels_whole_text(record):
+        if record.label is None:
+            return {"suggested_label": json.dumps(list(record.classes), ensure_ascii=False)}
+        others = {label: prob for label, prob in record.probs.items() if label != record.label}
+        second = heapq.nlargest(1, others, key=others.__getitem__)
+        return {"suggested_label": record.label, "second_choice": "".join(second)}
+    if record.spans is None:
+        return {}
+    spans = [
+        {"text": record.text[span.start : span.end], **replace(span, score=None, probs=None).to_dict()}
+        for span in record.spans
+    ]
+    return {"suggested_spans": json.dumps(spans, ensure_ascii=False)}
