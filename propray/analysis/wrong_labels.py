@@ -1,6 +1,5 @@
 """Writes the page and the table of the gold labels and spans that are probably wrong."""
 
-import codecs
 import csv
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,31 +7,34 @@ from typing import Any
 
 from propray.analysis.excerpts import Piece, aligned_excerpts, excerpt
 from propray.analysis.pages import check_page, write_page
-from propray.errors import ConfigError
 from propray.formats.tables import is_formula
 from propray.paths import AnyPath
 from propray.progress import short_path
 from propray.records import Record, Span
+from propray.results.output_rules import books_beside
 from propray.selection.suspects import Suspect
 from propray.store.files import atomic_write
+from propray.store.writers import sole_writer
+from propray.store.written import WrittenFiles
 
 _COLUMNS = (
     *("place", "id", "kind", "gold", "suggested", "suspicion"),
     *("start", "end", "words", "suggested_words", "text"),
 )
-_HEADER = codecs.BOM_UTF8 + ",".join(_COLUMNS).encode() + b"\r\n"
 _SPAN_CONTEXT = 80
 _TEXT_CHARACTERS = 600
 
 
 def check_outputs(page: AnyPath) -> None:
-    """Raise unless the page and the table beside it are new, or are still as propray lays them out."""
+    """Raise unless the page is new or propray's, and the table beside it is new or as propray wrote it."""
     check_page(page)
     table = page.with_suffix(".csv")
-    if table.exists() and not (table.is_file() and table.read_bytes().startswith(_HEADER)):
-        raise ConfigError(
-            f"{table} is not as propray wrote it, and would be replaced. Name another --output."
-        )
+    _record_of(table).check_replaceable([table.name])
+
+
+def _record_of(table: AnyPath) -> WrittenFiles:
+    # The table has its own record. In the run's, notes that a user adds would block the run's next training.
+    return WrittenFiles(table.parent, books_beside(table))
 
 
 def write_suspects(
@@ -55,7 +57,8 @@ def write_suspects(
         for (index, suspect), versions in zip(suspects, excerpts, strict=True)
     ]
     table = page.with_suffix(".csv")
-    _write_table(rows, table)
+    with sole_writer(books_beside(table), "labels", table), _record_of(table).rewriting([table.name]):
+        _write_table(rows, table)
     result = {
         "rows": len(gold),
         "folds": folds,

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from propray.api.evaluate import read_predictions_and_gold
-from propray.api.inputs import PathLike, source_of
+from propray.api.inputs import Data, PathLike, recipe_of, source_of
 from propray.controller.plan.plan import cluster_needs
 from propray.errors import ConfigError
+from propray.formats.in_memory import is_table
 from propray.paths import check_bucket, to_path
 from propray.recipe.data import by_name
-from propray.recipe.loading import load_recipe
 from propray.records import Record
 from propray.results.stored_recipe import recipe_of_run
 from propray.selection.suspects import rank_suspects
@@ -18,8 +18,8 @@ from propray.store.drivers import registered_driver
 
 
 def analyze_errors(
-    predicted: PathLike | Iterable[Record],
-    gold: PathLike | Iterable[Record] | None = None,
+    predicted: Data | Iterable[Record],
+    gold: Data | Iterable[Record] | None = None,
     *,
     on: str | None = None,
     output: PathLike | None = None,
@@ -75,7 +75,7 @@ def analyze_labels(
     """
     _check_at_least("folds", folds, 2)
     _check_at_least("examples", examples, 0)
-    recipe = load_recipe(recipe_of_run(folder := to_path(run)), overrides)
+    recipe = recipe_of(recipe_of_run(folder := to_path(run)), overrides)
     page = to_path(output) if output else folder / "wrong_labels.html"
     check_bucket(store := to_path(recipe.store), page)
 
@@ -123,7 +123,7 @@ def analyze_significance(folder: PathLike) -> dict[str, Any]:
     return significance_of(to_path(folder))
 
 
-def analyze_similarity(paths: Sequence[PathLike], **reading: Any) -> dict[str, Any]:
+def analyze_similarity(paths: Sequence[Data], **reading: Any) -> dict[str, Any]:
     """Compare the word frequencies of sets of text, such as the gold and the pool.
 
     `reading` holds their source keys, such as `text_column`. Returns the `comparisons` of each pair of sets
@@ -131,7 +131,7 @@ def analyze_similarity(paths: Sequence[PathLike], **reading: Any) -> dict[str, A
     """
     from propray.analysis.similarity import read_text, similarity_of
 
-    sets = [paths] if isinstance(paths, str | os.PathLike) else paths
+    sets = [paths] if isinstance(paths, str | os.PathLike) or is_table(paths) else paths
     sources = by_name([source_of(path, **reading) for path in sets])
     return similarity_of({name: read_text(source) for name, source in sources.items()})
 

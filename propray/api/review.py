@@ -4,20 +4,20 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from propray.api.inputs import PathLike, source_of, validated
+from propray.api.inputs import Data, PathLike, source_of, validated
 from propray.errors import ConfigError
+from propray.formats.in_memory import is_table
 from propray.paths import to_path
-from propray.recipe.data import Data
-from propray.selection.export import write_review
+from propray.recipe import data as data_keys
 
 
 def export_review(
-    silver: PathLike,
+    silver: Data,
     output: PathLike,
     tool: str | None = None,
     rows: int = 200,
     *,
-    gold: PathLike | Sequence[PathLike] | None = None,
+    gold: Data | Sequence[Data] | None = None,
     unit: str = "row",
     encoder: PathLike | None = None,
     **reading: Any,
@@ -26,7 +26,8 @@ def export_review(
 
     `silver` is the output of `tag` or of a run, from which rows are chosen that are both uncertain and unlike
     each other. It may also be a plain pool, from which typical and varied rows are chosen. `unit` cuts such a
-    pool into sentences or paragraphs, and `reading` holds its source keys, such as `text_column`.
+    pool into sentences or paragraphs, and `reading` holds its source keys, such as `text_column`. Both
+    `silver` and `gold` may be tables in memory.
 
     `gold` names labelled files or runs whose rows are left out. A run's silver never gives that run's gold.
     `encoder` names a sentence encoder that compares texts by meaning instead of by their words.
@@ -38,10 +39,12 @@ def export_review(
     Returns the `output`, its `format`, the numbers of `rows` written and of rows that were `already_gold`,
     whether the choice `used_predictions`, and a sheet's `answer_column` or Label Studio's `interface` file.
     """
+    # scikit-learn loads slowly.
+    from propray.selection.export import write_review
+
     if rows < 1:
         raise ConfigError(f"rows is {rows}. Give 1 or more.")
-    # A list of dicts is one table, and a list of paths is several.
-    is_several = isinstance(gold, list | tuple) and not any(isinstance(item, dict) for item in gold)
+    is_several = isinstance(gold, list | tuple) and not is_table(gold)
     named_gold: Any = gold if is_several else [] if gold is None else [gold]
     return write_review(
         source_of(silver, **reading),
@@ -49,6 +52,6 @@ def export_review(
         to=tool,
         rows=rows,
         gold=list(map(source_of, named_gold)),
-        unit=validated(Data, unit=unit).unit,
+        unit=validated(data_keys.Data, unit=unit).unit,
         encoder=os.fspath(encoder) if encoder else None,
     )

@@ -14,8 +14,9 @@ from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.recipe.values import Unit
 from propray.records import Record
-from propray.results.overwrite_checks import check_output_is_new
+from propray.results.output_rules import check_output_is_new, new_output
 from propray.selection.candidates import Shortlist
+from propray.selection.diversity import Embed, choose_varied
 from propray.selection.reading import is_annotated, read_gold, read_rows, run_named_by
 from propray.selection.sheets import sheet_row
 from propray.selection.uncertainty import labels_whole_text
@@ -38,50 +39,54 @@ def write_review(
 ) -> dict[str, Any]:
     """Write up to `rows` rows of `source` that are not in `gold`, and return a summary."""
     format = _format_of(output, to)
-    interface = output.with_suffix(".xml") if format == "label-studio" else None
-    for path in filter(None, (output, interface)):
-        check_output_is_new(path)
-    embed = None
-    if encoder:
-        from propray.selection.embedding import Embedder
-
-        embed = Embedder(encoder)
+    if format == "label-studio":
+        check_output_is_new(output.with_suffix(".xml"))
     run = run_named_by(source)
-    gold_records = read_gold([*gold, source] if run else gold)
-    shortlist = Shortlist(rows * _CANDIDATES_PER_ROW, gold_records)
-    shortlist.add(read_rows(source, unit))
-    _check_shortlist(shortlist, source)
+    with new_output(output, [] if run else [source]) as draft:
+        embed = _embedder(encoder)
+        gold_records = read_gold([*gold, source] if run else gold)
+        shortlist = Shortlist(rows * _CANDIDATES_PER_ROW, gold_records)
+        shortlist.add(read_rows(source, unit))
+        _check_shortlist(shortlist, source)
+        chosen = [candidate.record for candidate in choose_varied(shortlist.candidates, rows, embed)]
+        chosen = _with_new_ids(chosen, gold_records, output.name)
 
-    from propray.selection.diversity import choose_varied
-
-    chosen = [candidate.record for candidate in choose_varied(shortlist.candidates, rows, embed)]
-    chosen = _with_new_ids(chosen, gold_records, output.name)
-    # The predictions show what is to be annotated, and before there are any the gold does.
-    example = next(filter(is_annotated, [*chosen, *gold_records]), None)
-    labels_texts = not example or labels_whole_text(example) or example.spans is None
-    answer_column = "label" if labels_texts else "spans"
-    if format in _SHEETS:
-        exported = [sheet_row(record, answer_column) for record in chosen]
-    else:
-        # Probabilities that came back beside a confirmed label would be read as soft gold.
-        exported = [replace(record, probs=None, spans=None) if labels_texts else record for record in chosen]
-    losses = save(exported, output, format, predicted=True)
-    if interface and example:
-        labels = shortlist.labels | _known_labels(run, [*chosen, *gold_records], labels_texts)
-        choice = ("single" if example.label else "multiple") if labels_texts else None
-        with atomic_write(interface) as draft:
-            draft.write_text(label_studio.interface(sorted(labels), choice), encoding="utf-8")
+        # The predictions show what is to be annotated, and before there are any the gold does.
+        example = next(filter(is_annotated, [*chosen, *gold_records]), None)
+        labels_texts = not example or labels_whole_text(example) or example.spans is None
+        answer_column = "label" if labels_texts else "spans"
+        if format in _SHEETS:
+            exported = [sheet_row(record, answer_column) for record in chosen]
+        else:
+            # Probabilities that came back beside a confirmed label would be read as soft gold.
+            exported = [replace(row, probs=None, spans=None) if labels_texts else row for row in chosen]
+        losses = save(exported, draft, format, predicted=True)
+        interface = None
+        if format == "label-studio" and example:
+            labels = shortlist.labels | _known_labels(run, [*chosen, *gold_records], labels_texts)
+            choice = ("single" if example.label else "multiple") if labels_texts else None
+            with atomic_write(draft.with_suffix(".xml")) as file:
+                file.write_text(label_studio.interface(sorted(labels), choice), encoding="utf-8")
+            interface = str(output.with_suffix(".xml"))
     return {
         "output": str(output),
         "format": format,
         "rows": len(chosen),
         "spans": 0 if labels_texts else sum(len(record.spans or ()) for record in chosen),
-        "interface": str(interface) if interface and example else None,
+        "interface": interface,
         "notes": losses.to_list(),
         "already_gold": shortlist.already_gold,
         "used_predictions": shortlist.has_predictions,
         "answer_column": answer_column if format in _SHEETS else None,
     }
+
+
+def _embedder(encoder: str | None) -> Embed | None:
+    if not encoder:
+        return None
+    from propray.selection.embedding import Embedder
+
+    return Embedder(encoder)
 
 
 def _format_of(output: AnyPath, requested: str | None) -> str:
