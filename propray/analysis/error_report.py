@@ -14,6 +14,7 @@ from propray.analysis.pages import write_page
 from propray.analysis.study import read_study, stored_predictions
 from propray.analysis.svg import Plot, as_image, new_figure, wrap_label
 from propray.errors import ConfigError, DataError, suggest
+from propray.gold.scores import has_score_column
 from propray.paths import AnyPath
 from propray.records import Record
 from propray.results.result import RESULT
@@ -34,6 +35,11 @@ def analyze_errors(
 
     The page shows up to `examples` errors of each kind.
     """
+    if has_score_column(predicted) and not any(one.classes or one.spans is not None for one in predicted):
+        raise DataError(
+            "The predictions are numeric scores, and the error page is for labels and spans. A regression "
+            "run's report plots them against the gold, and `propray analyze labels` lists the worst rows."
+        )
     outcomes = outcomes_of(predicted, gold)
     if not outcomes.gold:
         raise DataError("The gold holds no spans or labels. Name a labelled file, or its --label-column.")

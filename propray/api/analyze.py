@@ -100,10 +100,10 @@ def analyze_labels(
 
 
 def analyze_ensembles(folder: PathLike) -> dict[str, Any]:
-    """Score every ensemble of a classifier's variants in a run's or a sweep's output, and write a page.
+    """Score every ensemble of the variants in a run's or a sweep's output, and write a page.
 
-    Returns the `variants` with their own scores, the `ensembles` from best to worst, and the page's path,
-    `output`.
+    It serves classifiers and regression. Returns the `variants` with their own scores, the `ensembles` from
+    best to worst, and the page's path, `output`.
     """
     from propray.analysis import ensembles
     from propray.analysis.pages import check_page

@@ -72,7 +72,7 @@ def labels(
 
 @analyze.command()
 def ensembles(folder: Output, as_json: Json = False) -> None:
-    """Score every ensemble of some classifiers' variants, from their stored predictions."""
+    """Score every ensemble of some classifiers or regression models, from their stored predictions."""
     from propray import api
     from propray.cli import display
 

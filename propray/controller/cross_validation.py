@@ -1,7 +1,7 @@
 """Predicts every gold row of a run with a model that did not learn from it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from propray.inference.worker import TagJob
 from propray.paths import AnyPath, to_path
 from propray.recipe.method import Method
 from propray.recipe.schema import Recipe
+from propray.recipe.tasks import SCORE
 from propray.records import FIELDS, Record, chunks
 from propray.store.files import digest
 from propray.store.runs import RunLog
@@ -57,7 +58,7 @@ def plan_cross_validation(recipe: Recipe, folds: int) -> CrossValidation:
     data = recipe.data.model_copy(update=_NO_SPLITTING)
     recipe = recipe.model_copy(update={"data": data, "method": Method(iterations=0)})
     places, records = _gold_with_places(recipe)
-    gold = Gold(Split.of(records, recipe.model.tag_columns), None, None, None, False, False)
+    gold = Gold(_split_of(records, recipe), None, None, None, False, False)
     return CrossValidation(make_plan(recipe, _GivenGold(gold)), places, _deal(records, folds, recipe))
 
 
@@ -72,16 +73,14 @@ def predict_out_of_fold(validation: CrossValidation, backend: Backend, output: A
     run_id = f"{name}-{digest(identity(plan), len(folds))[:8]}"
     log = RunLog(to_path(recipe.store), run_id, name=name, output=str(output), total=len(folds))
 
-    def split_of(indices: Iterable[int]) -> Split:
-        return Split.of([records[index] for index in sorted(indices)], recipe.model.tag_columns)
-
     predicted: dict[int, Record] = {}
     with log.running():
         for number, held_out in enumerate(folds, 1):
-            others = set(range(len(records))) - set(held_out)
-            gold = replace(plan.gold, train=split_of(others), test=split_of(held_out))
+            others = sorted(set(range(len(records))) - set(held_out))
+            train, test = ([records[index] for index in indices] for indices in (others, held_out))
+            gold = replace(plan.gold, train=_split_of(train, recipe), test=_split_of(test, recipe))
             stages = _FoldStages(replace(plan, gold=gold), backend, log, StageLocks())
-            predicted.update(zip(sorted(held_out), stages.predict_test(f"fold-{number}"), strict=True))
+            predicted.update(zip(held_out, stages.predict_test(f"fold-{number}"), strict=True))
     return [predicted[index] for index in range(len(records))]
 
 
@@ -114,6 +113,10 @@ class _FoldStages(Stages):
         tag_shards(self._backend, job, shards, Resources.of(recipe.tag), trained.spec.title)
         self._log.update_model(name, result={"role": "member", "dev": None})
         return [record for shard in shards for record in parquet.records(shard.output)]
+
+
+def _split_of(records: list[Record], recipe: Recipe) -> Split:
+    return Split.of(records, [SCORE] if recipe.task_info.scores_texts else recipe.model.tag_columns)
 
 
 def _gold_with_places(recipe: Recipe) -> tuple[list[str], list[Record]]:
@@ -150,4 +153,4 @@ def _deal(records: Sequence[Record], folds: int, recipe: Recipe) -> list[list[in
         return min(classes, default=(0, "")), stable_hash(group, recipe.data.seed, "fold")
 
     order = sorted(groups, key=rarest_class_then_hash)
-    return [[index for group in order[fold::folds] for index in groups[group]] for fold in range(folds)]
+    return [sorted(index for group in order[fold::folds] for index in groups[group]) for fold in range(folds)]

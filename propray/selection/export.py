@@ -12,13 +12,14 @@ from propray.formats.writing import SUFFIXES, format_for, save
 from propray.models.folder import propray_model_at, read_description
 from propray.paths import AnyPath
 from propray.recipe.data import Source
+from propray.recipe.tasks import SCORE
 from propray.recipe.values import Unit
 from propray.records import Record
 from propray.results.output_rules import check_output_is_new, new_output
 from propray.selection.candidates import Shortlist
 from propray.selection.diversity import Embed, choose_varied
 from propray.selection.reading import is_annotated, read_gold, read_rows, run_named_by
-from propray.selection.sheets import sheet_row
+from propray.selection.sheets import sheet_row, without_score
 from propray.selection.uncertainty import labels_whole_text
 from propray.store.files import atomic_write
 
@@ -54,7 +55,9 @@ def write_review(
         # The predictions show what is to be annotated, and before there are any the gold does.
         example = next(filter(is_annotated, [*chosen, *gold_records]), None)
         labels_texts = not example or labels_whole_text(example) or example.spans is None
-        answer_column = "label" if labels_texts else "spans"
+        answer_column = SCORE if gold_records and not example else "label" if labels_texts else "spans"
+        if not shortlist.has_predictions:
+            chosen = [without_score(record, is_suggestion=answer_column == SCORE) for record in chosen]
         if format in _SHEETS:
             exported = [sheet_row(record, answer_column) for record in chosen]
         else:

@@ -7,6 +7,7 @@ from propray.errors import DataError
 from propray.formats import discovery, parquet
 from propray.formats.corpus import Tally
 from propray.formats.parsing import parsed
+from propray.gold.scores import has_score_column
 from propray.paths import AnyPath, to_path
 from propray.recipe.data import Data, Source
 from propray.recipe.values import Unit
@@ -49,14 +50,14 @@ def read_rows(source: Source, unit: Unit) -> Iterator[Record]:
 
 def read_gold(sources: Sequence[Source]) -> list[Record]:
     """Return the annotated rows of these files. A run's output stands for all the gold that it names."""
-    gold = []
+    gold: list[Record] = []
     for source in sources:
         if run := run_named_by(source):
             gold += _gold_of_run(run)
             continue
-        if not (annotated := list(filter(is_annotated, formats.read_labelled(source)))):
+        if not (annotated := _gold_in(source)):
             progress.warn(
-                f"{source} has no row with a `label` or `spans`, so it leaves nothing out. "
+                f"{source} has no row with a `label`, `spans` or `score`, so it leaves nothing out. "
                 "If its columns have other names, name a run that was trained on it."
             )
         gold += annotated
@@ -67,10 +68,16 @@ def is_annotated(record: Record) -> bool:
     return record.spans is not None or is_classified(record)
 
 
+def _gold_in(source: Source) -> list[Record]:
+    """Return the rows with labels or spans, or if there are none those with a score for regression."""
+    records = formats.read_labelled(source)
+    return list(filter(is_annotated, records)) or [row for row in records if has_score_column([row])]
+
+
 def _gold_of_run(run: AnyPath) -> Iterator[Record]:
     for source in recipe_of_run(run).data.gold_sources:
         try:
-            yield from filter(is_annotated, formats.read_labelled(source))
+            yield from _gold_in(source)
         except DataError as error:
             progress.warn(f"Some gold of {run} cannot be read, so its rows may be chosen again. {error}")
 

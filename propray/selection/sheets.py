@@ -9,7 +9,8 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from propray.formats.rows import renamed_input_column
+from propray.formats.rows import find_column, renamed_input_column
+from propray.recipe.tasks import SCORE
 from propray.records import Record
 from propray.selection.uncertainty import labels_whole_text
 
@@ -22,6 +23,15 @@ def sheet_row(record: Record, answer_column: str) -> Record:
         for name, value in record.columns.items()
     }
     return replace(record, label=None, labels=None, probs=None, spans=None, columns=added | users_columns)
+
+
+def without_score(record: Record, is_suggestion: bool) -> Record:
+    """Rename the column `score`, which may be a regression model's and would read back as gold."""
+    if (name := find_column(record.columns, SCORE)) is None:
+        return record
+    new_name = f"suggested_{SCORE}" if is_suggestion else renamed_input_column(name, record.columns)
+    columns = {new_name if key == name else key: value for key, value in record.columns.items()}
+    return replace(record, columns=columns)
 
 
 def _suggestions(record: Record) -> dict[str, Any]:

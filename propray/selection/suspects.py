@@ -3,9 +3,11 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from statistics import fmean
 from typing import Any, NamedTuple
 
-from propray.recipe.tasks import TaskInfo
+from propray.recipe.tasks import SCORE, TaskInfo
 from propray.records import Record, Span
 
 _TINY = 1e-12
@@ -15,8 +17,8 @@ class Suspect(NamedTuple):
     """One annotation that may be wrong or missing."""
 
     kind: str
-    gold: str | None
-    suggested: str | None
+    gold: str | float | None
+    suggested: str | float | None
     suspicion: float
     """p / (p + g), where p is the probability of the model's answer and g that of the gold's."""
     span: Span | None = None
@@ -30,9 +32,12 @@ def rank_suspects(
 ) -> list[tuple[int, Suspect]]:
     """Return each suspect with the index of its row, the likeliest error first.
 
-    An annotation is a suspect if the model finds another answer more probable.
+    An annotation is a suspect if the model finds another answer more probable. A numeric score is one if the
+    model misses it by more than twice its root mean squared error.
     """
     find = _in_found_spans if task.finds_spans else _in_given_spans if task.reads_spans else _in_text_labels
+    if task.scores_texts:
+        find = partial(_in_score, mean_squared_error=fmean(map(_squared_error, gold, predicted)))
     suspects = [
         (index, suspect)
         for index, pair in enumerate(zip(gold, predicted, strict=True))
@@ -40,6 +45,15 @@ def rank_suspects(
         if suspect.suspicion > 0.5
     ]
     return sorted(suspects, key=lambda pair: -pair[1].suspicion)
+
+
+def _in_score(gold: Record, predicted: Record, mean_squared_error: float) -> Iterator[Suspect]:
+    suspicion = _against(_squared_error(gold, predicted), 4 * mean_squared_error)
+    yield Suspect("wrong score", gold.columns[SCORE], float(f"{predicted.columns[SCORE]:.4g}"), suspicion)
+
+
+def _squared_error(gold: Record, predicted: Record) -> float:
+    return (gold.columns[SCORE] - predicted.columns[SCORE]) ** 2
 
 
 def _in_text_labels(gold: Record, predicted: Record) -> Iterator[Suspect]:

@@ -7,7 +7,7 @@ import pytest
 
 import propray
 from propray import Record, Span, api
-from propray.errors import ConfigError
+from propray.errors import ConfigError, DataError
 from propray.recipe.tasks import SPAN_CLASSIFICATION, TAGGING, TEXT_CLASSIFICATION
 from propray.selection.suspects import rank_suspects
 from tests import toy
@@ -72,6 +72,18 @@ def test_missed_spurious_and_mislabelled_spans_come_first(toy_recipe, tmp_path):
         (gold[mislabelled].id, "wrong label", kept.label, kept.start),
         (gold[spurious].id, "spurious span", None, 0),
     }
+
+
+def test_a_wrong_score_comes_first_and_the_error_page_refuses_scores(encoders, tmp_path):
+    recipe, gold = toy.write_task(tmp_path, encoders["bert"], "regression"), toy.rated(60, 0)
+    wrong = replace(gold[7], columns={"score": 10 * max(record.columns["score"] for record in gold)})
+    out = quick_run(
+        recipe, tmp_path, [*gold[:7], wrong, *gold[8:]], {**ALL_FOR_TRAINING, "data.test_share": 0.2}
+    )
+    worst = api.analyze_labels(out, folds=2)["suspects"][0]
+    assert (worst["id"], worst["kind"], worst["gold"]) == (wrong.id, "wrong score", wrong.columns["score"])
+    with pytest.raises(DataError, match="numeric scores"):
+        api.analyze_errors(out)
 
 
 def suspects_in(task, gold, predicted):

@@ -127,6 +127,14 @@ def test_suggested_spans_become_gold_only_once_they_are_copied(tmp_path):
     assert spans == {"vile crooks": None, "grim road": (Span(0, 4, "X"),)}
 
 
+@pytest.mark.parametrize(("gold", "answer"), [([{"text": "old", "score": 2}], "score"), (None, "label")])
+def test_a_regression_models_score_does_not_read_back_as_gold(tmp_path, gold, answer):
+    tagged = [{"text": "old", "score": 1.5}, {"text": "new", "score": 0.5}]
+    assert api.export_review(tagged, tmp_path / "next.csv", gold=gold)["answer_column"] == answer
+    rows = read_labelled(Source(path=str(tmp_path / "next.csv")))
+    assert len(rows) == (1 if gold else 2) and not any(row.columns.get("score") or row.label for row in rows)
+
+
 def test_a_name_that_promises_another_format_is_refused(tmp_path):
     with pytest.raises(ConfigError, match=r"\.csv, \.xlsx or \.json"):
         api.export_review(tmp_path / "pool.jsonl", tmp_path / "next.parquet")
