@@ -9,9 +9,9 @@ from typing import Any
 from propray.api.inputs import source_of
 from propray.controller.plan.plan import Plan, make_plan
 from propray.controller.plan.warnings import plan_warnings
-from propray.errors import DataError, first_few
+from propray.errors import DataError
 from propray.formats.gold import read_with_locations
-from propray.formats.labels import normalise_labels
+from propray.formats.labels import normalise_labels, unify_spelling
 from propray.formats.notes import Notes
 from propray.formats.rows import find_column
 from propray.gold.problems import find_problems
@@ -70,20 +70,16 @@ def check_data(paths: Sequence[str], **reading: Any) -> dict[str, Any]:
         if not placed_rows:
             raise DataError(f"{source} holds no rows.")
         records = normalise_labels([placed.record for placed in placed_rows], source)
-        if records[0].columns and not any(
-            record.spans is not None or is_classified(record) for record in records
-        ):
-            columns = first_few(list(records[0].columns))
-            notes.add(
-                f"no row is labelled; if {columns} holds labels, pass --label-column", placed_rows[0].place
-            )
         for placed, record in zip(placed_rows, records, strict=True):
             column = find_column(placed.record.columns, "split")
             split_name = f"{name} ({placed.record.columns[column]})" if column else name
             splits.setdefault(split_name, []).append((placed.place, record))
+    groups = unify_spelling(
+        [[record for _, record in rows] for rows in splits.values()], ", ".join(by_name(sources))
+    )
     return {
-        **describe([record for rows in splits.values() for _, record in rows]),
-        "splits": {name: describe([record for _, record in rows]) for name, rows in splits.items()},
+        **describe([record for records in groups for record in records]),
+        "splits": {name: describe(records) for name, records in zip(splits, groups, strict=True)},
         "problems": find_problems(splits),
         "notes": notes.to_list(),
     }

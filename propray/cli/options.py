@@ -18,10 +18,13 @@ Store = Annotated[str, typer.Option(help="The store that the recipe names.")]
 TEXT_OPTIONS = {
     "format": (
         None,
-        "The format to read: jsonl, csv, xlsx, parquet, conll, brat, text, tar, ptc, nlp4if or datasets. "
-        "Default: inferred from the name.",
+        "The format to read: jsonl, csv, xlsx, parquet, conll, brat, text (a document per file), "
+        "lines (a text per line), tar, ptc, nlp4if or datasets. Default: inferred from the name.",
     ),
-    "text_column": ("text", "The column that holds the text."),
+    "text_column": (
+        "text",
+        "The column that holds the text: its name, or in a table without a header its number, from 1.",
+    ),
     "id_column": ("id", "The column that holds each row's id."),
     "lang": (None, "The language of rows that have none."),
     "sheet": (None, "The sheet to read, if a workbook has several."),
@@ -36,7 +39,10 @@ GOLD_OPTIONS = {
         "with values from 0 to 1.",
     ),
     "label_separator": (None, "The separator between the labels in a cell."),
-    "offsets": (None, "The unit of span offsets: codepoints, utf16, or lf, which counts CRLF as one."),
+    "offsets": (
+        None,
+        "The unit of span offsets: codepoints, utf16, lf or utf16-lf (which count CRLF as one), or tokens.",
+    ),
     "tag_column": (None, "The column of token tags: its name, or in CoNLL its number, counted from 1."),
     "annotator": (None, "The annotator whose labels to read. Default: the ground truth, or else the latest."),
 }

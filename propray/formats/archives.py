@@ -2,10 +2,13 @@
 
 import re
 import tarfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import IO
 
+from propray import progress
+from propray.errors import first_few
 from propray.formats import texts
 from propray.formats.compression import decompressed, opened, uncompressed_name
 from propray.formats.rows import Row
@@ -23,16 +26,25 @@ def matches(name: str) -> bool:
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
     """Yield one row per `.txt` member, whose name is its id. Nothing is unpacked to disk."""
+    unread = Counter[str]()
     with opened(path) as file:
-        for number, (name, member) in enumerate(_text_members(file, nested=False), 1):
+        for number, (name, member) in enumerate(_text_members(file, unread, nested=False), 1):
             text, problem = texts.decode(member)
+            if texts.container_reader(text[:2000].encode()):
+                problem = "it holds many documents. Unpack the archive, and name the folder."
             if problem:
                 yield Row(path, number, problem=f"{name}: {problem}")
             else:
                 yield Row(path, number, {source.id_column: name[:-4], source.text_column: text})
+    if unread:
+        kinds = first_few([f"{count:,} {kind}" for kind, count in unread.most_common()])
+        progress.warn(
+            f"{path}: only .txt members are read, which leaves out {kinds}. Unpack it to read those."
+        )
 
 
-def _text_members(file: IO[bytes], *, nested: bool) -> Iterator[tuple[str, IO[bytes]]]:
+def _text_members(file: IO[bytes], unread: Counter[str], *, nested: bool) -> Iterator[tuple[str, IO[bytes]]]:
+    """Yield each `.txt` member with its name, and count the other files in `unread` by their suffix."""
     with tarfile.open(fileobj=file, mode="r|", errors="replace") as archive:
         while member := archive.next():
             # tarfile keeps every header that it has seen.
@@ -42,7 +54,9 @@ def _text_members(file: IO[bytes], *, nested: bool) -> Iterator[tuple[str, IO[by
             if content and name.suffix.lower() == ".txt":
                 yield str(name), content
             elif content and matches(name.name) and not nested:
-                yield from _text_members(decompressed(content, name.name), nested=True)
+                yield from _text_members(decompressed(content), unread, nested=True)
+            elif content:
+                unread[name.suffix or "without a suffix"] += 1
         # tarfile accepts an archive that is cut off between members. A whole one ends in two zero blocks.
         if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise EOFError("the archive has no end")

@@ -29,7 +29,7 @@ def files(path: AnyPath) -> list[AnyPath]:
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
-    (row,) = texts.read(files(path)[1], source)
+    row = texts.read_document(files(path)[1], source)
     if row.values is None:
         yield row
         return

@@ -1,9 +1,11 @@
-"""Opens a file through the compression that its name ends in."""
+"""Opens a file through the compression that its first bytes show."""
 
 import bz2
 import gzip
 import io
 import lzma
+import re
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
@@ -13,28 +15,45 @@ import pyarrow as pa
 
 from propray.paths import AnyPath
 
-_READERS: dict[str, Callable[[Any], Any]] = {
-    ".gz": gzip.open,
-    ".tgz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
+DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, pa.ArrowException)
+"""The errors that reading a damaged file raises."""
+_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_READERS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
+    rb"\xfd7zXZ|\]\x00\x00": lzma.open,
+    rb"\(\xb5/\xfd|[P-_]\*M\x18": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
 }
+_HEAD_BYTES = 16_000
 
 
 def uncompressed_name(name: str) -> str:
     """Return the file name in lower case and without its compression suffix."""
     path = PurePath(name.lower().replace(".tgz", ".tar.gz"))
-    return path.stem if path.suffix in _READERS else path.name
+    return path.stem if path.suffix in _SUFFIXES else path.name
 
 
-def decompressed(file: IO[bytes], name: str) -> IO[bytes]:
-    reader = _READERS.get(PurePath(name).suffix.lower())
-    return reader(file) if reader else file
+def peek(file: IO[bytes]) -> bytes:
+    """Return the next few thousand bytes of an open file, and leave them unread."""
+    return file.peek(_HEAD_BYTES)[:_HEAD_BYTES]  # type: ignore[attr-defined]
+
+
+def decompressed(file: IO[bytes]) -> IO[bytes]:
+    start = peek(file)
+    return next((reader(file) for magic, reader in _READERS.items() if re.match(magic, start)), file)
 
 
 @contextmanager
 def opened(path: AnyPath) -> Iterator[IO[bytes]]:
-    """Open the file for reading bytes, and decompress it if its suffix names a compression."""
-    with path.open("rb") as raw, decompressed(raw, path.name) as file:
+    """Open the file for reading bytes, and decompress it if it is compressed."""
+    with path.open("rb") as raw, decompressed(raw) as file:
         yield file
+
+
+def head(path: AnyPath) -> bytes:
+    """Return the start of the file's content, or nothing if it is damaged, which its reader will report."""
+    try:
+        with opened(path) as file:
+            return file.read(_HEAD_BYTES)
+    except DAMAGE:
+        return b""

@@ -1,162 +1,217 @@
-"""Reads CoNLL: a token per line, and a blank line after each sentence. A sentence is a row."""
+"""Reads CoNLL and token tables, which have a line per token. A sentence is a row."""
 
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import groupby
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from propray.errors import DataError
 from propray.formats.compression import opened
+from propray.formats.conll_lines import PLAIN_TAG, TOKEN_NAMES, Line, split_sentences
 from propray.formats.rows import Row
-from propray.formats.token_tags import TAG, tagged
+from propray.formats.token_tags import TAG, are_characters, joined, role_and_label, tagged
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 
-DOCUMENT = re.compile(r"-DOCSTART-|# ?newdoc|#begin document", re.IGNORECASE)
-_HEADERS = {"token", "tokens", "word", "words", "form", "text"}
-_QUOTED = re.compile(r'"(?:[^"]|"")*(?:""|[;,])(?:[^"]|"")*"')
 _TAG_COLUMN_HINT = "give the tags' column with --tag-column, or tag_column in a recipe"
+_CONLLU_COLUMNS = 10
+_NOT_A_WORD = re.compile(r"\d+[-.]\d+")
+"""CoNLL-U's number for a contraction, whose words follow it, or for a word that is only implied."""
+_LANGUAGE_PREFIX = re.compile(r"[a-z]{2,3}(-[a-z]+)*:")
 
 
-class _Line(NamedTuple):
-    number: int
-    cells: list[str]
-    document: int
-    """The line number at which this token's document starts."""
-
-
-def matches(path: AnyPath) -> bool:
-    """Return whether the file starts like CoNLL, perhaps below a title, whatever its name says."""
-    with path.open("rb") as file:
-        lines = file.read(2000).decode("utf-8-sig", "replace").strip().splitlines()[1:-1]
+def matches(start: bytes) -> bool:
+    """Return whether a file that starts with these bytes is CoNLL, perhaps below a title."""
+    lines = start.decode("utf-8-sig", "replace").strip().splitlines()[1:-1]
     rows = [line.split() for line in lines if line.strip() and not line.startswith(("#", "-DOCSTART-"))]
-    tags = [row[-1] for row in rows]
-    tag_like = all(map(TAG.fullmatch, tags)) or 2 * tags.count("O") > len(tags)
-    return "O" in tags and tag_like and len(set(map(len, rows))) == 1 and len(rows[0]) > 1
+    # A tag by itself is that of a blank token.
+    rows = [row for row in rows if len(row) > 1 or not PLAIN_TAG.fullmatch(row[0])]
+    width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+    if width < 2 or count < 0.9 * len(rows):
+        return False
+    *others, last = zip(*(row for row in rows if len(row) == width), strict=True)
+    if "O" in last and (all(map(TAG.fullmatch, last)) or 2 * last.count("O") > len(last)):
+        return True
+    return any("O" in tags and len(set(tags)) > 1 and all(map(PLAIN_TAG.fullmatch, tags)) for tags in others)
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
     with opened(path) as raw, io.TextIOWrapper(raw, "utf-8-sig") as file:
-        sentences = list(_sentences([line.strip(" \t\n") for line in file], ".tsv" in path.name.lower()))
-    lines = [line for sentence in sentences for line in sentence]
-    if not lines:
+        names, sentences = split_sentences(path, [line.rstrip("\n") for line in file])
+    if not sentences:
         return
-    width = len(lines[-1].cells)
-    for line in lines:
-        if len(line.cells) != width:
-            raise DataError(
-                f"{path} line {line.number}: {' '.join(line.cells)[:60]!r} has {len(line.cells)} columns, "
-                f"and the last line {width}. Remove a title, or give each token all its columns, "
-                "with tabs between them."
-            )
-    runs = [list(run) for _, run in groupby(lines, lambda line: line.cells[0])]
-    # A table may name each token's sentence instead of separating sentences with blank lines.
-    if len(sentences) == 1 and width > 2 and 2 * len(runs) <= len(lines):
-        sentences = runs
-    token_column = next(
-        (index for index in range(width - 1) if width == 2 or _holds_tokens(sentences, index)), 0
+    is_conllu = len(sentences[0][0].cells) == _CONLLU_COLUMNS and all(
+        re.fullmatch(r"[\d.-]+", line.cells[0]) for sentence in sentences for line in sentence
     )
-    tag_column = _tag_column(path, lines, token_column + 1, source.tag_column)
-    if len(sentences) == len(lines) > 1 and _has_inside_tags(lines, tag_column):
+    if is_conllu:
+        words = ([line for line in lines if not _NOT_A_WORD.fullmatch(line.cells[0])] for lines in sentences)
+        sentences = list(filter(None, words))
+    lines = [line for sentence in sentences for line in sentence]
+    columns = [list(cells) for cells in zip(*(line.cells for line in lines), strict=True)]
+    unspaced = ["SpaceAfter=No" in cell for cell in columns[-1]] if is_conllu else []
+    columns[-1] = _tags_among_features(columns[-1]) or columns[-1]
+    tag_column = _requested_column(path, source.tag_column, names, len(columns))
+    token_column = 1 if is_conllu else _token_column(sentences, columns, names, tag_column)
+    notes: list[str] = []
+    if tag_column is None and len(columns) > 1:
+        tag_column = _tag_column(path, lines, columns, token_column, notes, is_optional=is_conllu)
+    if tag_column == token_column:
+        raise DataError(f"{path}: column {token_column + 1} holds the tokens. Give --tag-column another.")
+    tags = [] if tag_column is None else columns[tag_column]
+    if len(sentences) == len(lines) > 1 and any(tag.startswith("I-") for tag in tags):
         raise DataError(f"{path}: an empty row follows every token. Keep only those that end a sentence.")
-    notes: tuple[str, ...] = ()
-    if width > 2:
-        notes = (f"columns {token_column + 1} and {tag_column + 1} are read, and no other; see --tag-column",)
+    tokens = _without_language_prefix(columns[token_column], notes)
+    by_character = are_characters(tokens)
     # One marker at the top, as Label Studio writes, does not make the whole file one document.
     has_documents = lines[0].document != lines[-1].document
     offsets: Counter[int] = Counter()
+    end = 0
     for sentence in sentences:
-        tokens, first = [line.cells[token_column] for line in sentence], sentence[0]
-        values: dict[str, Any]
+        first, part = sentence[0], slice(end, end := end + len(sentence))
+        text = _sentence_text(tokens[part], unspaced[part], by_character)
+        values: dict[str, Any] = {source.text_column: text}
         try:
-            values = (
-                tagged(tokens, [line.cells[tag_column] for line in sentence])
-                if tag_column
-                else {"text": " ".join(tokens)}
-            )
+            if tags:
+                values["spans"] = tagged(tokens[part], tags[part], text)["spans"]
         except DataError as error:
             raise DataError(f"{path} line {first.number}: {error}") from None
-        values[source.text_column] = text = values.pop("text")
         if has_documents:
             values.update(
                 doc_id=f"{path.parent.name}/{path.name}:{first.document}", offset=offsets[first.document]
             )
             offsets[first.document] += len(text) + 1
-        yield Row(path, first.number, values, notes=notes)
+        yield Row(path, first.number, values, notes=tuple(notes))
 
 
-def _sentences(lines: list[str], is_table: bool) -> Iterator[list[_Line]]:
-    last_lines = [line for line in lines if line.strip(";,")][-50:]
-    # A spreadsheet may have saved it, with its own separator and quotes.
-    separators = (
-        mark
-        for mark in ";,"
-        if last_lines and all(mark in line and len(line.split()) == 1 for line in last_lines)
-    )
-    separator = next(separators, "")
-    splits = min((line.count(separator) for line in last_lines), default=0)
-    document, before_first_token = 0, True
-    sentence: list[_Line] = []
-    for number, line in enumerate([*lines, ""], 1):
-        cells = (
-            line.rsplit(separator, splits) if separator else re.split("\t+" if "\t" in line else " +", line)
-        )
-        cells = [cell.strip(" ") for cell in cells]
-        if separator or is_table:
-            cells = [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in cells]
-        marker = DOCUMENT.match(line)
-        if marker or not line.strip(separator):
-            if sentence:
-                yield sentence
-            document, sentence = number if marker else document, []
-            continue
-        is_comment = not sentence and (cells[0] == "#" or line.startswith("# "))
-        is_header = before_first_token and len(cells) > 1 and _HEADERS & {cell.lower() for cell in cells[:-1]}
-        if any(map(TAG.fullmatch, cells[1:])) or not (is_comment or is_header):
-            sentence.append(_Line(number, cells, document))
-            before_first_token = False
+def _sentence_text(tokens: Sequence[str], unspaced: Sequence[bool], by_character: bool) -> str:
+    """Join the tokens. `unspaced` says which have no space after them, if the file states that."""
+    if any(unspaced):
+        pairs = zip(tokens, unspaced, strict=True)
+        return "".join(token if is_unspaced else f"{token} " for token, is_unspaced in pairs).rstrip(" ")
+    return "".join(token or " " for token in tokens) if by_character else joined(list(filter(None, tokens)))
 
 
-def _holds_tokens(sentences: Sequence[Sequence[_Line]], column: int) -> bool:
-    """Return whether the column holds tokens, rather than token numbers or sentence or document names."""
-    cells_by_sentence = [{line.cells[column] for line in sentence} for sentence in sentences]
-    varies = any(len(cells) > 1 for cells in cells_by_sentence) or all(
-        len(sentence) == 1 for sentence in sentences
-    )
-    return varies and not all(cell[:1].isdigit() for cells in cells_by_sentence for cell in cells)
+def _without_language_prefix(tokens: list[str], notes: list[str]) -> list[str]:
+    """Remove the prefix, such as `en:`, that WikiANN puts before every token."""
+    match = _LANGUAGE_PREFIX.match(tokens[0])
+    if not (match and len(tokens) > 1 and all(token.startswith(match[0]) for token in tokens)):
+        return tokens
+    notes.append(f"the prefix {match[0]} is removed from every token")
+    return [token.removeprefix(match[0]) for token in tokens]
 
 
-def _has_inside_tags(lines: Sequence[_Line], tag_column: int) -> bool:
-    return bool(tag_column) and any(line.cells[tag_column].startswith("I-") for line in lines)
+def _tags_among_features(cells: Sequence[str]) -> list[str] | None:
+    """Return the tags in a column of features such as `SpaceAfter=No|name=B-ORG`, or None if it has none."""
+    if not any("=" in cell for cell in cells):
+        return None
+    features = [dict(pair.partition("=")[::2] for pair in cell.split("|")) for cell in cells]
+    for key in dict.fromkeys(key for pairs in features for key, tag in pairs.items() if PLAIN_TAG.match(tag)):
+        tags = [pairs.get(key, "O") for pairs in features]
+        if all(map(PLAIN_TAG.fullmatch, tags)):
+            return tags
+    return None
 
 
-def _tag_column(path: AnyPath, lines: Sequence[_Line], first: int, requested: int | str | None) -> int:
-    """Return the index of the tag column, or 0 if there are only tokens.
+def _requested_column(
+    path: AnyPath, requested: int | str | None, names: Sequence[str], width: int
+) -> int | None:
+    """Return the index of the column that the user named, by its header or by its number from 1."""
+    if requested is None:
+        return None
+    name = str(requested).strip().lower()
+    if name.isdecimal() and 1 <= int(name) <= width:
+        return int(name) - 1
+    if name in names:
+        return names.index(name)
+    raise DataError(f"{path}: the tag column is {requested}. Give a number from 1 to {width}.")
 
-    `requested` counts from 1. Without it, the last column that holds tags is chosen, from index `first` on.
-    """
-    width = len(lines[0].cells)
-    if requested is not None:
-        if not (str(requested).isdigit() and first < int(requested) <= width):
+
+def _holds_tags(cells: Sequence[str], tag: re.Pattern[str]) -> bool:
+    return all(map(tag.fullmatch, set(cells)))
+
+
+def _token_column(
+    sentences: Sequence[Sequence[Line]],
+    columns: Sequence[list[str]],
+    names: Sequence[str],
+    tag_column: int | None,
+) -> int:
+    """Return the index of the column of tokens, passing over token numbers and sentences' names."""
+    if name := next((name for name in TOKEN_NAMES if name in names), None):
+        return names.index(name)
+    tags_come_first = _holds_tags(columns[0], PLAIN_TAG) and not _holds_tags(columns[-1], TAG)
+    first = int(len(columns) > 1 and (tag_column == 0 or (tag_column is None and tags_come_first)))
+    if len(columns) <= 2:
+        return first
+    for index in range(first, len(columns) - 1 + first):
+        varies = any(len({line.cells[index] for line in sentence}) > 1 for sentence in sentences)
+        if (varies or len(sentences) == len(columns[0])) and not all(
+            cell[:1].isdigit() for cell in columns[index]
+        ):
+            return index
+    return first
+
+
+def _tag_column(
+    path: AnyPath,
+    lines: Sequence[Line],
+    columns: Sequence[list[str]],
+    token_column: int,
+    notes: list[str],
+    is_optional: bool,
+) -> int | None:
+    """Choose the column of tags, and note the choice if there are other columns."""
+    others = [index for index in range(len(columns)) if index != token_column]
+    candidates = {
+        index: columns[index]
+        for index in others
+        if _holds_tags(columns[index], TAG if index > token_column else PLAIN_TAG)
+    }
+    last, last_counts = others[-1], Counter(columns[others[-1]])
+    if candidates and (last in candidates or "O" not in last_counts):
+        chosen = _outer_layer(candidates)
+    elif is_optional and "O" not in last_counts:
+        return None
+    else:
+        line = next(line for line in lines if not TAG.fullmatch(line.cells[last]))
+        # Bare labels are fine, but what stands on the first line alone and nowhere else is a title.
+        is_title = line.number == 1 and last_counts[line.cells[last]] == 1 and len(last_counts) > 2
+        if "O" not in last_counts or is_title or any(re.match("[BI]-", tag) for tag in last_counts):
             raise DataError(
-                f"{path}: the tag column is {requested}. Give a number from {first + 1} to {width}."
+                f"{path} line {line.number}: {line.cells[last]!r} is not a tag such as O, B-PER or I-PER. "
+                f"Remove a title, correct the line, or {_TAG_COLUMN_HINT}."
             )
-        return int(requested) - 1
-    if width == 1:
-        return 0
-    counts_by_column = {index: Counter(line.cells[index] for line in lines) for index in range(first, width)}
-    tag_columns = [index for index, counts in counts_by_column.items() if all(map(TAG.fullmatch, counts))]
-    last_counts = counts_by_column[width - 1]
-    if tag_columns and (tag_columns[-1] == width - 1 or "O" not in last_counts):
-        return tag_columns[-1]
-    line = next(line for line in lines if not TAG.fullmatch(line.cells[-1]))
-    # Bare labels are fine, but what stands on the first line alone and nowhere else is a title.
-    is_title = line.number == 1 and last_counts[line.cells[-1]] == 1 and len(last_counts) > 2
-    if "O" in last_counts and not is_title and not any(re.match("[BI]-", tag) for tag in last_counts):
-        return width - 1
-    raise DataError(
-        f"{path} line {line.number}: {line.cells[-1]!r} is not a tag such as O, B-PER or I-PER. "
-        f"Remove a title, correct the line, or {_TAG_COLUMN_HINT}."
-    )
+        chosen = last
+    if len(columns) > 2:
+        counts = ", ".join(
+            f"{len(tags) - tags.count('O'):,} in column {index + 1}" for index, tags in candidates.items()
+        )
+        detail = f" (tagged tokens: {counts})" if len(candidates) > 1 else ""
+        notes.append(
+            f"columns {token_column + 1} and {chosen + 1} are read, and no other{detail}; see --tag-column"
+        )
+    return chosen
+
+
+def _outer_layer(candidates: Mapping[int, list[str]]) -> int:
+    """Return the last column of tags, unless its entities are only those nested in an earlier column's."""
+    marked = {
+        index: {position for position, tag in enumerate(tags) if tag.upper() != "O"}
+        for index, tags in candidates.items()
+    }
+    labels = {
+        index: {role_and_label(tag)[1] for tag in set(tags)} - {None} for index, tags in candidates.items()
+    }
+    last = max(candidates)
+
+    def encloses_last(index: int) -> bool:
+        # Chunks and word boundaries enclose entities too, but they cover nearly all of a text.
+        is_dense = (
+            len(marked[index]) > max(10, 2 / 3 * len(candidates[index])) and not labels[index] & labels[last]
+        )
+        is_syntax = is_dense or not labels[index] or labels[index] & {"NP", "NC"}
+        return not is_syntax and len(marked[last] & marked[index]) >= 0.9 * len(marked[last])
+
+    layers = [last, *filter(encloses_last, candidates)]
+    return max(layers, key=lambda index: len(marked[index]))

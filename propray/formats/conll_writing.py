@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from propray.formats.conll import DOCUMENT
+from propray.formats.conll_lines import DOCUMENT
 from propray.formats.notes import Notes
 from propray.formats.offsets import UNTYPED
+from propray.formats.token_tags import joined
 from propray.records import Record, Span
 
 
@@ -25,8 +26,8 @@ def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> N
                     file.write("-DOCSTART-\tO\n\n")
                 document = record.doc_id
             pairs = list(_tagged_tokens(record, _non_overlapping_spans(record, losses)))
-            if " ".join(token for token, _ in pairs) != record.text:
-                losses.add("CoNLL puts exactly one space between tokens, so the spacing changes", record.id)
+            if joined([token for token, _ in pairs]) != record.text:
+                losses.add("CoNLL does not hold what lies between tokens, so the spacing changes", record.id)
             file.write("".join(f"{token}\t{tag}\n" for token, tag in pairs) + "\n")
 
 

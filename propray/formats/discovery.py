@@ -3,16 +3,18 @@
 import fnmatch
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
 from propray import paths
 from propray.errors import DataError
-from propray.formats import archives, brat, conll, hub, nlp4if, ptc
-from propray.formats.compression import uncompressed_name
+from propray.formats import archives, brat, conll, hub, nlp4if, ptc, texts
+from propray.formats.causes import other_kind
+from propray.formats.compression import head, uncompressed_name
 from propray.formats.finished import check_all_are_finished
+from propray.formats.unread_files import unreachable, warn_of_unread
 from propray.paths import AnyPath, Entry
 from propray.recipe.data import Source
 from propray.recipe.values import Format
@@ -29,15 +31,22 @@ _SUFFIXES: dict[str, Format] = {
     ".tsv": "csv",
     **dict.fromkeys((".conll", ".conllu", ".iob", ".iob2", ".bio", ".bilou"), "conll"),
     ".txt": "text",
+    ".wet": "text",
     ".tar": "tar",
 }
 SHARED_TASKS: dict[Format, Any] = {"nlp4if": nlp4if, "ptc": ptc}
 """The reader modules of the formats whose labels lie beside their articles."""
-_COMPRESSIBLE = ("jsonl", "csv", "conll")
+_COMPRESSIBLE = ("jsonl", "csv", "conll", "text")
 # These name a row layout, not a file type. The layout is detected from the rows themselves.
 _DIALECTS = ("json", "label-studio", "doccano", "prodigy")
 _ARROW_METADATA_FILES = ("state.json", "dataset_info.json")
-_FORMAT_HINT = "Name the format with --format, or format beside the path in a recipe."
+_METADATA_FILES = {"arrow": _ARROW_METADATA_FILES, "brat": ("annotation.conf", "visual.conf", "tools.conf")}
+_FORMAT_HINT = (
+    "Name the format with --format, or format beside the path in a recipe: such as jsonl, csv or conll, "
+    "lines for a text per line, or text for a document per file."
+)
+_WIKIEXTRACTOR_NAME = re.compile(r"wiki_\d\d")
+_HIDDEN = re.compile(r"(^|/)[._]")
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -65,14 +74,17 @@ def format_of(name: str) -> Format | None:
     if archives.matches(name):
         return "tar"
     inner_name = uncompressed_name(name)
-    format = _SUFFIXES.get(PurePath(inner_name).suffix)
+    format = (
+        "text" if _WIKIEXTRACTOR_NAME.fullmatch(inner_name) else _SUFFIXES.get(PurePath(inner_name).suffix)
+    )
     return format if format in _COMPRESSIBLE or inner_name == name.lower() else None
 
 
 def parts(source: Source) -> list[Part]:
     """List the source's parts in the order of its paths, and by name within a folder.
 
-    A file that is named twice is listed once. Shards of `datasets` data sets come last.
+    A file that is named twice is listed once. Shards of `datasets` data sets come last. A warning names
+    the files in a folder that are left out.
     """
     dataset_names = [
         name for name in source.path if name.startswith(hub.SCHEME) or source.format == "datasets"
@@ -118,35 +130,52 @@ def _expand(path: AnyPath, source: Source) -> tuple[AnyPath, list[tuple[Entry, F
         path = path / source.split
     if not is_file and not path.is_dir():
         return _expand_pattern(path, requested)
+    # A column's number says that the file is a table without a header, whatever else its lines resemble.
+    is_numbered = source.text_column.isdecimal()
     for task, reader in SHARED_TASKS.items():
-        if requested == task or (requested is None and reader.matches(path)):
+        if requested == task or (requested is None and not is_numbered and reader.matches(path)):
             files = list(map(paths.entry, reader.files(path)))
+            if not is_file:
+                unread = sorted(
+                    {file.path for file in paths.listing(path)} - {file.path for file in files}, key=str
+                )
+                warn_of_unread(path, _visible(unread, path), "They are not part of this split.")
             return path.parent, [(Entry(path, sum(file.size for file in files), ptc.version(files)), task)]
     if not is_file:
-        return path, _files_of_one_format(path, _visible_files(path), requested)
+        return path, _files_in(path, path, [], requested)
     format = requested or format_of(path.name)
-    if not requested and (format in (None, "text") or path.suffix.lower() == ".tsv") and conll.matches(path):
-        format = "conll"
+    if not requested and (format in (None, "text") or uncompressed_name(path.name).endswith(".tsv")):
+        format = "csv" if is_numbered else _format_by_content(path, format)
     if format == "brat":
         return path.parent, _brat_files([paths.entry(file) for file in brat.files(path.with_suffix(".ann"))])
     if format is None:
-        raise DataError(f"{path}: the name does not end in {', '.join(_SUFFIXES)} or .labels. {_FORMAT_HINT}")
+        cause = other_kind(head(path), None)
+        unknown = f"the name does not end in {', '.join(_SUFFIXES)} or .labels. {_FORMAT_HINT}"
+        raise DataError(f"{path}: {cause or unknown}")
     return path.parent, [(paths.entry(path), format)]
+
+
+def _format_by_content(path: AnyPath, by_name: Format | None) -> Format | None:
+    start = head(path)
+    if by_name != "csv" and texts.container_reader(start):
+        return "text"
+    return "conll" if conll.matches(start) else by_name
 
 
 def _expand_pattern(pattern: AnyPath, requested: Format | None) -> tuple[AnyPath, list[tuple[Entry, Format]]]:
     root = pattern
     while _WILDCARD.search(str(root)) and root != root.parent and not root.is_dir():
         root = root.parent
-    steps = (paths.relative(pattern, root) or "").split("/")
-    files = [] if root == pattern else _visible_files(root)
-    files = [file for file in files if _matches_glob(str(paths.relative(file.path, root)).split("/"), steps)]
-    if not files:
-        raise DataError(
-            f"{pattern} {'does not exist' if root == pattern else 'matches no file'}. A path in a recipe is "
-            "relative to that file, and one on the command line to the current folder."
-        )
-    return root, _files_of_one_format(pattern, files, requested)
+    if root == pattern:
+        raise _nothing_at(pattern, "does not exist")
+    return root, _files_in(pattern, root, (paths.relative(pattern, root) or "").split("/"), requested)
+
+
+def _nothing_at(path: AnyPath, problem: str) -> DataError:
+    return DataError(
+        f"{path} {problem}. A path in a recipe is relative to that file, and one on the command line to the "
+        "current folder."
+    )
 
 
 def _matches_glob(names: Sequence[str], steps: Sequence[str]) -> bool:
@@ -161,11 +190,51 @@ def _matches_glob(names: Sequence[str], steps: Sequence[str]) -> bool:
     return fnmatch.fnmatchcase(names[0], steps[0]) and _matches_glob(names[1:], steps[1:])
 
 
-def _visible_files(folder: AnyPath) -> list[Entry]:
-    hidden = re.compile(r"(^|/)[._]")
-    return [
-        file for file in paths.listing(folder) if not hidden.search(str(paths.relative(file.path, folder)))
+def _visible(files: Iterable[AnyPath], folder: AnyPath) -> list[AnyPath]:
+    return [file for file in files if not _HIDDEN.search(str(paths.relative(file, folder)))]
+
+
+def _files_in(
+    path: AnyPath, root: AnyPath, steps: Sequence[str], requested: Format | None
+) -> list[tuple[Entry, Format]]:
+    """Return the files to read among those below `root` that match a pattern's steps, and name the others."""
+
+    def is_meant(file: AnyPath) -> bool:
+        return not steps or _matches_glob(str(paths.relative(file, root)).split("/"), steps)
+
+    listed = paths.listing(root)
+    broken = _visible(filter(is_meant, unreachable(root, listed)), root)
+    warn_of_unread(
+        root, broken, "Each is a broken link, no regular file, or a folder that may not be opened."
+    )
+    visible: list[Entry] = []
+    hidden: list[Entry] = []
+    for file in listed:
+        if is_meant(file.path):
+            (visible if _visible([file.path], root) else hidden).append(file)
+    if steps and not visible:
+        raise _nothing_at(path, "matches no file")
+    chosen = _files_of_one_format(path, visible, requested)
+    format = chosen[0][1]
+    used = {file.path for file, _ in chosen}
+    used |= {file.path.with_suffix(".txt") for file, format in chosen if format == "brat"}
+    unread = [
+        file.path
+        for file in visible
+        if file.path not in used and file.path.name not in _METADATA_FILES.get(format, ())
     ]
+    warn_of_unread(
+        root, unread, f"The files here are read as {format}. Name others by a pattern, with --format."
+    )
+    # macOS leaves a ._NAME beside each file that it copies.
+    like_data = [
+        file.path
+        for file in hidden
+        if format_of(file.path.name) == format_of(chosen[0][0].path.name)
+        and not file.path.name.startswith("._")
+    ]
+    warn_of_unread(root, like_data, "Names that start with . or _ are passed over.")
+    return chosen
 
 
 def _files_of_one_format(
@@ -176,15 +245,22 @@ def _files_of_one_format(
         return annotated
     recognised = [(file, format) for file in files if (format := format_of(file.path.name))]
     if requested:
-        recognised = [pair for pair in recognised if pair[1] == requested] or [
-            (file, requested) for file in files
+        by_name = "text" if requested == "lines" else requested
+        files = [file for file, format in recognised if format == by_name] or files
+        recognised = [(file, requested) for file in files]
+    elif any(format != "text" for _, format in recognised):
+        # Beside data of another format, only a .txt file makes it unclear which is meant.
+        recognised = [
+            pair for pair in recognised if pair[1] != "text" or pair[0].path.suffix.lower() == ".txt"
         ]
     if not recognised:
         raise DataError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}. Add some. {_FORMAT_HINT}")
     examples = {format: file.path.name for file, format in recognised}
     if len(examples) > 1:
         raise DataError(f"{path} mixes formats: {', '.join(examples.values())}. {_FORMAT_HINT}")
-    if not requested and recognised[0][1] == "text" and conll.matches(recognised[0][0].path):
+    first, format = recognised[0]
+    is_unclear = format == "text" or uncompressed_name(first.path.name).endswith(".tsv")
+    if not requested and is_unclear and _format_by_content(first.path, format) == "conll":
         return [(file, "conll") for file, _ in recognised]
     return recognised
 
@@ -194,12 +270,12 @@ def _brat_files(files: list[Entry]) -> list[tuple[Entry, Format]]:
 
     An annotation file's size and version include those of its text.
     """
-    texts = {file.path: file for file in files if file.path.suffix == ".txt"}
+    text_files = {file.path: file for file in files if file.path.suffix == ".txt"}
     annotated: list[tuple[Entry, Format]] = []
     for file in (file for file in files if file.path.suffix == ".ann"):
         text_path = file.path.with_suffix(".txt")
-        text = texts.pop(text_path, None) or paths.entry(brat.files(file.path)[1])
+        text = text_files.pop(text_path, None) or paths.entry(brat.files(file.path)[1])
         annotated.append((Entry(file.path, file.size + text.size, file.version + text.version), "brat"))
     if not annotated:
         return []
-    return [*annotated, *((text, "text") for text in texts.values())]
+    return [*annotated, *((text, "text") for text in text_files.values())]

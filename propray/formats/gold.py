@@ -4,14 +4,16 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from propray.errors import DataError
-from propray.formats.discovery import parts
+from propray.formats.discovery import Part, parts
 from propray.formats.notes import Notes
-from propray.formats.offsets import SPAN_KEYS
+from propray.formats.offsets import OFFSETS_HINT, count_inside_tokens
 from propray.formats.parsing import readings
-from propray.formats.rows import find_column
-from propray.formats.tools.reading import Reading, listed
+from propray.formats.rows import Row, find_column, tokens_in
+from propray.formats.tools.reading import Reading
+from propray.formats.unread_columns import unread_annotation_notes
 from propray.recipe.data import Source
 from propray.records import Record, Span, is_classified
+from propray.text.units import words
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,8 @@ def read_with_locations(source: Source, notes: Notes) -> list[LocatedRecord]:
     tasks: _Tasks = {}
     first_use_of_id: dict[str, tuple[str, str, str | None]] = {}
     for part in parts(source):
-        for row, reading, record in readings(part, source, labelled=True):
-            if isinstance(record, str):
-                raise DataError(f"{row.place}: {record}")
-            for note in (*row.notes, *reading.notes, *_unread_key_notes(reading)):
+        for row, reading, record in _read_part(part, source, notes):
+            for note in (*row.notes, *reading.notes, *unread_annotation_notes(reading.values, record)):
                 notes.add(note, row.place)
             if reading.by_hand or part.format == "brat":
                 record = _trim_spans(record, row.place, notes)
@@ -57,8 +57,9 @@ def read_with_locations(source: Source, notes: Notes) -> list[LocatedRecord]:
                 # A translation gets a new id, but stays in its original's document.
                 record = replace(record, id=f"{record.id}:{record.lang}")
             tasks.setdefault(key, []).append((LocatedRecord(row.place, record), reading))
-    asked = {reading.asked for versions in tasks.values() for _, reading in versions if reading.asked}
-    if len(asked) > 1:
+    questions = [reading for versions in tasks.values() for _, reading in versions if reading.asked]
+    asked = {str(reading.asked) for reading in questions}
+    if len(asked) > 1 and any(reading.is_yes_or_no for reading in questions):
         raise DataError(
             f"{source}: its tasks each ask about one of {', '.join(sorted(asked))}, which leaves the others "
             "unknown. Merge the answers for each text, or keep those about one label."
@@ -83,6 +84,52 @@ def read_with_locations(source: Source, notes: Notes) -> list[LocatedRecord]:
     return chosen
 
 
+def _read_part(part: Part, source: Source, notes: Notes) -> list[tuple[Row, Reading, Record]]:
+    """Read all the rows of a part, and make the checks that no single row allows."""
+    rows = []
+    for row, reading, record in readings(part, source, labelled=True):
+        if isinstance(record, str):
+            raise DataError(f"{row.place}: {record}")
+        rows.append((row, reading, record))
+    column = source.label_column
+    if (
+        rows
+        and isinstance(column, str)
+        and not any(find_column(found.values, column) for _, found, _ in rows)
+    ):
+        names = ", ".join(map(repr, rows[0][1].values))
+        raise DataError(f"{rows[0][0].place}: there is no label column {column!r}, only {names}.")
+    with_spans = [(row, record) for row, _, record in rows if record.spans]
+    if not source.offsets and _offsets_count_tokens(with_spans):
+        notes.add("the spans' offsets count tokens, and are read so; see --offsets", with_spans[0][0].place)
+        return _read_part(part, source.model_copy(update={"offsets": "tokens"}), notes)
+    return rows
+
+
+def _offsets_count_tokens(rows: list[tuple[Row, Record]]) -> bool:
+    """Return whether spans that were read as characters really count their rows' tokens.
+
+    They do if none ends past the last token, and some lie inside tokens. A file that does not list its tokens
+    raises `DataError` if most of its spans look so, since it may have split its texts in any way.
+    """
+    spans = misfits = 0
+    lists_tokens = True
+    for _, record in rows:
+        tokens, own_spans = tokens_in(record.columns), record.spans or ()
+        if any(span.end > len(tokens or words(record.text)) or span.score is not None for span in own_spans):
+            return False
+        spans += len(own_spans)
+        misfits += count_inside_tokens(own_spans, record.text, tokens)
+        lists_tokens &= tokens is not None
+    if not lists_tokens and 2 * misfits > spans > 1:
+        raise DataError(
+            f"{rows[0][0].place}: most spans in this file cut a word, and all lie early in their text. "
+            f"If their offsets count the words between spaces, {OFFSETS_HINT.format('tokens')}; "
+            "if characters, give codepoints instead."
+        )
+    return lists_tokens and misfits > 0
+
+
 def _as_classified(tasks: _Tasks) -> _Tasks:
     """Read an export that has text labels and no span as classification. An empty list means no label."""
     if not any(placed.record.classes for versions in tasks.values() for placed, _ in versions):
@@ -99,12 +146,6 @@ def _as_classified(tasks: _Tasks) -> _Tasks:
         key: [(without_spans(placed, reading), reading) for placed, reading in versions]
         for key, versions in tasks.items()
     }
-
-
-def _unread_key_notes(reading: Reading) -> list[str]:
-    spans = listed(reading.values.get(find_column(reading.values, "spans") or "")) or []
-    keys = {key for span in spans if isinstance(span, dict) for key in span if key.lower() not in SPAN_KEYS}
-    return [f"a span's {key} is not read" for key in sorted(keys)]
 
 
 def _choose_version(versions: list[tuple[LocatedRecord, Reading]], notes: Notes) -> LocatedRecord:
@@ -128,10 +169,10 @@ def _choose_version(versions: list[tuple[LocatedRecord, Reading]], notes: Notes)
 def _trim_spans(record: Record, place: str, notes: Notes) -> Record:
     spans: list[Span] = []
     for span in record.spans or ():
-        words = record.text[span.start : span.end]
-        if words != words.strip():
+        marked = record.text[span.start : span.end]
+        if marked != marked.strip():
             notes.add("white space at a span's edge is left out", place)
-        if words.strip():
-            start = span.end - len(words.lstrip())
-            spans.append(replace(span, start=start, end=start + len(words.strip())))
+        if marked.strip():
+            start = span.end - len(marked.lstrip())
+            spans.append(replace(span, start=start, end=start + len(marked.strip())))
     return record if record.spans is None else replace(record, spans=spans)

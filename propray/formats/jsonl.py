@@ -4,32 +4,39 @@ import gzip
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import count
+from itertools import chain, count, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, AnyStr
 
 from propray.errors import DataError
-from propray.formats.compression import opened
-from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, Row
+from propray.formats.compression import opened, peek
+from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, Row, find_column
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 
 _NO_OBJECT = 'not a JSON object. Write each row as {"text": "..."}.'
 _MAX_ARRAY_BYTES = 500_000_000
-_MULTILINE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\[|\{[ \t\r]*\n)")
+_READ_WHOLE = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*(\[|\{[ \t]*[\r\n]|\{\s*"classes": ?\[[^]]*\],\s*"annotations": ?\[\s*[\[n])'
+)
+"""The start of an array, of an object on several lines, or of the one long line of spaCy's NER Annotator."""
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
     with opened(path) as file:
-        if _MULTILINE_START.match(file.peek(4096)):  # type: ignore[attr-defined]
-            yield from _read_array(path, file)
-            return
-        for number, line in enumerate(_lines(file), 1):
-            if line is None:
-                yield Row(path, number, problem=TOO_LARGE)
-            elif line.removeprefix(b"\xef\xbb\xbf").strip():
-                yield to_row(path, number, line)
+        yield from read_rows(path, file, source)
+
+
+def read_rows(path: AnyPath, file: IO[bytes], source: Source) -> Iterator[Row]:
+    """Yield the rows of an open file. If it is a single object around a list of rows, yield those."""
+    rows = _read_array(path, file, source) if _READ_WHOLE.match(peek(file)) else _read_lines(path, file)
+    first_rows = list(islice(rows, 2))
+    if len(first_rows) == 1 and (items := _wrapped_items(first_rows[0].values or {}, source)):
+        # An annotation tool writes null for a text that was skipped.
+        numbered = ((number, item) for number, item in enumerate(items, 1) if item is not None)
+        first_rows = [_item_row(path, first_rows[0].line, number, item, source) for number, item in numbered]
+    yield from chain(first_rows, rows)
 
 
 def write_lines(rows: Iterable[Mapping[str, Any]], draft: Path, name: str) -> None:
@@ -55,13 +62,50 @@ def dumped(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _read_array(path: AnyPath, file: IO[bytes]) -> Iterator[Row]:
-    """Yield the rows of a JSON array, or of a sequence of objects that each take several lines."""
+def _read_lines(path: AnyPath, file: IO[bytes]) -> Iterator[Row]:
+    for number, line in enumerate(bounded_lines(file, b"\n"), 1):
+        if line is None:
+            yield Row(path, number, problem=TOO_LARGE)
+        elif line.removeprefix(b"\xef\xbb\xbf").strip():
+            yield to_row(path, number, line)
+
+
+def _is_training_pair(item: Any) -> bool:
+    """Return whether the item is spaCy's `[text, {"entities": [...]}]`."""
+    return (
+        isinstance(item, list) and len(item) == 2 and isinstance(item[0], str) and isinstance(item[1], dict)
+    )
+
+
+def _wrapped_items(values: Mapping[str, Any], source: Source) -> list[Any] | None:
+    """Return the one list of rows in an object that is no row itself, or None."""
+
+    def is_row(item: Any) -> bool:
+        has_text = isinstance(item, dict) and find_column(item, source.text_column) and "start" not in item
+        return bool(has_text) or _is_training_pair(item)
+
+    if find_column(values, source.text_column) or find_column(values, "tokens"):
+        return None
+    lists = [items for items in values.values() if isinstance(items, list) and any(map(is_row, items))]
+    return lists[0] if len(lists) == 1 else None
+
+
+def _item_row(path: AnyPath, line: int | None, number: int, item: Any, source: Source) -> Row:
+    if _is_training_pair(item):
+        annotations = {"probs" if key == "cats" else key: value for key, value in item[1].items()}
+        item = {**annotations, source.text_column: item[0]}
+    is_object = isinstance(item, dict)
+    return Row(path, line, item if is_object else None, None if is_object else _NO_OBJECT, item=number)
+
+
+def _read_array(path: AnyPath, file: IO[bytes], source: Source) -> Iterator[Row]:
+    """Yield the rows of a JSON array, or of a sequence of items that may each take several lines."""
     data = file.read(_MAX_ARRAY_BYTES + 1)
     if len(data) > _MAX_ARRAY_BYTES:
         raise DataError(f"{path}: a JSON array is read whole, and the limit is 500 MB. Write JSON Lines.")
     text, decoder = data.decode("utf-8-sig").rstrip(), json.JSONDecoder()
-    is_array = text.lstrip().startswith("[")
+    # A list that starts with a string is a training pair, and so a single row.
+    is_array = re.match(r'\s*\[(?!\s*")', text) is not None
     closing = "]" if is_array else ""
     position, line, counted = text.index("[") + 1 if is_array else 0, 1, 0
     for item in count(1):
@@ -73,18 +117,17 @@ def _read_array(path: AnyPath, file: IO[bytes]) -> Iterator[Row]:
             values, position = decoder.raw_decode(text, position)
         except (ValueError, RecursionError) as error:
             error_line, reason = getattr(error, "lineno", line), getattr(error, "msg", error)
-            raise DataError(
-                f"{path} line {error_line}: not valid JSON ({reason}). The file may be cut off."
-            ) from None
-        is_object = isinstance(values, dict)
-        yield Row(path, line, values if is_object else None, None if is_object else _NO_OBJECT, item=item)
+            is_cut = getattr(error, "pos", 0) >= len(text) - 5 or "Unterminated" in str(reason)
+            remedy = "The file may be cut off" if is_cut else "Write one array, or one object per line"
+            raise DataError(f"{path} line {error_line}: not valid JSON ({reason}). {remedy}.") from None
+        yield _item_row(path, line, item, values, source)
 
 
-def _lines(file: IO[bytes]) -> Iterator[bytes | None]:
+def bounded_lines(file: IO[AnyStr], newline: AnyStr) -> Iterator[AnyStr | None]:
     """Yield each line, or None for one past the size limit, which is never held in memory whole."""
     while line := file.readline(MAX_ROW_BYTES + 1):
         too_large = len(line) > MAX_ROW_BYTES
-        while too_large and line and not line.endswith(b"\n"):
+        while too_large and line and not line.endswith(newline):
             line = file.readline(MAX_ROW_BYTES)
         yield None if too_large else line
 

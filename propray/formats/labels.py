@@ -1,9 +1,10 @@
 """Parses the labels of whole texts, as people write them in cells and fields."""
 
-import ast
+import functools
 import json
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -12,10 +13,13 @@ from typing import Any
 
 from propray import progress
 from propray.errors import DataError
+from propray.formats.literals import parse_literal
 from propray.records import Record, span_labels
 
 _MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null")
 """The words that stand for an empty cell in a column of numbers."""
+_NO_VALUE = re.compile(r"#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0|SPILL|CALC)!)|<NA>", re.IGNORECASE)
+"""What a spreadsheet or pandas writes where it has no value. It is never a class."""
 _SHARE_OF_WORD = {"true": 1.0, "yes": 1.0, "x": 1.0, "false": 0.0, "no": 0.0, "": 0.0, "none": 0.0}
 
 
@@ -25,7 +29,15 @@ def from_cell(value: Any, separator: str | None) -> dict[str, Any]:
     The cell holds a name, a list of names or probabilities by name, perhaps as JSON or Python text.
     """
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        value = _parse_literal(value)
+        value = parse_literal(value)
+    if isinstance(value, str) and _NO_VALUE.fullmatch(value.strip()):
+        return {"label": None}
+    if (
+        isinstance(value, list)
+        and value
+        and all(isinstance(item, dict) and "taxonomy" in item for item in value)
+    ):
+        return {"labels": [name for item in value for name in taxonomy_labels(item["taxonomy"])]}
     if isinstance(value, dict):
         # Label Studio's flat exports wrap several choices in {"choices": [...]}.
         return from_cell(value["choices"], None) if "choices" in value else {"probs": probabilities(value)}
@@ -39,8 +51,14 @@ def from_cell(value: Any, separator: str | None) -> dict[str, Any]:
                 f"the labels {value!r:.40} are positions without names. List the names, or give each label a "
                 "column and name those with label_column."
             )
-        return {"labels": list(dict.fromkeys(filter(None, map(_name, value))))}
+        names = (name for name in map(_name, value) if name and not _NO_VALUE.fullmatch(name))
+        return {"labels": list(dict.fromkeys(names))}
     return {"label": _name(value) or None}
+
+
+def taxonomy_labels(paths: Iterable[Sequence[str]]) -> list[str]:
+    """Return a label, such as `Sport/Tennis`, for each path through one of Label Studio's taxonomies."""
+    return ["/".join(path) for path in paths]
 
 
 def from_columns(cells: Mapping[str, Any]) -> dict[str, Any]:
@@ -107,38 +125,77 @@ def normalise_labels(records: Sequence[Record], source: object) -> list[Record]:
     return list(map(normalise, records))
 
 
-def unify_spelling(groups: Sequence[Sequence[Record]], source: object) -> list[list[Record]]:
-    """Give labels that differ only in letter case their commonest spelling, with a warning."""
-    counts = Counter(
-        name for group in groups for record in group for name in (*record.classes, *span_labels(record))
-    )
-    spellings: dict[str, str] = {}
-    for label, count in counts.most_common():
-        if (commonest := spellings.setdefault(label.casefold(), label)) != label:
-            progress.warn(f"{source}: the label {label!r} ({count:,} times) is read as {commonest!r}.")
+def label_key(label: str) -> str:
+    """Return what is the same for labels that differ only in letter case, spacing or Unicode form."""
+    return _tidy(unicodedata.normalize("NFKC", label)).casefold()
 
-    def respell(labels: Iterable[str]) -> list[str]:
-        return [spellings.get(label.casefold(), label) for label in labels]
+
+def unify_spelling(groups: Sequence[Sequence[Record]], source: object) -> list[list[Record]]:
+    """Give the labels of texts and spans that look alike one spelling, with a warning for each other one.
+
+    It is the commonest spelling without stray or invisible characters.
+    """
+    spellings = _choose_spellings(_label_counts(record for group in groups for record in group), {}, source)
+    return [_respelled(group, spellings) for group in groups]
+
+
+def spelled_as_gold(predictions: Sequence[Record], gold: Sequence[Record]) -> list[Record]:
+    """Give predicted labels the spelling of the gold's label that they look like, with a warning."""
+    known = {label_key(label): label for label in _label_counts(gold)}
+    return _respelled(predictions, _choose_spellings(_label_counts(predictions), known, "Predictions"))
+
+
+def quoted_apart(label: str, other: str) -> tuple[str, str]:
+    """Quote two labels so that their difference shows, even if it is only in how an accent is encoded."""
+    look_equal = unicodedata.normalize("NFC", label) == unicodedata.normalize("NFC", other)
+    return (ascii(label), ascii(other)) if look_equal else (repr(label), repr(other))
+
+
+def _tidy(label: str) -> str:
+    return " ".join("".join(letter for letter in label if unicodedata.category(letter) != "Cf").split())
+
+
+def _label_counts(records: Iterable[Record]) -> Counter[str]:
+    return Counter(name for record in records for name in (*record.classes, *span_labels(record)))
+
+
+def _choose_spellings(counts: Counter[str], known: dict[str, str], source: object) -> dict[str, str]:
+    """Return the spelling for each label's key, or nothing if no label changes. Those `known` are kept."""
+    spellings, changes = dict(known), False
+    for label, count in sorted(counts.most_common(), key=lambda pair: pair[0] != _tidy(pair[0])):
+        if (chosen := spellings.setdefault(label_key(label), label)) != label:
+            old, new = quoted_apart(label, chosen)
+            times = "once" if count == 1 else f"{count:,} times"
+            progress.warn(f"{source}: the label {old} ({times}) is read as {new}.")
+            changes = True
+    return spellings if changes else {}
+
+
+def _respelled(records: Sequence[Record], spellings: Mapping[str, str]) -> list[Record]:
+    @functools.cache
+    def respell(label: str) -> str:
+        return spellings.get(label_key(label), label)
+
+    def respell_probs(probs: Mapping[str, float] | None) -> Mapping[str, float] | None:
+        merged: dict[str, float] = {}
+        for label, p in (probs or {}).items():
+            merged[respell(label)] = max(p, merged.get(respell(label), p))
+        return probs and merged
 
     def respell_record(record: Record) -> Record:
         return replace(
             record,
-            label=record.label and respell([record.label])[0],
-            labels=record.labels and list(dict.fromkeys(respell(record.labels))),
-            probs=record.probs and dict(zip(respell(record.probs), record.probs.values(), strict=True)),
+            label=record.label and respell(record.label),
+            labels=record.labels and list(dict.fromkeys(map(respell, record.labels))),
+            probs=respell_probs(record.probs),
             spans=record.spans
-            and [replace(span, label=span.label and respell([span.label])[0]) for span in record.spans],
+            and [
+                replace(span, label=span.label and respell(span.label), probs=respell_probs(span.probs))
+                for span in record.spans
+            ],
         )
 
-    return [list(group if len(spellings) == len(counts) else map(respell_record, group)) for group in groups]
-
-
-def _parse_literal(text: str) -> Any:
-    """Parse JSON or a Python literal, which is how pandas saves a list. Return other text unchanged."""
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return parse(text.strip())
-    return text
+    return list(map(respell_record, records) if spellings else records)
 
 
 def _name(value: Any) -> str:

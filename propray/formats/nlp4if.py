@@ -45,7 +45,7 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
         if article not in articles:
             raise DataError(f"{file} line {number}: there is no article{article}.txt beside the labels.")
         if article != loaded_article:
-            (row,) = texts.read(articles[article], source)
+            row = texts.read_document(articles[article], source)
             if row.values is None:
                 raise DataError(f"{row.place}: {row.problem}")
             lines, loaded_article = list(re.finditer(r"(?m)^[^\n]*", row.values[source.text_column])), article

@@ -1,13 +1,9 @@
 """Reads a part's raw rows and parses them into records."""
 
-import lzma
 import tarfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
-
-import pyarrow as pa
 
 from propray import paths
 from propray.errors import DataError
@@ -25,8 +21,10 @@ from propray.formats import (
     tools,
     workbooks,
 )
+from propray.formats.causes import cause_of_failure, other_kind
+from propray.formats.compression import DAMAGE, head
 from propray.formats.discovery import Part
-from propray.formats.rows import NOT_UTF8, Row, find_column, to_record
+from propray.formats.rows import Row, find_column, to_record
 from propray.formats.tools.reading import Reading
 from propray.formats.tools.tokens import with_class_names
 from propray.paths import AnyPath
@@ -43,6 +41,7 @@ READERS: dict[Format, Callable[[AnyPath, Source], Iterator[Row]]] = {
     "conll": conll.read,
     "brat": brat.read,
     "text": texts.read,
+    "lines": texts.read_lines,
     "tar": archives.read,
     "ptc": ptc.read,
     "nlp4if": nlp4if.read,
@@ -62,16 +61,22 @@ def readings(
     """Yield what `parsed` does, with each row's `Reading` between the row and its record."""
     if rows is None and part.format == "datasets":
         rows = hub.read(part.path, part.shard, source)
+
+    def true_cause() -> str | None:
+        is_file = part.format != "datasets" and part.size
+        return other_kind(head(paths.to_path(part.path)), part.format) if is_file else None
+
     try:
-        for row in rows or READERS[part.format](paths.to_path(part.path), source):
+        for count, row in enumerate(rows or READERS[part.format](paths.to_path(part.path), source)):
+            if row.values is None and not count:
+                row.problem = true_cause() or row.problem
             yield row, *_parse(row, part, source, labelled)
-    except UnicodeDecodeError:
-        raise DataError(f"{part.path}: {NOT_UTF8}") from None
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError, pa.ArrowException) as error:
-        # Decompressors raise OSError too, but without an errno.
-        if getattr(error, "errno", None):
-            raise DataError(f"{part.path} cannot be read: {error}.") from None
-        raise DataError(f"{part.path} is cut off or damaged ({error}). Copy or download it again.") from None
+    except DataError:
+        if cause := true_cause():
+            raise DataError(f"{part.path}: {cause}") from None
+        raise
+    except (*DAMAGE, UnicodeDecodeError, OverflowError, tarfile.TarError) as error:
+        raise DataError(cause_of_failure(paths.to_path(part.path), part.format, error)) from None
 
 
 def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Reading, Record | str]:
@@ -101,6 +106,13 @@ def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Readin
             raise DataError(
                 "the row looks like a labelling tool's, but is not as that tool writes it."
             ) from None
+        if row.features and not labelled:
+            # Columns that only pass through keep their class numbers.
+            passed = (
+                key for key in row.values if key in reading.values and reading.values[key] is values[key]
+            )
+            reading.values = {**reading.values, **{key: row.values[key] for key in passed}}
+        notes: list[str] = []
         record = to_record(
             reading.values,
             source,
@@ -108,7 +120,9 @@ def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Readin
             labelled=labelled,
             default_unit=reading.offsets,
             label_column=reading.label_column,
+            notes=notes,
         )
+        reading.notes += tuple(notes)
         if source.lang and not record.lang:
             record = replace(record, lang=_language(source.lang, part.path.rpartition("/")[2]))
         return reading, record

@@ -62,7 +62,7 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
         # A submission must keep its template's order.
         articles = {article: articles[article] for article in spans} | articles
     for article, file in articles.items():
-        (row,) = texts.read(file, source)
+        row = texts.read_document(file, source)
         if row.values is not None:
             values = {source.id_column: article, **row.values}
             if annotated:

@@ -2,12 +2,14 @@
 
 import functools
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from propray.errors import DataError
 from propray.formats import labels
+from propray.formats.literals import as_list
 from propray.formats.offsets import parse_spans
 from propray.paths import AnyPath
 from propray.recipe.data import Source
@@ -21,7 +23,9 @@ NAME_THE_TEXT = (
 )
 TOO_LARGE = f"the row is larger than the limit of {MAX_ROW_BYTES // 10**6} MB. Cut it into several rows."
 NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
-_as_json = json.JSONEncoder(ensure_ascii=False, default=str, check_circular=False).encode
+UNDECODED = re.compile("[\udc80-\udcff]")
+"""What the error handler `surrogateescape` makes of bytes that are not UTF-8."""
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str, check_circular=False, skipkeys=True).encode
 
 
 @dataclass(slots=True)
@@ -46,6 +50,17 @@ class Row:
         return str(self.file) if self.line is None else f"{self.file} {word} {self.line}{item}"
 
 
+def option_hint(key: str, value: str) -> str:
+    """Return the words that tell the user how to give a reading option, to a command or in a recipe."""
+    return f"pass --{key.replace('_', '-')} {value}, or set {key}: {value} beside the path in a recipe"
+
+
+def tokens_in(values: Mapping[str, Any]) -> list[str] | None:
+    """Return the row's list of tokens, if it has one."""
+    tokens = as_list(values.get(find_column(values, "tokens") or find_column(values, "words") or ""))
+    return tokens if tokens and all(isinstance(token, str) for token in tokens) else None
+
+
 def renamed_input_column(name: str, taken: Iterable[str]) -> str:
     """Return an unused name, such as `input_NAME`, for an input column whose name propray needs."""
     taken = set(taken)
@@ -63,11 +78,12 @@ def to_record(
     labelled: bool,
     default_unit: Offsets = "codepoints",
     label_column: str | None = None,
+    notes: list[str] | None = None,
 ) -> Record:
     """Validate a row's values and return its record. A bad row raises `DataError`, without a place.
 
     Unless `labelled`, spans and any field that does not fit the schema are kept unread as `input_NAME`:
-    text that is only to be tagged is not refused for its annotations.
+    text that is only to be tagged is not refused for its annotations. Decisions are added to `notes`.
     """
     remaining = dict(values)
     _check_size(remaining)
@@ -91,15 +107,18 @@ def to_record(
     fields = _take_labels(remaining, source, source.label_column or label_column) if labelled else {}
     for field, parse in _PARSERS.items():
         if field not in fields and (name := find_column(remaining, field)) is not None:
-            if not labelled and field in ("label", "labels") and not _is_text(remaining[name]):
-                continue
             try:
-                fields[field] = None if remaining[name] is None else parse(remaining[name])
+                parsed = None if remaining[name] is None else parse(remaining[name])
             except (TypeError, ValueError):
                 continue
+            if not (labelled or _is_unchanged(field, remaining[name], parsed)):
+                continue
+            fields[field] = parsed
             del remaining[name]
     if labelled and (name := find_column(remaining, "spans")) is not None:
-        fields["spans"] = parse_spans(remaining.pop(name), text, source.offsets, default_unit)
+        fields["spans"] = parse_spans(
+            remaining.pop(name), text, source.offsets, default_unit, tokens_in(remaining), notes
+        )
     columns = {
         renamed_input_column(name, values) if name in FIELDS else name: value
         for name, value in remaining.items()
@@ -150,7 +169,8 @@ def _take_labels(
     """
     names = [label_column] if isinstance(label_column, str) else label_column or ["label", "labels"]
     present = [name for name in (find_column(remaining, column) for column in names) if name is not None]
-    if label_column and len(present) < len(names):
+    # A JSON row may leave out its label, so a single column is looked for in the whole file instead.
+    if isinstance(label_column, list) and len(present) < len(names):
         missing = next(name for name in names if find_column(remaining, name) is None)
         raise DataError(f"there is no label column {missing!r}, only {', '.join(map(repr, remaining))}.")
     fields: dict[str, Any] = {"label": None, "labels": None}
@@ -173,8 +193,11 @@ def _take_labels(
     return fields
 
 
-def _is_text(value: Any) -> bool:
-    return all(isinstance(item, str | None) for item in (value if isinstance(value, list) else [value]))
+def _is_unchanged(field: str, value: Any, parsed: Any) -> bool:
+    """Return whether a record's field gives back the value that a column of the same name had."""
+    if field in ("doc_id", "offset"):
+        return str(parsed) == str(value)
+    return field == "probs" or (list(parsed) if isinstance(parsed, tuple) else parsed) == value
 
 
 def _name(value: Any) -> str:

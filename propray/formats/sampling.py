@@ -30,7 +30,7 @@ def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, 
         if characters >= _CHARACTERS:
             break
         limit = characters + _CHARACTERS // min(len(parts), _MIN_PARTS)
-        streamed = part.format in ("jsonl", "csv", "tar")
+        streamed = part.format in ("jsonl", "csv", "tar", "text", "lines")
         tracked: Any = _TrackedPath(paths.to_path(part.path)) if streamed else None
         rows = READERS[part.format](tracked, source) if streamed else None
         share = 1.0

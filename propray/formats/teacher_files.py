@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from propray.errors import DataError
 from propray.formats import discovery, tables, texts, workbooks
+from propray.formats.labels import label_key
 from propray.formats.rows import Row, find_column
 from propray.paths import AnyPath
 from propray.recipe.data import Source
@@ -45,9 +46,9 @@ def read_classes(path: AnyPath) -> dict[str, str]:
                 "or a .csv or .tsv table with the columns label and description."
             )
         name = " ".join(name.split())
-        if name.casefold() in seen:
+        if label_key(name) in seen:
             raise DataError(f"{place}: the class {name!r} is listed twice. Remove one.")
-        seen.add(name.casefold())
+        seen.add(label_key(name))
         classes[name] = description
     if not classes:
         raise DataError(f"{path} holds no class names.")
@@ -55,7 +56,7 @@ def read_classes(path: AnyPath) -> dict[str, str]:
 
 
 def read_terms(path: AnyPath) -> list[Term]:
-    """Return the terms in their order. Labels that differ only in letter case get the first spelling."""
+    """Return the terms in their order. Labels that look alike get the first spelling."""
     terms, spellings = [], dict[str, str]()
     for row in _table_rows(path, ["term"], "Start the table with the line term,label"):
         text, label, regex = _cell(row, "term"), _cell(row, "label"), _cell(row, "regex")
@@ -63,7 +64,7 @@ def read_terms(path: AnyPath) -> list[Term]:
             raise DataError(f"{row.place}: the column {'label' if text else 'term'} is empty or missing.")
         if regex.lower() not in _TRUTH:
             raise DataError(f"{row.place}: the column regex holds {regex!r}. Write true or false.")
-        label = spellings.setdefault(label.casefold(), label)
+        label = spellings.setdefault(label_key(label), label)
         terms.append(Term(text, label, _TRUTH[regex.lower()], row.line or 0))
     if not terms:
         raise DataError(f"{path} holds no terms.")

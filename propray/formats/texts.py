@@ -1,17 +1,58 @@
-"""Reads text files, one document each."""
+"""Reads plain text: a document per file, or a text per line."""
 
-from collections.abc import Iterator
+import io
+import re
+from collections.abc import Callable, Iterator
 from typing import IO
 
-from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, Row
+from propray.formats import jsonl
+from propray.formats.causes import other_kind
+from propray.formats.compression import opened, peek
+from propray.formats.dumps import WARC, WIKIEXTRACTOR, read_wet, read_wikiextractor
+from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, UNDECODED, Row, option_hint
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 
+_FASTTEXT_LABEL = re.compile(r"(?<![^\s\ufeff])__label__(\S+)\s*")
+_JSON_LINES = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{.*\}\s*\n\{"|\{"id": ?"\d+", "(revid|url)"')
+_TOO_LARGE_FILE = (
+    f"the file is one document, and larger than the limit of {MAX_ROW_BYTES // 10**6} MB. "
+    f"If it holds a text per line, {option_hint('format', 'lines')}."
+)
+
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
+    """Yield the file as one row, or a row for each document if it is a known container of many."""
+    with opened(path) as file:
+        start = peek(file)
+        if reader := container_reader(start):
+            yield from reader(path, file, source)
+        elif cause := other_kind(start, "text"):
+            yield Row(path, None, problem=cause)
+        else:
+            text, problem = decode(file)
+            problem = _TOO_LARGE_FILE if problem == TOO_LARGE else problem
+            yield Row(path, None, None if problem else {source.text_column: text}, problem)
+
+
+def read_document(path: AnyPath, source: Source) -> Row:
+    """Return the file as one row, whatever it holds, for annotations that lie in another file."""
     with path.open("rb") as file:
         text, problem = decode(file)
-    yield Row(path, None, None if problem else {source.text_column: text}, problem)
+    return Row(path, None, None if problem else {source.text_column: text}, problem)
+
+
+def read_lines(path: AnyPath, source: Source) -> Iterator[Row]:
+    """Yield a row for each line that is not blank."""
+    with opened(path) as file:
+        yield from _line_rows(path, file, source)
+
+
+def container_reader(start: bytes) -> Callable[[AnyPath, IO[bytes], Source], Iterator[Row]] | None:
+    """Return the reader for a text file of many documents that starts with these bytes, or None."""
+    readers = ((WARC, read_wet), (WIKIEXTRACTOR, read_wikiextractor), (_JSON_LINES, jsonl.read_rows))
+    reader = next((reader for pattern, reader in readers if pattern.match(start)), None)
+    return reader or (_line_rows if _is_fasttext(start) else None)
 
 
 def decode(file: IO[bytes]) -> tuple[str, str | None]:
@@ -24,3 +65,30 @@ def decode(file: IO[bytes]) -> tuple[str, str | None]:
         return ("", TOO_LARGE) if len(content) > MAX_ROW_BYTES else (content.decode(), None)
     except UnicodeDecodeError:
         return "", NOT_UTF8
+
+
+def _is_fasttext(start: bytes) -> bool:
+    if b"__label__" not in start:
+        return False
+    lines = [line.split() for line in start.decode("utf-8-sig", "replace").splitlines() if line.strip()]
+    labelled = sum(words[0].startswith("__label__") or words[-1].startswith("__label__") for words in lines)
+    return 2 * labelled >= len(lines)
+
+
+def _line_rows(path: AnyPath, file: IO[bytes], source: Source) -> Iterator[Row]:
+    start = peek(file)
+    has_labels = _is_fasttext(start)
+    # A stray carriage return stays in its line, so that line numbers agree with other tools'.
+    newline = "\r" if b"\r" in start[:-1] and b"\n" not in start else "\n"
+    lines = io.TextIOWrapper(file, "utf-8-sig", "surrogateescape", newline=newline)
+    for number, line in enumerate(jsonl.bounded_lines(lines, newline), 1):
+        if line is None:
+            yield Row(path, number, problem=TOO_LARGE)
+        # The lines of a UTF-16 file decode without an error, with a NUL between their letters.
+        elif UNDECODED.search(line) or line.startswith("\0"):
+            yield Row(path, number, problem=NOT_UTF8)
+        elif has_labels and (labels := _FASTTEXT_LABEL.findall(line)):
+            text = _FASTTEXT_LABEL.sub("", line).strip()
+            yield Row(path, number, {source.text_column: text, "labels": labels})
+        elif line.strip():
+            yield Row(path, number, {source.text_column: line.rstrip("\r\n")})

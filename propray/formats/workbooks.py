@@ -12,8 +12,10 @@ from propray.formats.notes import Notes
 from propray.formats.rows import Row, find_column
 from propray.formats.tables import (
     LINES_ABOVE_HEADER,
-    column_names,
+    Cells,
+    has_numbered_columns,
     is_header,
+    names_and_rows,
     no_header_error,
     row_values,
     to_cells,
@@ -42,24 +44,30 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
                 f"{path} is not an xlsx workbook, or has a password. Save it again as xlsx."
             ) from None
         sheet, header = _find_header(book, path, source)
-        rows = islice(enumerate(_rows_as_text(sheet), 1), header, None)
-        names = column_names(next(rows)[1], f"{path} row {header + 1}")
-        for number, cells in rows:
-            if any(cell.strip() for cell in cells):
-                values = row_values(names + [""] * (len(cells) - len(names)), cells, source)
-                blank = not values[find_column(values, source.text_column) or next(iter(values))]
-                notes = ("the text's cell is empty, or a formula that was never computed",) if blank else ()
-                yield Row(path, number, values, notes=notes)
+        rows = (Cells(*row) for row in islice(enumerate(_rows_as_text(sheet), 1), header or 0, None))
+        if header is None:
+            # A sheet leaves out the empty cells at the end of a row.
+            width = max(map(len, islice(_rows_as_text(sheet), LINES_ABOVE_HEADER)))
+            rows = (Cells(number, cells + [""] * (width - len(cells))) for number, cells, _ in rows)
+        names, data_rows = names_and_rows(path, rows, source, is_numbered=header is None)
+        for number, cells, notes in data_rows:
+            values = row_values(names + [""] * (len(cells) - len(names)), cells, source)
+            if not values[find_column(values, source.text_column) or next(iter(values))]:
+                notes += ("the text's cell is empty, or a formula that was never computed",)
+            yield Row(path, number, values, notes=notes)
 
 
-def _find_header(book: Any, path: AnyPath, source: Source) -> tuple[Any, int]:
+def _find_header(book: Any, path: AnyPath, source: Source) -> tuple[Any, int | None]:
+    """Return the sheet to read and the index of its header, which is None if its columns are numbered."""
     if source.sheet and source.sheet not in book.sheetnames:
         raise DataError(f"{path} has no sheet {source.sheet!r}, only {', '.join(book.sheetnames)}.")
-    header_by_sheet = {}
+    header_by_sheet: dict[Any, int | None] = {}
     for sheet in [book[source.sheet]] if source.sheet else book.worksheets:
-        rows = enumerate(islice(_rows_as_text(sheet), LINES_ABOVE_HEADER))
-        if (header := next((number for number, cells in rows if is_header(cells, source)), None)) is not None:
-            header_by_sheet[sheet] = header
+        rows = list(islice(_rows_as_text(sheet), LINES_ABOVE_HEADER))
+        if any(map(any, rows)) and has_numbered_columns(rows, source):
+            header_by_sheet[sheet] = None
+        elif headers := [index for index, cells in enumerate(rows) if is_header(cells, source)]:
+            header_by_sheet[sheet] = headers[0]
     if len(header_by_sheet) > 1:
         titles = ", ".join(sheet.title for sheet in header_by_sheet)
         raise DataError(

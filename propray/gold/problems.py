@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+from propray.errors import first_few
+from propray.formats.labels import label_key, quoted_apart
 from propray.records import Record, Span, is_classified, span_labels
 from propray.text.units import words
 
@@ -14,7 +16,7 @@ Splits = Mapping[str, Sequence[tuple[str, Record]]]
 def find_problems(splits: Splits) -> list[dict[str, Any]]:
     """Return an entry for each kind of problem (`what`), with its `count` and first `place` and `example`."""
     problems: dict[str, dict[str, Any]] = {}
-    for what, place, example in chain(_row_problems(splits), _class_problems(splits)):
+    for what, place, example in chain(_nothing_found(splits), _row_problems(splits), _class_problems(splits)):
         problem = problems.setdefault(what, {"what": what, "count": 0, "place": place, "example": example})
         problem["count"] += 1
     return list(problems.values())
@@ -32,6 +34,19 @@ def find_joined_labels(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
                 yield name, separator
 
 
+def _nothing_found(splits: Splits) -> Iterator[tuple[str, str, str]]:
+    """Yield (problem, place, example) for each split in which no row has a span or a label."""
+    for rows in filter(None, splits.values()):
+        if not any(record.spans or record.classes for _, record in rows):
+            names = list(dict.fromkeys(name for _, record in rows[:100] for name in record.columns))
+            example = "that is fine for unlabelled text, but not for gold."
+            if names:
+                example += f" If one of its columns ({first_few(names)}) holds labels, pass --label-column."
+            elif len(rows) == 1 and "\n" in rows[0][1].text.strip():
+                example += " It is read as one document; for a text per line, pass --format lines."
+            yield "no label or span was found", rows[0][0], example
+
+
 def _row_problems(splits: Splits) -> Iterator[tuple[str, str, str]]:
     """Yield (problem, place, example) for problems within a row, and for conflicts between rows."""
     texts: dict[str, tuple[str, str, Record]] = {}
@@ -41,8 +56,12 @@ def _row_problems(splits: Splits) -> Iterator[tuple[str, str, str]]:
         for place, record in rows:
             yield from ((what, place, example) for what, example in _problems_in_record(record))
             for label in (*span_labels(record), *record.classes):
-                if (first := labels.setdefault(label.strip().casefold(), label)) != label:
-                    yield "labels differ only in case or spacing", place, f"{label!r} and {first!r}"
+                if (first := labels.setdefault(label_key(label), label)) != label:
+                    yield (
+                        "labels differ only in case or spacing",
+                        place,
+                        "{} and {} count as one".format(*quoted_apart(label, first)),
+                    )
             if record.doc_id != record.id:
                 first_split, first_place = documents.setdefault(record.doc_id, (split, place))
                 if first_split != split:
@@ -61,7 +80,7 @@ def _row_problems(splits: Splits) -> Iterator[tuple[str, str, str]]:
                     what = f"a text of {first_split} is also in {split}"
                 elif both_annotated and _marked_phrases(record) != _marked_phrases(twin):
                     what = "a text comes twice, with different spans"
-                elif record.classes and twin.classes and set(record.classes) != set(twin.classes):
+                elif record.classes and twin.classes and _class_keys(record) != _class_keys(twin):
                     what = "a text comes twice, with different labels"
                 yield what, place, f"{record.text[:60]!r}, as at {first_place}"
 
@@ -72,13 +91,19 @@ def _class_problems(splits: Splits) -> Iterator[tuple[str, str, str]]:
         return
     labels_by_split = {
         split: {
-            label.casefold(): (place, label) for place, record in reversed(rows) for label in record.classes
+            label_key(label): (place, label) for place, record in reversed(rows) for label in record.classes
         }
         for split, rows in splits.items()
     }
     all_labels = {key: first for labels in labels_by_split.values() for key, first in labels.items()}
+    class_sets = {
+        _class_keys(record) for rows in splits.values() for _, record in rows if is_classified(record)
+    }
+    if len(all_labels) == len(class_sets) == 1:
+        place, label = next(iter(all_labels.values()))
+        yield "only one class was found", place, repr(label)
     for label, separator in find_joined_labels([record for rows in splits.values() for _, record in rows]):
-        place = all_labels[label.casefold()][0]
+        place = all_labels[label_key(label)][0]
         example = f"{label!r}; if it is, the label separator is {separator!r}"
         yield "a label looks like several", place, example
     for split in filter(labels_by_split.get, splits):
@@ -117,5 +142,12 @@ def _problems_in_record(record: Record) -> Iterator[tuple[str, str]]:
             furthest = span
 
 
+def _class_keys(record: Record) -> frozenset[str]:
+    return frozenset(map(label_key, record.classes))
+
+
 def _marked_phrases(record: Record) -> set[tuple[str, str | None]]:
-    return {(record.text[span.start : span.end].casefold(), span.label) for span in record.spans or ()}
+    return {
+        (record.text[span.start : span.end].casefold(), span.label and label_key(span.label))
+        for span in record.spans or ()
+    }

@@ -18,8 +18,8 @@ Roles = dict[str, list[Record]]
 def read_roles(recipe: Recipe, sources: Mapping[str, Source]) -> Roles:
     """Read the source of each role, and return the rows that are labelled for the recipe's task."""
     if recipe.task_info.finds_spans:
-        return {role: _read_span_gold(source, labelled=False) for role, source in sources.items()}
-    if recipe.task_info.reads_spans:
+        groups = [_read_span_gold(source, labelled=False) for source in sources.values()]
+    elif recipe.task_info.reads_spans:
         groups = [_read_span_gold(source, labelled=True) for source in sources.values()]
     else:
         groups = [normalise_labels(formats.read_labelled(source), source) for source in sources.values()]

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from propray.recipe.hashing import UnhashedAt
-from propray.recipe.values import Auto, Format, Language, Listed, Offsets, Section, Share, Unit
+from propray.recipe.values import Auto, Column, Format, Language, Listed, Offsets, Section, Share, Unit
 
 
 class Source(Section):
@@ -25,14 +25,19 @@ class Source(Section):
     dataset on the Hugging Face Hub.
     """
     format: Format | None = None
-    """The file format. When unset, it is detected from the files' names and layout."""
-    text_column: str = "text"
-    """The column that holds the text."""
-    id_column: str = "id"
+    """The file format. When unset, it is detected from the files' names and layout. Plain text with a
+    text on each line needs `lines`, since a text file is otherwise one document.
+    """
+    text_column: Column = "text"
+    """The column that holds the text. In a table without a header, give this and the other columns by number,
+    counted from 1.
+    """
+    id_column: Column = "id"
     """The column that holds each row's id. A row without one gets its file name and line number as its id."""
-    label_column: str | list[str] | None = None
+    label_column: Column | list[Column] | None = None
     """The column that holds the label of the whole text, if it is not called `label` or `labels`. A list
-    names one column per label, each with values from 0 to 1.
+    names one column per label, each with values from 0 to 1. For regression it holds the number to learn, and
+    defaults to `score`, or else `label`.
     """
     label_separator: Annotated[str, Field(min_length=1)] | None = None
     """The string that separates the labels in a cell that holds several."""
@@ -41,8 +46,9 @@ class Source(Section):
     to codes, in which the first matching pattern wins.
     """
     offsets: Offsets | None = None
-    """What span offsets count: code points, UTF-16 units, or with `lf` code points where CRLF counts as one.
-    When unset, the format's usual count is used, and reading stops if another count fits the words better.
+    """What span offsets count: `codepoints`, `utf16` units, either of those with CRLF as one (`lf` and
+    `utf16-lf`), or `tokens`. When unset, the format's usual count is used, and reading stops if another count
+    fits the words better.
     """
     tag_column: PositiveInt | str | None = None
     """The column that holds the token tags: its name, or in a CoNLL file its number, counted from 1."""
@@ -130,8 +136,8 @@ class Data(Section):
     pool: Source | None = None
     """The unlabelled text that teachers tag to make the silver."""
     unit: Unit = "sentence"
-    """The unit of text that the pool is cut into, and that a tagger reads at once. For classifiers the
-    default is `row`.
+    """The unit of text that the pool is cut into, and that a tagger reads at once. For classifiers and
+    regression the default is `row`.
     """
     multi_label: Auto | bool = "auto"
     """Whether a text may have several labels, or none. `auto` is true if any gold row has several labels, or

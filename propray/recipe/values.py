@@ -27,12 +27,13 @@ Format = Literal[
     "prodigy",
     "brat",
     "text",
+    "lines",
     "tar",
     "ptc",
     "nlp4if",
     "datasets",
 ]
-Offsets = Literal["codepoints", "utf16", "lf"]
+Offsets = Literal["codepoints", "utf16", "lf", "utf16-lf", "tokens"]
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 Decoder = Literal["viterbi", "marginals", "argmax"]
 Punctuation = Literal["none", "quotes", "all"]
@@ -80,6 +81,11 @@ def _label_as_text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, int | float) else value
 
 
+def _column_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+Column = Annotated[str, BeforeValidator(_column_as_text)]
 Ratio = Annotated[str, BeforeValidator(str), AfterValidator(_check_ratio)]
 Size = Annotated[int | str, BeforeValidator(_check_size)]
 Text = Annotated[str, BeforeValidator(_label_as_text)]

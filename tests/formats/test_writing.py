@@ -126,7 +126,7 @@ def test_check_gives_each_problem_with_its_line_and_an_example(command, tmp_path
         "a span has white space at its edge": "test.jsonl line 1",
         "a text of train.jsonl is also in test.jsonl": "test.jsonl line 1",
     }
-    assert found["labels"] == {"LOC": 2, "ORG": 1, "loc": 1} and found["text_lengths"]["longest"] == 14
+    assert found["labels"] == {"LOC": 3, "ORG": 1} and found["text_lengths"]["longest"] == 14
     assert "[New Yor]k Times" in command("check", "train.jsonl")[1]
 
 

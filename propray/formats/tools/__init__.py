@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from propray.formats.rows import find_column
-from propray.formats.tools import doccano, jigsaw, label_studio, prodigy, tokens
+from propray.formats.tools import dataturks, doccano, jigsaw, label_studio, prodigy, tokens
 from propray.formats.tools.reading import Reading
 from propray.recipe.data import Source
 
@@ -17,6 +17,7 @@ _DIALECTS = (
     prodigy.read,
     doccano.read,
     tokens.read,
+    dataturks.read,
     jigsaw.read,
 )
 
@@ -28,4 +29,6 @@ def read_row(values: Mapping[str, Any], source: Source, labelled: bool) -> Readi
     """
     if not labelled and find_column(values, source.text_column) is not None:
         return Reading(values)
+    if not labelled and (reading := tokens.read_unlabelled(values, source)):
+        return reading
     return next(filter(None, (read(dict(values), source) for read in _DIALECTS)), Reading(values))

@@ -3,9 +3,10 @@
 from typing import Any
 
 from propray.errors import DataError
+from propray.formats.literals import as_list
 from propray.formats.offsets import UNTYPED
 from propray.formats.rows import find_column
-from propray.formats.tools.reading import Reading, listed
+from propray.formats.tools.reading import Reading
 from propray.recipe.data import Source
 from propray.records import Record, is_classified
 
@@ -18,7 +19,7 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
     columns = {
         name: items
         for key in _SPAN_COLUMNS
-        if (name := find_column(row, key)) and (items := listed(row[name])) is not None
+        if (name := find_column(row, key)) and (items := as_list(row[name])) is not None
     }
     columns = {
         name: items for name, items in columns.items() if all(isinstance(item, list | dict) for item in items)

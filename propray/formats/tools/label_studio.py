@@ -9,14 +9,17 @@ from typing import Any
 from xml.sax.saxutils import quoteattr
 
 from propray.errors import DataError
+from propray.formats.labels import taxonomy_labels
+from propray.formats.literals import as_list
 from propray.formats.offsets import UNTYPED
 from propray.formats.rows import find_column
-from propray.formats.tools.reading import Reading, listed
+from propray.formats.tools.reading import Reading
 from propray.recipe.data import Source
 from propray.records import Record, is_classified
 
 _SKIPPED = "the task was skipped or has no annotation, so it is not gold; predictions are not read"
 _LIKE_REGIONS = re.compile(r"""\s*\[\s*\{.*["']start["']""", re.DOTALL)
+_FILE_ADDRESS = re.compile(r"(/data/(upload|local-files)/|(s3|gs|azure-blob)://).+|https?://\S+\.txt(\?\S*)?")
 _BOOKKEEPING = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time")
 
 
@@ -28,6 +31,7 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
     texts = [name for name, value in task["data"].items() if isinstance(value, str)]
     if source.text_column == "text" and len(texts) == 1:
         values["text"] = values.pop(texts[0])
+    _check_has_text(values, source)
     annotations = [
         annotation
         for annotation in task.get("annotations") or task.get("completions") or ()
@@ -51,7 +55,7 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
         )
     )
     results = [
-        [item.get("value", {}) for item in annotation.get("result") or ()] for annotation in annotations
+        [item.get("value") or {} for item in annotation.get("result") or ()] for annotation in annotations
     ]
     span_lists = [_spans(result) for result in results]
     choices_by_field = [_choices(annotation, field) for annotation in annotations]
@@ -63,8 +67,13 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
     notes = []
     if len(set(map(frozenset, answers))) > 1:
         notes.append("annotators disagree, and the ground truth or else the latest is read; see --annotator")
-    if task.get("meta") or any(not {"labels", "choices"} & set(value) for value in results[-1]):
-        notes.append("meta, relations and other results that are neither spans nor choices are not read")
+    if task.get("meta"):
+        notes.append("the task's meta is not read")
+    for item in annotations[-1].get("result") or ():
+        name = item.get("from_name")
+        if "labels" not in (item.get("value") or {}) and str(name) not in choices_by_field[-1]:
+            kind = item.get("type") or "result"
+            notes.append(f"the {kind} of the field {name} is not read" if name else f"a {kind} is not read")
     if len(choices_by_field[-1]) > 1:
         notes.append(
             f"the choices of {' and '.join(sorted(choices_by_field[-1]))} are read as one set; "
@@ -72,7 +81,9 @@ def read_task(task: dict[str, Any], source: Source) -> Reading | None:
         )
     if choices[-1] or field:
         values = {**_rename_as_input(values, "label", "labels", "probs"), field or "labels": choices[-1]}
-    return Reading({**values, "spans": span_lists[-1]}, tuple(notes), by_hand=True)
+    if field and len(choices[-1]) == 1 and not isinstance(choices[-1][0], str):
+        values[field] = choices[-1][0]
+    return Reading({**values, "spans": span_lists[-1]}, tuple(dict.fromkeys(notes)), by_hand=True)
 
 
 def read_flat(row: dict[str, Any], source: Source) -> Reading | None:
@@ -81,15 +92,16 @@ def read_flat(row: dict[str, Any], source: Source) -> Reading | None:
         normalised[name] if normalised[name] in (*_BOOKKEEPING, "id") else name: value
         for name, value in row.items()
     }
-    columns = {name: items for name, value in row.items() if _holds_regions(items := listed(value))}
+    columns = {name: items for name, value in row.items() if _holds_regions(items := as_list(value))}
     if not columns and not ("annotation_id" in row and "annotator" in row):
         return None
+    _check_has_text(row, source)
     for name, value in row.items():
         if (
             name not in columns
             and isinstance(value, str)
             and _LIKE_REGIONS.match(value)
-            and not listed(value)
+            and not as_list(value)
         ):
             raise DataError(f"the cell {name} is not valid JSON: {value[:60]!r}. Export it again.")
     values = _rename_as_input(
@@ -109,14 +121,30 @@ def read_flat(row: dict[str, Any], source: Source) -> Reading | None:
     )
 
 
-def _choices(annotation: Mapping[str, Any], field: str | None) -> dict[str, list[str]]:
-    """Return the annotation's choices by the name of their field, or only those of `field` if it is set."""
-    return {
-        name: item["value"]["choices"]
-        for item in annotation.get("result") or ()
-        if "choices" in item.get("value", {})
-        and (name := str(item.get("from_name"))).casefold() == (field or name).casefold()
-    }
+def _check_has_text(values: Mapping[str, Any], source: Source) -> None:
+    text = values.get(find_column(values, source.text_column) or "")
+    if isinstance(text, str) and _FILE_ADDRESS.fullmatch(text):
+        raise DataError(
+            f"the export holds the address {text[:80]!r} in place of the text, as Label Studio writes with "
+            'valueType="url". Put the content of each file into its task.'
+        )
+
+
+def _choices(annotation: Mapping[str, Any], field: str | None) -> dict[str, list[Any]]:
+    """Return the annotation's labels of the whole text by their field, or only those of `field` if it is set.
+
+    A rating or a number is a label only if its field is asked for.
+    """
+    by_field: dict[str, list[Any]] = {}
+    for item in annotation.get("result") or ():
+        name, value = str(item.get("from_name")), item.get("value") or {}
+        if name.casefold() != (field or name).casefold() or "start" in value:
+            continue
+        labels = [*(value.get("choices") or ()), *taxonomy_labels(value.get("taxonomy") or ())]
+        labels += [value[key] for key in ("rating", "number") if field and value.get(key) is not None]
+        if labels:
+            by_field[name] = labels
+    return by_field
 
 
 def _rename_as_input(data: dict[str, Any], *names: str) -> dict[str, Any]:

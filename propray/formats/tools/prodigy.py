@@ -3,6 +3,7 @@
 from typing import Any
 
 from propray.formats.offsets import UNTYPED
+from propray.formats.rows import find_column
 from propray.formats.tools.reading import Reading
 from propray.recipe.data import Source
 from propray.records import Record, is_classified
@@ -18,17 +19,28 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
     }
     answer = str(task.get("answer")).lower()
     answered = "answer" in task and answer in ("accept", "reject", "ignore", "none")
-    if "_input_hash" not in task and not (answered and {"spans", "accept"} & set(task)):
+    label = row.get(find_column(row, "label") or "")
+    is_verdict = isinstance(label, str) and answer in ("accept", "reject", "ignore")
+    if "_input_hash" not in task and not (is_verdict or (answered and {"spans", "accept"} & set(task))):
         return None
-    values = {name: value for name, value in row.items() if name.strip().lower() not in task}
+    values = {
+        "label" if name.strip().lower() == "label" else name: value
+        for name, value in row.items()
+        if name.strip().lower() not in task
+    }
     notes: tuple[str, ...] = ()
-    asked = values.get("label") if task.get("_view_id") == "classification" else None
+    view = task.get("_view_id")
+    # A label with nothing to mark or to choose is a question that takes yes or no.
+    offers_nothing = all(task.get(key) is None for key in ("spans", "options", "accept"))
+    is_question = view == "classification" or (is_verdict and offers_nothing and view not in _SPAN_VIEWS[1:])
+    asked = label if is_question else None
     if answer != "accept" or task.get("_view_id") not in _SPAN_VIEWS:
         values = {
             f"input_{name}" if name in ("label", "labels") else name: value for name, value in values.items()
         }
     if asked and answer in ("accept", "reject"):
-        values["label"] = ("not-" if answer == "reject" else "") + str(values.pop("input_label"))
+        values.pop("input_label", None)
+        values["label"] = f"not-{asked}" if answer == "reject" else str(asked)
     elif answer != "accept":
         notes = ("the task was rejected, ignored or never answered, so it is not gold",)
     elif "accept" in task and not task.get("spans"):
@@ -47,6 +59,7 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
         annotator=annotator,
         rank=(timestamp.zfill(30),),
         asked=asked,
+        is_yes_or_no=view == "classification" or answer == "reject",
     )
 
 

@@ -27,6 +27,8 @@ class Reading:
     """The column that holds the whole text's label, unless the user names another."""
     asked: str | None = None
     """The one label that the annotator could only accept or reject."""
+    is_yes_or_no: bool = False
+    """Whether that is certain. Labelled rows that were imported into a tool count as accepted too."""
 
 
 def listed(value: Any) -> list[Any] | None:

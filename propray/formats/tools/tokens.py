@@ -1,12 +1,16 @@
 """Reads a list of tokens beside a list of tags, as most entity data sets on the Hub have."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from propray.errors import DataError
-from propray.formats.rows import find_column
-from propray.formats.token_tags import tagged
-from propray.formats.tools.reading import Reading, listed
+from propray.formats.literals import as_list
+from propray.formats.rows import find_column, tokens_in
+from propray.formats.token_tags import joined, tagged
+from propray.formats.tools import doccano
+from propray.formats.tools.reading import Reading
 from propray.recipe.data import Source
 
 _TAG_COLUMNS = ("ner_tags", "tags", "labels", "ner", "ner_labels")
@@ -15,28 +19,45 @@ _TAG_COLUMNS = ("ner_tags", "tags", "labels", "ner", "ner_labels")
 def read(row: dict[str, Any], source: Source) -> Reading | None:
     columns = (find_column(row, name) for name in (source.text_column, "tokens", "words"))
     name = next(
-        (candidate for candidate in columns if candidate and listed(row[candidate]) is not None), None
+        (candidate for candidate in columns if candidate and as_list(row[candidate]) is not None), None
     )
-    tokens = listed(row[name]) if name else None
-    # Some sets list entities as strings under `spans`, beside their tags.
-    spans = row.get("spans")
+    tokens = as_list(row[name]) if name else None
     if name is None or tokens is None or not all(isinstance(token, str) for token in tokens):
         return None
-    if spans is not None and not (isinstance(spans, list) and all(isinstance(item, str) for item in spans)):
-        return None
-    del row[name]
-    text = row.get(find_column(row, source.text_column) or "")
+    text = None if name == (text_name := find_column(row, source.text_column)) else row.get(text_name or "")
+    # Some sets list entities as strings under `spans`, beside their tags.
+    spans = row.get("spans")
+    if spans is not None and not (
+        (items := as_list(spans)) is not None and all(isinstance(item, str) for item in items)
+    ):
+        return None if text_name else Reading({source.text_column: joined(tokens), **row}, offsets="tokens")
     tag_columns = [str(source.tag_column)] if source.tag_column else _TAG_COLUMNS
     column = next(filter(None, (find_column(row, candidate) for candidate in tag_columns)), None)
     if column is None and source.tag_column:
         raise DataError(f"there is no tag column {source.tag_column!r}, only {', '.join(map(repr, row))}.")
     if column is None:
-        return Reading({source.text_column: " ".join(tokens), **row})
-    tags = listed(row.pop(column))
+        if name == text_name:
+            del row[name]
+        row = {source.text_column: joined(tokens), **row} if text is None else row
+        with_entities = doccano.read(dict(row), source)
+        return replace(with_entities, offsets="tokens") if with_entities else Reading(row)
+    del row[name]
+    tags = as_list(row.pop(column))
     if tags is None or not all(isinstance(tag, str) for tag in tags):
         raise DataError(f"{column} is not a list of names. Write tags such as B-PER, or store a ClassLabel.")
     converted = tagged(tokens, tags, text if isinstance(text, str) else None)
     return Reading({**row, source.text_column: converted["text"], "spans": converted["spans"]})
+
+
+def read_unlabelled(values: Mapping[str, Any], source: Source) -> Reading | None:
+    """Give a row of tokens its text, and keep all its columns. Tags that cannot be read are no error."""
+    if (tokens := tokens_in(values)) is None:
+        return None
+    spans = {}
+    with suppress(DataError, AttributeError, KeyError, TypeError):
+        if (reading := read(dict(values), source)) and "spans" in reading.values:
+            spans = {"spans": reading.values["spans"]}
+    return Reading({source.text_column: joined(tokens), **spans, **values})
 
 
 def with_class_names(value: Any, feature: Any, in_list: bool = False) -> Any:
