@@ -8,7 +8,7 @@ from typing import Any
 
 from propray.errors import DataError
 from propray.formats.compression import opened
-from propray.formats.conll_lines import PLAIN_TAG, TOKEN_NAMES, Line, split_sentences
+from propray.formats.conll_lines import PLAIN_TAG, TOKEN_NAMES, Line, cells_by_line, is_plain, split_sentences
 from propray.formats.rows import Row
 from propray.formats.token_tags import TAG, are_characters, joined, role_and_label, tagged
 from propray.paths import AnyPath
@@ -24,11 +24,17 @@ _LANGUAGE_PREFIX = re.compile(r"[a-z]{2,3}(-[a-z]+)*:")
 def matches(start: bytes) -> bool:
     """Return whether a file that starts with these bytes is CoNLL, perhaps below a title."""
     lines = start.decode("utf-8-sig", "replace").strip().splitlines()[1:-1]
-    rows = [line.split() for line in lines if line.strip() and not line.startswith(("#", "-DOCSTART-"))]
+    pairs = zip(lines, cells_by_line(lines, is_table=True), strict=True)
     # A tag by itself is that of a blank token.
-    rows = [row for row in rows if len(row) > 1 or not PLAIN_TAG.fullmatch(row[0])]
+    rows = [
+        cells
+        for line, cells in pairs
+        if is_plain(line, cells) and (len(cells) > 1 or not PLAIN_TAG.fullmatch(cells[0]))
+    ]
     width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
-    if width < 2 or count < 0.9 * len(rows):
+    # A table of texts may have a class O too, but few of its rows are single words.
+    single_words = sum(not any(" " in cell for cell in cells) for cells in rows)
+    if width < 2 or count < 0.9 * len(rows) or 2 * single_words <= len(rows):
         return False
     *others, last = zip(*(row for row in rows if len(row) == width), strict=True)
     if "O" in last and (all(map(TAG.fullmatch, last)) or 2 * last.count("O") > len(last)):

@@ -33,12 +33,12 @@ def split_sentences(path: AnyPath, texts: Sequence[str]) -> tuple[list[str], lis
 
     All the lines have the same number of cells.
     """
-    cells_of = _cells_by_line(texts, ".tsv" in path.name.lower())
+    cells_of = cells_by_line(texts, ".tsv" in path.name.lower())
     header_index = _find_header(texts, cells_of)
     header = [] if header_index is None else cells_of[header_index]
     start = 0 if header_index is None else header_index + 1
     body = [
-        cells for text, cells in zip(texts[start:], cells_of[start:], strict=True) if _is_plain(text, cells)
+        cells for text, cells in zip(texts[start:], cells_of[start:], strict=True) if is_plain(text, cells)
     ]
     width = _commonest(map(len, reversed(body or list(filter(None, cells_of[start:])))))
     last_cells = {cells[-1] for cells in body}
@@ -72,14 +72,14 @@ def _commonest(values: Iterable[int]) -> int:
     return next((value for value, _ in Counter(values).most_common(1)), 0)
 
 
-def _is_plain(text: str, cells: Sequence[str]) -> bool:
+def is_plain(text: str, cells: Sequence[str]) -> bool:
     """Return whether the line is certainly no blank line, comment or document marker."""
     return bool(cells) and not text.lstrip(' \t"').startswith(("#", "-DOCSTART-"))
 
 
-def _cells_by_line(texts: Sequence[str], is_table: bool) -> list[list[str]]:
+def cells_by_line(texts: Sequence[str], is_table: bool) -> list[list[str]]:
     """Return the cells of each line, which are none for a blank line."""
-    plain = [text for text in texts if text.strip(" \t;,|") and _is_plain(text, [text])]
+    plain = [text for text in texts if text.strip(" \t;,|") and is_plain(text, [text])]
     separator = _find_separator(plain)
     if separator in ",;|":
         # The lines that pad a spreadsheet's blank rows hold only separators.
@@ -94,13 +94,12 @@ def _cells_by_line(texts: Sequence[str], is_table: bool) -> list[list[str]]:
             else re.split("\t+" if "\t" in text.strip(" \t") else " +", text.strip(" \t"))
             for text in texts
         ]
-        if is_table:
-            rows = [_unquoted(cells) for cells in rows]
+        rows = [_unquoted(cells, is_table) for cells in rows]
     rows = [[cell.strip(" ") for cell in cells] if "".join(cells).strip() else [] for cells in rows]
     used = {
         index
         for text, cells in zip(texts, rows, strict=True)
-        if not plain or _is_plain(text, cells)
+        if not plain or is_plain(text, cells)
         for index, cell in enumerate(cells)
         if cell
     }
@@ -128,12 +127,12 @@ def _csv_cells(text: str, separator: str, splits: int | None = None) -> list[str
     return cells if splits in (None, len(cells) - 1) else text.rsplit(separator, splits or 0)
 
 
-def _unquoted(cells: list[str]) -> list[str]:
+def _unquoted(cells: list[str], is_table: bool) -> list[str]:
     """Undo the quotes that a spreadsheet needed, or that stand around every cell. Others are text."""
-    all_quoted = all(map(_QUOTED.fullmatch, cells))
+    all_quoted = len(cells) > 1 and all(map(_QUOTED.fullmatch, cells))
     return [
         cell[1:-1].replace('""', '"')
-        if all_quoted or (_QUOTED.fullmatch(cell) and re.search('[";,]', cell[1:-1]))
+        if all_quoted or (is_table and _QUOTED.fullmatch(cell) and re.search('[";,]', cell[1:-1]))
         else cell
         for cell in cells
     ]
@@ -142,7 +141,7 @@ def _unquoted(cells: list[str]) -> list[str]:
 def _find_header(texts: Sequence[str], cells_of: Sequence[list[str]]) -> int | None:
     """Return the index of the line that names the columns, which comes before the first tag."""
     header, other_widths = None, set()
-    lines = ((index, cells) for index, cells in enumerate(cells_of) if _is_plain(texts[index], cells))
+    lines = ((index, cells) for index, cells in enumerate(cells_of) if is_plain(texts[index], cells))
     for index, cells in islice(lines, _LINES_ABOVE_HEADER):
         width = sum(map(bool, cells))
         if any(map(PLAIN_TAG.fullmatch, cells)) or any(map(TAG.fullmatch, cells[1:])):
@@ -162,7 +161,8 @@ def _by_sentence_column(names: Sequence[str], sentences: list[list[Line]]) -> li
     if not lines or len(lines[0].cells) < 3 or (named is None and len(sentences) > 1):
         return sentences
     column = named or 0
-    filled = list(accumulate((line.cells[column] for line in lines), lambda above, name: name or above))
+    cells = [line.cells[column] for line in lines]
+    filled: list[str] = list(accumulate(cells, lambda above, name: name or above))
     pairs = groupby(zip(filled, lines, strict=True), lambda pair: (pair[0], pair[1].document))
     runs = [[line for _, line in run] for _, run in pairs]
     if named is None and 2 * len(runs) > len(lines):

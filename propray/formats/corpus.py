@@ -76,8 +76,9 @@ def read_corpus(
 
     Rows are counted in `tally`, which the caller must check.
     """
+    reads_spans = bool(input_columns and input_columns.reads_spans)
     for part in parts:
-        for row, record in parsed(part, source, labelled=bool(input_columns and input_columns.reads_spans)):
+        for row, record in parsed(part, source, labelled=reads_spans, spans_only=True):
             record = input_columns(record) if input_columns else record
             if isinstance(record, Record):
                 tally.accepted += 1

@@ -129,7 +129,7 @@ def _expand(path: AnyPath, source: Source) -> tuple[AnyPath, list[tuple[Entry, F
     if not is_file and (path / "dataset_dict.json").is_file():
         path = path / source.split
     if not is_file and not path.is_dir():
-        return _expand_pattern(path, requested)
+        return _expand_pattern(path, source, requested)
     # A column's number says that the file is a table without a header, whatever else its lines resemble.
     is_numbered = source.text_column.isdecimal()
     for task, reader in SHARED_TASKS.items():
@@ -142,10 +142,8 @@ def _expand(path: AnyPath, source: Source) -> tuple[AnyPath, list[tuple[Entry, F
                 warn_of_unread(path, _visible(unread, path), "They are not part of this split.")
             return path.parent, [(Entry(path, sum(file.size for file in files), ptc.version(files)), task)]
     if not is_file:
-        return path, _files_in(path, path, [], requested)
-    format = requested or format_of(path.name)
-    if not requested and (format in (None, "text") or uncompressed_name(path.name).endswith(".tsv")):
-        format = "csv" if is_numbered else _format_by_content(path, format)
+        return path, _files_in(path, path, [], source, requested)
+    format = requested or _format_by_content(path, source)
     if format == "brat":
         return path.parent, _brat_files([paths.entry(file) for file in brat.files(path.with_suffix(".ann"))])
     if format is None:
@@ -155,20 +153,31 @@ def _expand(path: AnyPath, source: Source) -> tuple[AnyPath, list[tuple[Entry, F
     return path.parent, [(paths.entry(path), format)]
 
 
-def _format_by_content(path: AnyPath, by_name: Format | None) -> Format | None:
+def _format_by_content(path: AnyPath, source: Source) -> Format | None:
+    """Return the file's format. Where its name allows several layouts, its start decides."""
+    by_name = format_of(path.name)
+    if by_name not in (None, "text", "csv"):
+        return by_name
+    if source.text_column.isdecimal():
+        return "csv"
     start = head(path)
     if by_name != "csv" and texts.container_reader(start):
         return "text"
+    is_csv = uncompressed_name(path.name).endswith(".csv")
+    if is_csv and source.text_column.lower() in start[:1000].decode(errors="replace").lower():
+        return "csv"
     return "conll" if conll.matches(start) else by_name
 
 
-def _expand_pattern(pattern: AnyPath, requested: Format | None) -> tuple[AnyPath, list[tuple[Entry, Format]]]:
+def _expand_pattern(
+    pattern: AnyPath, source: Source, requested: Format | None
+) -> tuple[AnyPath, list[tuple[Entry, Format]]]:
     root = pattern
     while _WILDCARD.search(str(root)) and root != root.parent and not root.is_dir():
         root = root.parent
     if root == pattern:
         raise _nothing_at(pattern, "does not exist")
-    return root, _files_in(pattern, root, (paths.relative(pattern, root) or "").split("/"), requested)
+    return root, _files_in(pattern, root, (paths.relative(pattern, root) or "").split("/"), source, requested)
 
 
 def _nothing_at(path: AnyPath, problem: str) -> DataError:
@@ -195,7 +204,7 @@ def _visible(files: Iterable[AnyPath], folder: AnyPath) -> list[AnyPath]:
 
 
 def _files_in(
-    path: AnyPath, root: AnyPath, steps: Sequence[str], requested: Format | None
+    path: AnyPath, root: AnyPath, steps: Sequence[str], source: Source, requested: Format | None
 ) -> list[tuple[Entry, Format]]:
     """Return the files to read among those below `root` that match a pattern's steps, and name the others."""
 
@@ -214,7 +223,7 @@ def _files_in(
             (visible if _visible([file.path], root) else hidden).append(file)
     if steps and not visible:
         raise _nothing_at(path, "matches no file")
-    chosen = _files_of_one_format(path, visible, requested)
+    chosen = _files_of_one_format(path, visible, source, requested)
     format = chosen[0][1]
     used = {file.path for file, _ in chosen}
     used |= {file.path.with_suffix(".txt") for file, format in chosen if format == "brat"}
@@ -238,7 +247,7 @@ def _files_in(
 
 
 def _files_of_one_format(
-    path: AnyPath, files: list[Entry], requested: Format | None
+    path: AnyPath, files: list[Entry], source: Source, requested: Format | None
 ) -> list[tuple[Entry, Format]]:
     files = [file for file in files if file.path.name not in _ARROW_METADATA_FILES]
     if requested in (None, "brat") and (annotated := _brat_files(files)):
@@ -258,11 +267,8 @@ def _files_of_one_format(
     examples = {format: file.path.name for file, format in recognised}
     if len(examples) > 1:
         raise DataError(f"{path} mixes formats: {', '.join(examples.values())}. {_FORMAT_HINT}")
-    first, format = recognised[0]
-    is_unclear = format == "text" or uncompressed_name(first.path.name).endswith(".tsv")
-    if not requested and is_unclear and _format_by_content(first.path, format) == "conll":
-        return [(file, "conll") for file, _ in recognised]
-    return recognised
+    format = requested or _format_by_content(recognised[0][0].path, source) or recognised[0][1]
+    return [(file, format) for file, _ in recognised]
 
 
 def _brat_files(files: list[Entry]) -> list[tuple[Entry, Format]]:

@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from propray.errors import DataError
 from propray.formats.discovery import Part, parts
+from propray.formats.labels import label_key
 from propray.formats.notes import Notes
 from propray.formats.offsets import OFFSETS_HINT, count_inside_tokens
 from propray.formats.parsing import readings
@@ -58,7 +59,7 @@ def read_with_locations(source: Source, notes: Notes) -> list[LocatedRecord]:
                 record = replace(record, id=f"{record.id}:{record.lang}")
             tasks.setdefault(key, []).append((LocatedRecord(row.place, record), reading))
     questions = [reading for versions in tasks.values() for _, reading in versions if reading.asked]
-    asked = {str(reading.asked) for reading in questions}
+    asked = list({label_key(str(reading.asked)): str(reading.asked) for reading in questions}.values())
     if len(asked) > 1 and any(reading.is_yes_or_no for reading in questions):
         raise DataError(
             f"{source}: its tasks each ask about one of {', '.join(sorted(asked))}, which leaves the others "

@@ -49,14 +49,20 @@ READERS: dict[Format, Callable[[AnyPath, Source], Iterator[Row]]] = {
 
 
 def parsed(
-    part: Part, source: Source, *, labelled: bool, rows: Iterable[Row] | None = None
+    part: Part, source: Source, *, labelled: bool, spans_only: bool = False, rows: Iterable[Row] | None = None
 ) -> Iterator[tuple[Row, Record | str]]:
-    """Yield each of the part's rows with its record, or with the reason why it has none."""
-    return ((row, record) for row, _, record in readings(part, source, labelled=labelled, rows=rows))
+    """Yield each of the part's rows with its record, or with the reason why it has none.
+
+    `labelled` reads the annotations. With `spans_only` too, the whole text's labels only pass through.
+    """
+    return (
+        (row, record)
+        for row, _, record in readings(part, source, labelled=labelled, spans_only=spans_only, rows=rows)
+    )
 
 
 def readings(
-    part: Part, source: Source, *, labelled: bool, rows: Iterable[Row] | None = None
+    part: Part, source: Source, *, labelled: bool, spans_only: bool = False, rows: Iterable[Row] | None = None
 ) -> Iterator[tuple[Row, Reading, Record | str]]:
     """Yield what `parsed` does, with each row's `Reading` between the row and its record."""
     if rows is None and part.format == "datasets":
@@ -70,7 +76,7 @@ def readings(
         for count, row in enumerate(rows or READERS[part.format](paths.to_path(part.path), source)):
             if row.values is None and not count:
                 row.problem = true_cause() or row.problem
-            yield row, *_parse(row, part, source, labelled)
+            yield row, *_parse(row, part, source, labelled, spans_only)
     except DataError:
         if cause := true_cause():
             raise DataError(f"{part.path}: {cause}") from None
@@ -79,7 +85,9 @@ def readings(
         raise DataError(cause_of_failure(paths.to_path(part.path), part.format, error)) from None
 
 
-def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Reading, Record | str]:
+def _parse(
+    row: Row, part: Part, source: Source, labelled: bool, spans_only: bool
+) -> tuple[Reading, Record | str]:
     if row.values is None:
         return Reading({}), str(row.problem)
     number = row.item or row.line
@@ -92,6 +100,7 @@ def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Readin
         )
         if (
             labelled
+            and not spans_only
             and label_column
             and isinstance(number := values[label_column], int)
             and label_column in row.features
@@ -118,6 +127,7 @@ def _parse(row: Row, part: Part, source: Source, labelled: bool) -> tuple[Readin
             source,
             name,
             labelled=labelled,
+            spans_only=spans_only,
             default_unit=reading.offsets,
             label_column=reading.label_column,
             notes=notes,

@@ -76,6 +76,7 @@ def to_record(
     default_id: str,
     *,
     labelled: bool,
+    spans_only: bool = False,
     default_unit: Offsets = "codepoints",
     label_column: str | None = None,
     notes: list[str] | None = None,
@@ -83,7 +84,8 @@ def to_record(
     """Validate a row's values and return its record. A bad row raises `DataError`, without a place.
 
     Unless `labelled`, spans and any field that does not fit the schema are kept unread as `input_NAME`:
-    text that is only to be tagged is not refused for its annotations. Decisions are added to `notes`.
+    text that is only to be tagged is not refused for its annotations. With `spans_only`, that still
+    holds for the whole text's labels. Decisions are added to `notes`.
     """
     remaining = dict(values)
     _check_size(remaining)
@@ -104,14 +106,15 @@ def to_record(
     if not labelled and _spellings(tuple(remaining)).keys().isdisjoint(FIELDS):
         return Record(row_id, text, row_id, columns=remaining)
 
-    fields = _take_labels(remaining, source, source.label_column or label_column) if labelled else {}
+    reads_labels = labelled and not spans_only
+    fields = _take_labels(remaining, source, source.label_column or label_column) if reads_labels else {}
     for field, parse in _PARSERS.items():
         if field not in fields and (name := find_column(remaining, field)) is not None:
             try:
                 parsed = None if remaining[name] is None else parse(remaining[name])
             except (TypeError, ValueError):
                 continue
-            if not (labelled or _is_unchanged(field, remaining[name], parsed)):
+            if not (reads_labels or _is_unchanged(field, remaining[name], parsed)):
                 continue
             fields[field] = parsed
             del remaining[name]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from propray.errors import DataError
 from propray.formats import discovery, tables, texts, workbooks
+from propray.formats.headers import NoHeaderError
 from propray.formats.labels import label_key
 from propray.formats.rows import Row, find_column
 from propray.paths import AnyPath
@@ -85,7 +86,7 @@ def _table_rows(path: AnyPath, columns: Sequence[str], remedy: str) -> Iterator[
     _check_exists(path)
     read = workbooks.read if discovery.format_of(path.name) == "xlsx" else tables.read
     for column in columns:
-        with suppress(tables.NoHeaderError):
+        with suppress(NoHeaderError):
             rows = read(path, Source(path=[str(path)], text_column=column))
             first = next(rows, None)
             break

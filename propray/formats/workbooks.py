@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from propray.errors import DataError
-from propray.formats.notes import Notes
-from propray.formats.rows import Row, find_column
-from propray.formats.tables import (
+from propray.formats.headers import (
     LINES_ABOVE_HEADER,
     Cells,
     has_numbered_columns,
     is_header,
     names_and_rows,
     no_header_error,
-    row_values,
-    to_cells,
 )
+from propray.formats.notes import Notes
+from propray.formats.rows import Row, find_column
+from propray.formats.tables import row_values, to_cells
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import Record

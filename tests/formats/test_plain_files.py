@@ -12,6 +12,7 @@ import pytest
 
 from propray import DataError
 from propray.formats import discovery, sampling
+from propray.formats.parsing import parsed
 from propray.recipe.data import Source
 from tests.formats.test_corpus import read, save, tar, texts
 
@@ -122,8 +123,10 @@ def test_each_file_of_a_folder_is_read_or_named(tmp_path, capsys):
 
 @pytest.mark.parametrize("value", [{"lang": 5}, {"offset": "007"}, {"labels": ["a", None]}, {"label": 1.5}])
 def test_a_column_that_a_records_field_would_change_passes_through_as_it_is(tmp_path, value):
-    (record,), _ = read(save(tmp_path / "a.jsonl", json.dumps({"text": "a", **value}).encode()))
-    assert record.columns == {f"input_{name}": cell for name, cell in value.items()}
+    source = Source(path=str(save(tmp_path / "a.jsonl", json.dumps({"text": "a", **value}).encode())))
+    for reads_spans in (False, True):
+        ((_, record),) = parsed(*discovery.parts(source), source, labelled=reads_spans, spans_only=True)
+        assert record.columns == {f"input_{name}": cell for name, cell in value.items()}
 
 
 def test_tokens_and_class_numbers_pass_through_as_they_are(tmp_path):

@@ -33,14 +33,14 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
     # A label with nothing to mark or to choose is a question that takes yes or no.
     offers_nothing = all(task.get(key) is None for key in ("spans", "options", "accept"))
     is_question = view == "classification" or (is_verdict and offers_nothing and view not in _SPAN_VIEWS[1:])
-    asked = label if is_question else None
+    asked = str(label).strip() if is_question and label else None
     if answer != "accept" or task.get("_view_id") not in _SPAN_VIEWS:
         values = {
             f"input_{name}" if name in ("label", "labels") else name: value for name, value in values.items()
         }
     if asked and answer in ("accept", "reject"):
         values.pop("input_label", None)
-        values["label"] = f"not-{asked}" if answer == "reject" else str(asked)
+        values["label"] = f"not-{asked}" if answer == "reject" else asked
     elif answer != "accept":
         notes = ("the task was rejected, ignored or never answered, so it is not gold",)
     elif "accept" in task and not task.get("spans"):

@@ -1,0 +1,155 @@
+"""Finds a table's header, or numbers its columns if it has none, and tells the rows of data from the rest."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+from propray.errors import DataError
+from propray.formats.rows import NAME_THE_TEXT, NOT_UTF8, UNDECODED
+from propray.formats.tools import jigsaw
+from propray.paths import AnyPath
+from propray.recipe.data import Source
+
+LINES_ABOVE_HEADER = 20
+_HEADER_WORDS = {"text", "label", "labels", "sentence"}
+_SEPARATORS = ",;\t|"
+
+
+class Cells(NamedTuple):
+    """One row of a table, with the number of the line that it starts on."""
+
+    number: int
+    cells: list[str]
+    notes: tuple[str, ...] = ()
+
+
+def has_numbered_columns(rows: Sequence[list[str]], source: Source) -> bool:
+    """Return whether the text's column is given by its number, judging by a table's first rows.
+
+    A number may also be a name in a header, as pandas writes them. Then no numbers stand below it.
+    """
+    if not source.text_column.isdecimal():
+        return False
+    first, *others = [[cell.strip() for cell in cells] for cells in rows if any(cells)] or [[]]
+    if source.text_column not in first or not others:
+        return True
+    index = first.index(source.text_column)
+    return any(cell.isdecimal() for cells in others for cell in cells[index : index + 1])
+
+
+def names_and_rows(
+    path: AnyPath, rows: Iterator[Cells], source: Source, is_numbered: bool
+) -> tuple[list[str], Iterator[Cells]]:
+    """Return the names of the columns, and the rows that hold data.
+
+    `rows` starts at the header. In a table without one, the columns that `source` names get their numbers.
+    """
+    rows = (row for row in rows if any(cell.strip() for cell in row.cells))
+    if not is_numbered:
+        number, header, _ = next(rows)
+        return _column_names(header, f"{path} line {number}"), _without_header(rows, header)
+    head = list(islice(rows, LINES_ABOVE_HEADER))
+    width = _usual_width([row.cells for row in head])
+    if not 1 <= (text_number := int(source.text_column)) <= width:
+        raise DataError(f"{path}: the text's column is {text_number}. Give a number from 1 to {width}.")
+    wanted = {source.text_column, source.id_column}
+    wanted |= (
+        {source.label_column} if isinstance(source.label_column, str) else {*(source.label_column or ())}
+    )
+    names = [str(number) if str(number) in wanted else "" for number in range(1, width + 1)]
+    header, start = [], 0
+    for _, cells, _ in head[:-1]:
+        is_title = len(cells) < width or (sum(map(bool, cells)) == 1 and not cells[text_number - 1])
+        if not is_title and (header or _HEADER_WORDS.isdisjoint(map(_folded, cells))):
+            break
+        header, start = header if is_title else cells, start + 1
+    if start:
+        note = "the lines above this row are taken for a title or a header, and are not read"
+        head[start] = head[start]._replace(notes=(*head[start].notes, note))
+    return names, _without_header(chain(head[start:], rows), header)
+
+
+def _without_header(rows: Iterable[Cells], header: list[str]) -> Iterator[Cells]:
+    """Leave out the copies of the header that remain where files were joined."""
+    names = list(filter(None, map(_folded, header)))
+    notes: tuple[str, ...] = ()
+    for row in rows:
+        # The first test spares nearly every row the second.
+        may_be_header = len(names) > 1 and sum(map(len, row.cells)) < 2 * sum(map(len, header)) + 10
+        if may_be_header and list(filter(None, map(_folded, row.cells))) == names:
+            notes = ("the header comes again above this row, and is not read as a row",)
+        else:
+            yield row._replace(notes=row.notes + notes) if notes else row
+            notes = ()
+
+
+def _folded(cell: str) -> str:
+    return cell.strip('\ufeff" ').lower()
+
+
+def _usual_width(rows: Sequence[list[str]]) -> int:
+    widths = Counter(len(cells) for cells in rows if any(cells))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def separator_without_header(lines: list[str], source: Source) -> str | None:
+    """Return the separator of a table whose columns are named by number, or None for any other table."""
+    if not source.text_column.isdecimal():
+        return None
+    # In a single column, the tab is the separator that splits nothing.
+    best, best_count = "\t", 0
+    for separator in "\t;|,":
+        quote = None if separator == "\t" else '"'
+        rows = [cells for cells in csv.reader(lines, delimiter=separator, quotechar=quote) if any(cells)]
+        width = _usual_width(rows)
+        count = sum(len(cells) == width for cells in rows)
+        if width >= max(2, int(source.text_column)) and count > best_count and 2 * count >= len(rows):
+            best, best_count = separator, count
+    return best if has_numbered_columns(list(csv.reader(lines, delimiter=best)), source) else None
+
+
+def _column_names(cells: list[str], place: str) -> list[str]:
+    """Return the header's names without surrounding spaces, and refuse a name that comes twice."""
+    names = [name.strip() for name in cells]
+    if duplicate := next((name for name in names if name and names.count(name) > 1), None):
+        raise DataError(f"{place}: two columns are named {duplicate!r}. Rename one.")
+    return names
+
+
+def is_header(cells: list[str], source: Source) -> bool:
+    names = {cell.strip().lower() for cell in cells}
+    known = ("tokens" in names and len(names) > 1) or jigsaw.text_column(names, source) is not None
+    return source.text_column.lower() in names or known
+
+
+class NoHeaderError(DataError):
+    """No line near the top of a table names the column that is looked for."""
+
+
+def no_header_error(path: AnyPath, source: Source, start: str) -> DataError:
+    return NoHeaderError(
+        f"{path} line 1: no header names a column {source.text_column!r}; the file starts {start[:80]!r}. "
+        f"{NAME_THE_TEXT} If there is no header, give the column's number, counted from 1. "
+        "For a token per line, give the format conll, and for a text per line, lines."
+    )
+
+
+def find_header(lines: list[str], path: AnyPath, source: Source) -> tuple[int, str]:
+    """Return the index of the first line that names the text column, and the separator it does so with."""
+    # A header of one column fits every separator, so the file's name decides.
+    preferred = "\t" if ".tsv" in path.name.lower() else ""
+    candidates = []
+    for index, line in enumerate(lines):
+        for separator in preferred + _SEPARATORS:
+            cells = next(csv.reader([line], delimiter=separator), [])
+            if is_header(cells, source):
+                is_title = sum(map(bool, cells)) == 1 < len(cells)
+                candidates.append((is_title, index, separator))
+    if candidates:
+        # A title that is just the column's name is padded with empty cells. A real header wins over it.
+        return min(candidates, key=lambda candidate: candidate[:2])[1:]
+    if UNDECODED.search("".join(lines[:1])):
+        raise DataError(f"{path}: {NOT_UTF8}")
+    raise no_header_error(path, source, "".join(lines))
