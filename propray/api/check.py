@@ -15,6 +15,8 @@ from propray.formats.labels import normalise_labels, unify_spelling
 from propray.formats.notes import Notes
 from propray.formats.rows import find_column
 from propray.gold.problems import find_problems
+from propray.gold.scores import describe_scores, with_scores_if_any
+from propray.metrics import is_scored
 from propray.metrics.spans import marked
 from propray.recipe.data import by_name
 from propray.recipe.loading import built_in_recipes, load_recipe
@@ -25,7 +27,9 @@ from propray.text.units import units
 
 def describe(records: Sequence[Record], unit: Unit = "sentence") -> dict[str, Any]:
     """Return the counts, lengths, languages and labels of some records."""
-    annotated = [record for record in records if record.spans is not None or is_classified(record)]
+    annotated = [
+        record for record in records if record.spans is not None or is_classified(record) or is_scored(record)
+    ]
     spans = [span for record in annotated for span in record.spans or ()]
     labels = Counter(
         [span.label for span in spans] or [name for record in annotated for name in record.classes]
@@ -42,6 +46,7 @@ def describe(records: Sequence[Record], unit: Unit = "sentence") -> dict[str, An
         "span_lengths": _length_quantiles([span.end - span.start for span in spans]),
         "languages": dict(Counter(language_of(record.lang) or "none" for record in records).most_common()),
         "labels": {label: count for label, count in labels.most_common() if label is not None},
+        "scores": describe_scores(records),
     }
 
 
@@ -69,7 +74,9 @@ def check_data(paths: Sequence[str], **reading: Any) -> dict[str, Any]:
         placed_rows = read_with_locations(source, notes)
         if not placed_rows:
             raise DataError(f"{source} holds no rows.")
-        records = normalise_labels([placed.record for placed in placed_rows], source)
+        records = with_scores_if_any(placed_rows, notes) or normalise_labels(
+            [placed.record for placed in placed_rows], source
+        )
         for placed, record in zip(placed_rows, records, strict=True):
             column = find_column(placed.record.columns, "split")
             split_name = f"{name} ({placed.record.columns[column]})" if column else name

@@ -17,7 +17,8 @@ def evaluate(
         str | None,
         typer.Option(
             help="The metric. Spans take overlap (default), typed-overlap, character, exact or technique. "
-            "Texts take f1 (default), macro-f1, accuracy or auc."
+            "Texts take f1 (default), macro-f1, accuracy or auc. "
+            "Numeric scores take spearman (default) or mae."
         ),
     ] = None,
     positive: Annotated[

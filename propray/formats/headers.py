@@ -74,11 +74,11 @@ def names_and_rows(
 def _without_header(rows: Iterable[Cells], header: list[str]) -> Iterator[Cells]:
     """Leave out the copies of the header that remain where files were joined."""
     names = list(filter(None, map(_folded, header)))
+    # Comparing lengths first spares nearly every row the rest. In a single column, its name may be a text.
+    longest = 2 * sum(map(len, header)) + 10 if len(names) > 1 else 0
     notes: tuple[str, ...] = ()
     for row in rows:
-        # The first test spares nearly every row the second.
-        may_be_header = len(names) > 1 and sum(map(len, row.cells)) < 2 * sum(map(len, header)) + 10
-        if may_be_header and list(filter(None, map(_folded, row.cells))) == names:
+        if sum(map(len, row.cells)) < longest and list(filter(None, map(_folded, row.cells))) == names:
             notes = ("the header comes again above this row, and is not read as a row",)
         else:
             yield row._replace(notes=row.notes + notes) if notes else row

@@ -11,6 +11,7 @@ from propray.errors import DataError
 from propray.formats import labels
 from propray.formats.literals import as_list
 from propray.formats.offsets import parse_spans
+from propray.formats.prob_columns import gathered
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.recipe.values import Offsets
@@ -87,7 +88,7 @@ def to_record(
     text that is only to be tagged is not refused for its annotations. With `spans_only`, that still
     holds for the whole text's labels. Decisions are added to `notes`.
     """
-    remaining = dict(values)
+    remaining = dict(gathered(values) if _has_prob_columns(tuple(values)) else values)
     _check_size(remaining)
     text_name = find_column(remaining, source.text_column)
     if text_name is None:
@@ -145,6 +146,11 @@ def find_column(values: Mapping[str, Any], column: str) -> str | None:
 def _spellings(names: tuple[str, ...]) -> dict[str, str]:
     """Return the first spelling of each name. It is cached since the rows of a file have the same names."""
     return {name.strip().lower(): name for name in reversed(names)}
+
+
+@functools.lru_cache(64)
+def _has_prob_columns(names: tuple[str, ...]) -> bool:
+    return any(name.startswith("probs.") for name in names)
 
 
 def _check_size(values: Mapping[str, Any]) -> None:

@@ -148,8 +148,8 @@ def to_cells(records: Iterable[Record], losses: Notes) -> Iterator[list[str]]:
         for span in row.get("spans", ()):
             span["text"] = record.text[span["start"] : span["end"]]
         for name in row:
-            is_score = isinstance(row[name], float) and (name == "score" or name.endswith("_score"))
-            if name not in ("spans", "offset") and not isinstance(row[name], str | None) and not is_score:
+            is_plain = row[name] is None or type(row[name]) in (str, int, float)
+            if name != "spans" and not is_plain:
                 losses.add(
                     f"a table's cells have no types, so the column {name} is written as text", record.id
                 )

@@ -6,6 +6,7 @@ from typing import Any
 
 from propray.errors import first_few
 from propray.formats.labels import label_key, quoted_apart
+from propray.metrics import is_scored
 from propray.records import Record, Span, is_classified, span_labels
 from propray.text.units import words
 
@@ -35,9 +36,9 @@ def find_joined_labels(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
 
 
 def _nothing_found(splits: Splits) -> Iterator[tuple[str, str, str]]:
-    """Yield (problem, place, example) for each split in which no row has a span or a label."""
+    """Yield (problem, place, example) for each split in which no row has a span, a label or a score."""
     for rows in filter(None, splits.values()):
-        if not any(record.spans or record.classes for _, record in rows):
+        if not any(record.spans or record.classes or is_scored(record) for _, record in rows):
             names = list(dict.fromkeys(name for _, record in rows[:100] for name in record.columns))
             example = "that is fine for unlabelled text, but not for gold."
             if names:

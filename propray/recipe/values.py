@@ -37,9 +37,6 @@ Offsets = Literal["codepoints", "utf16", "lf", "utf16-lf", "tokens"]
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
 Decoder = Literal["viterbi", "marginals", "argmax"]
 Punctuation = Literal["none", "quotes", "all"]
-Metric = Literal[
-    "overlap", "typed-overlap", "character", "exact", "technique", "f1", "macro-f1", "accuracy", "auc"
-]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Gpus = Annotated[float, Field(ge=0, le=1)]
 

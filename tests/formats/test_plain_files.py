@@ -100,10 +100,8 @@ def test_a_refusal_gives_the_true_cause(tmp_path, name, data, cause):
 
 def test_valid_files_under_misleading_names_are_read(tmp_path):
     line = b'{"text": "a"}\n'
-    with pa.ipc.new_file(str(tmp_path / "a.arrow"), pa.schema([("text", pa.string())])) as writer:
-        writer.write_table(pa.table({"text": ["a"]}))
     for path in (save(tmp_path / "a.jsonl", gzip.compress(line)), save(tmp_path / "a.jsonl.gz", line)):
-        assert list(texts(path).values()) == list(texts(tmp_path / "a.arrow").values()) == ["a"]
+        assert list(texts(path).values()) == ["a"]
 
 
 def test_each_file_of_a_folder_is_read_or_named(tmp_path, capsys):

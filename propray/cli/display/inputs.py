@@ -16,6 +16,7 @@ def data(figures: Figures) -> str:
     kinds = ("text", "span") if figures["spans"] else ("text",)
     lengths = [[name, *(f"{length:,}" for length in figures[f"{name}_lengths"].values())] for name in kinds]
     parts = [_split_table(splits, "sentence"), table(["characters", *figures["text_lengths"]], lengths)]
+    parts += _score_table(splits)
     if figures["labels"]:
         rows = [
             [
@@ -47,6 +48,7 @@ def exported(figures: Figures) -> str:
 def recipe(figures: Figures) -> str:
     """Format what `check` found and estimated for a recipe."""
     parts = [_split_table(figures["gold"], figures["unit"]) if figures["gold"] else "There is no gold."]
+    parts += _score_table(figures["gold"])
     if pool := figures["pool"]:
         parts.append(
             f"The pool has about {pool['rows']:,} rows, {pool['units']:,} clean units and "
@@ -97,6 +99,13 @@ def _problems(figures: Figures) -> list[str]:
         f"  {short_path(problem['place'])}: {problem['example']}"
         for problem in figures["problems"]
     ]
+
+
+def _score_table(splits: Mapping[str, Figures]) -> list[str]:
+    """Return the table of each split's numeric scores, or nothing if there are none."""
+    scores = {name: split["scores"] for name, split in splits.items() if split["scores"]}
+    rows = [[name, *(f"{value:.4g}" for value in values.values())] for name, values in scores.items()]
+    return [table(["score", *next(iter(scores.values()))], rows)] if scores else []
 
 
 def _language_counts(counts: Mapping[str, int]) -> str:
