@@ -10,35 +10,76 @@ from typing import Any
 from propray import tracking
 from propray.api.inputs import PathLike
 from propray.api.models import opened_model_folder
+from propray.deploy.support import check_fits_onnx, check_onnx_is_installed
 from propray.errors import ConfigError, suggest
-from propray.models.folder import copy_model, find_model
-from propray.paths import copy_tree
-from propray.results.overwrite_checks import check_output_is_new
+from propray.models.folder import copy_model, find_model, propray_model_at
+from propray.paths import AnyPath, copy_tree, to_path
+from propray.results.output_rules import new_output
 from propray.tracking.pyfunc import save_pyfunc
 
+_FORMATS = ("onnx", "transformers", "mlflow", "propray")
 
-def export_model(models: Sequence[PathLike], output: Path, to: str) -> dict[str, Any]:
-    """Write a model, or a chain of several, to a new folder in the format `to`."""
-    kinds = ("transformers", "mlflow", "propray")
-    if to not in kinds:
-        raise ConfigError(f"Cannot export to {to}. {suggest(to, kinds)}")
+
+def export_model(
+    models: PathLike | Sequence[PathLike], output: PathLike, to: str | None = None, *, int8: bool = False
+) -> dict[str, Any]:
+    """Write a model to the new folder `output`, in a form that runs elsewhere.
+
+    `models` is a run's output or a model folder, or a list of them to run in turn. `to` is one of these:
+
+    - `onnx`, a folder with a `predict.py` that predicts as `tag` does, on onnxruntime and without torch.
+      With `int8` it is a quarter of the size, and some predictions change.
+    - `transformers`, a plain transformers model. This is the default for one model.
+    - `mlflow`, an MLflow model with propray's code.
+    - `propray`, a model folder for `load` and `tag`. This is the default for several.
+
+    Returns the `output`, its `format`, and `notes` on using it. For `onnx` and `transformers`, `comparison`
+    says on how many `rows` it was compared with the model, and how many were the `same_rows`. An int8 or
+    transformers export of a run with held-out gold also gets its `score` there, beside the `model_score`.
+    """
+    models = [models] if isinstance(models, str | os.PathLike) else list(models)
+    to = to or ("propray" if len(models) > 1 else "transformers")
+    if to not in _FORMATS:
+        raise ConfigError(f"Cannot export to {to}. {suggest(to, _FORMATS)}")
+    if int8 and to != "onnx":
+        raise ConfigError(f"int8 is an option of ONNX exports, and this one is to {to}. Add --to onnx.")
     if len(models) == 1:
-        find_model(os.fspath(models[0]))
-    check_output_is_new(output)
+        find_model(models[0])
+    if to == "onnx":
+        check_onnx_is_installed()
+    originals = list(map(propray_model_at, models))
     with (
+        new_output(to_path(output), filter(None, originals)) as draft,
         tempfile.TemporaryDirectory(prefix="propray-") as scratch,
         opened_model_folder(models, False) as (folder, _),
     ):
-        draft, copy = Path(scratch, "model"), Path(scratch, "data", "model")
-        copy_model(folder, draft if to == "propray" else copy)
-        notes = []
+        exported, copy = Path(scratch, "model"), Path(scratch, "data", "model")
+        if to == "onnx":
+            check_fits_onnx(folder)
+        copy_model(folder, exported if to == "propray" else copy)
+        notes: list[str] = []
+        comparison: dict[str, Any] = {}
         if to == "mlflow":
             tracking.set_defaults()
-            save_pyfunc(copy, draft)
+            save_pyfunc(copy, exported)
             notes = [f"Serve it with: mlflow models serve --env-manager local -m {shlex.quote(str(output))}"]
-        elif to == "transformers":
-            from propray.models.hf_export import to_transformers
+        elif to != "propray":
+            notes, comparison = _convert(copy, exported, to, int8, originals[-1])
+        copy_tree(exported, draft)
+    return {"output": str(output), "format": to, "notes": notes, "comparison": comparison}
 
-            notes = to_transformers(copy, draft)
-        copy_tree(draft, output)
-    return {"output": str(output), "format": to, "notes": notes}
+
+def _convert(
+    model: Path, target: Path, to: str, int8: bool, original: AnyPath | None
+) -> tuple[list[str], dict[str, Any]]:
+    """Write the model as ONNX or for transformers, and compare the two on the gold beside `original`."""
+    from propray.deploy.comparison import held_out_gold
+
+    gold = held_out_gold(original) if original else None
+    if to == "onnx":
+        from propray.deploy.onnx_export import to_onnx
+
+        return to_onnx(model, target, gold, int8)
+    from propray.deploy.pipeline import to_scored_transformers
+
+    return to_scored_transformers(model, target, gold)

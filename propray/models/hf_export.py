@@ -13,10 +13,11 @@ from transformers import AutoModelForSequenceClassification, AutoModelForTokenCl
 from propray.errors import ConfigError
 from propray.models import folder as model_folder
 from propray.models.hf_cosine import as_two_layer_head, write_pooling_layer
+from propray.models.hf_import import REGRESSION_PROBLEM_TYPE
 from propray.nn.encoders import SAFE_LOADING, load_config, load_tokenizer, quiet_transformers
-from propray.recipe.tasks import TASK_INFO
+from propray.recipe.tasks import SCORE, TASK_INFO, TaskInfo
 
-_OTHER_WAYS = "Export it with --to mlflow, or use propray.load"
+_OTHER_WAYS = "Export it with --to onnx or --to mlflow, or use propray.load"
 # Where each family keeps the two layers of a text classifier's head.
 _TEXT_HEADS = {
     "bert": ("bert.pooler.dense", "classifier"),
@@ -26,28 +27,39 @@ _TEXT_HEADS = {
 
 
 def to_transformers(folder: Path, target: Path) -> list[str]:
-    """Export the model to `target`, and return notes on how a pipeline's predictions will differ."""
+    """Export the model to `target`, and return notes on how to call its pipeline."""
     description = model_folder.read_description(folder)
     settings, encoder = description["settings"], folder / model_folder.ENCODER
     task = TASK_INFO[description["task"]]
     if description["kind"] != "single" or not task.hf_architecture:
         raise ConfigError(
-            f"transformers has no ensembles, chains, span classifiers or untrained teachers. {_OTHER_WAYS}."
+            "transformers has no ensembles, chains, span classifiers or untrained teachers. Export it with "
+            "--to mlflow, or use propray.load. --to onnx takes ensembles and chains too."
         )
     target.mkdir()
-    if (folder / model_folder.CARD).is_file():
-        shutil.copy(folder / model_folder.CARD, target)
+    usage = _usage(task, settings)
     if "classifier_tags" in description:
         shutil.copytree(encoder, target, dirs_exist_ok=True)
-        return ["This is the given teacher, with its own names for the labels."]
+        return [usage, "This is the given teacher, with its own names for the labels."]
     with quiet_transformers():
-        convert = _convert_tagger if task.finds_spans else _convert_text_classifier
+        convert_texts = _convert_regressor if task.scores_texts else _convert_text_classifier
+        convert = _convert_tagger if task.finds_spans else convert_texts
         model, notes = convert(encoder, load_file(folder / model_folder.HEAD), settings)
         model.save_pretrained(target)
         tokenizer = load_tokenizer(str(encoder))
         tokenizer.model_max_length = settings["max_tokens"]
         tokenizer.save_pretrained(target)
-    return notes
+    return [usage, *notes]
+
+
+def _usage(task: TaskInfo, settings: dict[str, Any]) -> str:
+    window = settings["max_tokens"]
+    if task.finds_spans:
+        unit = "text" if settings["unit"] == "row" else settings["unit"]
+        options = f'aggregation_strategy="first", stride={window // 3}'
+        return f"Call the pipeline on a {unit} at a time, with {options}."
+    options = 'truncation=True, function_to_apply="none"' if task.scores_texts else "truncation=True"
+    return f"Call the pipeline with {options}. It reads only the first {window} tokens."
 
 
 def _load_with_new_head(
@@ -81,10 +93,7 @@ def _convert_tagger(encoder: Path, head: dict[str, Any], settings: dict[str, Any
     point = settings["operating_point"]
     bias = head["projection.bias"] + point["bias"] * (torch.arange(len(tags)) > 0)
     model.classifier.load_state_dict({"weight": head["projection.weight"], "bias": bias})
-    notes = [
-        f'Use the pipeline with aggregation_strategy="first", a {settings["unit"]} at a time, and a '
-        f"stride past {settings['max_tokens']} tokens. It picks each word's tag alone, so some spans differ."
-    ]
+    notes = []
     if point["gap"]:
         notes.append(
             f"The pipeline will not join spans across gaps of {point['gap']} characters, as propray does."
@@ -94,8 +103,16 @@ def _convert_tagger(encoder: Path, head: dict[str, Any], settings: dict[str, Any
     return model, notes
 
 
-def _convert_text_classifier(
+def _convert_regressor(
     encoder: Path, head: dict[str, Any], settings: dict[str, Any]
+) -> tuple[Any, list[str]]:
+    """Convert a regressor, which pools as the cosine head does."""
+    as_classifier = {**settings, "head": "cosine", "labels": [SCORE], "tags": []}
+    return _convert_text_classifier(encoder, head, as_classifier, REGRESSION_PROBLEM_TYPE)
+
+
+def _convert_text_classifier(
+    encoder: Path, head: dict[str, Any], settings: dict[str, Any], problem: str | None = None
 ) -> tuple[Any, list[str]]:
     config, labels = load_config(str(encoder), None), settings["labels"]
     family, is_cosine = config.model_type, settings["head"] == "cosine"
@@ -104,14 +121,12 @@ def _convert_text_classifier(
             f"Only a text classifier without tag inputs, on {', '.join(_TEXT_HEADS)}, has a head that "
             f"transformers has too. {_OTHER_WAYS}."
         )
-    problem = f"{'multi' if settings['independent'] else 'single'}_label_classification"
+    problem = problem or f"{'multi' if settings['independent'] else 'single'}_label_classification"
     options: dict[str, Any] = {"problem_type": problem}
     if is_cosine:
         options["n_layers" if family == "distilbert" else "num_hidden_layers"] = config.num_hidden_layers + 1
     model, _ = _load_with_new_head(AutoModelForSequenceClassification, encoder, labels, **options)
-    notes = [
-        f"Use the pipeline with truncation=True. It reads only the first {settings['max_tokens']} tokens."
-    ]
+    notes = []
     if is_cosine:
         write_pooling_layer(model, head["center"])
         head = as_two_layer_head(head, uses_relu=family == "distilbert")

@@ -40,13 +40,7 @@ class Single:
         self.info, self._device = ModelInfo.of(description), runtime.device
         self._budget = runtime.token_budget or default_budget(self._device)
         with local_copy(folder) as copy:
-            encoder, tags = str(copy / model_folder.ENCODER), description.get("classifier_tags", [])
-            classifier = tags and load_classifier(encoder, runtime.trusted)
-            tokenizer = load_tokenizer(encoder, None, runtime.trusted)
-            self.task = TASKS[description["task"]](tokenizer, description["settings"])
-            network: Any = (
-                wrap_classifier(self.task, classifier, tags) if classifier else load_network(self.task, copy)
-            )
+            self.task, network = load_task_and_network(copy, runtime.trusted)
         network.eval().encoder = for_inference(
             network.encoder, runtime.precision, self._device, runtime.expected_rows
         )
@@ -108,6 +102,15 @@ def save_model(
     save_file(head, folder / model_folder.HEAD)
     description = {"format": model_folder.FORMAT, "kind": "single", "task": task_name, "base": base}
     write_json(folder / model_folder.SETTINGS, {**description, "settings": task.settings})
+
+
+def load_task_and_network(folder: Path, trusted: bool) -> tuple[Task, Any]:
+    """Load a single model as it was saved, whether propray trained it or imported it from transformers."""
+    description = model_folder.read_description(folder)
+    encoder, tags = str(folder / model_folder.ENCODER), description.get("classifier_tags", [])
+    classifier = tags and load_classifier(encoder, trusted)
+    task = TASKS[description["task"]](load_tokenizer(encoder, None, trusted), description["settings"])
+    return task, wrap_classifier(task, classifier, tags) if classifier else load_network(task, folder)
 
 
 def load_network(task: Task, folder: Path, dropouts: tuple[float, float] = (0.0, 0.0)) -> nn.Module:

@@ -14,8 +14,9 @@ WORD_CHARACTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]"
 _WORD = regex.compile(rf"{WORD_CHARACTER}+|(?![{INVISIBLE}])\X", regex.V1)
 _FIRST_VISIBLE = regex.compile(rf"[^{INVISIBLE}]")
 _LAST_VISIBLE = regex.compile(rf"(?r)[^{INVISIBLE}]")
-_LINE = regex.compile(r"[^\n\r\u2028\u2029]+")
-_BLANK_LINE = regex.compile(r"(?>\r\n|\n|\r)[^\S\r\n]*+[\r\n]|\u2029")
+LINE = regex.compile(r"[^\n\r\u2028\u2029]+")
+SPACE_IN_LINE = r"[^\S\r\n]"
+BLANK_LINE = regex.compile(rf"(?>\r\n|\n|\r){SPACE_IN_LINE}*+[\r\n]|\u2029")
 
 Range = tuple[int, int]
 
@@ -38,7 +39,7 @@ def units(text: str, unit: Unit, lang: str | None = None) -> list[Range]:
     if unit == "sentence":
         ends = list(_sentence_ends(text, lang or "en"))
     else:
-        ends = [match.end() for match in _BLANK_LINE.finditer(text)] if unit == "paragraph" else []
+        ends = [match.end() for match in BLANK_LINE.finditer(text)] if unit == "paragraph" else []
     ranges = []
     for start, end in zip([0, *ends], [*ends, len(text)], strict=True):
         # Nearly all units have plain edges, which need no search.
@@ -62,7 +63,7 @@ def cut(record: Record, unit: Unit) -> Iterator[Record]:
 
 
 def _sentence_ends(text: str, lang: str) -> Iterator[int]:
-    for line in _LINE.finditer(text):
+    for line in LINE.finditer(text):
         position = line.start()
         for sentence in sentencex.segment(lang, line[0])[:-1]:
             # Offsets come from the text itself, whatever the splitter does with white space.
