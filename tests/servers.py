@@ -1,13 +1,13 @@
 """Real servers on loopback, each ended with the block that started it."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
-from pathlib import Path
+
+import psutil
 
 
 def free_port():
@@ -30,15 +30,14 @@ def listening(port):
 
 def kill(process):
     """The process and all below it, at once and with no chance to tidy up."""
-    pids = [process.pid] if process.poll() is None else []
-    for pid in pids:
-        with suppress(OSError):
-            os.kill(pid, signal.SIGSTOP)
-            for children in Path(f"/proc/{pid}/task").glob("*/children"):
-                pids += map(int, children.read_text().split())
-    for pid in pids:
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    family = [psutil.Process(process.pid)] if process.poll() is None else []
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.suspend()
+            family += member.children()
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
     process.wait()
 
 

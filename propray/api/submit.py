@@ -186,7 +186,7 @@ def _with_tracking(recipe: Recipe) -> Recipe:
             "The MLflow address holds a password, which anyone who can read the job would see. Take it out, "
             "and set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD on the head node."
         )
-    if recipe.tracking.uri or uri.startswith("http"):
+    if recipe.tracking.uri or uri.startswith(("http", "databricks")):
         return load_recipe(recipe, {"tracking.uri": uri})
     progress.warn(
         "No MLflow server is named. Unless the head node sets MLFLOW_TRACKING_URI, the job logs to a "

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from propray import gauges
 from propray.backends.base import Backend, JobRequirements
+from propray.backends.hardware import check_this_machine
 from propray.backends.local import LocalBackend
 from propray.errors import ConfigError, full_disk, suggest
 from propray.paths import AnyPath
@@ -15,10 +16,12 @@ def open_backend(name: str, log: AnyPath, needs: JobRequirements) -> Iterator[Ba
     """Yield the backend called `name`, which is `local`, `ray` or `auto`.
 
     `auto` is `ray`, except that it tags a single shard in this process if the cluster is this machine.
-    Ray is imported and started only when there is work for it, and its messages go to `log`.
+    Hardware that cannot meet the `needs` is refused at once, before anything is written. A private Ray is
+    imported and started only when there is work for it. Ray's messages go to `log`.
     """
     try:
         if name == "local":
+            check_this_machine(needs.stage_resources, on_ray=False)
             yield LocalBackend()
         elif name in ("ray", "auto"):
             from propray.backends.ray.backend import RayBackend
@@ -26,7 +29,9 @@ def open_backend(name: str, log: AnyPath, needs: JobRequirements) -> Iterator[Ba
             from propray.backends.ray.session import RaySession
 
             with RaySession(log) as session:
-                backend = RayBackend(session, Cluster(session, needs), optional=name == "auto")
+                cluster = Cluster(session, needs)
+                cluster.check_hardware()
+                backend = RayBackend(session, cluster, optional=name == "auto")
                 try:
                     yield backend
                 finally:

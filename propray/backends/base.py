@@ -25,13 +25,14 @@ class Resources:
     gpus: Auto | float = "auto"
     prefix: str = ""
     """The prefix with which the user sets these names, such as `train.`. Error messages quote it."""
+    int8: bool = False
+    """Whether the stage computes in int8, which only x86-64 CPUs can."""
 
     @classmethod
     def of(cls, section: Train | Tag, prefix: str | None = None) -> "Resources":
         """Return the resources that the `train` or `tag` section of a recipe asks for."""
-        return cls(
-            section.workers, section.cpus, section.gpus, prefix or f"{type(section).__name__.lower()}."
-        )
+        prefix = prefix or f"{type(section).__name__.lower()}."
+        return cls(section.workers, section.cpus, section.gpus, prefix, section.precision == "int8")
 
 
 @dataclass(frozen=True)

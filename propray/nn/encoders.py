@@ -31,6 +31,13 @@ _REMEDIES = {
     "encoder": "Set model.encoder to",
     "model": "Name a propray model, or give a classifier as",
 }
+_TOKENIZER_FILES = (
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+)
 SAFE_LOADING: dict[str, Any] = {"use_safetensors": True, "use_kernels": False}
 """Options for every `from_pretrained` of a model. Without them transformers may unpickle weights, and on
 CUDA it downloads activation kernels from the Hub and runs them."""
@@ -98,12 +105,26 @@ def load_config(name: str, revision: str | None) -> Any:
 
 def load_tokenizer(name: str, revision: str | None = None, trusted: bool = False) -> Any:
     with _loading(name) as source:
-        tokenizer = AutoTokenizer.from_pretrained(source, revision=revision, trust_remote_code=trusted)
+        # Even for a pinned and cached tokenizer, transformers lists the repository through the Hub's API,
+        # which has a low rate limit. Fetching files by name does not use the API.
+        is_cached = bool(revision) and not trusted and _cache_tokenizer_files(source, revision)
+        tokenizer = AutoTokenizer.from_pretrained(
+            source, revision=revision, trust_remote_code=trusted, local_files_only=is_cached
+        )
         if not tokenizer.is_fast:
             raise ValueError("its tokenizer gives no offsets.")
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise ValueError("it has no tokenizer files.")
         return tokenizer
+
+
+def _cache_tokenizer_files(source: str, revision: str | None) -> bool:
+    """Fetch the tokenizer's files that the cache lacks, and return whether they describe all of it."""
+    files = {
+        file: cached_file(source, file, revision=revision, _raise_exceptions_for_missing_entries=False)
+        for file in _TOKENIZER_FILES
+    }
+    return files["tokenizer.json"] is not None
 
 
 def longest_input(config: Any) -> int | None:

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import os
 import posixpath
 import time
 from collections.abc import Callable, Iterator
@@ -23,18 +24,52 @@ _RETRY_WITH_NEW_CLIENT = (
     "ConditionalRequestConflict",
 )
 _DENIED = ("403", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken")
+_NO_SIGNING, _REQUEST_PAYER = "AWS_NO_SIGN_REQUEST", "AWS_REQUEST_PAYER"
+"""The variables with which GDAL and others spell the AWS CLI's `--no-sign-request` and `--request-payer`."""
+_PUBLIC_BUCKETS = "PROPRAY_PUBLIC_BUCKETS"
+
+
+def access_settings() -> dict[str, str]:
+    """Return the variables that say which buckets are public or charge the requester. None is a secret."""
+    names = (_NO_SIGNING, _REQUEST_PAYER, _PUBLIC_BUCKETS)
+    return {name: os.environ[name] for name in names if os.environ.get(name)}
+
+
+def is_public(bucket: str) -> bool:
+    """Return whether the user has asked for unsigned requests, to this bucket or to all."""
+    listed = [name.strip().removeprefix("s3://") for name in os.environ.get(_PUBLIC_BUCKETS, "").split(",")]
+    return bucket in listed or os.environ.get(_NO_SIGNING, "").lower() in ("1", "on", "true", "yes")
 
 
 @functools.cache
 def client() -> Any:
+    signing_client = _new_client()
+    signing_client.meta.events.register("before-sign.s3", _accept_charges)
+    return signing_client
+
+
+@functools.cache
+def _anonymous_client() -> Any:
+    from botocore import UNSIGNED
+
+    return _new_client(signature_version=UNSIGNED)
+
+
+def _new_client(**options: Any) -> Any:
     import boto3
     from botocore.config import Config
 
-    config = Config(retries={"mode": "standard", "max_attempts": 6}, connect_timeout=10)
+    config = Config(retries={"mode": "standard", "max_attempts": 6}, connect_timeout=10, **options)
     try:
         return boto3.Session().client("s3", config=config)
     except ValueError as error:
         raise ConfigError(f"{error}. Give AWS_ENDPOINT_URL with its http:// or https://.") from None
+
+
+def _accept_charges(request: Any, **_: Any) -> None:
+    """Add the header that a Requester Pays bucket asks for, if the user has agreed to pay."""
+    if os.environ.get(_REQUEST_PAYER, "").lower() == "requester":
+        request.headers["x-amz-request-payer"] = "requester"
 
 
 @dataclass(frozen=True, order=True)
@@ -158,11 +193,12 @@ class S3Path:
 
         for attempt in range(1, _ATTEMPTS + 1):
             try:
-                return call(client())
+                return call(_anonymous_client() if is_public(self.bucket) else client())
             except NoCredentialsError:
                 raise ConfigError(
                     f"{self}: there are no AWS credentials. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and "
-                    "AWS_SECRET_ACCESS_KEY, or use an instance role."
+                    "AWS_SECRET_ACCESS_KEY, or use an instance role. "
+                    f"If the bucket is public, set {_PUBLIC_BUCKETS}={self.bucket}."
                 ) from None
             except BotoCoreError as error:
                 raise ProprayError(f"{self}: {error}. Check the network and AWS_ENDPOINT_URL.") from None
@@ -181,8 +217,17 @@ class S3Path:
             return FileNotFoundError(f"{self} does not exist")
         if code == "NoSuchBucket":
             return ConfigError(f"{self}: there is no bucket {self.bucket}. Create it, or check its name.")
+        if code in _DENIED and is_public(self.bucket):
+            return ConfigError(
+                f"{self}: S3 refused an unsigned request ({code}). Unset {_NO_SIGNING}, "
+                f"and list in {_PUBLIC_BUCKETS} only the public buckets that you read."
+            )
         if code in _DENIED:
-            return ConfigError(f"{self}: S3 refused the request ({code}). Check the credentials and policy.")
+            return ConfigError(
+                f"{self}: S3 refused the request ({code}). Check the credentials and policy. "
+                f"If the bucket is public, set {_PUBLIC_BUCKETS}={self.bucket}. "
+                f"If it charges the requester, set {_REQUEST_PAYER}=requester."
+            )
         if code == "PreconditionFailed":
             return ProprayError(f"{self} changed while it was being read. Run again.")
         return ProprayError(f"{self}: {error}. Running again resumes.")
@@ -255,8 +300,10 @@ def arrow_file_system(path: S3Path) -> Any:
     """
     from pyarrow.fs import S3FileSystem
 
-    settings = client().meta
+    settings = path.request(lambda s3: s3.meta)
     custom = None if settings.endpoint_url.endswith(".amazonaws.com") else settings.endpoint_url
     # Unlike boto3, PyArrow does not follow a bucket to its region.
     region = path.request(lambda s3: s3.head_bucket(Bucket=path.bucket)).get("BucketRegion")
-    return S3FileSystem(endpoint_override=custom, region=region or settings.region_name)
+    return S3FileSystem(
+        endpoint_override=custom, region=region or settings.region_name, anonymous=is_public(path.bucket)
+    )

@@ -72,7 +72,9 @@ def set_defaults() -> None:
 
 
 def how_to_open(logged: dict[str, str]) -> str:
-    """Return the URL of the run's MLflow page, or the command that serves it."""
+    """Return the URL or the place of the run's MLflow page, or the command that serves it."""
     if logged["uri"].startswith("http"):
         return f"{logged['uri'].rstrip('/')}/#/experiments/{logged['experiment_id']}/runs/{logged['run_id']}"
+    if logged["uri"].startswith("databricks"):
+        return f"run {logged['run_id']} of experiment {logged['experiment_id']} in your Databricks workspace"
     return f"MLFLOW_DISABLE_TELEMETRY=true mlflow ui --backend-store-uri {shlex.quote(logged['uri'])}"

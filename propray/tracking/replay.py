@@ -20,6 +20,7 @@ from propray.paths import AnyPath, to_path
 from propray.recipe.loading import without_password
 from propray.store.events import read_events
 from propray.store.files import read_json
+from propray.tracking.connection import check_database, experiment_name
 from propray.tracking.pyfunc import save_pyfunc
 
 _STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
@@ -48,6 +49,8 @@ class Replay:
         self._mirrors: dict[str, _Mirror] = {}
         self._finished_cells: set[AnyPath] = set()
         store.mkdir(parents=True, exist_ok=True)
+        check_database(self._uri)
+        experiment = experiment_name(self._uri, experiment)
         # Two processes that create one new database's tables at once break it.
         with FileLock(store / "mlflow.lock"):
             self._client = MlflowClient(self._uri)
@@ -57,6 +60,7 @@ class Replay:
 
     def sync(self, state: Mapping[str, Any]) -> dict[str, str]:
         """Log whatever is new in a run's or a sweep's state, and return where it is in MLflow."""
+        check_database(self._uri)
         run = self._sync_sweep(state) if "cells" in state else self._sync_run(state, {})
         return {"uri": without_password(self._uri), "experiment_id": self._experiment, "run_id": run.id}
 

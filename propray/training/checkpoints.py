@@ -1,5 +1,6 @@
 """Checkpoints, from which a training resumes exactly as if it had never stopped."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,14 +53,27 @@ def save_checkpoint(
 
 
 def restore(
-    path: AnyPath, network: nn.Module, optimizer: torch.optim.Optimizer, transforms: Sequence[Transform]
+    path: AnyPath,
+    network: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    transforms: Sequence[Transform],
+    *,
+    with_best_weights: bool = True,
 ) -> State:
-    """Load the checkpoint into the network, the optimiser and the transforms, and return its state."""
+    """Load the checkpoint into the network, the optimiser and the transforms, and return its state.
+
+    A checkpoint is four times the size of the network, so it is memory-mapped, and each tensor goes straight
+    to its device. What stays on the host is copied, since the next checkpoint replaces the file.
+    """
     with local_copy(path) as file:
-        checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+        checkpoint = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
     network.load_state_dict(checkpoint["network"])
     optimizer.load_state_dict(checkpoint["optimizer"])
+    for moments in optimizer.state.values():
+        moments.update({name: value.clone() for name, value in moments.items() if value.is_cpu})
     # A checkpoint without this key is of a training whose transforms have no state.
     for transform, state in zip(transforms, checkpoint.get("transforms", ()), strict=False):
-        transform.load_state_dict(state)
-    return State(**checkpoint["state"])
+        transform.load_state_dict(copy.deepcopy(state))
+    if not with_best_weights:
+        checkpoint["state"]["best_weights"] = {}
+    return State(**copy.deepcopy(checkpoint["state"]))

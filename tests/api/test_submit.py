@@ -1,4 +1,5 @@
 import pytest
+from ruamel.yaml import YAML
 
 from propray import ConfigError, formats, paths
 from propray.api import submit, upload
@@ -44,6 +45,30 @@ def test_large_local_inputs_are_refused_before_any_is_sent(toy_recipe, s3, tmp_p
     with pytest.raises(ConfigError, match=r"pool\.jsonl has 200 MB.*Copy it to S3"):
         submit.recipe_job(str(toy_recipe), {"store": str(s3), "data.pool": file.name}, None, None, False)
     assert not s3.exists()
+
+
+@pytest.mark.parametrize(
+    ("uri", "sent"),
+    [("databricks", "databricks"), ("databricks://team", "databricks://team"), ("sqlite:///here.db", None)],
+)
+def test_the_job_logs_where_this_machine_would_if_it_can(toy_recipe, monkeypatch, uri, sent):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    job = submit.recipe_job(str(toy_recipe), {"tracking.enabled": True}, None, None, shared_disk=True)
+    assert YAML(typ="safe").load(job.files["recipe.yaml"])["tracking"]["uri"] == sent
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"store": "s3://nowhere/propray"}, "no bucket nowhere"),
+        ({"store": "here"}, "--set store=s3://"),
+        ({"tracking.enabled": True}, "holds a password"),
+    ],
+)
+def test_a_job_that_cannot_work_is_not_built(toy_recipe, s3, monkeypatch, keys, message):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://me:word@127.0.0.1")
+    with pytest.raises(ConfigError, match=message):
+        submit.recipe_job(str(toy_recipe), {"store": str(s3), **keys}, None, None, False)
 
 
 def test_an_address_where_nothing_answers_is_refused_with_the_fix(command, toy_recipe, monkeypatch):

@@ -7,16 +7,34 @@ from propray.backends.ray.sizing import Capacity, Workers
 
 HEAD, GPU = {"CPU": 8}, {"CPU": 4, "GPU": 1}
 MIXED = Capacity([HEAD, {"CPU": 48, "GPU": 4}, {"CPU": 2, "GPU": 1}])
+LARGE = {"CPU": 96, "GPU": 8}
 AUTO = Resources()
 
 
 def test_one_worker_per_gpu_or_per_share_of_the_cpus():
-    assert MIXED.for_tagging(AUTO) == MIXED.for_training(AUTO, 32) == Workers(5, 2, 1)
-    assert MIXED.for_training(AUTO, batch_size=2).count == 2
+    assert MIXED.for_tagging(AUTO) == MIXED.for_training(Resources(5), 32) == Workers(5, 2, 1)
     small, large = Capacity([{"CPU": 2}]), Capacity([{"CPU": 32}, {"CPU": 16}])
     assert small.for_tagging(AUTO) == small.for_training(Resources(2), 32) == Workers(2, 1, 0)
     assert large.for_tagging(AUTO) == Workers(12, 4, 0)
     assert large.for_training(AUTO, 32) == Workers(1, 32, 0)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "batch_size", "concurrency", "wanted"),
+    [
+        ([GPU] * 8, 8, 1, Workers(1, 4, 1)),
+        ([GPU] * 8, 512, 1, Workers(1, 4, 1)),
+        ([LARGE] * 2, 4, 1, Workers(1, 4, 1)),
+        ([LARGE] * 2, 16, 1, Workers(2, 4, 1, on_one_node=True)),
+        ([LARGE] * 2, 512, 1, Workers(8, 4, 1, on_one_node=True)),
+        # Sixteen GPUs would give three trainings five each, but a node holds only one group of five.
+        ([LARGE] * 2, 512, 3, Workers(4, 4, 1, on_one_node=True)),
+        # The other nodes' cores are of no use to workers that must share a node.
+        ([{"CPU": 8, "GPU": 4}, *[GPU] * 4], 512, 1, Workers(4, 2, 1, on_one_node=True)),
+    ],
+)
+def test_training_stays_on_one_node_with_eight_examples_a_worker(nodes, batch_size, concurrency, wanted):
+    assert Capacity([HEAD, *nodes]).for_training(AUTO, batch_size, concurrency) == wanted
 
 
 def test_a_workers_size_can_be_asked_for():
@@ -41,7 +59,7 @@ def test_what_can_never_be_supplied_is_refused_with_the_fix(capacity, resources,
         capacity.check(resources)
 
 
-def test_from_zero_tagging_asks_for_every_gpu_and_training_for_those_that_are_there():
+def test_from_zero_tagging_asks_for_every_gpu_and_training_for_one_node():
     empty, busy = Capacity([HEAD], [GPU] * 8), Capacity([HEAD, GPU, GPU, GPU], [GPU] * 5)
     empty.check(Resources(8))
     assert (
@@ -50,7 +68,7 @@ def test_from_zero_tagging_asks_for_every_gpu_and_training_for_those_that_are_th
         == empty.for_training(Resources(8), 32)
         == Workers(8, 4, 1)
     )
-    assert (empty.for_training(AUTO, 32), busy.for_training(AUTO, 32)) == (Workers(1, 4, 1), Workers(3, 4, 1))
+    assert empty.for_training(AUTO, 32) == busy.for_training(AUTO, 32) == Workers(1, 4, 1)
     assert empty.concurrency_limits(AUTO) == (8, 8) and empty.for_training(
         AUTO, 32, concurrency=8
     ) == Workers(1, 4, 1)

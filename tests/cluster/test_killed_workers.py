@@ -1,4 +1,4 @@
-"""Workers that die or hang on a private cluster. `make test-cluster` runs these."""
+"""Workers that die or hang on a private cluster."""
 
 import os
 import signal
@@ -87,6 +87,7 @@ def kill_when(condition, actor_class):
     return killed
 
 
+@pytest.mark.soak
 def test_training_goes_on_after_its_worker_is_killed(run, tmp_path):
     settings = {
         "method__iterations": 0,
@@ -104,6 +105,7 @@ def test_training_goes_on_after_its_worker_is_killed(run, tmp_path):
     assert toy.same_weights(survived.model, clean.model)
 
 
+@pytest.mark.soak
 def test_an_actor_per_cpu_tags_each_row_once_though_one_is_killed(toy_result, tmp_path, monkeypatch):
     monkeypatch.setattr(records, "CHUNK_ROWS", 100)
     source = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(6000, 5))

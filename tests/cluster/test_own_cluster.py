@@ -5,8 +5,9 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests import servers, toy
@@ -18,11 +19,13 @@ from propray.backends.ray import training
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 folder = os.getcwd()
+os.environ.pop("GLOO_SOCKET_IFNAME", None)
 
 def train_on_worker(config):
     from propray.backends.ray.training import _train_on_worker
     from propray.training.loop import Trainer
 
+    assert os.environ["GLOO_SOCKET_IFNAME"] in ("lo", "lo0")
     run = Trainer.run
 
     def noting(self):
@@ -68,4 +71,5 @@ def test_an_interrupt_ends_the_training_and_the_cluster(toy_recipe, tmp_path):
         servers.wait_until(lambda: any(tmp_path.glob("store/stages/train/*/events.jsonl")))
         os.kill(process.pid, signal.SIGINT)
         assert process.communicate(timeout=60)[0] == "Interrupted, and Ray is running: False\n"
-    assert not Path("/proc", (tmp_path / "pids").read_text().strip(), "cwd").exists()
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int((tmp_path / "pids").read_text())).status() == psutil.STATUS_ZOMBIE

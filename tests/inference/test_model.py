@@ -1,4 +1,5 @@
 import json
+import platform
 import shutil
 import subprocess
 import sys
@@ -83,6 +84,8 @@ def test_what_is_no_list_of_texts_is_refused(model, texts):
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_lower_precisions_find_the_same_spans(toy_result, model, precision):
+    if precision == "int8" and platform.machine() != "x86_64":
+        pytest.skip("int8 needs x86-64")
     gold = toy.documents(10, 9)
     assert (
         propray.evaluate(

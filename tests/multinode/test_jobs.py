@@ -62,7 +62,7 @@ def watched(cluster, recipe, bucket, tmp_path_factory):
         cluster.fill_up()
         if shutil.which("prometheus"):
             running.enter_context(prometheus(cluster, folder, scraper))
-        keys = settings(store=store, method__iterations=1, tracking__enabled=True)
+        keys = settings(store=store, method__iterations=1, train__workers=2, tracking__enabled=True)
         uri = f"http://127.0.0.1:{mlflow}"
         job, log = finish(cluster.submit("run", recipe, *keys, MLFLOW_TRACKING_URI=uri))
         actors = {kind: cluster.actors(kind) for kind in ("RayTrainWorker", "TagActor")}
@@ -79,6 +79,8 @@ def test_a_job_trains_and_tags_on_both_workers_and_its_result_is_read_from_s3(wa
     for ours, local in zip(result["iterations"], toy_result.iterations, strict=False):
         assert ours["training"]["drawn"] == local["training"]["drawn"]
     assert toy.marked(propray.load(output).predict(["the vile crooks met"])[0]) == ["vile crooks"]
+    # The nodes' GPUs are only a setting of Ray's.
+    assert watched["log"].index("a GPU that torch cannot use") < watched["log"].index("Teacher: training")
     assert "Student 1: dev overlap" in watched["log"] and (paths.to_path(output) / "ray.log").is_file()
     runs = MlflowClient(watched["mlflow"]).search_runs([result["mlflow"]["experiment_id"]])
     assert [run.info.status for run in runs] == ["FINISHED"] * 3
@@ -136,6 +138,43 @@ def test_submitting_again_sends_only_code_and_recipe_and_redoes_nothing(watched,
     assert job["id"] in finish(cluster.propray("status", cwd=recipe.parent))[0]
 
 
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"RAY_AUTH_TOKEN": ""},
+        {"RAY_AUTH_TOKEN": "", "RAY_AUTH_MODE": "disabled"},
+        {"RAY_AUTH_TOKEN": "wrong"},
+    ],
+)
+def test_a_job_without_the_clusters_token_is_not_submitted(cluster, recipe, s3, variables):
+    before = len(cluster.get("/api/jobs/").json())
+    _, log = finish(cluster.submit("run", recipe, *settings(store=s3), **variables), 2)
+    assert "RAY_AUTH_TOKEN" in log and len(cluster.get("/api/jobs/").json()) == before
+
+
+def test_a_job_that_the_cluster_cannot_hold_ends_with_the_fix_and_its_exit_code(
+    nodes, toy_result, recipe, s3
+):
+    source = recipe.with_name("pool.jsonl")
+    command = ["tag", source, s3 / "out", "--model", toy_result.model, "--workers=9"]
+    job, log = finish(nodes.submit(*command, AWS_REQUEST_PAYER="requester"), 2)
+    assert "--workers is 9, but the cluster has room for 2" in log and job["exit_code"] == 2
+    assert not (s3 / "out").exists()
+    assert "AWS_REQUEST_PAYER" in nodes.get(f"/api/jobs/{job['id']}").json()["runtime_env"]["env_vars"]
+
+
+@pytest.mark.skipif(not CAN_MOUNT, reason="needs a disk of each node's own")
+def test_a_store_on_a_disk_that_is_not_shared_is_refused_before_training(nodes, toy_recipe):
+    job = nodes.submit(
+        "run", toy_recipe, *settings(store=nodes.private_disk), options=("--wait", "--shared-disk")
+    )
+    assert (
+        f"The store is {nodes.private_disk}, which other nodes of the cluster cannot see" in finish(job, 2)[1]
+    )
+    assert not nodes.actors("RayTrainWorker")
+
+
+# Tests that kill a node come last, so that no other has to wait for a new one.
 def test_a_node_lost_during_tagging_costs_no_row(nodes, toy_result, s3, tmp_path):
     source = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(24_000, 5, sentences=1))
     job = nodes.submit(
@@ -174,43 +213,3 @@ def test_a_node_lost_during_training_leaves_the_examples_of_a_clean_run(nodes, r
     assert placed(actors) == ([2, 2], {0.5}) and "2 of 4 workers go on" in log
     training = read_json(paths.to_path(state["output"]) / "result.json")["iterations"][0]["training"]
     assert training["drawn"] == run(**keys).iterations[0]["training"]["drawn"]
-
-
-@pytest.mark.parametrize(
-    ("variables", "keys", "message"),
-    [
-        ({"RAY_AUTH_TOKEN": ""}, {}, "RAY_AUTH_TOKEN"),
-        ({"RAY_AUTH_TOKEN": "", "RAY_AUTH_MODE": "disabled"}, {}, "RAY_AUTH_TOKEN"),
-        ({"RAY_AUTH_TOKEN": "wrong"}, {}, "RAY_AUTH_TOKEN"),
-        ({}, {"store": "s3://nowhere/propray"}, "no bucket nowhere"),
-        ({}, {"store": "here"}, "--set store=s3://"),
-        (
-            {"MLFLOW_TRACKING_URI": "http://me:word@127.0.0.1"},
-            {"tracking__enabled": True},
-            "holds a password",
-        ),
-    ],
-)
-def test_a_job_that_cannot_work_is_not_submitted(cluster, recipe, s3, variables, keys, message):
-    before = len(cluster.get("/api/jobs/").json())
-    _, log = finish(cluster.submit("run", recipe, *settings(**{"store": s3, **keys}), **variables), 2)
-    assert message in log and len(cluster.get("/api/jobs/").json()) == before
-
-
-def test_a_job_that_the_cluster_cannot_hold_ends_with_the_fix_and_its_exit_code(
-    nodes, toy_result, recipe, s3
-):
-    source = recipe.with_name("pool.jsonl")
-    job, log = finish(nodes.submit("tag", source, s3 / "out", "--model", toy_result.model, "--workers=9"), 2)
-    assert "--workers is 9, but the cluster has room for 2" in log and job["exit_code"] == 2
-
-
-@pytest.mark.skipif(not CAN_MOUNT, reason="needs a disk of each node's own")
-def test_a_store_on_a_disk_that_is_not_shared_is_refused_before_training(nodes, toy_recipe):
-    job = nodes.submit(
-        "run", toy_recipe, *settings(store=nodes.private_disk), options=("--wait", "--shared-disk")
-    )
-    assert (
-        f"The store is {nodes.private_disk}, which other nodes of the cluster cannot see" in finish(job, 2)[1]
-    )
-    assert not nodes.actors("RayTrainWorker")

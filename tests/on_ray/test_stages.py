@@ -6,42 +6,39 @@ import pytest
 
 import propray
 from propray.backends.base import map_unless_small
+from propray.backends.ray.data import work_items
 from propray.store.events import read_events
 from tests import toy
 
 
-def curve(store):
-    (path,) = store.glob("stages/train/*/events.jsonl")
-    return [event["metrics"] for event in read_events(path)[0] if "curve/dev_f1" in event["metrics"]]
+def teachers_curve(result):
+    events = read_events(Path(result.iterations[0]["model"]).parents[1] / "events.jsonl")[0]
+    return [event["metrics"] for event in events if "curve/dev_f1" in event["metrics"]]
 
 
-def test_two_workers_draw_and_learn_what_one_would(run, tmp_path):
+def test_two_workers_draw_learn_and_score_as_one_would(run, tmp_path):
     # An odd batch gives the workers unequal shares. Without dropout only rounding sets the runs apart.
-    settings = {"method__iterations": 1, "train__batch_size": 7, "train__accumulation": 2, "train__steps": 30}
-    settings |= {
-        "train__optimizer": "sgd",
-        "train__dropout": 0,
-        "train__attention_dropout": 0,
-        "train__clip": None,
-    }
-    two = run(backend="ray", train__workers=2, tag__workers=1, **settings)
-    one = run("one", store=tmp_path / "one-store", **settings)
+    train = {"batch_size": 7, "accumulation": 2, "steps": 1, "optimizer": "sgd", "clip": None}
+    # At this rate the teacher stays as it is, and an untrained model's score shows any row lost or doubled.
+    train |= {"dropout": 0, "attention_dropout": 0, "lr": 1e-30}
+    method = {"iterations": 1, "student_steps": 30, "overrides": {1: {"train": {"lr": 5e-3}}}}
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    two = run(backend="ray", train=train | {"workers": 2}, method=method, tag__workers=1)
+    assert signal.getsignal(signal.SIGINT) is on_interrupt
+    one = run("one", store=tmp_path / "one-store", train=train, method=method)
+    assert teachers_curve(two) == teachers_curve(one) and 0 < teachers_curve(one)[0]["curve/dev_f1"] < 1
     for ours, theirs in zip(two.iterations, one.iterations, strict=True):
         assert (ours["training"]["workers"], theirs["training"]["workers"]) == (2, 1)
         assert ours["training"]["drawn"] == theirs["training"]["drawn"]
         assert toy.same_weights(ours["model"], theirs["model"], tolerance=1e-4)
+    assert not toy.same_weights(two.iterations[0]["model"], two.iterations[1]["model"], tolerance=1e-2)
     assert two.iterations[1]["silver"]["rows"] == 100
 
 
-def test_two_workers_give_a_fixed_model_the_dev_score_of_one(run, tmp_path):
-    # At this rate a step changes no weight, and an untrained model's score shows any row lost or doubled.
-    settings = {"method__iterations": 0, "train__steps": 1, "train__lr": 1e-30}
-    on_interrupt = signal.getsignal(signal.SIGINT)
-    run(backend="ray", train__workers=2, **settings)
-    assert signal.getsignal(signal.SIGINT) is on_interrupt
-    run("one", store=tmp_path / "one-store", **settings)
-    assert curve(tmp_path / "store") == curve(tmp_path / "one-store")
-    assert 0 < curve(tmp_path / "store")[0]["curve/dev_f1"] < 1
+def test_ray_data_waits_for_workers_without_a_limit():
+    with work_items(1) as items:
+        mapped = items.map_batches(lambda batch: batch)
+    assert mapped.context.execution_no_progress_timeout_s == -1
 
 
 def test_a_workers_own_message_reaches_the_user(run, toy_result, tmp_path):

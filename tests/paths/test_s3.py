@@ -12,7 +12,7 @@ from urllib3 import HTTPResponse
 
 import propray
 from propray import paths, records
-from propray.paths.s3 import client
+from propray.paths.s3 import _anonymous_client, client
 from propray.store.files import atomic_write, read_json, write_json
 from tests import toy
 
@@ -36,11 +36,15 @@ def intercept(s3, monkeypatch):
         monkeypatch.setattr(
             "botocore.session.handlers.BUILTIN_HANDLERS", [*builtin, ("before-send", before_send)]
         )
+        forget_clients()
+
+    def forget_clients():
         client.cache_clear()
+        _anonymous_client.cache_clear()
 
     builtin = botocore.handlers.BUILTIN_HANDLERS
     yield intercept
-    client.cache_clear()
+    forget_clients()
 
 
 def test_a_run_with_everything_in_s3_equals_one_on_disk(s3, toy_recipe, toy_result, work, command):
@@ -148,3 +152,48 @@ def test_a_wrong_bucket_key_or_secret_is_named(command, intercept, monkeypatch, 
     intercept(lambda _: None)
     code, _, error = command("check", source)
     assert code == 2 and message in error
+
+
+def test_a_requester_pays_bucket_is_read_only_once_the_user_agrees_to_pay(s3, intercept, monkeypatch):
+    put(s3 / "a", b"paid for")
+
+    def requester_pays(request):
+        is_signed = b"x-amz-request-payer" in request.headers["Authorization"]
+        agrees = is_signed and request.headers["x-amz-request-payer"] == b"requester"
+        return None if agrees else (403, "AccessDenied")
+
+    intercept(requester_pays)
+    with pytest.raises(propray.ConfigError, match="AWS_REQUEST_PAYER=requester"):
+        paths.names(s3)
+    monkeypatch.setenv("AWS_REQUEST_PAYER", "requester")
+    with (s3 / "a").open("rb") as file:
+        assert (paths.names(s3), file.read()) == ({"a"}, b"paid for")
+
+
+@pytest.fixture
+def public(intercept):
+    """An object in a bucket that, as under a narrow IAM role, refuses signed requests and takes others."""
+
+    def answer(request):
+        if "/open-data/" in request.url:
+            return (403, "AccessDenied") if "Authorization" in request.headers else (200, "public text")
+
+    intercept(answer)
+    return paths.to_path("s3://open-data/corpus.txt")
+
+
+def test_a_public_bucket_is_read_beside_a_private_one(s3, public, monkeypatch):
+    with pytest.raises(propray.ConfigError, match="PROPRAY_PUBLIC_BUCKETS=open-data"):
+        public.read_bytes()
+    monkeypatch.setenv("PROPRAY_PUBLIC_BUCKETS", "other, open-data")
+    assert b"public text" in put(s3 / "copy", public.read_bytes()).read_bytes()
+
+
+def test_unsigned_requests_need_no_credentials_and_open_no_private_bucket(s3, public, monkeypatch, tmp_path):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("AWS_NO_SIGN_REQUEST", "YES")
+    assert b"public text" in public.read_bytes()
+    with pytest.raises(propray.ConfigError, match=r"refused an unsigned request.*Unset AWS_NO_SIGN_REQUEST"):
+        paths.names(s3)

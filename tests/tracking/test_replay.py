@@ -1,4 +1,5 @@
 import multiprocessing
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -111,6 +112,7 @@ def state(number, **fields):
     return {"id": f"run-{number}", **empty, **fields}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="a process with threads can fork safely only on Linux")
 def test_eight_runs_that_start_together_on_a_new_database_are_all_logged(tmp_path):
     def log(number):
         barrier.wait()

@@ -107,7 +107,7 @@ class RayBackend:
             self._standing = None
 
     def tag(self, job: TagJob, shards: Sequence[Shard], resources: Resources) -> Iterator[tuple[int, Totals]]:
-        is_default = resources == Resources(prefix=resources.prefix)
+        is_default = resources.workers == resources.cpus == resources.gpus == "auto"
         if self._optional and is_default and len(shards) == 1 and self._driver_may_compute():
             yield from LocalBackend().tag(job, shards, resources)
             return
@@ -141,12 +141,7 @@ class RayBackend:
             num_cpus=workers.cpus, num_gpus=workers.gpus, max_calls=int(capacity.has_gpus), max_retries=10
         )
         with self._translating_errors("A task"), _task_gauge(1):
-            result, has_cuda = ray.get(task(_call_on_worker).remote(function, workers))
-        if workers.gpus and not has_cuda:
-            progress.warn(
-                "Ray gave a worker a GPU that torch cannot use, so it ran on CPUs. Check CUDA there."
-            )
-        return result
+            return ray.get(task(_call_on_worker).remote(function, workers))
 
     def _driver_may_compute(self) -> bool:
         """Return whether this process has the cluster's hardware, and would keep no GPU from a worker."""
@@ -201,9 +196,6 @@ def _task_gauge(count: int) -> AbstractContextManager[gauges.Panel]:
     return gauges.counting_down(progress.with_label("Tasks"), "tasks_left", count)
 
 
-def _call_on_worker(function: Callable[[], T], workers: Workers) -> tuple[T, bool]:
-    """Return the result of `function`, and whether torch can use CUDA on this worker."""
-    import torch
-
+def _call_on_worker(function: Callable[[], T], workers: Workers) -> T:
     prepare_worker(workers)
-    return function(), torch.cuda.is_available()
+    return function()

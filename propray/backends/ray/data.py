@@ -26,6 +26,8 @@ def work_items(count: int) -> Iterator[Any]:
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.enable_rich_progress_bars = False
     context.print_on_execution_start = False
+    # Ray Data would give up after 30 minutes without a worker, and a spot shortage can last for hours.
+    context.execution_no_progress_timeout_s = -1
     with _context_lock, ray.data.DataContext.current(context):
         yield ray.data.from_items([{"index": index} for index in range(count)], override_num_blocks=count)
 

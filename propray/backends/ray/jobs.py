@@ -1,6 +1,7 @@
 """Submits and follows jobs through Ray's Jobs API.
 
-A job receives propray's code and the files submitted with it, but none of the user's environment variables.
+A job receives propray's code, the files submitted with it, and the variables that say which buckets are
+public or charge the requester. It receives no credentials, and no other variable of the user's.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ from typing import Any
 
 from propray.backends.ray.session import TOKEN_REMEDY, environment
 from propray.errors import ConfigError, ProprayError
+from propray.paths import s3
 from propray.recipe.loading import without_password
 
 _PACKAGE = Path(__file__).parents[2]
@@ -64,7 +66,7 @@ class Jobs:
             return self._client.submit_job(
                 entrypoint=shlex.join(["exec", "python", "-m", "propray", *arguments]),
                 submission_id=f"{name}-{uuid.uuid4().hex[:8]}",
-                runtime_env={"working_dir": folder, "env_vars": dict(_VARIABLES)},
+                runtime_env={"working_dir": folder, "env_vars": _VARIABLES | s3.access_settings()},
                 metadata={"propray.output": output},
             )
 

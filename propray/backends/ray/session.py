@@ -15,7 +15,7 @@ from propray import progress
 from propray.backends.ray import log as ray_log
 from propray.backends.ray.metrics import publishing
 from propray.errors import ConfigError, ProprayError
-from propray.paths import AnyPath
+from propray.paths import AnyPath, s3
 
 TOKEN_REMEDY = (
     "Put the cluster's token in RAY_AUTH_TOKEN or ~/.ray/auth_token, "
@@ -24,7 +24,7 @@ TOKEN_REMEDY = (
 
 
 class RaySession:
-    """A connection to Ray that is opened by the first `connect` and closed when the `with` block ends."""
+    """A connection to Ray that is opened by `join` or `connect`, and closed when the `with` block ends."""
 
     def __init__(self, log: AnyPath) -> None:
         self.log = log
@@ -41,8 +41,18 @@ class RaySession:
         self._closed = True
         self._cleanup.__exit__(*error)
 
+    def join(self) -> None:
+        """Join a cluster that is not private. No log is written until `connect` is called."""
+        import ray
+
+        if not ray.is_initialized():
+            discard_log = self._cleanup.enter_context(ray_log.logging_to(Path(os.devnull)))
+            _join_cluster(os.environ["RAY_ADDRESS"])
+            self._cleanup.callback(ray.shutdown)
+            discard_log()
+
     def connect(self) -> None:
-        """Start or join the cluster, unless this session is already connected."""
+        """Start or join the cluster, and begin its log and gauges, unless this session has done so."""
         # A sweep's threads outlive an interrupt, and Ray would start a new cluster for them.
         if self._closed:
             raise ProprayError("Stopped.")
@@ -51,6 +61,8 @@ class RaySession:
         if self.private:
             progress.note(f"Starting Ray on this machine. Its log is {self.log}.")
             self._cleanup.enter_context(environment(_private_settings()))
+        else:
+            self.join()
         import ray
         import ray.data
         import ray.train
@@ -58,10 +70,7 @@ class RaySession:
         self._log_file = self._cleanup.enter_context(ray_log.local_log_file(self.log))
         attach_log = self._cleanup.enter_context(ray_log.logging_to(self._log_file))
         if not ray.is_initialized():
-            if self.private:
-                self._start_private_cluster()
-            else:
-                _join_cluster(os.environ["RAY_ADDRESS"])
+            self._start_private_cluster()
             self._cleanup.callback(ray.shutdown)
             attach_log()
         ray_log.silence_restart_notice()
@@ -116,7 +125,10 @@ def _join_cluster(address: str) -> None:
         # Ray itself would go on trying for minutes.
         if port.isdigit():
             socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        ray.init(log_to_driver=False, configure_logging=False)
+        runtime_env = {"env_vars": s3.access_settings()} if s3.access_settings() else None
+        # A submitted job already has these variables, which Ray would call a conflict.
+        with environment({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):
+            ray.init(log_to_driver=False, configure_logging=False, runtime_env=runtime_env)
     except AuthenticationError:
         raise ConfigError(f"Ray at {address} refused this machine's token. {TOKEN_REMEDY}") from None
     except (OSError, ValueError) as error:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from propray.backends.base import Resources
+from propray.backends.hardware import check_int8_on_gpu
 from propray.errors import ConfigError
 
 Node = Mapping[str, float]
@@ -12,6 +13,7 @@ Node = Mapping[str, float]
 
 _MAX_CPUS_PER_GPU = 4
 _BYTES_PER_CPU_TRAINER = 4e9
+_MIN_EXAMPLES_PER_TRAINER = 8
 _MAX_TAGGERS_PER_GPU = 8
 _MIN_CPUS_PER_GPU_TAGGER = 2
 _MIN_SHARDS_PER_GPU_TAGGER = 4
@@ -26,6 +28,8 @@ class Workers:
     count: int
     cpus: int
     gpus: float
+    on_one_node: bool = False
+    """Whether all of these workers must be placed on the same node."""
 
     def room(self, nodes: Sequence[Node]) -> int:
         """Return how many workers of this size fit. A worker cannot take its share from two GPUs."""
@@ -33,6 +37,12 @@ class Workers:
             int(min(node.get("CPU", 0) // self.cpus, self._room_on_gpus(int(node.get("GPU", 0)))))
             for node in nodes
         )
+
+    def stages(self, nodes: Sequence[Node]) -> int:
+        """Return how many stages fit at once, if each has these workers."""
+        if self.on_one_node:
+            return sum(self.room([node]) // self.count for node in nodes)
+        return self.room(nodes) // self.count
 
     def _room_on_gpus(self, gpu_count: int) -> float:
         return gpu_count * int(1.000001 / self.gpus) if self.gpus else math.inf
@@ -60,6 +70,8 @@ class Capacity:
     def check(self, resources: Resources) -> None:
         """Raise `ConfigError` if the live and spare nodes together cannot supply these resources."""
         smallest, prefix = self._smallest_worker(resources), resources.prefix
+        if smallest.gpus:
+            check_int8_on_gpu(resources)
         room = smallest.room([*self.live, *self.spare])
         if not room and smallest.gpus and not replace(smallest, cpus=1).room([*self.live, *self.spare]):
             problem, remedy = (
@@ -100,15 +112,22 @@ class Capacity:
     def for_training(self, resources: Resources, batch_size: int, concurrency: int = 1) -> Workers:
         """Choose the workers for one of `concurrency` concurrent trainings.
 
-        All trainers must start together, so `auto` takes the GPUs that are there and waits for no more. On
-        CPUs a single worker takes the largest node, since threads cost less than exchanging gradients.
+        Trainers exchange all their gradients at every step, which between nodes takes longer than the step
+        itself. So `auto` takes GPUs of one node, and only as many as have a fair share of the batch to work
+        on. All trainers must start together, so it prefers the nodes that are there. On CPUs a single worker
+        takes the largest node, since threads cost less than exchanging gradients.
         """
         smallest = self._smallest_worker(resources)
         nodes = self._nodes_for(
             smallest, concurrency * (1 if resources.workers == "auto" else resources.workers)
         )
-        auto_count = min(smallest.room(nodes) // concurrency or 1, batch_size) if smallest.gpus else 1
-        return self._fit(resources, nodes, auto_count, concurrency)
+        if resources.workers != "auto" or not smallest.gpus:
+            return self._fit(resources, nodes, 1, concurrency)
+        for count in range(min(smallest.room(nodes), batch_size // _MIN_EXAMPLES_PER_TRAINER), 1, -1):
+            workers = replace(smallest, count=count, on_one_node=True)
+            if workers.stages(nodes) >= concurrency:
+                return _with_most_cpus(workers, resources, nodes, concurrency)
+        return _with_most_cpus(smallest, resources, nodes, concurrency)
 
     def for_tagging(
         self, resources: Resources, concurrency: int = 1, shards: int = 0, model_bytes: int = 0
@@ -177,18 +196,21 @@ class Capacity:
         return replace(smallest, cpus=4).room(nodes)
 
     def _fit(self, resources: Resources, nodes: Sequence[Node], auto_count: int, concurrency: int) -> Workers:
-        """Return workers with as many CPUs each as leaves room for all of them in every concurrent stage.
-
-        When nodes have been lost, fewer workers than requested go on.
-        """
+        """Return the workers asked for, or `auto_count` of them. If nodes have been lost, fewer go on."""
         smallest = self._smallest_worker(resources)
         count = min(
             auto_count if resources.workers == "auto" else resources.workers, smallest.room(nodes) or 1
         )
-        max_cpus = _MAX_CPUS_PER_GPU if smallest.gpus else int(max(node.get("CPU", 0) for node in nodes))
-        if resources.cpus == "auto":
-            for cpus in range(max_cpus, 0, -1):
-                workers = Workers(count, cpus, smallest.gpus)
-                if workers.room(nodes) >= count * concurrency:
-                    return workers
-        return replace(smallest, count=count)
+        return _with_most_cpus(replace(smallest, count=count), resources, nodes, concurrency)
+
+
+def _with_most_cpus(
+    workers: Workers, resources: Resources, nodes: Sequence[Node], concurrency: int
+) -> Workers:
+    """Give each worker as many CPUs as leaves room for every concurrent stage, unless the user has chosen."""
+    if resources.cpus == "auto":
+        max_cpus = _MAX_CPUS_PER_GPU if workers.gpus else int(max(node.get("CPU", 0) for node in nodes))
+        for cpus in range(max_cpus, 0, -1):
+            if replace(workers, cpus=cpus).stages(nodes) >= concurrency:
+                return replace(workers, cpus=cpus)
+    return workers

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from propray.backends.ray.interfaces import gloo_config
 from propray.backends.ray.sizing import Workers
 from propray.backends.ray.worker import prepare_worker
 from propray.paths import AnyPath, s3
@@ -21,7 +22,7 @@ def train_on_workers(job: TrainJob, workers: Workers) -> None:
 def fit(jobs: Iterable[TrainJob], workers: Workers, scratch: AnyPath) -> None:
     """Start Ray Train, whose workers then run each of the jobs."""
     from ray.train import FailureConfig, RunConfig, ScalingConfig
-    from ray.train.torch import TorchConfig, TorchTrainer
+    from ray.train.torch import TorchTrainer
 
     resources = {"CPU": workers.cpus, **({"GPU": workers.gpus} if workers.gpus else {})}
     storage: dict[str, Any] = {"storage_path": str(scratch).removeprefix("s3://")}
@@ -31,9 +32,12 @@ def fit(jobs: Iterable[TrainJob], workers: Workers, scratch: AnyPath) -> None:
     trainer = TorchTrainer(
         _train_on_worker,
         train_loop_config={"jobs": jobs, "workers": workers},
-        torch_config=TorchConfig(backend="gloo"),
+        torch_config=gloo_config(),
         scaling_config=ScalingConfig(
-            num_workers=workers.count, use_gpu=bool(workers.gpus), resources_per_worker=resources
+            num_workers=workers.count,
+            use_gpu=bool(workers.gpus),
+            resources_per_worker=resources,
+            placement_strategy="STRICT_PACK" if workers.on_one_node else "PACK",
         ),
         # Under a name that it knows, Ray Train would resume by itself; only our checkpoints may.
         run_config=RunConfig(
