@@ -10,7 +10,7 @@ from typing import Any
 
 from propray import progress
 from propray.annotate.output import work_folder
-from propray.api.inputs import source_of
+from propray.api.inputs import Data, PathLike, recipe_of, source_of
 from propray.api.models import parse_models
 from propray.api.upload import InputUpload, with_uploaded_paths
 from propray.backends.ray.jobs import Jobs
@@ -42,48 +42,64 @@ class Job:
 
 def submit_recipe(
     address: str,
-    recipe: str,
-    overrides: Mapping[str, Any],
-    grid: Mapping[str, Sequence[Any]] | None,
-    output: str | None,
+    recipe: PathLike | Recipe,
+    overrides: Mapping[str, Any] | None = None,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    output: PathLike | None = None,
     *,
-    options: Sequence[str],
-    wait: bool,
-    shared_disk: bool,
+    options: Sequence[str] = (),
+    wait: bool = False,
+    shared_disk: bool = False,
 ) -> dict[str, Any]:
-    """Submit a run, or a sweep if there is a `grid`. `options` are passed on to the job's command line."""
+    """Submit a run, or a sweep if there is a `grid`, to the Ray dashboard at `address`.
+
+    `options` are further flags for the job's command line. Returns the job's `id`, `status` and `output`:
+    at once, or with `wait` when it has ended.
+    """
     jobs = Jobs(address)
-    return _submit(jobs, recipe_job(recipe, overrides, grid, output, shared_disk), options, wait)
+    return _submit(jobs, recipe_job(recipe, overrides or {}, grid, output, shared_disk), options, wait)
 
 
 def submit_tag(
     address: str,
-    input: str,
-    output: str,
-    models: Sequence[str],
+    input: Data,
+    output: PathLike,
+    models: PathLike | Sequence[PathLike] = (),
     *,
-    options: Sequence[str],
-    wait: bool,
-    shared_disk: bool,
+    options: Sequence[str] = (),
+    wait: bool = False,
+    shared_disk: bool = False,
     **reading: Any,
 ) -> dict[str, Any]:
-    """Submit a `tag` command. `options` are passed on to the job's command line."""
+    """Submit a `tag` command to the Ray dashboard at `address`, and return what `submit_recipe` does.
+
+    `reading` takes the options of `tag` that describe the input, such as `text_column`. `options` are further
+    flags for the job's command line, such as `["--workers=8"]`.
+    """
     jobs = Jobs(address)
-    return _submit(jobs, tag_job(source_of(input, **reading), output, models, shared_disk), options, wait)
+    names = [os.fspath(model) for model in ([models] if isinstance(models, str | os.PathLike) else models)]
+    job = tag_job(source_of(input, **reading), output, names, shared_disk)
+    given = {option.partition("=")[0] for option in options}
+    flags = [
+        flag if value is True else f"{flag}={value}"
+        for key, value in reading.items()
+        if value and (flag := f"--{key.replace('_', '-')}") not in given
+    ]
+    return _submit(jobs, job, [*flags, *options], wait)
 
 
 def recipe_job(
-    name: str,
+    name: PathLike | Recipe,
     overrides: Mapping[str, Any],
     grid: Mapping[str, Sequence[Any]] | None,
-    output: str | None,
+    output: PathLike | None,
     shared_disk: bool,
 ) -> Job:
     """Build the job for a run, or for a sweep if there is a `grid`, even an empty one.
 
     The resolved recipe is sent with the job as a file.
     """
-    recipe = load_recipe(name, overrides)
+    recipe = recipe_of(name, overrides)
     cells = [] if grid is None else cells_of(recipe, grid, list(overrides))
     if grid is not None:
         recipe = with_grid(recipe, grid, list(overrides))
@@ -112,7 +128,7 @@ def recipe_job(
     )
 
 
-def tag_job(source: Source, output: str, models: Sequence[str], shared_disk: bool) -> Job:
+def tag_job(source: Source, output: PathLike, models: Sequence[str], shared_disk: bool) -> Job:
     """Build the job for a `tag` command, and upload its local inputs unless the disk is shared."""
     folder = to_path(output)
     _check_reachable(folder, "The output", "Name s3://BUCKET/PREFIX", shared_disk)

@@ -7,7 +7,7 @@ from propray import gauges
 from propray.backends.base import Backend, JobRequirements
 from propray.backends.hardware import check_this_machine
 from propray.backends.local import LocalBackend
-from propray.errors import ConfigError, full_disk, suggest
+from propray.errors import ConfigError, failed_write, suggest
 from propray.paths import AnyPath
 
 
@@ -39,7 +39,7 @@ def open_backend(name: str, log: AnyPath, needs: JobRequirements) -> Iterator[Ba
         else:
             raise ConfigError(f"Unknown backend {name}. {suggest(name, ('auto', 'ray', 'local'))}")
     except Exception as error:
-        if message := full_disk(error):
+        if message := failed_write(error):
             raise message from None
         raise
     finally:

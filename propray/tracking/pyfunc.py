@@ -9,6 +9,7 @@ from propray.errors import ConfigError
 from propray.models.chain import input_columns_of
 from propray.models.folder import SETTINGS, asks_language_model, descriptions_in_order, read_description
 from propray.paths import AnyPath, local_copy
+from propray.recipe.tasks import SCORE
 from propray.records import RANKING_SCORE, Record, Span
 
 _REQUIREMENTS = (
@@ -53,6 +54,7 @@ def _signature(folder: Path) -> Any:
         "labels": Array("string"),
         "probs": Map("double"),
         RANKING_SCORE: "double",
+        SCORE: "double",
     }
     inputs: list[Any] = [ColSpec("string", "text"), ColSpec("string", "lang", required=False)]
     if input_columns_of(folder).reads_spans:
@@ -70,7 +72,7 @@ def _output_columns(folder: Path) -> list[str]:
     label_columns = ["labels" if last["settings"].get("independent") else "label", "probs"]
     if last.get("ranking"):
         label_columns.append(RANKING_SCORE)
-    return [name for name in ("spans", *label_columns) if name in writes]
+    return [name for name in ("spans", *label_columns, SCORE) if name in writes]
 
 
 class _ServedModel:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from ruamel.yaml import YAML
 
@@ -69,6 +71,17 @@ def test_a_job_that_cannot_work_is_not_built(toy_recipe, s3, monkeypatch, keys, 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://me:word@127.0.0.1")
     with pytest.raises(ConfigError, match=message):
         submit.recipe_job(str(toy_recipe), {"store": str(s3), **keys}, None, None, False)
+
+
+def test_a_job_from_python_gets_its_table_and_the_options_that_read_it(toy_result, s3, monkeypatch):
+    monkeypatch.setattr(submit, "Jobs", str)
+    monkeypatch.setattr(submit, "_submit", lambda _, job, options, wait: [*job.arguments, *options])
+    rows = [{"body": "the town met"}]
+    command = submit.submit_tag("head:8265", rows, f"{s3}/out", Path(toy_result.model), text_column="body")
+    _, uploaded, _, model, flag = command
+    assert flag == "--text-column=body" and model.startswith(f"--model={s3}/")
+    (record,) = formats.read_labelled(Source(path=uploaded, text_column="body"))
+    assert record.text == "the town met"
 
 
 def test_an_address_where_nothing_answers_is_refused_with_the_fix(command, toy_recipe, monkeypatch):

@@ -21,7 +21,7 @@ from propray.backends.ray.standing import StandingTrainers
 from propray.backends.ray.tagging import tag_on_actors
 from propray.backends.ray.training import train_on_workers
 from propray.backends.ray.worker import prepare_worker
-from propray.errors import ProprayError, full_disk
+from propray.errors import ProprayError, failed_write
 from propray.inference.shards import Shard, Totals
 from propray.inference.worker import TagJob
 from propray.models.folder import stored_bytes
@@ -177,11 +177,11 @@ class RayBackend:
             raise self._translate_error(activity, error) from None
 
     def _translate_error(self, activity: str, *errors: BaseException) -> ProprayError:
-        """Raise a worker's `ProprayError` or full-disk error, or else return one that points to the log."""
+        """Raise a worker's `ProprayError` or failed write, or else return one that points to the log."""
         logging.getLogger("ray").error("%s failed", activity, exc_info=errors[0])
         for error in errors:
             cause = getattr(error, "cause", None) or getattr(error, "_base_exc", error)
-            worker_error = cause if isinstance(cause, ProprayError) else full_disk(error)
+            worker_error = cause if isinstance(cause, ProprayError) else failed_write(error)
             if worker_error:
                 raise worker_error from None
         lines = str(errors[-1]).strip().splitlines() or [type(errors[-1]).__name__]
