@@ -19,13 +19,13 @@ test: install
 	@command -v weed >/dev/null || echo 'The S3 tests skip without SeaweedFS. `make seaweedfs` installs it.'
 	$(BIN)/python -m compileall -q propray
 	tests/offline $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder \
-		--ignore tests/cluster --ignore tests/multinode $(ARGS)
+		--ignore tests/cluster --ignore tests/multinode -m 'not soak' $(ARGS)
 
 test-cluster: install
 	tests/offline $(BIN)/pytest tests/cluster tests/multinode -m 'not soak' $(ARGS)
 
 soak: install
-	tests/offline $(BIN)/pytest tests/soak tests/cluster tests/multinode -m soak -v $(ARGS)
+	tests/offline $(BIN)/pytest tests/soak tests/cluster tests/multinode tests/annotate -m soak -v $(ARGS)
 
 # It installs nothing, so that it also runs where torch for CUDA came with the machine.
 gpu:

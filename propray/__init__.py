@@ -6,10 +6,30 @@ from typing import TYPE_CHECKING, Any
 from propray.errors import ConfigError, DataError, ProprayError
 
 if TYPE_CHECKING:
-    from propray.api.evaluate import evaluate
-    from propray.api.models import load
-    from propray.api.run import run, sweep
-    from propray.api.tag import tag
+    from propray.api import (
+        analyze_ensembles,
+        analyze_errors,
+        analyze_labels,
+        analyze_significance,
+        analyze_similarity,
+        check_data,
+        check_recipe,
+        clean,
+        convert,
+        evaluate,
+        export_model,
+        export_review,
+        fetch,
+        init,
+        load,
+        report,
+        run,
+        status,
+        submit_recipe,
+        submit_tag,
+        sweep,
+        tag,
+    )
     from propray.inference.model import Model
     from propray.recipe.schema import Recipe
     from propray.records import Record, Span
@@ -24,9 +44,26 @@ __all__ = [
     "Record",
     "Result",
     "Span",
+    "analyze_ensembles",
+    "analyze_errors",
+    "analyze_labels",
+    "analyze_significance",
+    "analyze_similarity",
+    "check_data",
+    "check_recipe",
+    "clean",
+    "convert",
     "evaluate",
+    "export_model",
+    "export_review",
+    "fetch",
+    "init",
     "load",
+    "report",
     "run",
+    "status",
+    "submit_recipe",
+    "submit_tag",
     "sweep",
     "tag",
 ]
@@ -38,7 +75,7 @@ _LAZY_MODULES = {
     "Record": "records",
     "Result": "results.result",
     "Span": "records",
-    **dict.fromkeys(("evaluate", "load", "run", "sweep", "tag"), "api"),
+    **dict.fromkeys(filter(str.islower, __all__), "api"),
 }
 
 

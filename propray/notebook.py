@@ -49,7 +49,9 @@ def _marked_text(row: Mapping[str, Any]) -> str:
         piece = escape(text[start:end])
         if covering := [span for span in spans if span["start"] <= start < span["end"]]:
             labels = (span["label"] for span in covering if span["end"] == end and span.get("label"))
-            piece = f"<mark>{piece}{''.join(f' <sub><b>{escape(label)}</b></sub>' for label in labels)}</mark>"
+            piece = (
+                f"<mark>{piece}{''.join(f' <sub><b>{escape(label)}</b></sub>' for label in labels)}</mark>"
+            )
         pieces.append(piece)
     return "".join(pieces) + ("…" if len(row["text"]) > len(text) else "")
 

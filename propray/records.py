@@ -72,7 +72,11 @@ class Span:
     def _quoting(self, text: str) -> "Span":
         """Return this span as part of `text`. It is copied, since other records may share it."""
         quote = text[self.start : self.end] if text else None
-        return self if quote == self.text else Span(self.start, self.end, self.label, self.score, self.probs, quote)
+        return (
+            self
+            if quote == self.text
+            else Span(self.start, self.end, self.label, self.score, self.probs, quote)
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,21 +6,31 @@ from collections.abc import Sequence
 from typing import Any
 
 from propray import gauges, paths, progress
+from propray.annotate.shard_folder import for_each
 from propray.backends.base import Backend, Resources
 from propray.backends.local import LocalBackend
 from propray.errors import ProprayError
 from propray.inference.shards import Shard, Totals, read_totals
 from propray.inference.worker import TagJob
+from propray.paths import AnyPath
 from propray.store.files import read_json, write_json
 
-_JOURNAL = "_totals.json"
-_SECONDS_BETWEEN_JOURNALS = 30
+JOURNAL = "_totals.json"
+_SECONDS_BETWEENJOURNALS = 30
 
 
 def tag_shards(
     backend: Backend, job: TagJob, shards: Sequence[Shard], resources: Resources, title: str
 ) -> dict[str, Any]:
-    """Tag the shards that are not committed yet, and return a summary of all the shards.
+    """Tag the shards that are not committed yet, and return a summary of all the shards."""
+    tag_missing_shards(backend, job, shards, resources, title)
+    return summarise_shards([shard.output for shard in shards])
+
+
+def tag_missing_shards(
+    backend: Backend, job: TagJob, shards: Sequence[Shard], resources: Resources, title: str
+) -> None:
+    """Tag the shards that are not committed yet.
 
     The shards' outputs must lie in one folder, and a file name must always stand for the same content. One
     listing then shows which are committed. Their totals are in their footers, and are copied to a journal so
@@ -29,7 +39,7 @@ def tag_shards(
     if job.llm:
         # The server does the work. In one process the limits on requests hold, and the key goes to no worker.
         backend = LocalBackend()
-    journal_path = shards[0].output.with_name(_JOURNAL)
+    journal_path = shards[0].output.with_name(JOURNAL)
     journal = read_json(journal_path) if journal_path.is_file() else {}
     missing = _missing_shards(shards, journal)
     total = sum(len(shard.rows) for shard in shards)
@@ -54,11 +64,11 @@ def tag_shards(
                         rows_total=totals.rows, tokens_total=totals.tokens, padding_total=totals.padding
                     )
                     panel.add(shards_done=1, shards_left=-1)
-                    if time.monotonic() - last_written > _SECONDS_BETWEEN_JOURNALS:
+                    if time.monotonic() - last_written > _SECONDS_BETWEENJOURNALS:
                         write_json(journal_path, journal)
                         last_written = time.monotonic()
         except (OSError, ProprayError):
-            # A driver that finishes removes the spooled input, which other drivers may still be reading.
+            # Runs share their silver, and another may have tagged these shards meanwhile.
             if _missing_shards(shards, journal):
                 raise
             progress.note(f"{title}: another driver tagged the remaining shards.")
@@ -66,7 +76,15 @@ def tag_shards(
         progress.note(f"{title}: already tagged.")
     write_json(journal_path, journal)
 
-    shard_totals = [Totals(*journal[shard.output.name]) for shard in shards]
+
+def summarise_shards(files: Sequence[AnyPath]) -> dict[str, Any]:
+    """Return the totals of some committed shards of one folder."""
+    journal_path = files[0].with_name(JOURNAL)
+    journal = read_json(journal_path) if journal_path.is_file() else {}
+    if unknown := [file for file in files if file.name not in journal]:
+        for_each(lambda file: journal.update({file.name: read_totals(file)}), unknown)
+        write_json(journal_path, journal)
+    shard_totals = [Totals(*journal[file.name]) for file in files]
     sums = {
         name: sum(getattr(totals, name) for totals in shard_totals)
         for name in Totals._fields

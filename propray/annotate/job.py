@@ -1,241 +1,256 @@
-"""Brings the output of `tag` up to date with its input.
+"""Brings a folder of tagged shards up to date with the input.
 
-The output's marker file lists the bundles of input files that have been cut into shards. A bundle stays valid
-while all its files are unchanged. So a new file costs only its own tagging, and a changed or removed file
-costs the tagging of its bundle.
+The plan, which lists the bundles of input files, is drafted in the spool. It becomes the folder's marker
+before tagging if nothing is lost by that, and otherwise once the new shards are ready to replace the old.
 """
 
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from typing import Any
 
+import pyarrow as pa
+
 from propray import gauges, paths, progress
+from propray.annotate.bundles import InputFiles, cut_bundles
 from propray.annotate.columns import Columns
-from propray.annotate.dispatch import tag_shards
-from propray.annotate.output import (
-    MARKER,
-    claim_output,
-    join_shards,
-    remove_temporary_files,
-    rewrite_with_columns,
-    work_folder,
-)
-from propray.annotate.spool import Bundle, BundleCutter, SpooledRows
-from propray.backends.base import Backend, JobRequirements, Resources, map_unless_small
+from propray.annotate.dispatch import summarise_shards, tag_missing_shards
+from propray.annotate.request import TagRequest, work_folder
+from propray.annotate.shard_folder import ShardFolder, for_each, shards_among
+from propray.annotate.spool import REJECTED, Bundle, BundleCutter, SpooledRows
+from propray.backends.base import Backend
 from propray.errors import ConfigError, DataError
-from propray.formats import discovery
-from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
-from propray.inference.shards import Shard
+from propray.formats import parquet
+from propray.formats.corpus import Tally
+from propray.formats.finished import MARKER
+from propray.inference.shards import Shard, read_totals, write_shard
 from propray.inference.worker import TagJob
 from propray.models.base import LlmAccess
 from propray.models.chain import input_columns_of
-from propray.models.folder import read_description, weights_digest
+from propray.models.outputs import predictions_of
 from propray.paths import AnyPath
-from propray.recipe.data import Source
-from propray.recipe.teacher import Endpoint
-from propray.records import GPU_CHUNK_SCALE
-from propray.store.files import digest, write_json
+from propray.records import FIELDS, GPU_CHUNK_SCALE, holds_json, with_schema
+from propray.store.files import atomic_write, digest, read_json, write_json
 
-_SECONDS_BETWEEN_MARKERS = 30
 _LARGE_INPUT_BYTES = 32_000_000
 """The size from which an input has enough large shards for several GPUs."""
+_REJECTS_FILE = re.compile(r"\d{6}-[0-9a-f]{8}\.jsonl")
 
 
-@dataclass(frozen=True)
-class TagRequest:
-    """The input, output, model and settings of one `tag` command."""
+class TaggingJob:
+    """The work that `folder` lacks, if it is to hold all the input's rows as the model tags them."""
 
-    source: Source
-    output: AnyPath
-    model: AnyPath
-    precision: str
-    resources: Resources
-    max_rejected: float
-    trusted: bool = False
-    imported: bool = False
-    """Whether `model` is a copy that only this machine has, so that workers need one beside the output."""
-    llm: Endpoint | None = None
+    def __init__(self, request: TagRequest, files: InputFiles, model: str, folder: ShardFolder) -> None:
+        """`model` is the digest of the request's model."""
+        self.folder, self._request, self._files, self._model = folder, request, files, model
+        self._home = work_folder(request.output)
+        self._draft_path = folder.spool / MARKER
+        self._draft = read_json(self._draft_path) if self._draft_path.is_file() else {}
+        self._precision = request.precision
+        if self._precision == "auto":
+            plans = (plan for plan in (folder.marker, self._draft) if plan.get("model") == model)
+            self._precision = next(plans, {}).get("precision", "auto")
 
     @property
-    def needs(self) -> JobRequirements:
-        inputs = {paths.to_path(name): "The input" for name in self.source.path if "://" not in name}
-        reads = inputs if self.imported else {self.model: "The model", **inputs}
-        return JobRequirements([self.resources], {work_folder(self.output): "The output"}, reads)
+    def is_current(self) -> bool:
+        """Whether the folder was finished with this input, model and settings."""
+        marker = self.folder.marker
+        is_same = self.folder.is_finished and marker["whole"] == self._input_key
+        return is_same and all(map(self._files.hold, bundles_in(marker)))
 
+    def check_same_input(self) -> None:
+        """Raise `ConfigError` if a different input would remove rows that are already tagged.
 
-def tag_corpus(request: TagRequest, backend: Backend) -> dict[str, Any]:
-    """Tag whatever the output still lacks of the input, and return a summary of the whole output."""
-    source, output = request.source, request.output
-    folder = work_folder(output)
-    read_description(request.model)
-    parts = discovery.parts(source)
-    sample_output = output if folder != output else output / "part-0.parquet"
-    if discovery.reaches(source, sample_output) or any(
-        paths.relative(paths.to_path(part.path), output) for part in parts if part.format != "datasets"
-    ):
-        raise ConfigError(f"{output} is the input, holds it or lies inside it. Name another output.")
-    present = paths.names(folder)
-    with paths.local_copy(request.model) as model:
-        marker = claim_output(output, present, weights_digest(model))
-    if folder == output:
-        _check_same_input(request, parts, marker, present)
-    precision = request.precision
-    if precision == "auto":
-        precision = marker.get("precision") or backend.call(_best_precision, request.resources)
+        The same input may move, or be named anew with more files.
+        """
+        marker, folder = self.folder.marker, self.folder
+        tagged = [
+            bundle for bundle in bundles_in(marker) if folder.is_finished or bundle.shard(0) in folder.shards
+        ]
+        if not all(map(self._files.hold, tagged)) and marker["input"] != list(self._request.source.path):
+            raise ConfigError(
+                f"{self._request.output} holds the tagged rows of {', '.join(marker['input'])}, which would "
+                "be removed. Name another output, or remove this one."
+            )
 
-    settings_key = digest(marker["model"], precision, source.reading)
-    input_key = digest(settings_key, [part.signature for part in parts])
-    if folder != output and marker.get("whole") == input_key and "summary" in marker and output.is_file():
-        progress.note("Already tagged.")
-        return marker["summary"]
-    # One file is written in input order, which bundles that were added later would break.
-    if marker.get("settings") != settings_key or (folder != output and marker.get("whole") != input_key):
-        if marker["bundles"]:
-            progress.note("The input or the settings have changed, so everything is tagged again.")
-        marker["bundles"] = []
-    marker.pop("summary", None)
-    if "shard_scale" not in marker:
-        is_large = sum(part.size for part in parts) >= _LARGE_INPUT_BYTES
-        marker["shard_scale"] = GPU_CHUNK_SCALE if is_large and backend.uses_gpus(request.resources) else 1
-    marker.update(input=source.path, precision=precision, settings=settings_key, whole=input_key)
-
-    def save_marker(cut_bundles: Sequence[Bundle]) -> None:
-        write_json(folder / MARKER, {**marker, "bundles": list(map(asdict, cut_bundles))})
-
-    cut_bundles = _cut_bundles(request, backend, parts, marker, present, save_marker)
-    tally = Tally.of([Tally(**bundle.tally) for bundle in cut_bundles])
-    gauges.Panel("Input").set(rows_read=tally.accepted + tally.rejected, rows_rejected=tally.rejected)
-    tally.check(request.max_rejected)
-    if not tally.accepted:
-        raise DataError(f"{source} holds no rows to tag.")
-    columns = Columns(bundle.columns for bundle in cut_bundles).for_parquet()
-    shards = [
-        Shard(SpooledRows(folder / "_spool" / bundle.spool_file(index), rows), folder / bundle.shard(index))
-        for bundle in cut_bundles
-        for index, rows in enumerate(bundle.rows)
-    ]
-    files = [shard.output for shard in shards]
-    _drop_stale(folder, present, cut_bundles)
-    if marker.get("columns") != digest(columns):
-        rewrite_with_columns([file for file in files if file.name in present], columns)
-        marker["columns"] = digest(columns)
-    save_marker(cut_bundles)
-
-    llm = LlmAccess(request.llm, folder / "_answers") if request.llm else None
-    job = TagJob(request.model, precision, columns=columns, trusted=request.trusted, llm=llm)
-    if request.imported and any(file.name not in present for file in files):
-        job = replace(job, model=folder / "_spool" / "model")
-        paths.copy_tree(request.model, job.model)
-    marker["summary"] = {
-        "output": str(output),
-        **tag_shards(backend, job, shards, request.resources, "Tagging"),
-        "precision": precision,
-        "rejected": tally.rejected,
-        "rejected_folder": str(folder / "_rejected") if tally.rejected else None,
-    }
-    if folder != output:
-        join_shards(files, output)
-    save_marker(cut_bundles)
-    remove_temporary_files(folder)
-    if folder != output:
-        for file in files:
-            file.unlink(missing_ok=True)
-    return marker["summary"]
-
-
-def _check_same_input(
-    request: TagRequest, parts: Sequence[discovery.Part], marker: dict[str, Any], present: set[str]
-) -> None:
-    """Raise `ConfigError` if a different input would remove rows that are already tagged.
-
-    The same input may move, or be named anew with more files.
-    """
-    tagged_bundles = [bundle for bundle in marker["bundles"] if Bundle(**bundle).shard(0) in present]
-    tagged_files = {file for bundle in tagged_bundles for file in bundle["files"]}
-    lost_files = tagged_files - {part.signature for part in parts}
-    if lost_files and marker["input"] != list(request.source.path):
-        raise ConfigError(
-            f"{request.output} holds the tagged rows of {', '.join(marker['input'])}, which would be "
-            "removed. Name another output, or remove this one."
+    def run(self, backend: Backend) -> None:
+        folder = self.folder
+        if self.is_current and folder.shards == set(shard_names(folder.marker)):
+            progress.note("Already tagged.")
+            bundles = [asdict(self._files.with_samples(bundle)) for bundle in bundles_in(folder.marker)]
+            marker = {**folder.marker, **self._description(), "bundles": bundles}
+            if marker != folder.marker:
+                folder.save_marker(marker)
+            folder.remove_temporary_files()
+            return
+        if self._precision == "auto":
+            self._precision = backend.call(_best_precision, self._request.resources)
+        with self._undone_if_refused():
+            plan = self._cut(backend)
+            tally = Tally.of([Tally(**bundle.tally) for bundle in bundles_in(plan)])
+            gauges.Panel("Input").set(rows_read=tally.accepted + tally.rejected, rows_rejected=tally.rejected)
+            tally.check(self._request.max_rejected)
+            if not tally.accepted:
+                raise DataError(f"{self._request.source} holds no rows to tag.")
+            self._tag(plan, backend)
+        totals = summarise_shards([folder.path / name for name in shard_names(plan)])
+        folder.finish(
+            {
+                "output": str(self._request.output),
+                **totals,
+                "precision": self._precision,
+                "rejected": tally.rejected,
+                "rejected_folder": str(self._home / REJECTED) if tally.rejected else None,
+            }
         )
 
+    @property
+    def _settings_key(self) -> str:
+        return digest(self._model, self._precision, self._request.source.reading)
 
-def _cut_bundles(
-    request: TagRequest,
-    backend: Backend,
-    parts: Sequence[discovery.Part],
-    marker: dict[str, Any],
-    present: set[str],
-    save_marker: Callable[[Sequence[Bundle]], None],
-) -> list[Bundle]:
-    """Cut what is left to cut, and return every bundle of the input, in order.
+    @property
+    def _input_key(self) -> str:
+        return digest(self._settings_key, list(self._files.parts))
 
-    Afterwards each shard is either tagged or spooled.
-    """
-    folder = work_folder(request.output)
-    spooled = paths.names(folder / "_spool")
-    unassigned_parts = {part.signature: part for part in parts}
-    done, todo = [], []
-    for bundle in (Bundle(**fields) for fields in marker["bundles"]):
-        if all(signature in unassigned_parts for signature in bundle.files):
-            bundle_parts = [unassigned_parts.pop(signature) for signature in bundle.files]
-            stored = (
-                bundle.shard(index) in present or bundle.spool_file(index) in spooled
-                for index in range(len(bundle.rows))
+    def _description(self) -> dict[str, Any]:
+        predictions = predictions_of(self._request.model)
+        return {
+            "model": self._model,
+            "input": list(self._request.source.path),
+            "predictions": {name: prediction._asdict() for name, prediction in predictions.items()},
+        }
+
+    def _cut(self, backend: Backend) -> dict[str, Any]:
+        """Cut the input into spool files, and return the plan."""
+        request, folder = self._request, self.folder
+        earlier = self._earlier_plan()
+        scale = earlier.get("shard_scale")
+        if not scale:
+            is_large = sum(part.size for part in self._files.parts.values()) >= _LARGE_INPUT_BYTES
+            scale = GPU_CHUNK_SCALE if is_large and backend.uses_gpus(request.resources) else 1
+        plan = {
+            **self._description(),
+            "precision": self._precision,
+            "settings": self._settings_key,
+            "whole": self._input_key,
+            "shard_scale": scale,
+            "columns": earlier.get("columns"),
+        }
+
+        def save(bundles: Sequence[Bundle]) -> None:
+            write_json(self._draft_path, {**plan, "bundles": list(map(asdict, bundles))})
+
+        cutter = BundleCutter(
+            request.source, request.max_rejected, folder.spool, input_columns_of(request.model), scale
+        )
+        stored, key = folder.shards | paths.names(folder.spool), (self._settings_key, scale)
+        bundles = cut_bundles(self._files, bundles_in(earlier), stored, key, cutter, backend, save)
+        return {**plan, "bundles": list(map(asdict, bundles))}
+
+    def _earlier_plan(self) -> dict[str, Any]:
+        """Return the latest plan whose bundles can serve again, or an empty one."""
+        for plan in (self._draft, self.folder.marker):
+            # One file is written in input order, which bundles that were added later would break.
+            is_in_order = self._home == self._request.output or (
+                plan.get("whole") == self._input_key and all(map(self._files.hold, bundles_in(plan)))
             )
-            if bundle.tally and all(stored):
-                done.append(bundle)
-            else:
-                todo.append((bundle, bundle_parts))
-    # Until a bundle has been cut again, the marker must go on naming it, or its shards would count as stale.
-    waiting = {bundle.name: bundle for bundle, _ in todo}
-    first_number = 1 + max(
-        (int(name[:6]) for name in [*waiting, *(bundle.name for bundle in done)]), default=-1
-    )
-    for number, group in enumerate(bundles(unassigned_parts.values()), first_number):
-        # The marker names the bundle from the start, so it keeps its place if a later one is cut first.
-        files = [part.signature for part in group]
-        name = f"{number:06}-{digest(marker['settings'], files, marker['shard_scale'])[:8]}"
-        waiting[name] = Bundle(name, files)
-        todo.append((waiting[name], group))
+            if plan.get("settings") == self._settings_key and is_in_order:
+                return plan
+        if self.folder.shards:
+            progress.note("The input or the settings have changed, so everything is tagged again.")
+        return {}
 
-    if todo:
-        small = sum(part.size for _, group in todo for part in group) <= 2 * BUNDLE_BYTES
-        last_saved = time.monotonic()
-        save_marker([*done, *waiting.values()])
+    def _tag(self, plan: dict[str, Any], backend: Backend) -> None:
+        """Tag the plan's missing shards, and leave exactly its shards in the folder, under one schema."""
+        request, folder, wanted = self._request, self.folder, set(shard_names(plan))
+        all_columns = Columns(bundle.columns for bundle in bundles_in(plan))
+        all_columns.note_json_columns()
+        columns = all_columns.for_parquet()
+        schema_key = digest([f"{field} as JSON" if holds_json(field) else field for field in columns])
+        stale, tagged = folder.shards - wanted, wanted & (folder.shards | paths.names(folder.spool))
+        has_one_schema = not tagged or plan["columns"] == schema_key
+        plan["columns"] = schema_key if has_one_schema else None
+        folder.check_unchanged(stale if has_one_schema else folder.shards)
+        write_json(self._draft_path, plan)
+
+        replaces_output = bool(stale) or folder.is_finished
+        if not replaces_output:
+            self._adopt(plan)
+        target = folder.spool if replaces_output else folder.path
+        shards = [
+            Shard(SpooledRows(folder.spool / bundle.spool_file(index), rows), target / bundle.shard(index))
+            for bundle in bundles_in(plan)
+            for index, rows in enumerate(bundle.rows)
+            if not (replaces_output and bundle.shard(index) in folder.shards)
+        ]
+        llm = LlmAccess(request.llm, self._home / "_answers") if request.llm else None
+        job = TagJob(request.model, self._precision, columns=columns, trusted=request.trusted, llm=llm)
+        if request.imported and tagged != wanted:
+            job = replace(job, model=folder.spool / "model")
+            paths.copy_tree(request.model, job.model)
+        if shards:
+            tag_missing_shards(backend, job, shards, request.resources, "Tagging")
+        if stale:
+            progress.note(f"Removing {len(stale):,} shards whose input has changed or gone.")
+        if replaces_output:
+            self._adopt(plan)
+        folder.shards = wanted
+        if not has_one_schema:
+            predicted = plan["predictions"]
+            for_each(lambda name: _rewrite_with_columns(folder.path / name, columns, predicted), tagged)
+            folder.marker["columns"] = schema_key
+
+    def _adopt(self, plan: dict[str, Any]) -> None:
+        """Make the plan the folder's marker, with the shards and rejected rows that are ready for it."""
+        self.folder.switch_to(plan, shard_names(plan))
+        wanted = {f"{bundle.name}.jsonl" for bundle in bundles_in(plan)}
+        rejected, spooled = self._home / REJECTED, self.folder.spool / REJECTED
+        for name in filter(_REJECTS_FILE.fullmatch, paths.names(rejected) - wanted):
+            (rejected / name).unlink()
+        for name in paths.names(spooled) & wanted:
+            paths.move(spooled / name, rejected / name)
+        paths.remove_if_empty(rejected)
+
+    @contextmanager
+    def _undone_if_refused(self) -> Iterator[None]:
+        """Put the folder back as it was, if the block meets bad input or settings before it tags a shard."""
+        folder, rejected = self.folder, self._home / REJECTED
+        places = (folder.path, folder.spool, folder.spool / REJECTED, rejected)
+        before = {place: paths.names(place) for place in places}
+        books = {
+            file: file.read_bytes() for file in (folder.path / MARKER, self._draft_path) if file.is_file()
+        }
         try:
-            with progress.bar("Reading", len(todo), "bundles") as update:
-                update(0)
-                cutter = BundleCutter(
-                    request.source,
-                    request.max_rejected,
-                    folder,
-                    input_columns_of(request.model),
-                    marker["shard_scale"],
-                )
-                for count, (_, bundle) in enumerate(map_unless_small(backend, cutter, todo, small), 1):
-                    done.append(bundle)
-                    waiting.pop(bundle.name, None)
-                    update(count)
-                    if time.monotonic() - last_saved > _SECONDS_BETWEEN_MARKERS:
-                        save_marker([*done, *waiting.values()])
-                        last_saved = time.monotonic()
-        finally:
-            save_marker([*done, *waiting.values()])
-    return sorted(done, key=lambda bundle: bundle.name)
+            yield
+        except (ConfigError, DataError):
+            new = {place: paths.names(place) - before[place] for place in places}
+            if not any(map(shards_among, new.values())):
+                for file in (file for file in books if file.read_bytes() != books[file]):
+                    with atomic_write(file) as draft:
+                        draft.write_bytes(books[file])
+                paths.remove_tree(folder.spool / "model")
+                for place in (rejected, folder.spool / REJECTED, folder.spool, folder.path):
+                    for name in new[place] - {"_ray.log"}:
+                        (place / name).unlink(missing_ok=True)
+                    paths.remove_if_empty(place)
+            raise
 
 
-def _drop_stale(folder: AnyPath, present: set[str], cut_bundles: Sequence[Bundle]) -> None:
-    """Remove the shards and the rejected rows of input that has changed or gone."""
-    shards = {bundle.shard(index) for bundle in cut_bundles for index in range(len(bundle.rows))}
-    stale = [name for name in present - shards if name.startswith("part-") and name.endswith(".parquet")]
-    if stale:
-        progress.note(f"Removing {len(stale):,} shards whose input has changed or gone.")
-    for name in stale:
-        (folder / name).unlink()
-    for name in paths.names(folder / "_rejected") - {f"{bundle.name}.jsonl" for bundle in cut_bundles}:
-        (folder / "_rejected" / name).unlink()
+def bundles_in(plan: dict[str, Any]) -> list[Bundle]:
+    return [Bundle(**fields) for fields in plan.get("bundles", ())]
+
+
+def shard_names(plan: dict[str, Any]) -> list[str]:
+    """Return the names of a plan's shards, in order."""
+    return [name for bundle in bundles_in(plan) for name in bundle.shards]
+
+
+def _rewrite_with_columns(file: AnyPath, columns: Sequence[pa.Field], predicted: Collection[str]) -> None:
+    """Give a tagged shard the columns that later input has added or widened."""
+    table = parquet.table(file)
+    own = [field for field in table.schema if field.name in predicted and field.name not in FIELDS]
+    write_shard(with_schema(table, [*columns, *own]), read_totals(file), file, first_wins=False)
 
 
 def _best_precision() -> str:

@@ -1,97 +1,224 @@
-"""Manages the folder or file that `tag` writes."""
+"""Fills the folder or file that `tag` was asked for.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+A plain folder holds the tagged shards themselves. A file, or a folder of filtered or reshaped rows, is a
+view of shards that are kept with it, so that another cut needs no model.
+"""
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from propray import paths
+from propray import paths, progress
+from propray.annotate.bundles import InputFiles
+from propray.annotate.dispatch import JOURNAL
+from propray.annotate.filtering.view import View
+from propray.annotate.job import TaggingJob, shard_names
+from propray.annotate.request import TagRequest, work_folder
+from propray.annotate.shard_folder import ShardFolder, for_each
+from propray.annotate.writing import write_file, write_shards
+from propray.backends.base import Backend
 from propray.errors import ConfigError
-from propray.formats import discovery, parquet
-from propray.formats.writing import SUFFIXES, format_for, save
-from propray.inference.shards import read_totals, write_shard
+from propray.formats import discovery
+from propray.formats.finished import MARKER
+from propray.formats.prob_columns import Prediction, Predictions
+from propray.models.folder import weights_digest
 from propray.paths import AnyPath
-from propray.records import FORMAT, Record, with_schema
-from propray.store.files import atomic_write, read_json
+from propray.results.output_rules import Input, books_beside, check_not_an_input
+from propray.store.files import digest, read_json, write_json
+from propray.store.writers import sole_writer
+from propray.store.written import WrittenFiles
 
-MARKER = "_propray.json"
-
-
-def work_folder(output: AnyPath) -> AnyPath:
-    """Return the folder for the shards: `output` itself, or a hidden one beside it if it names a file."""
-    remedy = f"Name a folder, or a file that ends in {', '.join(SUFFIXES)}."
-    looks_like_file = discovery.format_of(output.name) or output.suffix.lower() in (
-        ".xls",
-        ".labels",
-        ".out",
-        ".gz",
-    )
-    if output.is_dir() or not looks_like_file:
-        if output.is_file():
-            raise ConfigError(f"{output} is a file. {remedy}")
-        return output
-    if not output.name.lower().endswith(SUFFIXES):
-        raise ConfigError(f"Cannot write {output}. {remedy}")
-    return output.with_name(f".{output.name}.propray")
+_ALL_ROWS = "_tagged"
+"""The folder inside a filtered output that holds all its tagged rows."""
+_FILE_STATE = "_view.json"
 
 
-def claim_output(output: AnyPath, present: set[str], model: str) -> dict[str, Any]:
-    """Return the output's marker, or a new one if it has none for the model whose digest is `model`.
+class Tagged(NamedTuple):
+    """All the tagged rows behind a finished output of `tag`."""
 
-    Raise `ConfigError` if the output holds the work of another model or another program, or has another
-    format. `present` names the files in its work folder.
+    marker: dict[str, Any]
+    shards: list[AnyPath]
+
+    @classmethod
+    def of(cls, folder: ShardFolder) -> "Tagged":
+        return cls(folder.marker, [folder.path / name for name in shard_names(folder.marker)])
+
+    @classmethod
+    def behind(cls, output: AnyPath) -> "Tagged | None":
+        """Return the rows from which `output` was written, or None if they are not all there."""
+        for path in (output / _ALL_ROWS, output) if output.is_dir() else (books_beside(output),):
+            folder = ShardFolder(path)
+            if folder.is_finished and folder.shards and folder.shards == set(shard_names(folder.marker)):
+                return cls.of(folder)
+        return None
+
+    @property
+    def predictions(self) -> Predictions | None:
+        stored = self.marker.get("predictions")
+        return stored and {name: Prediction(**fields) for name, fields in stored.items()}
+
+
+def model_digest(model: AnyPath) -> str:
+    with paths.local_copy(model) as folder:
+        return weights_digest(folder)
+
+
+def tag_corpus(request: TagRequest, model: str, view: View, backend: Backend) -> dict[str, Any]:
+    """Tag whatever the output still lacks of the input, and return a summary of the whole output.
+
+    `model` is the digest of the request's model.
     """
-    folder = work_folder(output)
-    occupied = (
-        any(not name.startswith(("_", ".")) for name in present) if folder == output else output.is_file()
-    )
-    marker = read_json(folder / MARKER) if MARKER in present else {}
-    if occupied and not marker:
-        raise ConfigError(f"{output} exists and was not written by `propray tag`. Name another output.")
-    if marker.get("format", FORMAT) != FORMAT:
-        raise ConfigError(
-            f"{output} has format {marker['format']}, and this propray writes {FORMAT}. Upgrade it."
-        )
-    if occupied and marker["model"] != model:
-        raise ConfigError(f"{output} was tagged by another model. Name another output, or remove this one.")
-    return marker if marker.get("model") == model else {"format": FORMAT, "model": model, "bundles": []}
+    output, parts = request.output, discovery.parts(request.source)
+    links = [part.path for part in parts if "://" not in part.path and Path(part.path).is_symlink()]
+    _check_apart(output, [request.source, request.model, *links])
+    files = InputFiles(parts)
+    job_key = digest(model, request.source.path, request.source.reading, view.key([], None))
+    with sole_writer(work_folder(output), job_key, output):
+        target = _target(output)
+        job = TaggingJob(request, files, model, target.all_rows(view))
+        if target.holds_rows or (job.folder.shards and job.folder.path != books_beside(output)):
+            if (job.folder.marker or target.state).get("model") != model or target.state.get("source"):
+                raise ConfigError(
+                    f"{output} was tagged by another model, or filtered from another output. "
+                    "Name another output, or remove this one."
+                )
+            job.check_same_input()
+        if not job.is_current:
+            target.check_replaceable()
+        elif target.holds_rows and view.is_plain and not (target.state or job.folder.shards):
+            # Release 700684b removed the shards once it had written a file.
+            progress.note("Already tagged.")
+            return job.folder.marker["summary"]
+        job.run(backend)
+        return target.write(Tagged.of(target.keep_all_rows(job.folder, view)), view, backend)
 
 
-def rewrite_with_columns(files: Sequence[AnyPath], columns: Sequence[pa.Field]) -> None:
-    """Give tagged shards the columns that later input has added or widened."""
-    for file in files:
-        table = with_schema(parquet.table(file), columns)
-        write_shard(table, read_totals(file), file, first_wins=False)
+def filter_tagged(
+    input: AnyPath, tagged: Tagged, output: AnyPath, view: View, backend: Backend
+) -> dict[str, Any]:
+    """Write a view of the rows behind `input`, which `tag` has finished, to another output."""
+    _check_apart(output, [input])
+    with sole_writer(work_folder(output), view.key(tagged.shards, None), output):
+        target = _target(output)
+        if target.holds_rows and target.state.get("source") != str(input):
+            raise ConfigError(f"{output} was not filtered from {input}. Name another output, or remove it.")
+        return target.write(tagged, view, backend, str(input))
 
 
-def join_shards(files: Sequence[AnyPath], output: AnyPath) -> None:
-    """Concatenate the shards into one file, in the format that the name of `output` implies."""
-    if output.suffix.lower() != ".parquet":
-        save(_ShardRecords(files), output, format_for(output), predicted=True).warn()
-        return
-    with (
-        atomic_write(output) as draft,
-        pq.ParquetWriter(draft, parquet.schema(files[0]), compression="zstd") as writer,
-    ):
-        for file in files:
-            writer.write_table(parquet.table(file))
+def _check_apart(output: AnyPath, inputs: list[Input]) -> None:
+    is_folder = work_folder(output) == output
+    check_not_an_input([output, output / "part-0.parquet"] if is_folder else [output], inputs, output)
 
 
-@dataclass(frozen=True)
-class _ShardRecords:
-    """The records of some shards, which can be iterated repeatedly with one shard in memory."""
-
-    files: Sequence[AnyPath]
-
-    def __iter__(self) -> Iterator[Record]:
-        return (record for file in self.files for record in parquet.records(file))
+def _target(output: AnyPath) -> "_FolderOutput | _FileOutput":
+    return _FolderOutput(output) if work_folder(output) == output else _FileOutput(output)
 
 
-def remove_temporary_files(folder: AnyPath) -> None:
-    """Remove the spool, and the partly written shards that killed workers left."""
-    paths.remove_tree(folder / "_spool")
-    for name in paths.names(folder):
-        if name.startswith(".part-") and name.endswith(".tmp"):
-            (folder / name).unlink(missing_ok=True)
+class _FolderOutput:
+    def __init__(self, path: AnyPath) -> None:
+        self._path, self._folder = path, ShardFolder(path)
+        self._folder.check_is_ours()
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self._folder.marker
+
+    @property
+    def holds_rows(self) -> bool:
+        return bool(self._folder.shards)
+
+    def all_rows(self, view: View) -> ShardFolder:
+        """Return the folder in which to tag. Shards that are in the output itself stay there for now."""
+        inner = ShardFolder(self._path / _ALL_ROWS)
+        if inner.marker and "bundles" in self.state:
+            return self._move_shards_inside()
+        is_view = inner.marker or "view" in self.state or not (view.is_plain or self.state)
+        return inner if is_view else self._folder
+
+    def keep_all_rows(self, tagged: ShardFolder, view: View) -> ShardFolder:
+        """Return the folder of all tagged rows, after moving them out of the way of a view."""
+        if tagged is not self._folder or view.is_plain:
+            return tagged
+        ShardFolder(self._path / _ALL_ROWS).save_marker(self.state)
+        return self._move_shards_inside()
+
+    def check_replaceable(self) -> None:
+        if "view" in self.state:
+            self._folder.check_unchanged(self._folder.shards)
+
+    def write(
+        self, tagged: Tagged, view: View, backend: Backend, source: str | None = None
+    ) -> dict[str, Any]:
+        folder, key = self._folder, view.key(tagged.shards, tagged.marker["columns"])
+        if "bundles" in self.state:
+            return _summary(self._path, tagged, view, {})
+        if not (
+            folder.is_finished and self.state["view"] == key and self.state["shards"] == len(folder.shards)
+        ):
+            folder.check_unchanged(folder.shards)
+            names, counts = write_shards(view, tagged.shards, key, folder, backend)
+            marker = {"model": tagged.marker["model"], "source": source, "view": key, "shards": len(names)}
+            folder.switch_to(marker, names)
+            folder.finish(counts)
+        return _summary(self._path, tagged, view, self.state["summary"])
+
+    def _move_shards_inside(self) -> ShardFolder:
+        """Move the shards to the inner folder, which has their marker. A killed move is taken up again."""
+        folder, inner = self._folder, self._path / _ALL_ROWS
+        folder.save_marker({key: value for key, value in self.state.items() if key != "summary"})
+        for_each(lambda name: paths.move(folder.path / name, inner / name), folder.shards)
+        folder.shards = set()
+        (folder.path / JOURNAL).unlink(missing_ok=True)
+        folder.save_marker({"model": self.state["model"], "view": None})
+        return ShardFolder(inner)
+
+
+class _FileOutput:
+    def __init__(self, path: AnyPath) -> None:
+        self._path, self._books = path, books_beside(path)
+        self._state_file = self._books / _FILE_STATE
+        self.state: dict[str, Any] = read_json(self._state_file) if self._state_file.is_file() else {}
+        self.holds_rows = path.is_file()
+        self._written = WrittenFiles(path.parent, self._books)
+        marker = self._books / MARKER
+        if self.holds_rows and not self._written.names:
+            if not marker.is_file() or "predictions" in read_json(marker):
+                raise ConfigError(f"{path} exists and was not written by `propray tag`. Name another output.")
+            # Release 700684b kept no record of the file, but saved its marker after writing it.
+            if paths.age(marker) - paths.age(path) < 1:
+                self._written.record(path.name)
+
+    def all_rows(self, view: View) -> ShardFolder:
+        return ShardFolder(self._books)
+
+    def keep_all_rows(self, tagged: ShardFolder, view: View) -> ShardFolder:
+        return tagged
+
+    def check_replaceable(self) -> None:
+        self._written.check_replaceable([self._path.name])
+
+    def write(
+        self, tagged: Tagged, view: View, backend: Backend, source: str | None = None
+    ) -> dict[str, Any]:
+        key, name = view.key(tagged.shards, tagged.marker["columns"]), self._path.name
+        if self.state.get("view") != key or not self.holds_rows:
+            self.check_replaceable()
+            with self._written.publishing() as staging:
+                counts = write_file(view, tagged.shards, staging / name, backend)
+                write_json(self._state_file, {"source": source, "view": None})
+            self.state = {"model": tagged.marker["model"], "source": source, "view": key, "summary": counts}
+            write_json(self._state_file, self.state)
+        elif not self._written.is_intact(name):
+            progress.warn(f"{self._path} has been changed since propray wrote it, and is left as it is.")
+        return _summary(self._path, tagged, view, self.state["summary"])
+
+
+def _summary(output: AnyPath, tagged: Tagged, view: View, counts: dict[str, Any]) -> dict[str, Any]:
+    totals = tagged.marker["summary"]
+    kept = counts.get("kept", totals["rows"])
+    return totals | {
+        "output": str(output),
+        "kept": kept,
+        "dropped": totals["rows"] - kept,
+        "threshold": counts.get("threshold"),
+        "distribution": view.distribution(tagged.shards),
+    }

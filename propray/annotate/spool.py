@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from propray.annotate.columns import Columns
+from propray.annotate.shard_folder import shard_name
 from propray.formats.corpus import Tally, read_corpus
 from propray.formats.discovery import Part
 from propray.formats.input_columns import InputColumns
@@ -16,6 +17,8 @@ from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import chunks, to_table
 from propray.store.files import atomic_write
+
+REJECTED = "_rejected"
 
 
 @dataclass
@@ -32,10 +35,16 @@ class Bundle:
     """The counts of accepted and rejected rows. It is empty until the bundle has been cut."""
     columns: list[list[str]] = field(default_factory=list)
     """The types of the other columns, as `Columns.dump` returns them."""
+    samples: list[str] = field(default_factory=list)
+    """A digest of some bytes of each input file. A bundle without these is taken to match any content."""
+
+    @property
+    def shards(self) -> list[str]:
+        return list(map(self.shard, range(len(self.rows))))
 
     def shard(self, index: int) -> str:
         """Return the name of the file that holds the tagged rows of shard `index`."""
-        return f"part-{self.name}-{index:06}.parquet"
+        return shard_name(self.name, index)
 
     def spool_file(self, index: int) -> str:
         """Return the name of the file that holds the input rows of shard `index`."""
@@ -62,7 +71,7 @@ class BundleCutter:
 
     source: Source
     max_rejected: float
-    folder: AnyPath
+    spool: AnyPath
     input_columns: InputColumns
     shard_scale: int
 
@@ -70,10 +79,10 @@ class BundleCutter:
         """Cut the bundle. One that was cut before is cut at the same rows, as some shards may be tagged."""
         earlier, parts = earlier_and_parts
         name = earlier.name
-        bundle = Bundle(name, [part.signature for part in parts])
+        bundle = Bundle(name, earlier.files, samples=earlier.samples)
         tally, columns = Tally(), Columns()
         options = pa.ipc.IpcWriteOptions(compression="zstd")
-        with rejects_file(self.folder / "_rejected" / f"{name}.jsonl") as rejects:
+        with rejects_file(self.spool / REJECTED / f"{name}.jsonl") as rejects:
             ahead, behind = tee(
                 read_corpus(parts, self.source, self.max_rejected, tally, rejects, self.input_columns)
             )
@@ -84,7 +93,7 @@ class BundleCutter:
                     columns.learn([record for _, record in pairs], part)
                 table = to_table(chunk, columns.fields())
                 with (
-                    atomic_write(self.folder / "_spool" / bundle.spool_file(index)) as draft,
+                    atomic_write(self.spool / bundle.spool_file(index)) as draft,
                     pa.ipc.new_file(str(draft), table.schema, options=options) as writer,
                 ):
                     writer.write_table(table)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from propray.api.inputs import PathLike
 from propray.errors import ConfigError, suggest
 from propray.formats import fetch as downloads
 
@@ -17,9 +18,9 @@ class Download(NamedTuple):
     """The recipe keys that make a run use the corpus."""
 
 
-def fetch(name: str, output: Path | None = None, shards: int = 1, url: str | None = None) -> Download:
+def fetch(name: str, output: PathLike | None = None, shards: int = 1, url: str | None = None) -> Download:
     """Download and check a public corpus. Calling it again resumes."""
-    folder = output or Path("data", name)
+    folder = Path(output) if output else Path("data", name)
     if name == "ptc":
         downloads.fetch_ptc(folder, url or downloads.PTC_URL)
         train, dev = str(folder / "train-task-si.labels"), str(folder / "dev-task-si.labels")

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from propray.inference.model import Model
 
 Models = PathLike | Sequence[PathLike] | Mapping[str, PathLike | Sequence[PathLike]]
-"""One model, a list to run in turn, or models by name to run side by side."""
+"""One model, a list to run in turn, or models by name to run side by side. A `Model` counts as a path."""
 
 
 def load(
@@ -36,12 +37,32 @@ def load(
     The models of a dict run side by side, and write to `Record.columns`. It needs no Ray or store. A
     language model needs `llm`, with a `url` and optionally `max_requests`, `concurrency` and `timeout`.
     """
-    with opened_model_folder(folder, trust_remote_code) as (model_folder, _):
+    with ExitStack() as stack:
+        model_folder, _ = stack.enter_context(opened_model_folder(folder, trust_remote_code))
         endpoint = endpoint_for(model_folder, llm)
         from propray.inference.model import Model
 
         access = LlmAccess(endpoint, None) if endpoint else None
-        return Model(model_folder, precision, device, trusted=trust_remote_code, llm=access)
+        model = Model(model_folder, precision, device, trusted=trust_remote_code, llm=access)
+        # A temporary folder must last as long as the model, which may yet be pickled or given to `tag`.
+        weakref.finalize(model, stack.pop_all().close)
+    return model
+
+
+def loaded_settings(
+    model: Any, precision: str, trusted: bool, llm: Mapping[str, Any] | None
+) -> tuple[str, bool, Mapping[str, Any] | None]:
+    """Return the settings, with those that a `Model` was loaded with in place of any that are not given."""
+    if not _is_loaded(model):
+        return precision, trusted, llm
+    own = model._arguments
+    own_llm = own["llm"] and own["llm"].endpoint.model_dump()
+    return own["precision"] if precision == "auto" else precision, trusted or own["trusted"], llm or own_llm
+
+
+def _is_loaded(model: Any) -> bool:
+    """Return whether this is a `Model`, without importing torch to find out."""
+    return hasattr(model, "annotate")
 
 
 def endpoint_for(folder: AnyPath, llm: Mapping[str, Any] | None) -> Endpoint | None:
@@ -70,7 +91,7 @@ def parse_models(arguments: Sequence[str]) -> Sequence[str] | Mapping[str, Seque
 
 @contextmanager
 def opened_model_folder(models: Models, trusted: bool) -> Iterator[tuple[AnyPath, bool]]:
-    """Yield a propray model folder for `models`, and whether that folder is temporary.
+    """Yield a propray model folder for `models`, and whether only this machine may have it.
 
     A transformers classifier or several models are written to a folder that lasts only for the block.
     """
@@ -82,6 +103,9 @@ def opened_model_folder(models: Models, trusted: bool) -> Iterator[tuple[AnyPath
             }
             write_side_by_side(Path(scratch), named)
             yield Path(scratch), True
+        return
+    if _is_loaded(models):
+        yield find_model(os.fspath(models)), True  # type: ignore[arg-type]
         return
     names = [os.fspath(model) for model in ([models] if isinstance(models, str | os.PathLike) else models)]
     if not names:

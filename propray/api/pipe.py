@@ -2,10 +2,12 @@
 
 import io
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 from propray import progress
+from propray.annotate.filtering.view import View
 from propray.api.inputs import source_of
 from propray.api.models import Models, load
 from propray.errors import ConfigError
@@ -13,9 +15,10 @@ from propray.formats import discovery, jsonl, texts
 from propray.formats.corpus import Tally
 from propray.formats.discovery import Part
 from propray.formats.parsing import parsed
+from propray.formats.prob_columns import spread
 from propray.formats.rows import MAX_ROW_BYTES, Row
 from propray.recipe.data import Source
-from propray.records import Record, chunks
+from propray.records import Record
 
 _STDIN = Part("stdin", "jsonl", "stdin", 0, "")
 
@@ -28,11 +31,13 @@ def pipe(
     max_rejected: float,
     trust_remote_code: bool,
     llm: Mapping[str, Any] | None = None,
+    keep: Sequence[str] | None = None,
+    probs: str = "map",
     **reading: Any,
 ) -> None:
     """Write each tagged row of `input` to stdout. The input `-` is stdin."""
     source, from_stdin = source_of(input, **reading), input == "-"
-    if from_stdin and source.format not in (None, "text", "jsonl"):
+    if from_stdin and source.format not in (None, "text", "lines", "jsonl"):
         raise ConfigError("stdin holds a text per line, or with --format jsonl a JSON object per line.")
     parts, tally = [] if from_stdin else discovery.parts(source), Tally()
 
@@ -47,17 +52,19 @@ def pipe(
                 yield record
 
     model = load(models, precision=precision, trust_remote_code=trust_remote_code, llm=llm)
-    groups = (parsed(part, source, labelled=model._input_columns.reads_spans) for part in parts)
+    reads_spans = model._input_columns.reads_spans
+    view = View.of(model._predictions, keep, None, None, probs)
+    groups = (parsed(part, source, labelled=reads_spans, spans_only=True) for part in parts)
     if from_stdin:
         groups = (
-            parsed(_STDIN, source, labelled=model._input_columns.reads_spans, rows=rows)
+            parsed(_STDIN, source, labelled=reads_spans, spans_only=True, rows=rows)
             for rows in _stdin_batches(source)
         )
     for group in groups:
-        for chunk in chunks(accepted(group)):
-            sys.stdout.buffer.writelines(
-                f"{jsonl.dumped(prediction.to_dict())}\n".encode() for prediction in model.predict(chunk)
-            )
+        for records, predicted in model._predict_in_chunks(accepted(group)):
+            for record in compress(records, view.passes(predicted)):
+                row = (spread(record, view.predictions) if view.probs_as_columns else record).to_dict()
+                sys.stdout.buffer.write(f"{jsonl.dumped(row)}\n".encode())
             sys.stdout.flush()
     tally.check(max_rejected)
 

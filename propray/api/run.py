@@ -7,19 +7,27 @@ from pathlib import Path
 from typing import Any
 
 from propray import progress, tracking
-from propray.api.inputs import PathLike
+from propray.api.inputs import PathLike, recipe_of
 from propray.controller.plan.plan import cluster_needs, make_plan
 from propray.controller.plan.warnings import plan_warnings
 from propray.errors import ConfigError
 from propray.paths import AnyPath, check_bucket, to_path
 from propray.pool.report import describe_pool
 from propray.recipe.copying import copy_built_in
-from propray.recipe.loading import load_recipe
+from propray.recipe.loading import locate
 from propray.recipe.schema import Recipe
 from propray.recipe.sweep_cells import cells_of
-from propray.results.overwrite_checks import check_output, check_sweep_output
-from propray.results.result import Result
+from propray.results.overwrite_checks import (
+    RECIPE,
+    check_output,
+    check_sweep_output,
+    is_recipe_of,
+    written_files,
+)
+from propray.results.result import REPORTS, RESULT, SWEEP_RESULT, Result
 from propray.store.drivers import registered_driver
+from propray.store.files import digest
+from propray.store.writers import sole_writer
 
 
 def run(
@@ -27,12 +35,14 @@ def run(
 ) -> Result:
     """Run a recipe, or resume it, and leave the model and result in `output` (default `runs/NAME`).
 
-    `overrides` maps dotted keys to values, as `--set` does: `{"train.steps": 500}`.
+    `overrides` maps dotted keys to values, as `--set` does: `{"train.steps": 500}`. The data may be
+    given as tables, as in `{"data.train": frame}`, which are saved in the store.
     """
-    loaded = load_recipe(recipe if isinstance(recipe, Recipe) else os.fspath(recipe), overrides)
+    loaded = recipe_of(recipe, overrides)
     folder = to_path(output or Path("runs", loaded.name))
+    recipe_file = None if isinstance(recipe, Recipe) else locate(os.fspath(recipe))
     check_bucket(store := to_path(loaded.store), folder)
-    check_output(folder)
+    check_output(folder, loaded, recipe_file)
     plan = make_plan(loaded)
 
     from propray.backends import open_backend
@@ -40,15 +50,21 @@ def run(
 
     with (
         open_backend(loaded.backend, folder / "ray.log", cluster_needs([plan])) as backend,
+        sole_writer(folder, digest(loaded.model_dump())),
         registered_driver(store),
     ):
+        # Another run may have written here while this one was being planned.
+        check_output(folder, loaded, recipe_file)
         plan = plan.with_pool(backend)
         if plan.pool:
             progress.note(describe_pool(plan.pool.report))
         for warning in plan_warnings(plan):
             progress.warn(warning)
+        if is_recipe_of(folder, recipe_file):
+            written_files(folder).record(RECIPE)
         result = execute(plan, backend, folder, functools.partial(tracking.mirror_to_mlflow, plan.recipe))
-    report(folder)
+        with written_files(folder).rewriting(REPORTS):
+            _write_report(folder)
     return result
 
 
@@ -66,13 +82,13 @@ def sweep(
     Returns what `sweep.json` holds: the `verdict`, the `settings` and the `cells`, of which a failed one has
     an `error`. With `dry_run` it returns the `cells`, and the `trainings` and `tagging_passes` still to do.
     """
-    loaded = load_recipe(recipe if isinstance(recipe, Recipe) else os.fspath(recipe), overrides)
+    loaded = recipe_of(recipe, overrides)
     cells = cells_of(loaded, grid or {}, list(overrides or ()))
     if parallel is not None and parallel < 1:
         raise ConfigError(f"parallel is {parallel}. Give 1 or more.")
     folder = to_path(output or Path("runs", f"{loaded.name}-sweep"))
     check_bucket(store := to_path(loaded.store), folder)
-    check_sweep_output(folder, [cell.name for cell in cells])
+    check_sweep_output(folder, [cell.name for cell in cells], [cell.recipe for cell in cells])
     from propray.backends import open_backend
     from propray.controller import sweep as sweeps
 
@@ -81,17 +97,29 @@ def sweep(
         if dry_run:
             return sweeps.dry_run(plan, backend)
         follow = functools.partial(tracking.mirror_to_mlflow, loaded)
-        with registered_driver(store):
-            return sweeps.execute_sweep(plan, backend, parallel, folder, follow, report)
+        with (
+            sole_writer(folder, digest([cell.recipe.model_dump() for cell in cells])),
+            registered_driver(store),
+            written_files(folder).rewriting((SWEEP_RESULT, *REPORTS)),
+        ):
+            return sweeps.execute_sweep(plan, backend, parallel, folder, follow, _write_report)
 
 
 def report(folder: PathLike | AnyPath) -> dict[str, Any]:
     """Write `report.html` and `report.csv` in a run's or a sweep's output, and return the verdict."""
+    output = to_path(folder)
+    if not any((output / name).is_file() for name in (RESULT, SWEEP_RESULT)):
+        raise ConfigError(f"{output} holds no finished run or sweep. Name the output folder of one.")
+    with sole_writer(output, "report"), written_files(output).rewriting(REPORTS):
+        return _write_report(output)
+
+
+def _write_report(folder: AnyPath) -> dict[str, Any]:
     from propray.analysis.report import write_report
 
-    return write_report(to_path(folder))
+    return write_report(folder)
 
 
-def init(name: str, output: Path | None = None) -> Path:
+def init(name: str, output: PathLike | None = None) -> Path:
     """Copy a built-in recipe for the user to edit, and return the path of the copy."""
-    return copy_built_in(name, output)
+    return copy_built_in(name, Path(output) if output else None)

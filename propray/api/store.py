@@ -1,7 +1,9 @@
 """The `status` and `clean` commands."""
 
+import os
 from typing import Any
 
+from propray.api.inputs import PathLike
 from propray.api.submit import submitted_jobs
 from propray.errors import ConfigError, suggest
 from propray.paths import to_path
@@ -9,8 +11,11 @@ from propray.store import gc
 from propray.store.runs import read_runs, summarise_run
 
 
-def status(name: str | None, store: str, address: str | None) -> dict[str, Any]:
+def status(
+    name: str | None = None, store: PathLike = ".propray", address: str | None = None
+) -> dict[str, Any]:
     """Return the state of the store's runs and of the submitted jobs, or only of those called `name`."""
+    store = os.fspath(store)
     all_runs = [summarise_run(state) for state in read_runs(to_path(store))]
     jobs = submitted_jobs(address)
     if not name:
@@ -27,6 +32,6 @@ def status(name: str | None, store: str, address: str | None) -> dict[str, Any]:
     return {"store": store, "runs": runs, "jobs": jobs}
 
 
-def clean(store: str, keep_days: float, dry_run: bool) -> dict[str, Any]:
+def clean(store: PathLike = ".propray", keep_days: float = 7, dry_run: bool = False) -> dict[str, Any]:
     """Remove abandoned attempts, and the stages that no running job or kept result needs."""
     return gc.clean(to_path(store), keep_days, dry_run)

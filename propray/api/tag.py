@@ -1,22 +1,30 @@
 """The `tag` command."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from propray.annotate.output import work_folder
-from propray.api.inputs import PathLike, source_of, validated
-from propray.api.models import Models, endpoint_for, opened_model_folder
-from propray.backends.base import Resources
+from propray.annotate.request import TagRequest, work_folder
+from propray.api.inputs import Data, PathLike, source_of, validated
+from propray.api.models import Models, endpoint_for, loaded_settings, opened_model_folder
+from propray.backends.base import JobRequirements, Resources
+from propray.errors import ConfigError
+from propray.formats.in_memory import is_table
+from propray.models.outputs import predictions_of
 from propray.paths import check_bucket, to_path
-from propray.recipe.data import Data
+from propray.recipe import data as data_keys
 from propray.recipe.tag import Tag
 
 
 def tag(
-    input: PathLike,
+    input: Data,
     output: PathLike,
     *,
-    model: Models,
+    model: Models | None = None,
+    keep: str | Sequence[str] | None = None,
+    keep_top: float | None = None,
+    by: str | None = None,
+    probs: str = "map",
     workers: int | None = None,
     cpus: int | None = None,
     gpus: float | None = None,
@@ -32,47 +40,66 @@ def tag(
     max_rejected: float = 0.05,
     trust_remote_code: bool = False,
     llm: Mapping[str, Any] | None = None,
+    **reading: Any,
 ) -> dict[str, Any]:
     """Tag every row of `input` into a folder of Parquet shards, or into one file. Calling it again resumes.
 
     A list of models runs in turn. The models of a dict run side by side, each writing columns that start with
-    its name. `llm` is as in `load`. Returns the totals: `rows`, `rejected`, `spans`, the share of text
-    `marked`, the counts of `labels`, the rows that were `unrouted` for their language or left `unlabelled`,
-    a language model's `dropped_quotes`, and the `precision` used.
+    its name. `llm` is as in `load`. `keep` is a condition such as `"probs.sports>0.9"`, and `keep_top` a
+    share of the rows, ranked `by` such a name. Without a `model`, `input` is an earlier output to cut anew.
+    `probs="columns"` writes a plain column for each label.
+
+    Returns the totals: `rows`, of which some were `kept` and the others `dropped`, the `rejected`, the
+    `distribution` of the scores, `spans`, the share of text `marked`, the counts of `labels`, the rows that
+    were `unrouted` for their language or left `unlabelled`, a language model's `dropped_quotes`, and the
+    `precision` used.
     """
-    source = source_of(
-        input,
-        format=format,
-        text_column=text_column,
-        id_column=id_column,
-        config=config,
-        split=split,
-        sheet=sheet,
-        lang=lang,
-    )
+    reading |= {"format": format, "text_column": text_column, "id_column": id_column, "config": config}
+    source = source_of(input, split=split, sheet=sheet, lang=lang, **reading)
+    precision, trust_remote_code, llm = loaded_settings(model, precision, trust_remote_code, llm)
     requested = {"workers": workers, "cpus": cpus, "gpus": gpus}
     settings = validated(
         Tag, precision=precision, **{key: amount for key, amount in requested.items() if amount is not None}
     )
-    validated(Data, max_rejected=max_rejected)
-    work_dir = work_folder(to_path(output))
-    check_bucket(work_dir)
+    validated(data_keys.Data, max_rejected=max_rejected)
+    target = to_path(output)
+    check_bucket(books := work_folder(target))
 
-    from propray.annotate.job import TagRequest, tag_corpus
+    from propray.annotate.filtering.view import View
+    from propray.annotate.output import Tagged, filter_tagged, model_digest, tag_corpus
     from propray.backends import open_backend
 
+    def filter_earlier(tagged: Tagged, view: View) -> dict[str, Any]:
+        needs = JobRequirements([], {books: "The output"}, {tagged.shards[0]: "The input"})
+        with open_backend(backend, books / "_ray.log", needs) as opened_backend:
+            return filter_tagged(to_path(input), tagged, target, view, opened_backend)
+
+    is_path = not is_table(input) and ("://" not in os.fspath(input) or os.fspath(input).startswith("s3://"))
+    wants_view = keep or keep_top or by or probs != "map"
+    earlier = Tagged.behind(to_path(input)) if is_path and (wants_view or model is None) else None
+    if model is None:
+        if not (earlier and earlier.predictions):
+            raise ConfigError(
+                f"Name the model with --model. Only a finished output of `tag` can be cut without one, and "
+                f"{source} is none, or does not record its model's labels."
+            )
+        return filter_earlier(earlier, View.of(earlier.predictions, keep, keep_top, by, probs))
+
     with opened_model_folder(model, trust_remote_code) as (folder, imported):
-        resources = Resources.of(settings, "--")
+        view, digest = View.of(predictions_of(folder), keep, keep_top, by, probs), model_digest(folder)
+        if earlier and earlier.marker["model"] == digest:
+            return filter_earlier(earlier, view)
         request = TagRequest(
             source,
-            to_path(output),
+            target,
             folder,
             settings.precision,
-            resources,
+            Resources.of(settings, "--"),
             max_rejected,
             trust_remote_code,
             imported,
             endpoint_for(folder, llm),
+            is_table(input),
         )
-        with open_backend(backend, work_dir / "_ray.log", request.needs) as opened_backend:
-            return tag_corpus(request, opened_backend)
+        with open_backend(backend, books / "_ray.log", request.needs) as opened_backend:
+            return tag_corpus(request, digest, view, opened_backend)

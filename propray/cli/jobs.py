@@ -35,15 +35,16 @@ def submit(
     subcommand = context.find_root().command.commands[name]  # type: ignore[attr-defined]
     params = subcommand.make_context(f"propray {name}", arguments).params
     options = [
-        option.opts[0] if params[option.name] is True else f"{option.opts[0]}={params[option.name]}"
+        option.opts[0] if value is True else f"{option.opts[0]}={value}"
         for option in subcommand.params
         if option.name not in _RESOLVED_BEFORE_SUBMITTING and params[option.name] != option.default
+        for value in (params[option.name] or () if option.multiple else [params[option.name]])
     ]
     submission: dict[str, Any] = {"options": options, "wait": wait, "shared_disk": shared_disk}
     if name == "tag":
         reading = {key: params[key] for key in TEXT_OPTIONS}
         state = api.submit_tag(
-            address, params["input"], params["output"], params["model"], **submission, **reading
+            address, params["input"], params["output"], params["model"] or (), **submission, **reading
         )
     else:
         grid = api.parse_grid(params["grid"] or []) if name == "sweep" else None

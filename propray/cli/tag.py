@@ -24,12 +24,30 @@ def tag(
         str, typer.Argument(help="A folder for Parquet shards, a file such as out.csv, or - for stdout.")
     ],
     model: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(
             help="A model folder, or a classifier's folder or hub name. Several run in turn, "
-            "or side by side if each is given as NAME=MODEL."
+            "or side by side if each is given as NAME=MODEL. Without one, INPUT is an earlier output to cut."
         ),
-    ],
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CONDITION",
+            help="Write only the rows that pass, such as 'probs.sports>0.9', 'score>=3' or 'spans.PER>0'.",
+        ),
+    ] = None,
+    keep_top: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Write only the best share of the rows, such as 0.1."),
+    ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(help="What to rank the rows by and show the distribution of, such as probs.sports."),
+    ] = None,
+    probs: Annotated[
+        str, typer.Option(help="How to write probabilities: as one map, or as plain columns, one per label.")
+    ] = "map",
     workers: Annotated[
         int | None,
         typer.Option(min=1, help="The number of workers. Default: as many as the GPUs or CPUs can use."),
@@ -72,16 +90,19 @@ def tag(
     from propray.cli import display
 
     llm = {"url": llm_url, "max_requests": llm_max_requests, "concurrency": llm_concurrency}
+    models = api.parse_models(model) if model else None
+    options: dict[str, Any] = {
+        "keep": keep,
+        "probs": probs,
+        "precision": precision,
+        "max_rejected": max_rejected,
+        "trust_remote_code": trust_remote_code,
+        "llm": llm,
+    }
     if output == "-":
-        api.pipe(
-            input,
-            api.parse_models(model),
-            precision=precision,
-            max_rejected=max_rejected,
-            trust_remote_code=trust_remote_code,
-            llm=llm,
-            **source,
-        )
+        if keep_top is not None or by or not models:
+            raise ConfigError("Tagging to stdout needs --model, and cannot rank rows. Name a file as output.")
+        api.pipe(input, models, **options, **source)
         return
     if input == "-":
         raise ConfigError(f"Text from stdin goes to stdout. Write `propray tag - - ... > {output}`.")
@@ -89,15 +110,14 @@ def tag(
         totals = api.tag(
             input,
             output,
-            model=api.parse_models(model),
+            model=models,
+            keep_top=keep_top,
+            by=by,
             workers=workers,
             cpus=cpus,
             gpus=gpus,
             backend=backend,
-            precision=precision,
-            max_rejected=max_rejected,
-            trust_remote_code=trust_remote_code,
-            llm=llm,
+            **options,
             **source,
         )
     show(totals, display.tagged, as_json)

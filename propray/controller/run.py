@@ -13,7 +13,7 @@ from propray.controller.plan.plan import Plan
 from propray.controller.stages.keys import PLACEMENT
 from propray.controller.stages.locks import StageLocks
 from propray.controller.stages.runner import Stages
-from propray.controller.write_output import write_output
+from propray.controller.write_output import rewrite_result, write_output
 from propray.nn.precision import best_precision
 from propray.paths import AnyPath, to_path
 from propray.recipe.hashing import hashed_values
@@ -23,8 +23,8 @@ from propray.recipe.teacher import Endpoint
 from propray.recipe.train import Train
 from propray.records import CHUNK_ROWS
 from propray.results.overwrite_checks import resolved_yaml
-from propray.results.result import RESULT, Result
-from propray.store.files import digest, write_json
+from propray.results.result import Result
+from propray.store.files import digest
 from propray.store.runs import RunLog
 from propray.store.stages import Stage
 
@@ -46,7 +46,7 @@ def execute(plan: Plan, backend: Backend, output: AnyPath, follow: Follower) -> 
     with follow(log.path) as logged:
         result = run_method(plan, backend, log, StageLocks(), output)
     result = replace(result, mlflow=logged or None)
-    write_json(output / RESULT, result.to_dict())
+    rewrite_result(output, result)
     return result
 
 

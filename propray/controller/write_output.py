@@ -1,44 +1,45 @@
 """Fills a run's output folder from the store."""
 
-from propray import paths
 from propray.controller.model_card import model_card
 from propray.controller.stages import evaluate as evaluate_stage
 from propray.controller.stages.runner import Stages
 from propray.models.chain import write_chain
-from propray.models.folder import CARD, copy_model
+from propray.models.folder import CARD, SETTINGS, copy_model
 from propray.paths import AnyPath, to_path
-from propray.results.overwrite_checks import resolved_yaml
+from propray.results.overwrite_checks import RECIPE, replaced_by_run, resolved_yaml, written_files
 from propray.results.result import CHAIN, FORMAT, GOLD, MODEL_DETAILS, PREDICTIONS, RESULT, Result
 from propray.store.files import atomic_write, write_json
 
 
 def write_output(output: AnyPath, result: Result, stages: Stages) -> None:
-    """Write a run's recipe, model, card, predictions and result to `output`.
+    """Write a run's recipe, model, card, predictions and result to `output`, in place of an earlier run's.
 
-    `result.json` is removed first and written last, so it never describes a model other than the one here.
+    Nothing there changes until all of it is ready. Then `result.json` and the model's description go first
+    and come back last, so that neither ever stands beside the files of another model.
     """
-    plan = stages.plan
-    (output / RESULT).unlink(missing_ok=True)
-    with atomic_write(output / "recipe.yaml") as draft:
-        draft.write_text(resolved_yaml(plan.recipe), encoding="utf-8")
-    _write_models(output, to_path(result.iterations[result.best_iteration]["model"]), stages)
-    with atomic_write(output / "model" / CARD) as draft:
-        draft.write_text(model_card(plan, result.to_dict()), encoding="utf-8")
+    plan, written = stages.plan, written_files(output)
+    with written.publishing(replaced_by_run(written), seals=(RESULT, SETTINGS)) as draft:
+        _write_text(draft / RECIPE, resolved_yaml(plan.recipe))
+        _write_models(draft, to_path(result.iterations[result.best_iteration]["model"]), stages)
+        _write_text(draft / "model" / CARD, model_card(plan, result.to_dict()))
+        for role in ("dev", "test"):
+            if split := plan.gold.splits.get(role):
+                evaluate_stage.write_records(split.records, draft / PREDICTIONS / GOLD / f"{role}.parquet")
+        for name, stored in stages.predictions.items():
+            with atomic_write(draft / PREDICTIONS / name) as file:
+                file.write_bytes(stored.read_bytes())
+        write_json(draft / MODEL_DETAILS, {"format": FORMAT, "models": stages.details})
+        write_json(draft / RESULT, result.to_dict())
 
-    folder = output / PREDICTIONS
-    for role in ("dev", "test"):
-        if split := plan.gold.splits.get(role):
-            evaluate_stage.write_records(split.records, folder / GOLD / f"{role}.parquet")
-        else:
-            (folder / GOLD / f"{role}.parquet").unlink(missing_ok=True)
-    for name, stored in stages.predictions.items():
-        with atomic_write(folder / name) as draft:
-            draft.write_bytes(stored.read_bytes())
-    for name in paths.names(folder) - set(stages.predictions):
-        if name.endswith((".dev.parquet", ".test.parquet")):
-            (folder / name).unlink(missing_ok=True)
-    write_json(output / MODEL_DETAILS, {"format": FORMAT, "models": stages.details})
-    write_json(output / RESULT, result.to_dict())
+
+def rewrite_result(output: AnyPath, result: Result) -> None:
+    with written_files(output).rewriting([RESULT]):
+        write_json(output / RESULT, result.to_dict())
+
+
+def _write_text(path: AnyPath, text: str) -> None:
+    with atomic_write(path) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def _write_models(output: AnyPath, best: AnyPath, stages: Stages) -> None:
@@ -52,5 +53,3 @@ def _write_models(output: AnyPath, best: AnyPath, stages: Stages) -> None:
         write_chain(output / (CHAIN if classifies_spans else "model"), [tagger, best])
     if classifies_spans or not tagger:
         copy_model(best, output / "model")
-    if not (tagger and classifies_spans):
-        paths.remove_tree(output / CHAIN)

@@ -1,20 +1,27 @@
 """Keeps the output of a `tag` command that has not finished from being read as a whole one."""
 
+from collections import Counter
+
+from propray import progress
 from propray.errors import DataError
 from propray.paths import AnyPath
 from propray.store.files import read_json
 
 MARKER = "_propray.json"
-"""The file in which `tag` keeps its books."""
-
-
-def check_is_finished(folder: AnyPath) -> None:
-    """Raise `DataError` if `tag` has begun to write this folder and has not finished."""
-    if (folder / MARKER).is_file() and "summary" not in read_json(folder / MARKER):
-        raise DataError(f"{folder} is unfinished. Run the same `propray tag` command again to complete it.")
+"""The file in which `tag` keeps its books. It has a `summary` while the folder is whole."""
 
 
 def check_all_are_finished(root: AnyPath, files: list[AnyPath]) -> None:
-    """Check each folder of Parquet shards among the `files` that were found under `root`."""
-    for folder in {root, *(file.parent for file in files if file.name.startswith("part-"))}:
-        check_is_finished(folder)
+    """Raise `DataError` if any of the `files`, which were found under `root`, is a shard of such an output.
+
+    Warn if only some of a finished output's shards are among them.
+    """
+    for folder, count in Counter(file.parent for file in files if file.name.startswith("part-")).items():
+        if not (folder / MARKER).is_file():
+            continue
+        marker = read_json(folder / MARKER)
+        if "summary" not in marker:
+            raise DataError(f"{folder} is unfinished. Run the same `propray tag` command again to finish it.")
+        shards = marker.get("shards", sum(len(bundle["rows"]) for bundle in marker.get("bundles", ())))
+        if count < shards:
+            progress.warn(f"Only {count:,} of the {shards:,} shards that `tag` wrote to {folder} are read.")

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from propray.formats.column_types import for_parquet, infer_field
+from propray.formats.compression import peek
 from propray.formats.notes import Notes
 from propray.formats.rows import Row
 from propray.paths import AnyPath
@@ -22,8 +23,14 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
 
 
 def read_arrow(path: AnyPath, source: Source) -> Iterator[Row]:
-    with path.open("rb") as raw, pa.ipc.open_stream(raw) as batches:
-        yield from _rows(path, batches.schema, batches)
+    """Read Arrow's stream format, or its file format, which is also called Feather."""
+    with path.open("rb") as raw:
+        if peek(raw).startswith(b"ARROW1"):
+            file = pa.ipc.open_file(raw)
+            yield from _rows(path, file.schema, map(file.get_batch, range(file.num_record_batches)))
+        else:
+            stream = pa.ipc.open_stream(raw)
+            yield from _rows(path, stream.schema, stream)
 
 
 def _rows(path: AnyPath, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:

@@ -1,18 +1,34 @@
 """A trained model, which maps records to records."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from propray.errors import DataError
+from propray.formats import in_memory
+from propray.formats.discovery import Part
+from propray.formats.parsing import parsed
+from propray.formats.prob_columns import without_maps
+from propray.formats.rows import Row, find_column, renamed_input_column
+from propray.inference.model_files import LoadedFolder, PackedFolder
 from propray.inference.pipeline import run_pipelined
+from propray.models import side_by_side
 from propray.models.base import LlmAccess, Work
 from propray.models.chain import input_columns_of
-from propray.models.folder import find_model
+from propray.models.folder import find_model, members_of, read_description
 from propray.models.loading import open_predictor
+from propray.models.outputs import predictions_of
 from propray.models.runtime import Runtime
 from propray.paths import AnyPath
-from propray.records import GPU_CHUNK_SCALE, Record, chunks
+from propray.recipe.data import Source
+from propray.records import GPU_CHUNK_SCALE, Record, Records, chunks
 from propray.tasks.from_records import as_table, with_predictions
+
+_TABLE = Part("table", "jsonl", "", 0, "")
+_last_unpickled: dict[tuple[Any, ...], "Model"] = {}
+"""The model that this process last got from a pickle, since a worker may be sent it with every batch."""
 
 
 class Model:
@@ -33,18 +49,68 @@ class Model:
         self.precision = runtime.precision
         self._predictor = open_predictor(model_folder, runtime)
         self._input_columns = input_columns_of(model_folder)
+        self._predictions = predictions_of(model_folder)
         self._chunk_scale = GPU_CHUNK_SCALE if runtime.device.type == "cuda" else 1
+        self._folder = LoadedFolder.of(model_folder)
+        self._arguments = {
+            "precision": precision,
+            "device": device,
+            "token_budget": token_budget,
+            "expected_rows": expected_rows,
+            "trusted": trusted,
+            "llm": llm,
+        }
+        task, labels = _task_and_labels(model_folder)
+        self.task: str | dict[str, str] = task
+        """The task, such as `tagging`. A chain has its last member's, and named models have one by name."""
+        self.labels: list[str] | dict[str, list[str]] = labels
+        """The labels that the model can give. Untyped spans and scores have none."""
 
-    def predict(self, texts: Iterable[str | Record]) -> list[Record]:
-        """Return one record per text, in order. A plain string gets its position as its id."""
+    def predict(self, texts: Any, *, text_column: str = "text", id_column: str = "id") -> list[Record]:
+        """Return one record for each text, record or row of a table, in order.
+
+        A table is a pandas or Polars frame, an Arrow table, a `datasets.Dataset`, a list of dicts or a dict
+        of columns. Whatever has no id gets its position as one.
+        """
         if isinstance(texts, str):
             raise DataError("predict takes a list of texts. For one text, write predict([text]).")
-        groups = chunks(_as_records(texts), self._chunk_scale)
-        return [
-            record
-            for group in run_pipelined(groups, self._prepare, self._compute, self._finish)
-            for record in group
-        ]
+        records = self._as_records(texts, text_column, id_column)
+        return Records(record for group, _ in self._predict_in_chunks(records) for record in group)
+
+    def annotate(self, data: Any, *, text_column: str = "text") -> Any:
+        """Return a table of the same kind as `data`, with the predictions as further columns.
+
+        Each label's probability is a column `probs.LABEL`. A column of the input whose name a prediction
+        needs is kept as `input_NAME`.
+        """
+        is_empty_list = isinstance(data, list) and not data
+        if not (in_memory.is_table(data) or isinstance(data, Mapping) or is_empty_list):
+            raise DataError(f"annotate takes a table, and got {data!r:.60}. For texts, use predict.")
+        records = self._as_records(data, text_column, "id")
+        tables = [predicted for _, predicted in self._predict_in_chunks(records)]
+        if not tables:
+            # Only a prediction shows the columns' types.
+            ((_, predicted),) = self._predict_in_chunks([Record("", "", spans=())])
+            tables = [predicted.slice(0, 0)]
+        predicted = pa.concat_tables(table.select(self._predictions) for table in tables)
+        added = without_maps(predicted.replace_schema_metadata(), self._predictions)
+        own = in_memory.column_names(data)
+        renames = {name: renamed_input_column(name, own) for name in own if name in added.column_names}
+        return in_memory.with_added_columns(data, added, renames)
+
+    def __fspath__(self) -> str:
+        """Return the model's folder, so that a model can stand wherever its folder can."""
+        return str(self._folder.checked())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (PackedFolder.of(self._folder), self._arguments)
+
+    def __repr__(self) -> str:
+        return f"<propray.Model task={self.task!r} labels={self.labels!r} precision={self.precision!r}>"
+
+    def _predict_in_chunks(self, records: Iterable[Record]) -> Iterator[tuple[list[Record], pa.Table]]:
+        """Yield groups of records with their predictions, each also as a table."""
+        return run_pipelined(chunks(records, self._chunk_scale), self._prepare, self._compute, self._finish)
 
     def _prepare(self, records: list[Record]) -> tuple[list[Record], Any]:
         return records, self._predictor.prepare(as_table(records, self._predictor.info.tag_columns))
@@ -52,18 +118,54 @@ class Model:
     def _compute(self, prepared: tuple[list[Record], Any]) -> tuple[list[Record], Any]:
         return prepared[0], self._predictor.compute(prepared[1], Work())
 
-    def _finish(self, computed: tuple[list[Record], Any]) -> list[Record]:
+    def _finish(self, computed: tuple[list[Record], Any]) -> tuple[list[Record], pa.Table]:
         predicted = self._predictor.finish(computed[1], Work())
-        return with_predictions(computed[0], predicted, self._input_columns.writes)
+        return with_predictions(computed[0], predicted, self._input_columns.writes), predicted
 
+    def _as_records(self, texts: Any, text_column: str, id_column: str) -> Iterator[Record]:
+        source = Source(path=["table"], text_column=text_column, id_column=id_column)
+        is_table = isinstance(texts, Mapping) or in_memory.is_table(texts)
+        for index, text in enumerate(in_memory.rows_of(texts) if is_table else texts):
+            if isinstance(text, Mapping):
+                yield self._row_as_record(text, index, source)
+                continue
+            record = text if isinstance(text, Record) else Record(str(index), text)
+            try:
+                record.text.encode()
+            except (AttributeError, UnicodeEncodeError):
+                raise DataError(
+                    f"Text {index} is {record.text!r:.60}, which is not a valid Unicode string."
+                ) from None
+            yield record
 
-def _as_records(texts: Iterable[str | Record]) -> Iterator[Record]:
-    for index, text in enumerate(texts):
-        record = text if isinstance(text, Record) else Record(str(index), text)
-        try:
-            record.text.encode()
-        except (AttributeError, UnicodeEncodeError):
+    def _row_as_record(self, values: Mapping[str, Any], index: int, source: Source) -> Record:
+        """Read a table's row as `tag` reads a file's."""
+        if find_column(values, source.text_column) is None:
             raise DataError(
-                f"Text {index} is {record.text!r:.60}, which is not a valid Unicode string."
-            ) from None
-        yield record
+                f"Row {index} has no column {source.text_column!r}, only {', '.join(map(repr, values))}. "
+                "Name the text's column with text_column=."
+            )
+        part, rows = replace(_TABLE, name=str(index)), [Row("table", None, values)]
+        labelled = self._input_columns.reads_spans
+        ((_, parsed_row),) = parsed(part, source, labelled=labelled, rows=rows, spans_only=True)
+        record = self._input_columns(parsed_row)
+        if isinstance(record, str):
+            raise DataError(f"Row {index}: {record}")
+        return record
+
+
+def _task_and_labels(folder: AnyPath) -> tuple[Any, Any]:
+    description = read_description(folder)
+    if description["kind"] != side_by_side.KIND:
+        return description["task"], list(filter(None, description["settings"]["labels"]))
+    members = {name: _task_and_labels(member) for name, member in members_of(folder).items()}
+    tasks, labels = zip(*members.values(), strict=True)
+    return dict(zip(members, tasks, strict=True)), dict(zip(members, labels, strict=True))
+
+
+def _unpickle(folder: PackedFolder, arguments: dict[str, Any]) -> Model:
+    key = (folder.origin, repr(arguments))
+    model = _last_unpickled.get(key) or Model(folder.unpack(), **arguments)
+    _last_unpickled.clear()
+    _last_unpickled[key] = model
+    return model

@@ -34,6 +34,10 @@ def find_model(path: str | os.PathLike[str] | AnyPath) -> AnyPath:
     """Return the model folder as `propray_model_at` does, but raise a `ConfigError` if there is none."""
     if folder := propray_model_at(path):
         return folder
+    if any((folder / HEAD).is_file() for folder in (to_path(path), to_path(path) / "model")):
+        raise ConfigError(
+            f"{path} is an unfinished model: it has no {SETTINGS}. Run the command that was writing it again."
+        )
     raise ConfigError(
         f"{path} is not a propray model: it has no {SETTINGS}. Name the `model` folder of a run."
     )

@@ -179,6 +179,10 @@ def local_copy(path: AnyPath) -> Iterator[Path]:
         yield copy
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "propray")
+
+
 def cached_local_copy(folder: S3Path) -> Path:
     """Return a cached copy of the folder on disk, made once per machine and version.
 
@@ -188,7 +192,7 @@ def cached_local_copy(folder: S3Path) -> Path:
     if not files:
         raise FileNotFoundError(f"{folder} holds no files")
     version = hashlib.sha256(repr(files).encode()).hexdigest()[:20]
-    copy = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "propray", version)
+    copy = cache_folder() / version
     if not copy.is_dir():
         copy.parent.mkdir(parents=True, exist_ok=True)
         with local_copy(folder) as fresh, tempfile.TemporaryDirectory(dir=copy.parent) as scratch:

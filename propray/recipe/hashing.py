@@ -28,7 +28,8 @@ def hashed_values(section: Section, exclude: Any = None) -> dict[str, Any]:
 
 
 def _drop_unhashed(node: Any, dumped: Any) -> None:
-    if isinstance(node, list):
+    # A source dumps a list of one path as that path.
+    if isinstance(node, list) and isinstance(dumped, list):
         for item, dumped_item in zip(node, dumped, strict=True):
             _drop_unhashed(item, dumped_item)
     elif isinstance(node, Section) and isinstance(dumped, dict):

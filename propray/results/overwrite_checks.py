@@ -44,14 +44,23 @@ def check_output(output: AnyPath, recipe: Recipe | None = None, recipe_file: Any
     if recipe:
         check_not_an_input([output / name for name in (*_FILES, *_FOLDERS)], inputs_of(recipe), output)
     written = written_files(output)
-    is_own_recipe = recipe_file is not None and paths.resolved(recipe_file) == paths.resolved(output / RECIPE)
-    if is_own_recipe and RECIPE in written.names:
-        written.adopt(RECIPE)
-    written.check_replaceable({*_FILES, *written.names})
+    is_own_recipe = is_recipe_of(output, recipe_file)
+    written.check_replaceable({*_FILES, *replaced_by_run(written)} - ({RECIPE} if is_own_recipe else set()))
     if not written.names:
         written.check_replaceable(_FOLDERS)
     elif recipe and not is_own_recipe:
         _check_same_job(output, recipe)
+
+
+def is_recipe_of(output: AnyPath, recipe_file: AnyPath | None) -> bool:
+    """Return whether the file is the `recipe.yaml` that a run wrote in this folder, perhaps since edited."""
+    is_same = recipe_file is not None and paths.resolved(recipe_file) == paths.resolved(output / RECIPE)
+    return is_same and RECIPE in written_files(output).names
+
+
+def replaced_by_run(written: WrittenFiles) -> set[str]:
+    """Return those of propray's files in an output that a run replaces. Those of analyses stay."""
+    return {name for name in written.names if name.partition("/")[0] in (*_FILES, *_FOLDERS)}
 
 
 def check_sweep_output(output: AnyPath, cells: Sequence[str], recipes: Sequence[Recipe] = ()) -> None:
@@ -107,6 +116,8 @@ def _check_same_job(output: AnyPath, recipe: Recipe) -> None:
 
 def _unrecorded_files(output: AnyPath) -> Iterator[str]:
     recipe, sweep = output / RECIPE, output / SWEEP_RESULT
+    if (output / MODEL_DETAILS).is_file():
+        yield from REPORTS
     if sweep.is_file() and sweep.read_bytes().startswith(b'{\n  "format": '):
         yield from (SWEEP_RESULT, *REPORTS)
     if recipe.is_file() and recipe.read_bytes().startswith(_HEADER.encode()):

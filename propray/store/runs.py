@@ -11,6 +11,7 @@ from typing import Any
 
 from propray import paths
 from propray.paths import AnyPath, to_path
+from propray.recipe.tasks import LOWER_IS_BETTER
 from propray.store.drivers import is_alive, keeping_alive
 from propray.store.events import read_events
 from propray.store.files import read_json, write_json
@@ -93,6 +94,7 @@ def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
     models = list(state["models"].values())
     results = [model["result"] for model in models if "result" in model]
     scores = [result["dev"]["score"] for result in results if result["dev"] and result["role"] != "member"]
+    is_error = any(result["dev"] and result["dev"]["metric"] in LOWER_IS_BETTER for result in results)
     detail = state["error"] if state["status"] == "failed" else state["doing"]
     latest = models[-1] if models else {}
     if state["status"] != "failed" and "steps" in latest and "result" not in latest:
@@ -106,6 +108,6 @@ def summarise_run(state: dict[str, Any]) -> dict[str, Any]:
         "done": state.get("done", len(results)),
         "total": state["total"],
         "unit": "cells" if "cells" in state else "models",
-        "dev_score": max(scores, default=state.get("dev_score")),
+        "dev_score": (min if is_error else max)(scores, default=state.get("dev_score")),
         "detail": detail,
     }

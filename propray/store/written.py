@@ -1,4 +1,4 @@
-"""Keeps the record of which files in a folder propray wrote, and replaces only those while they are unchanged."""
+"""Records which files in a folder propray wrote, and replaces only those, while they are unchanged."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -59,9 +59,9 @@ class WrittenFiles:
         path, digests = self._folder / name, self._digests.get(name, ())
         return path.is_file() and (_ANY_CONTENT in digests or contents.whole(path) in digests)
 
-    def adopt(self, name: str) -> None:
-        """Take a file for propray's own, whatever it holds."""
-        self._digests[name] = [_ANY_CONTENT]
+    def record(self, name: str) -> None:
+        """Take a file for propray's own as it is now."""
+        self._save({name: [contents.whole(self._folder / name)]})
 
     @contextmanager
     def rewriting(self, names: Collection[str]) -> Iterator[None]:
@@ -101,7 +101,8 @@ class WrittenFiles:
         broken_seals = [
             seal
             for seal in map(PurePosixPath, {*staged, *obsolete})
-            if seal.name in seals and any(seal.parent in PurePosixPath(name).parents for name in changed | obsolete)
+            if seal.name in seals
+            and any(seal.parent in PurePosixPath(name).parents for name in changed | obsolete)
         ]
         outermost_first = [str(seal) for seal in sorted(broken_seals, key=lambda seal: len(seal.parts))]
         self._save({name: [*self._digests.get(name, ()), content] for name, content in staged.items()})

@@ -60,12 +60,36 @@ def test_parquet_columns_keep_their_types_and_tagged_output_can_be_tagged_again(
     assert twice["input_spans"].to_pylist() == twice["spans"].to_pylist() != [[]]
 
 
-def test_a_column_whose_type_differs_between_files_names_both(tag, tmp_path):
+def test_a_column_whose_types_cannot_be_joined_names_both_files(tag, tmp_path):
     (tmp_path / "in").mkdir()
-    toy.write_jsonl(tmp_path / "in/a.jsonl", [{"text": "a", "year": 2020}])
-    toy.write_jsonl(tmp_path / "in/b.jsonl", [{"text": "b", "year": "unknown"}])
-    with pytest.raises(propray.DataError, match=r"'year' is int64 in .*a.jsonl but string in .*b.jsonl"):
+    pq.write_table(
+        pa.table({"text": ["a"], "at": pa.array([1], pa.timestamp("ms"))}), tmp_path / "in/a.parquet"
+    )
+    pq.write_table(pa.table({"text": ["b"], "at": ["unknown"]}), tmp_path / "in/b.parquet")
+    with pytest.raises(
+        propray.DataError, match=r"'at' is timestamp.* in .*a.parquet but string in .*b.parquet"
+    ):
         tag(tmp_path / "in", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("output", ["out.jsonl", "out.parquet", "out"])
+def test_other_columns_come_out_with_the_values_that_went_in(tag, tmp_path, output):
+    rows = [
+        {
+            "text": "a",
+            "votes": {f"user{n}": n},
+            "year": "unknown" if n > 6 else 2020,
+            "mixed": [True, 1.5][n % 2],
+        }
+        | {"meta": {"site": "x", "tags": [{"late": 1} if n == 9 else {"early": 1}]}, "same": {"n": n}}
+        for n in range(10)
+    ]
+    tag(toy.write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / output)
+    written = propray.formats.read_labelled(source_of(tmp_path / output))
+    assert json.dumps([{"text": record.text, **record.columns} for record in written]) == json.dumps(rows)
+    if output != "out.jsonl":
+        assert pq.read_table(tmp_path / output)["same"].type == pa.struct({"n": pa.int64()})
 
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out.jsonl.gz", "out.parquet"])
@@ -181,7 +205,7 @@ def test_a_file_stays_in_input_order_when_a_later_bundle_was_cut_first(tag, tmp_
     for name in "abc":
         toy.write_jsonl(tmp_path / f"{name}.jsonl", [{"text": name}])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("propray.annotate.job.map_unless_small", second_then_stop)
+        patch.setattr("propray.annotate.bundles.map_unless_small", second_then_stop)
         tag(tmp_path / "*.jsonl", tmp_path / "out.parquet")
     tag(tmp_path / "*.jsonl", tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet")["text"].to_pylist() == ["a", "b", "c"]

@@ -5,10 +5,8 @@ import sys
 
 import pytest
 
-import propray
-from propray import records
 from propray.backends.local import LocalBackend
-from propray.errors import full_disk
+from propray.errors import failed_write
 from tests import toy
 from tests.multinode.nodes import CAN_MOUNT
 
@@ -49,22 +47,6 @@ def test_two_drivers_at_once_on_one_store_and_output_give_a_lone_runs_result(
     assert len(list(tmp_path.glob("store/stages/train/*/attempt-*"))) == 3
 
 
-def test_a_driver_that_is_overtaken_while_tagging_reports_all_rows(toy_result, tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "CHUNK_ROWS", 5)
-    source, tag = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(20, 5)), LocalBackend.tag
-
-    def command():
-        return propray.tag(source, tmp_path / "out", model=toy_result.model, backend="local")
-
-    def overtaken(*arguments):
-        monkeypatch.setattr(LocalBackend, "tag", tag)
-        command()
-        return tag(*arguments)
-
-    monkeypatch.setattr(LocalBackend, "tag", overtaken)
-    assert command()["rows"] == len(toy.rows_in(tmp_path / "out")) == 20
-
-
 @pytest.mark.skipif(not CAN_MOUNT, reason="needs a small disk")
 def test_a_full_disk_is_named_and_the_run_resumes_to_a_clean_result(toy_recipe, toy_result, tmp_path):
     (tmp_path / "disk").mkdir()
@@ -82,6 +64,6 @@ def test_a_full_disk_is_named_and_the_run_resumes_to_a_clean_result(toy_recipe, 
 
 def test_a_full_disk_is_found_behind_another_librarys_error():
     error = RuntimeError("unexpected pos 64 vs 0")
-    assert full_disk(error) is None
+    assert failed_write(error) is None
     error.__context__ = OSError(28, "No space left on device", "/store/checkpoint.pt")
-    assert "full at /store/checkpoint.pt" in str(full_disk(error))
+    assert "full at /store/checkpoint.pt" in str(failed_write(error))

@@ -8,13 +8,24 @@ from propray.progress import short_path
 
 
 def tagged(totals: Figures) -> str:
-    summary = f"{totals['spans']:,} spans, {totals['marked']:.1%} of the text marked"
+    summary = f": {totals['spans']:,} spans, {totals['marked']:.1%} of the text marked"
     if totals["labels"] and not totals["spans"]:
         commonest = sorted(totals["labels"].items(), key=lambda label_count: -label_count[1])
-        summary = ", ".join(f"{count:,} {label}" for label, count in commonest[:5])
+        summary = ": " + ", ".join(f"{count:,} {label}" for label, count in commonest[:5])
         if len(commonest) > 5:
             summary += ", …"
-    text = f"{totals['rows']:,} rows in {short_path(totals['output'])}: {summary}, in {totals['precision']}."
+    elif not totals["spans"] and totals.get("distribution"):
+        summary = ""
+    output, rows = short_path(totals["output"]), totals["rows"]
+    text = f"{rows:,} rows in {output}{summary}, in {totals['precision']}."
+    if totals.get("dropped"):
+        lowest = (
+            "" if totals["threshold"] is None else f" The lowest kept score is {totals['threshold']:.6g}."
+        )
+        text = (
+            f"{rows:,} rows tagged{summary}, in {totals['precision']}.\n{totals['kept']:,} rows "
+            f"({totals['kept'] / rows:.1%}) are kept in {output}, and {totals['dropped']:,} dropped.{lowest}"
+        )
     if totals["unrouted"]:
         text += f"\n{totals['unrouted']:,} rows have no language or another one, and took the default route."
     if unlabelled := totals.get("unlabelled"):
@@ -25,7 +36,16 @@ def tagged(totals: Figures) -> str:
         text += (
             f"\n{totals['rejected']:,} bad rows were set aside in {short_path(totals['rejected_folder'])}."
         )
-    return text
+    return "\n\n".join(filter(None, [text, _distribution(totals.get("distribution"), rows)]))
+
+
+def _distribution(distribution: Figures | None, rows: int) -> str:
+    if not distribution or not distribution["cuts"]:
+        return ""
+    sample = f", from a sample of {distribution['rows']:,}" if distribution["rows"] < rows else ""
+    header = ["top", *(f"{share:.0%}" if share else "max" for share in distribution["top_shares"])]
+    lines = [[name, *(f"{cut:.4g}" for cut in cuts)] for name, cuts in distribution["cuts"].items()]
+    return f"The lowest score in each top share of the rows{sample}:\n{table(header, lines)}"
 
 
 def status(figures: Figures) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from propray import paths
@@ -13,6 +14,8 @@ from propray.recipe.method import Method
 from propray.recipe.model import ModelConfig, is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.records import Record
+from propray.store import contents
+from propray.store.contents import Sighting
 from propray.store.files import digest
 from propray.training.mixer import steps_to_read_silver
 
@@ -29,6 +32,8 @@ class Iteration:
     encoder_digest: str
     inputs_digest: str
     """The digest of the encoder, and of the synonyms and tagger that training reads."""
+    sightings: Sequence[Sighting] = ()
+    """The contents of the local files behind those digests, which the store must learn before it is used."""
 
 
 def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> int:
@@ -94,22 +99,30 @@ def plan_iteration(
     inputs: list[Any] = []
     if tagger and recipe.task_info.tagger_gives == "tags":
         inputs, settings["tagger_labels"] = [tagger[0]], tagger[1] or [""]
+    commit, encoder = _encoder_version(model)
+    store, sightings = to_path(recipe.store), [] if commit else [encoder]
+    version = encoder.listing if commit else encoder.key(store)
     if train.augment.method == "synonyms":
-        inputs += map(paths.entry, synonyms.files(to_path(str(train.augment.synonyms))))
-    commit, version = _encoder_version(model)
+        files = synonyms.files(to_path(str(train.augment.synonyms)))
+        inputs += map(paths.entry, files)
+        sightings.append(Sighting.of(digest(version, inputs), map(contents.sample, files)))
+        inputs_digest = sightings[-1].key(store)
+    else:
+        inputs_digest = digest(version, inputs)
     pinned = recipe.model_copy(update={"model": model.model_copy(update={"revision": commit})})
-    return Iteration(pinned, settings, version, digest(version, inputs))
+    return Iteration(pinned, settings, version, inputs_digest, sightings)
 
 
-def _encoder_version(model: ModelConfig) -> tuple[str | None, str]:
-    """Check the encoder, and return its commit on the hub, if it has one, and its digest for stage keys."""
+def _encoder_version(model: ModelConfig) -> tuple[str | None, Sighting]:
+    """Check the encoder, and return its commit on the hub, if it has one, and its digests."""
     from propray.nn import encoders
 
     encoder_path = to_path(model.encoder)
     if is_word_vector_file(model.encoder):
         if not encoder_path.is_file():
             raise ConfigError(f"There is no file of word vectors {encoder_path}. Correct model.encoder.")
-        return None, digest(paths.entry(encoder_path), model.vocabulary, model.gru_size)
+        listing = digest(paths.entry(encoder_path), model.vocabulary, model.gru_size)
+        return None, Sighting.of(listing, [contents.sample(encoder_path)])
     commit = encoders.hub_commit(model.encoder, model.revision)
     encoders.check_weights(model.encoder, commit)
     longest = encoders.longest_input(encoders.load_config(model.encoder, commit))
@@ -118,4 +131,5 @@ def _encoder_version(model: ModelConfig) -> tuple[str | None, str]:
             f"{model.encoder} reads at most {longest} tokens. Set model.max_tokens={longest} or less."
         )
     files = [] if commit else [paths.entry(encoder_path / name) for name in sorted(paths.names(encoder_path))]
-    return commit, digest(model.encoder, commit, digest(files))
+    hashes = (contents.whole(file.path) for file in files if isinstance(file.path, Path))
+    return commit, Sighting.of(digest(model.encoder, commit, digest(files)), hashes)

@@ -1,0 +1,1 @@
+"""Chooses which tagged rows are written, from their stored predictions."""

@@ -1,0 +1,56 @@
+"""The arguments of one `tag` command, and where its output keeps its books."""
+
+from dataclasses import dataclass
+
+from propray import paths
+from propray.backends.base import JobRequirements, Resources
+from propray.errors import ConfigError
+from propray.formats import discovery
+from propray.formats.writing import SUFFIXES
+from propray.paths import AnyPath
+from propray.recipe.data import Source
+from propray.recipe.teacher import Endpoint
+from propray.results.output_rules import books_beside
+
+
+@dataclass(frozen=True)
+class TagRequest:
+    """The input, output, model and settings of one `tag` command."""
+
+    source: Source
+    output: AnyPath
+    model: AnyPath
+    precision: str
+    resources: Resources
+    max_rejected: float
+    trusted: bool = False
+    imported: bool = False
+    """Whether `model` is a copy that only this machine has, so that workers need one beside the output."""
+    llm: Endpoint | None = None
+    in_memory: bool = False
+    """Whether the input is a table that only this machine has, so that no worker can read it."""
+
+    @property
+    def needs(self) -> JobRequirements:
+        names = [] if self.in_memory else self.source.path
+        inputs = {paths.to_path(name): "The input" for name in names if "://" not in name}
+        reads = inputs if self.imported else {self.model: "The model", **inputs}
+        return JobRequirements([self.resources], {work_folder(self.output): "The output"}, reads)
+
+
+def work_folder(output: AnyPath) -> AnyPath:
+    """Return the folder for the shards: `output` itself, or a hidden one beside it if it names a file."""
+    remedy = f"Name a folder, or a file that ends in {', '.join(SUFFIXES)}."
+    looks_like_file = discovery.format_of(output.name) or output.suffix.lower() in (
+        ".xls",
+        ".labels",
+        ".out",
+        ".gz",
+    )
+    if output.is_dir() or not looks_like_file:
+        if output.is_file():
+            raise ConfigError(f"{output} is a file. {remedy}")
+        return output
+    if not output.name.lower().endswith(SUFFIXES):
+        raise ConfigError(f"Cannot write {output}. {remedy}")
+    return books_beside(output)
