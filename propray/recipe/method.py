@@ -57,28 +57,35 @@ class Method(Section):
     """The training method and its settings."""
 
     name: Literal["self_training", "ensemble", "co_training", "staged"] = "self_training"
-    """The method by which models are trained and combined."""
+    """How models are trained and combined. `self_training` trains a teacher and then students on its silver,
+    and suits most uses. `ensemble` averages several variants. `co_training` and `staged` are for text
+    classification across languages.
+    """
     iterations: NonNegativeInt = 1
     """The number of students to train after the teacher. 0 trains on gold alone and needs no pool. The
-    default is the number of rounds for `co_training`, and 0 for `ensemble` and `staged`.
+    default is the number of rounds for `co_training`, and 0 for `ensemble` and `staged`. Raise it only if a
+    sweep shows that the first student gains.
     """
     teacher: str | Teacher | None = None
     """The first teacher, if none is to be trained. It is a propray model, the Hub name or folder of a Hugging
-    Face token or sequence classifier, or the keys of a teacher that needs no gold, which are listed below.
+    Face token classifier, sequence classifier or regression model, or the keys of a teacher that needs no
+    gold, which are listed below. Set it to distil a model that you have, or to start without labels.
     """
     teacher_labels: dict[Text, Text | None] = {}
     """A mapping from the labels of `method.teacher` to the gold's labels, for those whose names differ. Map a
     label to null to drop it.
     """
     trust_remote_code: bool = False
-    """Whether to run the Python code that comes with `method.teacher`."""
+    """Whether to run the Python code that comes with `method.teacher`. Turn it on only for a model whose code
+    you have read or whose author you trust.
+    """
     without_pool: Literal["refuse", "teacher"] = "refuse"
     """What a run does when it has students to train but `data.pool` is unset: `refuse` stops with an error,
-    and `teacher` trains only the teacher.
+    and `teacher` trains only the teacher. Use `teacher` in a recipe that should work with or without a pool.
     """
     silver_size: Size = "4x"
     """The number of pool units to tag in each iteration: a number, a multiple of the number of gold units
-    such as `4x`, or `all`.
+    such as `4x`, or `all`. The run's time grows with it, so sweep it to see whether more helps.
     """
     min_silver: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
     """The fewest pool units that a `method.silver_size` such as `4x` may come to, so that little gold still
@@ -86,27 +93,31 @@ class Method(Section):
     """
     ratio: Ratio | list[Ratio] = "1:2"
     """The ratio gold:silver among the examples that a student trains on. `natural` draws them in proportion
-    to the sizes of the gold and the silver. A list gives one ratio per iteration.
+    to the sizes of the gold and the silver. A list gives one ratio per iteration. Raise the gold's part if
+    students score below their teacher.
     """
     upsample: PositiveInt = 1
     """The number of times that each silver example is counted when working out the `natural` ratio and a
-    student's number of steps.
+    student's number of steps. Raise it if the silver is small beside the gold.
     """
     labels: Literal["soft", "hard"] = "soft"
-    """Whether students learn the teacher's probabilities (`soft`) or its predicted labels (`hard`)."""
+    """Whether students learn the teacher's probabilities (`soft`) or its predicted labels (`hard`). Use
+    `hard` if the teacher's probabilities mean little.
+    """
     temperature: Annotated[PositiveFloat, UnhashedAt(1.0)] = 1.0
     """The temperature of the soft labels. Below 1 it sharpens them, which lets a student become surer than
-    its teacher.
+    its teacher. Move it back towards 1 if rare classes vanish from the silver.
     """
     relabel: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
     """The number of times that a student labels its soft silver again while it trains, at even intervals. It
     applies only to students that start from their teachers, and to a tagger that learns from a term list,
-    whose matches stay.
+    whose matches stay. It helps most when there is little gold.
     """
     neighbours: Annotated[Auto | Annotated[int, Field(ge=0, le=100)], UnhashedAt(0)] = 0
     """The number of nearest rows to which each row is linked, so that a text classifier's soft labels and its
     gold can spread along the links. Nearness is by the student's own embeddings. `auto` is up to 5 while the
-    labels follow the embeddings, and otherwise 0.
+    labels follow the embeddings, and otherwise 0. Set it to 0 if texts on the same topic often have different
+    labels.
     """
     balance: Annotated[
         Literal["none", "auto", "uniform", "gold"] | dict[Text, PositiveFloat], UnhashedAt("none")
@@ -117,16 +128,18 @@ class Method(Section):
     """
     min_confidence: Annotated[float, Field(ge=0, le=1)] = 0
     """Students train only on silver for which the teacher's confidence is at least this. A tagger must reach
-    it on every word of a row for the row to be kept.
+    it on every word of a row for the row to be kept. Raise it if the teacher is often unsure and wrong, but
+    note that rare classes are dropped first.
     """
     student_steps: Literal["auto", "same"] | PositiveInt = "auto"
     """The number of optimiser steps for each student. `same` follows `train.steps` or `train.epochs`, and
     `auto` raises that number if more steps are needed to read the silver once. An override that sets the
-    steps or epochs takes precedence.
+    steps or epochs takes precedence. Give a number to limit the cost of a large silver set.
     """
     warm_start: Auto | bool = False
     """Whether each student starts from its teacher's weights instead of the pretrained encoder's. `auto` is
-    true in self-training, if the run makes that teacher from the same encoder and with the same head.
+    true in self-training, if the run makes that teacher from the same encoder and with the same head. Turn it
+    on for short trainings, in which a student could not catch up with its teacher.
     """
     keep: Literal["best", "last"] = "best"
     """The model that becomes the run's result: `best` is the one with the best dev score, which may be the
@@ -134,11 +147,13 @@ class Method(Section):
     """
     control: Auto | bool = "auto"
     """Whether to train a control for each student: a model that trains on gold alone for as many steps. In
-    `co_training` it continues from the teacher. `auto` is true only in a sweep.
+    `co_training` it continues from the teacher. `auto` is true only in a sweep. Turn it on to tell a gain
+    from the silver apart from a gain from longer training.
     """
     overrides: dict[PositiveInt, Override] = {}
     """A mapping from an iteration's number to keys of `model` and `train` that change from that iteration on,
-    such as `{2: {train: {dropout: 0}}}`. The first student is iteration 1.
+    such as `{2: {train: {dropout: 0}}}`. The first student is iteration 1. Use it to give the students
+    another encoder, or more noise.
     """
     variants: dict[Name, dict[str, Any]] = {}
     """The members of an `ensemble`. Each name maps to the dotted keys that differ for that member, which must
@@ -150,21 +165,25 @@ class Method(Section):
     """
     translated_rows: PositiveInt | None = None
     """The number of rows of `data.train` that each `co_training` student trains on, sampled anew in each
-    round. When unset, students use all the rows.
+    round. When unset, students use all the rows. Set it so that much translated gold does not drown the
+    silver.
     """
     parts: PositiveInt = 1
     """The number of parts into which `staged` cuts `data.train`. Each part holds one translation of each
-    document and goes through all the phases, and the parts' predictions are averaged.
+    document and goes through all the phases, and the parts' predictions are averaged. Set it to the number of
+    translations of each document to use them all.
     """
     phases: list[Phase] = []
     """The phases of `staged` fine-tuning, in the order in which they are trained."""
     nudge: Literal["fit"] | NonNegativeFloat = 0.0
     """How far `co_training` moves each `ranking_score` further in the direction in which the rounds changed
-    it. 0 turns this off, and `fit` picks the value on dev.
+    it. 0 turns this off, and `fit` picks the value on dev. It changes only the ranking, so use it when the
+    metric is `auc`.
     """
     multipliers: Literal["fit"] | dict[Language, PositiveFloat] = {}
     """A factor for each language, by which the `ranking_score` of its rows is multiplied. `fit` picks the
-    factors on dev. The method `self_training` does not take this key.
+    factors on dev. The method `self_training` does not take this key. Use it if the languages' scores are not
+    on one scale and all rows are ranked together.
     """
 
     @field_validator("teacher", mode="before")

@@ -22,23 +22,23 @@ class OperatingPoint(Section):
     decoder: Auto | Decoder = "auto"
     """How a tagger's scores are decoded: `viterbi` takes the best tag sequence, `marginals` each word's
     likeliest class, and `argmax` each word's likeliest tag. `auto` picks between `viterbi` and `marginals` on
-    dev.
+    dev. Set it only if you have no dev set, or to match another system.
     """
     bias: Auto | float = "auto"
     """A number added to the log-score of every span tag before decoding, so that a higher value marks more
-    text. `auto` picks it on dev.
+    text. `auto` picks it on dev. Set it to trade precision for recall yourself.
     """
     gap: Auto | NonNegativeInt = "auto"
     """Predicted spans with the same label are joined if at most this many characters lie between them. `auto`
-    picks it on dev.
+    picks it on dev. Set it to 0 if neighbouring entities must stay apart.
     """
     punctuation: Auto | Punctuation = "auto"
-    """The punctuation next to a predicted span that the span is widened to include. `auto` picks
-    it on dev.
+    """The punctuation next to a predicted span that the span is widened to include. `auto` picks it on dev.
+    Set it if your guidelines say whether quotes belong to a span.
     """
     max_marked: PositiveFloat = 1.5
     """A limit for picking the `auto` values: the predicted spans on dev may cover at most this many times as
-    much text as the gold spans.
+    much text as the gold spans. Raise it if recall matters more to you than short spans.
     """
 
     @model_validator(mode="before")
@@ -57,58 +57,77 @@ class ModelConfig(Section):
 
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """The pretrained encoder, as a Hugging Face Hub name or a folder. For text classification it may also be
-    a `.vec` or `.vec.gz` file of word vectors, over which a GRU is trained.
+    a `.vec` or `.vec.gz` file of word vectors, over which a GRU is trained. A larger encoder usually scores
+    higher and runs slower, and text that is not English needs a multilingual one.
     """
     revision: str | None = None
-    """The branch, tag or commit of the encoder on the Hugging Face Hub."""
+    """The branch, tag or commit of the encoder on the Hugging Face Hub. Set it to a commit to get the same
+    weights after the model is updated there.
+    """
     head: Literal["linear", "crf", "lstm_crf", "markers", "span_cls", "cosine"] = "crf"
     """The layers on top of the encoder. A tagger takes `crf`, `linear` or `lstm_crf`, a span classifier
-    `markers` or `span_cls`, and a text classifier `linear` or `cosine`, which needs far fewer labels. Each
-    task's default is the first named.
+    `markers` or `span_cls`, a text classifier `linear` or `cosine`, and regression `linear`. Each task's
+    default is the first named. Choose `cosine` for a text classifier with few labels, and `linear` for a
+    tagger that you will export to transformers.
     """
     typed: Auto | bool = "auto"
-    """Whether a tagger's spans carry labels. `auto` is true if the gold's spans have labels."""
+    """Whether a tagger's spans carry labels. `auto` is true if the gold's spans have labels. Set it to false
+    to find the spans and ignore their labels.
+    """
     max_tokens: Annotated[int, Field(ge=8)] = 256
     """The number of tokens that the encoder reads at once, special tokens included. A tagger reads a longer
-    unit in overlapping windows of this size.
+    unit in overlapping windows of this size. Raise it for more context, or lower it to save time and memory.
     """
     overlaps: Literal["shortest", "random", "keep"] = "shortest"
     """How a tagger trains on overlapping gold spans with different labels. Either the `shortest` span or a
-    `random` one wins the shared words, or `keep` gives each label its own tag sequence.
+    `random` one wins the shared words, or `keep` gives each label its own tag sequence. Use `keep` if you
+    need nested spans, at the cost of slower training.
     """
     context: NonNegativeInt | None = None
     """The most tokens of context that a span classifier reads on each side of the span. When unset, the
-    context fills `model.max_tokens`.
+    context fills `model.max_tokens`. Lower it to save time if the nearby words decide the label.
     """
     span_layers: PositiveInt = 3
-    """The number of Transformer layers in the `span_cls` head."""
+    """The number of Transformer layers in the `span_cls` head. Fewer layers train faster, and other heads
+    ignore the key.
+    """
     inputs: Annotated[list[Literal["repetition", "length"]], Listed] = []
     """Extra features for a span classifier: `repetition` is how often the span's words occur in its row's
-    text, and `length` is the span's length in words.
+    text, and `length` is the span's length in words. Add one if a label depends on it, since a window shows
+    neither.
     """
     tagger: str | None = None
     """A trained tagger that runs before a classifier. A span classifier labels the spans that it finds, and a
-    text classifier reads their labels as extra inputs.
+    text classifier reads their labels as extra inputs. A span classifier needs one for self-training, since
+    the pool has no spans.
     """
     tag_columns: Annotated[list[str], Listed] = []
-    """The columns of part-of-speech or entity tags that a text classifier reads as one-hot inputs."""
+    """The columns of part-of-speech or entity tags that a text classifier reads as one-hot inputs. Set it
+    only if all the text that you will tag has these columns too.
+    """
     long_text: Literal["windows", "start", "ends"] = "windows"
-    """How a text classifier reads a text longer than `model.max_tokens`: `windows` averages the probabilities
-    of windows that cover it, `start` reads only its start, and `ends` reads its start and its end.
+    """How a text classifier or a regression model reads a text longer than `model.max_tokens`: `windows`
+    averages the predictions for windows that cover it, `start` reads only its start, and `ends` reads its
+    start and its end. The last two are much faster on long documents.
     """
     positive: Text | None = None
     """The positive class of a binary text classifier, which `f1` is computed for. When unset, it is the class
     whose name says yes (`1`, `true`) or that the other negates (`spam` beside `not spam`), or else the rarer
-    class.
+    class. Set it if that is not the class that you are looking for.
     """
     threshold: Auto | Annotated[float, Field(gt=0, lt=1)] = "auto"
     """The probability at or above which a text classifier predicts the positive class, or each label of
-    multi-label gold. `auto` picks it on dev.
+    multi-label gold. `auto` picks it on dev. Set a lower value for more recall, or a higher one for more
+    precision.
     """
     vocabulary: NonNegativeInt = 100_000
-    """The number of words to keep from the start of a word vector file. The gold's words are kept as well."""
+    """The number of words to keep from the start of a word vector file. The gold's words are kept as well.
+    Raise it if your text has many rare words, at the cost of a larger model.
+    """
     gru_size: PositiveInt = 128
-    """The hidden size, in each direction, of the GRU over word vectors."""
+    """The hidden size, in each direction, of the GRU over word vectors. Raise it if you have much gold.
+    Transformer encoders ignore it.
+    """
     operating_point: OperatingPoint = OperatingPoint()
 
 

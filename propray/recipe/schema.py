@@ -29,19 +29,23 @@ class Tracking(Section):
     """The settings for logging to MLflow."""
 
     enabled: bool = True
-    """Whether to log to MLflow."""
+    """Whether to log to MLflow. Turn it off for a quicker start. The report and `result.json` are written
+    either way.
+    """
     uri: str | None = None
     """The URI of an MLflow server or database. When unset, `MLFLOW_TRACKING_URI` is used, or else a SQLite
-    database on this machine.
+    database on this machine. Set it to log to your team's server.
     """
     experiment: str = "propray"
-    """The name of the MLflow experiment."""
+    """The name of the MLflow experiment that holds the runs. Change it to keep projects apart."""
     model: Auto | bool = "auto"
     """Whether to log the run's result as an MLflow model that can be served. `auto` is true, except in a
-    sweep or with `method.trust_remote_code`.
+    sweep or with `method.trust_remote_code`. Set it to false to save the upload of a large model.
     """
     register_as: Annotated[str, AfterValidator(_check_registered_name)] | None = None
-    """The name under which the logged model is also added to MLflow's model registry."""
+    """The name under which the logged model is also added to MLflow's model registry. Set it if you deploy
+    from the registry.
+    """
 
 
 class Sweep(Section):
@@ -61,7 +65,9 @@ class Recipe(Section):
     """The validated settings of a whole run. `propray.run` takes a `Recipe`, or its file or built-in name."""
 
     format: Literal[1] = 1
-    """The version of the recipe format."""
+    """The version of the recipe format, by which a later propray can keep the meaning of this recipe. You
+    need not set it.
+    """
     name: Annotated[str, BeforeValidator(str), Field(pattern=r"^\w[\w.+=-]*$")] = "run"
     """The name of the output folder and of the MLflow run. When unset, it is taken from the name of the
     recipe's file.
@@ -78,14 +84,17 @@ class Recipe(Section):
     """
     seed: NonNegativeInt = 0
     """The seed for weight initialisation, dropout and the sampling and order of training examples.
-    `data.seed` sets the splits.
+    `data.seed` sets the splits. Sweep three or more values to see how much of a difference is luck.
     """
     backend: Literal["ray", "local", "auto"] = "ray"
     """Where the work runs: `ray` uses Ray workers, and `local` does everything in this process, as one
-    worker. `auto` is `ray`, except that on a single machine it tags silver of one shard in this process.
+    worker. `auto` is `ray`, except that on a single machine it tags silver of one shard in this process. Use
+    `local` for small jobs and for debugging, since it starts faster.
     """
     store: str = ".propray"
-    """The folder or `s3://BUCKET/PREFIX` in which finished stages are cached."""
+    """The folder or `s3://BUCKET/PREFIX` in which finished stages are cached. On a cluster, name a place that
+    every node can reach.
+    """
     data: Data = Data()
     model: ModelConfig = ModelConfig()
     train: Train = Train()

@@ -39,12 +39,17 @@ class Endpoint(Section):
     """
     max_requests: PositiveInt = 2000
     """The most requests that are ever sent with one model and prompt, over all runs in the store. Retries
-    count, but requests that are turned away for a rate limit or a wrong key do not.
+    count, but requests that are turned away for a rate limit or a wrong key do not. It limits the cost, so
+    raise it when `propray check` says that a run needs more.
     """
     concurrency: Annotated[int, Field(ge=1, le=256)] = 4
-    """The most requests that are in flight at once."""
+    """The most requests that are in flight at once. Raise it for a server of your own, and lower it if you
+    meet rate limits.
+    """
     timeout: PositiveFloat = 120
-    """The number of seconds to wait for an answer before sending the request again."""
+    """The number of seconds to wait for an answer before sending the request again. Raise it for a slow
+    server.
+    """
 
 
 class Llm(Endpoint):
@@ -53,10 +58,12 @@ class Llm(Endpoint):
     model: Annotated[str, BeforeValidator(str)] | None = None
     """The name by which the server knows the model."""
     instructions: str = ""
-    """Your guidelines for labelling, which are added to the prompt."""
+    """Your guidelines for labelling, which are added to the prompt. Set them where the class names alone
+    leave room for doubt.
+    """
     examples: NonNegativeInt = 0
     """The number of rows of `data.train` that the prompt shows as examples. They are stored in the teacher's
-    model folder.
+    model folder. A few can improve the labels, but they make every request longer.
     """
 
     @property
@@ -72,20 +79,25 @@ class Teacher(Section):
     get the class whose embedding is nearest, unless `nli` or `llm` is set.
     """
     nli: str | None = None
-    """The Hub name or folder of a natural language inference model, which then scores the `classes`."""
+    """The Hub name or folder of a natural language inference model, which then scores the `classes`. It is
+    slower than embeddings, and it can give a text several labels.
+    """
     template: Annotated[str, AfterValidator(_check_template)] | None = None
     """The sentence in which a class name without a description is read, with `{}` for the name. When unset,
-    embeddings are of the bare name, and an NLI model reads `This text is about {}.`
+    embeddings are of the bare name, and an NLI model reads `This text is about {}.` Set it if the classes are
+    not topics.
     """
     terms: str | None = None
     """A table with the columns `term` and `label`. A row with `true` in a further column `regex` holds a
     regular expression.
     """
     case_sensitive: bool = False
-    """Whether `terms` match only in the letter case in which they are written."""
+    """Whether `terms` match only in the letter case in which they are written. Turn it on for acronyms and
+    names that are also common words.
+    """
     unmatched: Text | None = None
     """The label of a text in which no term occurs. When unset, such a text gets no label, and no student
-    learns from it.
+    learns from it. Set it if the terms describe only the class that you are looking for.
     """
     llm: Llm | None = None
     """The keys of a language model, which then labels with the `classes`."""
