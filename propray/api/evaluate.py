@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from propray import formats, metrics, progress
-from propray.api.inputs import PathLike, source_of
+from propray.api.inputs import Data, source_of
 from propray.errors import ConfigError, DataError
 from propray.formats.gold import LocatedRecord
-from propray.formats.labels import normalise_labels, unify_spelling
+from propray.formats.in_memory import is_table
+from propray.formats.labels import normalise_labels, spelled_as_gold, unify_spelling
 from propray.formats.notes import Notes
 from propray.gold.scores import as_number, has_score_column, read_scores, with_scores
 from propray.recipe.data import Source
@@ -20,8 +21,8 @@ _Side = Source | list[Record]
 
 
 def evaluate(
-    predicted: PathLike | Iterable[Record],
-    gold: PathLike | Iterable[Record],
+    predicted: Data | Iterable[Record],
+    gold: Data | Iterable[Record],
     *,
     metric: str | None = None,
     positive: str | None = None,
@@ -31,8 +32,9 @@ def evaluate(
     offsets: str | None = None,
     **reading: Any,
 ) -> dict[str, Any]:
-    """Score predictions. The keyword arguments after `positive` are the gold's source keys, as in a recipe.
+    """Score predictions against gold. Each is a path, a table in memory or a list of records.
 
+    The keyword arguments after `positive` are the gold's source keys, as in a recipe.
     `metric` defaults to `overlap` for spans, `f1` for the labels of texts and `spearman` for numeric scores.
     Returns its `score`. For spans and labels it also returns `precision`, `recall` and `f1` as fractions,
     and under `labels` those of each label. For numeric scores it returns `spearman` and `mae`.
@@ -69,15 +71,15 @@ def evaluate(
 
 
 def read_predictions_and_gold(
-    predicted: PathLike | Iterable[Record], gold: PathLike | Iterable[Record], **reading: Any
+    predicted: Data | Iterable[Record], gold: Data | Iterable[Record], **reading: Any
 ) -> tuple[list[Record], list[Record]]:
-    """Return the predictions and the gold as records with normalised labels, reading any that is a path."""
+    """Return the predictions and the gold as records with normalised labels, from paths, tables or records."""
     sides = _source_or_records(predicted), _source_or_records(gold, **reading)
     return _normalised(*_read(*sides), _name_of_gold(sides[1]))
 
 
 def _source_or_records(data: Any, **reading: Any) -> _Side:
-    return source_of(data, **reading) if isinstance(data, str | os.PathLike) else list(data)
+    return source_of(data, **reading) if is_table(data) or isinstance(data, str | os.PathLike) else list(data)
 
 
 def _name_of_gold(gold: _Side) -> str:
@@ -135,8 +137,8 @@ def _normalised(
     # A ranking score can exceed 1, and a row that already has a label needs no normalising.
     if not all(record.probs and record.classes for record in predictions):
         predictions = normalise_labels(predictions, "Predictions")
-    if not any(record.spans for record in gold_records):
-        gold_records = unify_spelling([gold_records], name)[0]
+    gold_records = unify_spelling([gold_records], name)[0]
+    predictions = spelled_as_gold(predictions, gold_records)
     is_unlabelled = [bool(record.text) and not is_classified(record) for record in predictions]
     if any(is_unlabelled) and all(any(map(is_classified, side)) for side in (predictions, gold_records)):
         progress.warn(

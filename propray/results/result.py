@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from propray import metrics
+from propray import metrics, notebook
 
 FORMAT = 1
 SWEEP_FORMAT = 1
@@ -51,6 +51,25 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
+
+    def _repr_html_(self) -> str:
+        """Return each model's scores as a table, which a notebook shows in place of the fields."""
+        metric, kept = self.dev["metric"], self.iterations[self.best_iteration]
+        entries = [(BASELINE_TITLE, self.baseline)] if self.baseline else []
+        entries += [
+            (model_title(entry) + (" (kept)" if entry is kept else ""), entry)
+            for entry in models_in({"iterations": self.iterations})
+        ]
+
+        def cell(scores: Mapping[str, Any] | None) -> str:
+            return metrics.shown(metric, scores["score"]) if scores and scores["score"] is not None else "-"
+
+        unit = "in points" if metrics.in_points(metric) else "where lower is better"
+        return notebook.table_html(
+            ["model", "dev", "test"],
+            ([title, cell(entry["dev"]), cell(entry["test"])] for title, entry in entries),
+            f"{self.name}: the metric is {metric}, {unit}. The kept model is in {self.model}.",
+        )
 
 
 def models_in(result: Mapping[str, Any]) -> list[dict[str, Any]]:

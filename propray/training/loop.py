@@ -62,7 +62,13 @@ class Trainer:
         self.optimizer = make_optimizer(self.network, job.train)
         self.state = State(drawn=[0] * len(job.sources))
         if job.checkpoint.is_file():
-            self.state = restore(job.checkpoint, self.network, self.optimizer, self.transforms)
+            self.state = restore(
+                job.checkpoint,
+                self.network,
+                self.optimizer,
+                self.transforms,
+                with_best_weights=group.is_leader,
+            )
         elif not job.warm_start:
             # The gold comes first, and without any the silver stands in for it.
             first_source = next(filter(len, self.batches.sources))

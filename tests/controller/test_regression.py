@@ -82,6 +82,8 @@ def test_a_run_predicts_on_the_golds_scale_and_describes_itself(result):
     assert result.baseline["test"]["spearman"] > 0.9
     assert set(result.test["languages"]) == {"es", "fr"}
     assert f"| test | {result.test['spearman']:.3f} |" in Path(result.model, "README.md").read_text()
+    assert "teacher (kept)" in result._repr_html_()
+    assert f">{100 * result.test['score']:.2f}<" in result._repr_html_()
     page = Path(result.model).with_name("report.html").read_text()
     assert "ridge regression" in page and "Predictions of teacher" in page and "Precision" not in page
 

@@ -103,3 +103,11 @@ def test_predictions_for_other_data_are_refused(found, message):
 def test_real_predictions_score_as_the_official_scorers_say(real_data, predicted, gold, metric, official):
     scores = evaluate(real_data / "predictions" / predicted, real_data / "ptc2020" / gold, metric=metric)
     assert tuple(round(scores[name], 6) for name in ("precision", "recall", "f1")) == official
+
+
+def test_evaluate_merges_span_labels_that_differ_only_in_spelling():
+    def rows(labels):
+        return [Record(str(row), "Ann left", spans=[Span(0, 3, label)]) for row, label in enumerate(labels)]
+
+    figures = evaluate(rows(["NAME"] * 3), rows(["Name", "name", "Name "]), metric="exact")
+    assert figures["score"] == 1 and len(figures["labels"]) == 1
