@@ -104,6 +104,13 @@ def test_valid_files_under_misleading_names_are_read(tmp_path):
         assert list(texts(path).values()) == ["a"]
 
 
+def test_arrows_file_format_is_read_like_its_stream_format(tmp_path):
+    table = pa.table({"text": ["a", "b"]})
+    with pa.ipc.new_file(str(tmp_path / "a.arrow"), table.schema) as writer:
+        writer.write_table(table, max_chunksize=1)
+    assert list(texts(tmp_path / "a.arrow").values()) == ["a", "b"]
+
+
 def test_each_file_of_a_folder_is_read_or_named(tmp_path, capsys):
     for name in ("a.txt", "sub/notes.md", "_draft.txt", "._a.txt", "_SUCCESS"):
         save(tmp_path / name, b"words")
