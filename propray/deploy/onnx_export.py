@@ -51,12 +51,8 @@ def to_onnx(model: Path, target: Path, gold: HeldOut | None, int8: bool) -> tupl
             figures = Comparison.of(model, open_export(target), records).agreement()
 
     shutil.copyfile(predict.__file__, target / "predict.py")
-    requirements = [f"{name}>={version(name)}" for name in ("onnxruntime", "tokenizers")] + ["numpy"]
     splits_sentences = any(part["predicts"] == "spans" and part["unit"] == "sentence" for part in parts)
-    if splits_sentences:
-        # Its rules change from one release to the next.
-        requirements.append(f"sentencex=={version('sentencex')}")
-    (target / "requirements.txt").write_text("".join(f"{line}\n" for line in requirements))
+    _write_requirements(target, splits_sentences)
     notes = card.write_onnx_card(model, target, figures, parts, int8, splits_sentences)
     return notes, figures
 
@@ -108,3 +104,11 @@ def _write_in_int8(fp32: Path, target: Path) -> None:
             quantise(file, copy)
         elif file.suffix == ".json":
             shutil.copyfile(file, copy)
+
+
+def _write_requirements(target: Path, splits_sentences: bool) -> None:
+    """Pin the packages that cut text, since another release may cut it elsewhere than in training."""
+    pinned = ["tokenizers", "sentencex"] if splits_sentences else ["tokenizers"]
+    lines = ["numpy>=2,<3", f"onnxruntime>={version('onnxruntime')},<2"]
+    lines += [f"{name}=={version(name)}" for name in pinned]
+    (target / "requirements.txt").write_text("".join(f"{line}\n" for line in lines))

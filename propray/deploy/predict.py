@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
+import tokenizers
 
 # onnxruntime reports to its makers unless this is set before it is first imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -37,6 +37,11 @@ class Model:
     def __init__(
         self, folder: str | Path = Path(__file__).parent, *, threads: int = 0, split_sentences: bool = True
     ) -> None:
+        if not tokenizers.__version__.startswith("0."):
+            raise ImportError(
+                f"This model needs a release of tokenizers before 1.0, and found {tokenizers.__version__}. "
+                "Run `pip install -r requirements.txt` in its folder."
+            )
         onnxruntime.disable_telemetry_events()
         self._predictor = Predictor(Path(folder), threads, split_sentences)
 
@@ -125,7 +130,7 @@ class Network:
 
     def __init__(self, folder: Path, settings: Row, threads: int) -> None:
         self.settings, self.room = settings, settings["tokens"]["room"]
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
         # "<mask>" in a text is six characters, and not the special token.
         self.tokenizer.encode_special_tokens = True
         options = onnxruntime.SessionOptions()

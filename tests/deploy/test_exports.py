@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import tokenizers
 import torch
 from transformers import AutoModelForSequenceClassification, pipeline
 
@@ -197,6 +198,13 @@ def test_a_sentence_tagger_asks_for_sentencex_unless_each_line_is_a_sentence(exp
     with pytest.raises(ImportError, match="split_sentences=False"):
         predict.Model(exports / "crf")
     assert predict.Model(exports / "crf", split_sentences=False).predict(TEXTS[:4]) == answers["crf"][:4]
+
+
+def test_tokenizers_is_pinned_and_a_release_without_offsets_is_refused(exports, monkeypatch):
+    assert f"tokenizers=={tokenizers.__version__}\n" in (exports / "layers/requirements.txt").read_text()
+    monkeypatch.setattr(tokenizers, "__version__", "1.0.1")
+    with pytest.raises(ImportError, match="pip install -r"):
+        predict.Model(exports / "layers")
 
 
 @pytest.mark.parametrize(
