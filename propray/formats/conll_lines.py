@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, groupby, islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from propray.errors import DataError
@@ -161,8 +161,10 @@ def _by_sentence_column(names: Sequence[str], sentences: list[list[Line]]) -> li
     if not lines or len(lines[0].cells) < 3 or (named is None and len(sentences) > 1):
         return sentences
     column = named or 0
-    cells = [line.cells[column] for line in lines]
-    filled: list[str] = list(accumulate(cells, lambda above, name: name or above))
+    filled, name = [], ""
+    for line in lines:
+        name = line.cells[column] or name
+        filled.append(name)
     pairs = groupby(zip(filled, lines, strict=True), lambda pair: (pair[0], pair[1].document))
     runs = [[line for _, line in run] for _, run in pairs]
     if named is None and 2 * len(runs) > len(lines):
