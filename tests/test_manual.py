@@ -1,4 +1,4 @@
-"""Runs the commands of the README and the tutorial as they are written, with a tiny encoder."""
+"""Runs the manual's commands and its notebook as they are written, with a tiny encoder."""
 
 import io
 import json
@@ -11,7 +11,9 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 from tests import servers, toy
 
@@ -42,15 +44,17 @@ def steps_of(page):
             yield from (("sh", line) for line in lines if not line.startswith(ELSEWHERE))
 
 
+def sample_encoder(folder):
+    words = re.findall("[a-z]+", (ROOT / "jobs/sample/test.jsonl").read_text().lower())
+    return toy.save_encoder("bert", folder / "encoder", more_words=[*words, "ana", "ruiz", "lima"])
+
+
 @pytest.fixture
 def follow(command, monkeypatch, capsys, tmp_path):
     """Follows a page, and gives what each step printed."""
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     port = servers.free_port()
-    sample_words = re.findall("[a-z]+", (ROOT / "jobs/sample/test.jsonl").read_text().lower())
-    encoder = toy.save_encoder(
-        "bert", tmp_path / "encoder", more_words=[*sample_words, "ana", "ruiz", "lima"]
-    )
+    encoder = sample_encoder(tmp_path)
     demo = re.search(r"demo:.*\n\t\$\(BIN\)/(.*)", (ROOT / "Makefile").read_text())[1]
     (tmp_path / "corpus").mkdir()
     toy.write_jsonl(tmp_path / "corpus/a.jsonl", [{"text": one.text} for one in toy.documents(30, 1)])
@@ -58,8 +62,9 @@ def follow(command, monkeypatch, capsys, tmp_path):
     def shell(line, stack):
         line = line.replace("make demo", demo).replace("5001", str(port)).replace("$PWD", str(tmp_path))
         words = shlex.split(line, comments=True)
-        if words[0] == "echo":
-            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(f"{words[1]}\n".encode())))
+        piped = f"{words[1]}\n" if words[0] == "echo" else ""
+        if piped:
+            monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
             words = words[3:]
         if words[0] == "propray":
             if words[1] in ("run", "sweep", "check") and not Path(words[2]).exists():
@@ -80,7 +85,7 @@ def follow(command, monkeypatch, capsys, tmp_path):
         if words[-1] == "&":
             stack.enter_context(servers.serving(words[:-1], port))
             return ""
-        return subprocess.run(words, check=True, capture_output=True, text=True).stdout
+        return subprocess.run(words, input=piped, check=True, capture_output=True, text=True).stdout
 
     def python(code, stack):
         exec(code, {})
@@ -114,14 +119,15 @@ def test_the_page_on_no_labels_can_be_followed(follow, tmp_path):
 
 def test_the_readme_can_be_followed(follow, command, tmp_path):
     shutil.copytree(ROOT / "jobs/sample", tmp_path / "jobs/sample")
-    toy.write_jsonl(tmp_path / "gold.jsonl", toy.documents(80, 2))
-    toy.write_jsonl(tmp_path / "tickets.jsonl", toy.comments(150, 3))
+    names = {"toxic": "billing", "not toxic": "other"}
+    tickets = [{"text": one.text, "label": names[one.label]} for one in toy.comments(150, 3)]
+    toy.write_jsonl(tmp_path / "tickets.jsonl", tickets)
     assert command("convert", "tickets.jsonl", "tickets.csv")[0] == 0
     write_teachers_files(tmp_path)
     printed = follow("README.md")
     assert len((tmp_path / "tagged.jsonl").read_text().splitlines()) == 1500
     assert printed_by(printed, "import propray") == "[('Milton', 'town')]\n"
-    assert len(toy.rows_in(tmp_path / "tagged")) == 30 and (tmp_path / "runs/tickets/errors.html").is_file()
+    assert len(toy.rows_in(tmp_path / "tagged")) == 30 and len(toy.rows_in(tmp_path / "billing")) == 3
     assert re.search("helps|hurts|cannot tell", printed_by(printed, "propray sweep"), re.IGNORECASE)
 
 
@@ -134,8 +140,20 @@ def test_the_tutorial_can_be_followed(follow, command, tmp_path):
     toy.write_jsonl(tmp_path / "gold.jsonl", [*toy.documents(150, 2, typed=True, insults=ENTITIES), *flights])
     assert command("convert", "gold.jsonl", "export.json", "--to", "label-studio")[0] == 0
     printed = follow("docs/tutorial.md")
-    piped = json.loads(printed_by(printed, "echo"))
+    piped, exported = (json.loads(out) for code, out in printed.items() if code.startswith("echo"))
     (served,) = json.loads(printed_by(printed, "curl"))["predictions"]
-    for record in (piped, served):
+    for record in (piped, served, exported):
         assert [{key: span[key] for key in ("start", "end", "label")} for span in record["spans"]] == spans
-    assert all((tmp_path / name).is_file() for name in ("review.xml", "served/MLmodel", "plain/config.json"))
+    assert (tmp_path / "review.xml").is_file()
+
+
+def test_the_notebook_goes_from_a_frame_to_an_onnx_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    notebook = nbformat.read(ROOT / "docs/dataframe_to_onnx.ipynb", as_version=4)
+    keys = {"model.encoder": str(sample_encoder(tmp_path)), "model.max_tokens": 32, "train.lr": 5e-3}
+    notebook.cells[1].source += f"\nSETTINGS |= {keys | {'method.student_steps': 4, 'method.silver_size': 10}}"
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    pages = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
+    assert "student 1" in pages and "<mark>" in pages
+    assert outputs[-1]["text"] == "The export gives the same spans on 400 of 400 rows.\n"

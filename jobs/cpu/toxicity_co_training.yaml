@@ -1,5 +1,5 @@
 # toxicity_co_training sized for two CPU cores: a small multilingual encoder throughout, and English in
-# place of translations. docs/multilingual.md has the command.
+# place of translations. docs/papers.md has the command.
 task: text_classification
 metric: auc
 seed: 0

@@ -1,5 +1,5 @@
 # toxicity_staged sized for two CPU cores: a small multilingual encoder, one part, and English in place
-# of translations. docs/multilingual.md has the command.
+# of translations. docs/papers.md has the command.
 task: text_classification
 metric: auc
 seed: 0
