@@ -57,9 +57,6 @@ def failed_write(error: BaseException | None, place: object = None) -> ProprayEr
     return None
 
 
-full_disk = failed_write
-
-
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that suggests the choice closest to `word`, or lists them all if none is close."""
     choices = list(choices)

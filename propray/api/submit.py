@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from propray import progress
-from propray.annotate.output import work_folder
+from propray.annotate.request import work_folder
 from propray.api.inputs import Data, PathLike, recipe_of, source_of
 from propray.api.models import parse_models
 from propray.api.upload import InputUpload, with_uploaded_paths

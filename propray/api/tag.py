@@ -66,7 +66,8 @@ def tag(
     check_bucket(books := work_folder(target))
 
     from propray.annotate.filtering.view import View
-    from propray.annotate.output import Tagged, filter_tagged, model_digest, tag_corpus
+    from propray.annotate.output import filter_tagged, model_digest, tag_corpus
+    from propray.annotate.targets import Tagged
     from propray.backends import open_backend
 
     def filter_earlier(tagged: Tagged, view: View) -> dict[str, Any]:
@@ -80,14 +81,15 @@ def tag(
     if model is None:
         if not (earlier and earlier.predictions):
             raise ConfigError(
-                f"Name the model with --model. Only a finished output of `tag` can be cut without one, and "
-                f"{source} is none, or does not record its model's labels."
+                f"Name the model with --model. Without one, the input must be a finished output that this "
+                f"release of `tag` wrote with a model, and {source} is not."
             )
         return filter_earlier(earlier, View.of(earlier.predictions, keep, keep_top, by, probs))
 
     with opened_model_folder(model, trust_remote_code) as (folder, imported):
         view, digest = View.of(predictions_of(folder), keep, keep_top, by, probs), model_digest(folder)
-        if earlier and earlier.marker["model"] == digest:
+        # This model has already tagged exactly these rows.
+        if earlier and earlier.marker["model"] == digest and earlier.shards[0].parent == to_path(input):
             return filter_earlier(earlier, view)
         request = TagRequest(
             source,

@@ -12,7 +12,6 @@ from propray.paths import AnyPath
 from propray.recipe.loading import iteration_recipes, to_yaml, variants_of, without_password
 from propray.recipe.schema import Recipe
 from propray.results.output_rules import Input, check_not_an_input
-from propray.results.output_rules import check_output_is_new as check_output_is_new
 from propray.results.result import CHAIN, MODEL_DETAILS, PREDICTIONS, REPORTS, RESULT, SWEEP_RESULT
 from propray.store.written import WrittenFiles
 
