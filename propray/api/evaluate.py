@@ -44,8 +44,13 @@ def evaluate(
     if metric in metrics.scores.METRICS:
         return _evaluate_scores(*sides, str(metric), positive)
     predictions, gold_records = _read(*sides)
-    if not metric and _are_scores(predictions, gold_records):
-        return _evaluate_scores(*sides, "spearman", positive)
+    if _are_scores(predictions, gold_records):
+        if not metric:
+            return _evaluate_scores(*sides, "spearman", positive)
+        progress.warn(
+            f"The predictions look like a regression model's, whose `score` {metric} does not read. "
+            "Score it by --metric spearman or mae."
+        )
     predictions, gold_records = _normalised(predictions, gold_records, _name_of_gold(sides[1]))
     if not metric and all(
         any(span_labels(record) for record in records) for records in (predictions, gold_records)
@@ -73,7 +78,7 @@ def evaluate(
 def read_predictions_and_gold(
     predicted: Data | Iterable[Record], gold: Data | Iterable[Record], **reading: Any
 ) -> tuple[list[Record], list[Record]]:
-    """Return the predictions and the gold as records with normalised labels, from paths, tables or records."""
+    """Return the predictions and the gold as records with normalised labels, reading any path or table."""
     sides = _source_or_records(predicted), _source_or_records(gold, **reading)
     return _normalised(*_read(*sides), _name_of_gold(sides[1]))
 

@@ -10,6 +10,7 @@ from propray import progress
 from propray.controller.plan.external_models import model_digest
 from propray.controller.plan.iteration import Iteration
 from propray.errors import ConfigError, DataError, first_few
+from propray.formats.labels import label_key
 from propray.formats.teacher_files import Term, read_classes, read_terms
 from propray.gold.checks import MAX_LABELS
 from propray.gold.gold import Gold
@@ -95,8 +96,8 @@ class DescribedTeacher:
     @property
     def _unmatched(self) -> str | None:
         """The label of a text without a match, as the other labels and the gold spell it."""
-        folded = (self.keys.unmatched or "").casefold()
-        return next((label for label in self.classes if label.casefold() == folded), None)
+        folded = label_key(self.keys.unmatched or "")
+        return next((label for label in self.classes if label_key(label) == folded), None)
 
 
 def read_teacher(recipe: Recipe, keys: Teacher, gold: Gold) -> DescribedTeacher:
@@ -105,10 +106,10 @@ def read_teacher(recipe: Recipe, keys: Teacher, gold: Gold) -> DescribedTeacher:
 
     _check_keys(recipe, keys, gold)
     records = [record for split in gold.splits.values() for record in split.records]
-    gold_labels = {label.casefold(): label for record in records for label in classes_in(record) if label}
+    gold_labels = {label_key(label): label for record in records for label in classes_in(record) if label}
 
     def as_in_gold(label: str) -> str:
-        return gold_labels.get(label.casefold(), label)
+        return gold_labels.get(label_key(label), label)
 
     terms = []
     if keys.terms:
@@ -118,7 +119,7 @@ def read_teacher(recipe: Recipe, keys: Teacher, gold: Gold) -> DescribedTeacher:
         if any(label != spelling for label, spelling in spellings.items()):
             terms = [term._replace(label=spellings[term.label]) for term in terms]
         classes = dict.fromkeys(sorted(spellings.values()), "")
-        if keys.unmatched and keys.unmatched.casefold() not in map(str.casefold, classes):
+        if keys.unmatched and label_key(keys.unmatched) not in map(label_key, classes):
             classes[as_in_gold(keys.unmatched)] = ""
     else:
         path = to_path(str(keys.classes))
