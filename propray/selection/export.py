@@ -45,12 +45,12 @@ def write_review(
     run = run_named_by(source)
     with new_output(output, [] if run else [source]) as draft:
         embed = _embedder(encoder)
-        gold_records = read_gold([*gold, source] if run else gold)
+        gold_records, gold_ids = read_gold([*gold, source] if run else gold)
         shortlist = Shortlist(rows * _CANDIDATES_PER_ROW, gold_records)
         shortlist.add(read_rows(source, unit))
         _check_shortlist(shortlist, source)
         chosen = [candidate.record for candidate in choose_varied(shortlist.candidates, rows, embed)]
-        chosen = _with_new_ids(chosen, gold_records, output.name)
+        chosen = _with_new_ids(chosen, gold_ids, output.name)
 
         # The predictions show what is to be annotated, and before there are any the gold does.
         example = next(filter(is_annotated, [*chosen, *gold_records]), None)
@@ -123,9 +123,9 @@ def _check_shortlist(shortlist: Shortlist, source: Source) -> None:
         )
 
 
-def _with_new_ids(records: Sequence[Record], gold: Sequence[Record], prefix: str) -> list[Record]:
+def _with_new_ids(records: Sequence[Record], gold_ids: set[str], prefix: str) -> list[Record]:
     """Prefix the ids that the gold or an earlier row has, since gold with a repeated id is refused."""
-    taken, renamed = {record.id for record in gold}, []
+    taken, renamed = set(gold_ids), []
     for record in records:
         while record.id in taken:
             record = replace(record, id=f"{prefix}:{record.id}")

@@ -9,13 +9,15 @@ from propray.formats.corpus import Tally
 from propray.formats.parsing import parsed
 from propray.gold.scores import has_score_column
 from propray.paths import AnyPath, to_path
-from propray.recipe.data import Data, Source
+from propray.recipe.data import Source
 from propray.recipe.values import Unit
 from propray.records import Record, is_classified
 from propray.results.result import MODEL_DETAILS
 from propray.results.stored_recipe import recipe_of_run
 from propray.store.files import read_json
 from propray.text.units import cut
+
+_MAX_BAD_FIRST_ROWS = 1000
 
 
 def run_named_by(source: Source) -> AnyPath | None:
@@ -29,7 +31,7 @@ def run_named_by(source: Source) -> AnyPath | None:
 def read_rows(source: Source, unit: Unit) -> Iterator[Record]:
     """Yield the rows of a pool or of an output of `tag`, or the silver of a run's last iteration.
 
-    Rows without any annotation are cut into units. Bad rows are skipped, up to the share that `tag` allows.
+    Rows without any annotation are cut into units. Bad rows are skipped with a warning.
     """
     if run := run_named_by(source):
         for file in _silver_files(run):
@@ -40,44 +42,50 @@ def read_rows(source: Source, unit: Unit) -> Iterator[Record]:
         for row, record in parsed(part, source, labelled=True):
             if isinstance(record, str):
                 tally.reject(row.place, record)
+                # A wrong column name must not cost a pass over a huge file.
+                if not tally.accepted and tally.rejected == _MAX_BAD_FIRST_ROWS:
+                    raise DataError(tally.first_problem)
                 continue
             tally.accepted += 1
             yield from [record] if unit == "row" or is_annotated(record) else cut(record, unit)
-    tally.check(Data().max_rejected)
+    if tally.rejected and not tally.accepted:
+        raise DataError(tally.first_problem)
     if tally.rejected:
         progress.warn(f"{tally.rejected:,} bad rows are left out. The first is {tally.first_problem}")
 
 
-def read_gold(sources: Sequence[Source]) -> list[Record]:
-    """Return the annotated rows of these files. A run's output stands for all the gold that it names."""
+def read_gold(sources: Sequence[Source]) -> tuple[list[Record], set[str]]:
+    """Return the annotated rows of these files, and the ids of all their rows, answered or not.
+
+    A run's output stands for all the gold that it names.
+    """
     gold: list[Record] = []
+    ids: set[str] = set()
     for source in sources:
-        if run := run_named_by(source):
-            gold += _gold_of_run(run)
-            continue
-        if not (annotated := _gold_in(source)):
-            progress.warn(
-                f"{source} has no row with a `label`, `spans` or `score`, so it leaves nothing out. "
-                "If its columns have other names, name a run that was trained on it."
-            )
-        gold += annotated
-    return gold
+        run = run_named_by(source)
+        for records in _gold_files_of(run) if run else [formats.read_labelled(source)]:
+            # Beside labels or spans, `score` is just a column.
+            annotated = list(filter(is_annotated, records)) or [
+                row for row in records if has_score_column([row])
+            ]
+            if not annotated:
+                progress.warn(
+                    f"{source} has no row with a `label`, `spans` or `score`, so it leaves nothing out. "
+                    "If its columns have other names, name a run that was trained on it."
+                )
+            gold += annotated
+            ids.update(record.id for record in records)
+    return gold, ids
 
 
 def is_annotated(record: Record) -> bool:
     return record.spans is not None or is_classified(record)
 
 
-def _gold_in(source: Source) -> list[Record]:
-    """Return the rows with labels or spans, or if there are none those with a score for regression."""
-    records = formats.read_labelled(source)
-    return list(filter(is_annotated, records)) or [row for row in records if has_score_column([row])]
-
-
-def _gold_of_run(run: AnyPath) -> Iterator[Record]:
+def _gold_files_of(run: AnyPath) -> Iterator[list[Record]]:
     for source in recipe_of_run(run).data.gold_sources:
         try:
-            yield from _gold_in(source)
+            yield formats.read_labelled(source)
         except DataError as error:
             progress.warn(f"Some gold of {run} cannot be read, so its rows may be chosen again. {error}")
 

@@ -115,6 +115,8 @@ def test_only_the_answered_rows_of_a_sheet_become_gold(text_recipe, tmp_path, su
     assert labels == {"an older row": "c", texts[0]: "d", texts[1]: "a"}
     api.export_review(tmp_path / "tagged.jsonl", tmp_path / "again.csv", gold=[old, sheet])
     assert sorted(texts_in(tmp_path / "again.csv")) == sorted(texts[2:])
+    # Rows that were skipped once are in both sheets, which must still read as one gold.
+    assert len(read_labelled(Source(path=[str(old), str(sheet), str(tmp_path / "again.csv")]))) == 7
 
 
 def test_suggested_spans_become_gold_only_once_they_are_copied(tmp_path):

@@ -6,6 +6,7 @@ from propray.cli.display.text import Figures, points, table, wrapped
 from propray.progress import short_path
 
 _SUSPECTS_SHOWN = 10
+_SPAN_CHARACTERS_SHOWN = 24
 
 
 def significance(result: Figures) -> str:
@@ -49,7 +50,11 @@ def wrong_labels(result: Figures) -> str:
         [
             short_path(suspect["place"]),
             suspect["kind"],
-            *("-" if suspect[key] is None else str(suspect[key]) for key in ("gold", "suggested")),
+            _label_and_words(suspect["gold"], None if suspect["kind"] == "missed span" else suspect["words"]),
+            _label_and_words(
+                suspect["suggested"],
+                suspect["words" if suspect["kind"] == "missed span" else "suggested_words"],
+            ),
             f"{suspect['suspicion']:.3f}",
         ]
         for suspect in suspects[:_SUSPECTS_SHOWN]
@@ -63,6 +68,12 @@ def wrong_labels(result: Figures) -> str:
     tables = [table(["place", "kind", "gold", "suggested", "suspicion"], rows)] if rows else []
     files = f"Page: {short_path(result['output'])}\nTable: {short_path(result['table'])}"
     return "\n\n".join([*tables, wrapped(summary), files])
+
+
+def _label_and_words(label: str | float | None, words: str | None) -> str:
+    if words and len(words) > _SPAN_CHARACTERS_SHOWN:
+        words = f"{words[: _SPAN_CHARACTERS_SHOWN // 2]}…{words[-_SPAN_CHARACTERS_SHOWN // 2 :]}"
+    return " ".join(filter(None, ["" if label is None else str(label), words and repr(words)])) or "-"
 
 
 def review(result: Figures) -> str:
