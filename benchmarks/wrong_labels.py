@@ -40,7 +40,7 @@ def flipped_sample(rows: Rows, size: int, count: int, seed: int) -> tuple[Rows, 
 def by_own_model(run: Path, rows: Rows) -> list[int]:
     predicted = propray.load(run).predict([row["text"] for row in rows])
     return np.argsort(
-        [record.probs[row["label"]] for record, row in zip(predicted, rows, strict=True)]
+        [(record.probs or {})[row["label"]] for record, row in zip(predicted, rows, strict=True)]
     ).tolist()
 
 
