@@ -6,30 +6,24 @@ from typing import TYPE_CHECKING, Any
 from propray.errors import ConfigError, DataError, ProprayError
 
 if TYPE_CHECKING:
-    from propray.api import (
+    from propray.api.analyze import (
         analyze_ensembles,
         analyze_errors,
         analyze_labels,
         analyze_significance,
         analyze_similarity,
-        check_data,
-        check_recipe,
-        clean,
-        convert,
-        evaluate,
-        export_model,
-        export_review,
-        fetch,
-        init,
-        load,
-        report,
-        run,
-        status,
-        submit_recipe,
-        submit_tag,
-        sweep,
-        tag,
     )
+    from propray.api.check import check_data, check_recipe
+    from propray.api.convert import convert
+    from propray.api.evaluate import evaluate
+    from propray.api.export import export_model
+    from propray.api.fetch import fetch
+    from propray.api.models import load
+    from propray.api.review import export_review
+    from propray.api.run import init, report, run, sweep
+    from propray.api.store import clean, status
+    from propray.api.submit import submit_recipe, submit_tag
+    from propray.api.tag import tag
     from propray.inference.model import Model
     from propray.recipe.schema import Recipe
     from propray.records import Record, Span

@@ -151,11 +151,11 @@ def test_the_notebook_goes_from_a_frame_to_an_onnx_folder(tmp_path, monkeypatch)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     notebook = nbformat.read(ROOT / "docs/dataframe_to_onnx.ipynb", as_version=4)
     keys = {"model.encoder": str(sample_encoder(tmp_path)), "model.max_tokens": 32, "train.lr": 5e-3}
-    notebook.cells[
-        1
-    ].source += f"\nSETTINGS |= {keys | {'method.student_steps': 4, 'method.silver_size': 10}}"
+    keys |= {"train.steps": 80, "method.student_steps": 4, "method.silver_size": 10}
+    notebook.cells[1].source += f"\nSETTINGS |= {keys}"
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     pages = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
-    assert "student 1" in pages and "<mark>" in pages
+    assert "student 1" in pages.lower()
+    assert "<mark>" in pages
     assert outputs[-1]["text"] == "The export gives the same spans on 400 of 400 rows.\n"

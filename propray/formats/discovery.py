@@ -47,6 +47,8 @@ _FORMAT_HINT = (
 )
 _WIKIEXTRACTOR_NAME = re.compile(r"wiki_\d\d")
 _HIDDEN = re.compile(r"(^|/)[._]")
+_KEPT_BY_PROGRAMS = re.compile(r"/\._[^/]*$|/(_tagged|_spool|_rejected|\.[^/]*propray)/")
+"""The ._NAME that macOS leaves beside each file that it copies, and propray's own bookkeeping."""
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -235,12 +237,11 @@ def _files_in(
     warn_of_unread(
         root, unread, f"The files here are read as {format}. Name others by a pattern, with --format."
     )
-    # macOS leaves a ._NAME beside each file that it copies.
     like_data = [
         file.path
         for file in hidden
         if format_of(file.path.name) == format_of(chosen[0][0].path.name)
-        and not file.path.name.startswith("._")
+        and not _KEPT_BY_PROGRAMS.search(str(file.path))
     ]
     warn_of_unread(root, like_data, "Names that start with . or _ are passed over.")
     return chosen

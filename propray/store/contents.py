@@ -48,7 +48,7 @@ def _cached_digest(file: Path, *status: int) -> str:
 
 def _read_digest(file: AnyPath) -> str:
     with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()[:20]  # type: ignore[arg-type]
+        return hashlib.file_digest(opened, "sha256").hexdigest()[:20]  # type: ignore[call-overload]
 
 
 class Sighting(NamedTuple):

@@ -50,8 +50,9 @@ def _acquired(folder: AnyPath, job: str, output: AnyPath) -> ExitStack:
         attempts += 1
         own = folder / f"{job}-{uuid.uuid4().hex}.alive"
         with ExitStack() as stack:
+            signs: list[AnyPath] = [own] if isinstance(own, Path) else [_local_twin(own), own]
             try:
-                for file in [own] if isinstance(own, Path) else [_local_twin(own), own]:
+                for file in signs:
                     stack.callback(_remove, file)
                     stack.enter_context(keeping_alive(file))
             except OSError as error:
