@@ -30,7 +30,7 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
     with opened(path) as file:
         for number, (name, member) in enumerate(_text_members(file, unread, nested=False), 1):
             text, problem = texts.decode(member)
-            if texts.container_reader(text[:2000].encode()):
+            if "\n" in text.strip() and texts.container_reader(text.encode(), source):
                 problem = "it holds many documents. Unpack the archive, and name the folder."
             if problem:
                 yield Row(path, number, problem=f"{name}: {problem}")

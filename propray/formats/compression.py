@@ -24,7 +24,7 @@ _READERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\xfd7zXZ|\]\x00\x00": lzma.open,
     rb"\(\xb5/\xfd|[P-_]\*M\x18": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
 }
-_HEAD_BYTES = 16_000
+HEAD_BYTES = 16_000
 
 
 def uncompressed_name(name: str) -> str:
@@ -35,7 +35,7 @@ def uncompressed_name(name: str) -> str:
 
 def peek(file: IO[bytes]) -> bytes:
     """Return the next few thousand bytes of an open file, and leave them unread."""
-    return file.peek(_HEAD_BYTES)[:_HEAD_BYTES]  # type: ignore[attr-defined]
+    return file.peek(HEAD_BYTES)[:HEAD_BYTES]  # type: ignore[attr-defined]
 
 
 def decompressed(file: IO[bytes]) -> IO[bytes]:
@@ -50,10 +50,10 @@ def opened(path: AnyPath) -> Iterator[IO[bytes]]:
         yield file
 
 
-def head(path: AnyPath) -> bytes:
+def head(path: AnyPath, size: int = HEAD_BYTES) -> bytes:
     """Return the start of the file's content, or nothing if it is damaged, which its reader will report."""
     try:
         with opened(path) as file:
-            return file.read(_HEAD_BYTES)
+            return file.read(size)
     except DAMAGE:
         return b""

@@ -18,11 +18,15 @@ _TAG_COLUMN_HINT = "give the tags' column with --tag-column, or tag_column in a 
 _CONLLU_COLUMNS = 10
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")
 """CoNLL-U's number for a contraction, whose words follow it, or for a word that is only implied."""
+_ENTITY_FEATURES = ("name", "ne", "ner", "entity")
 _LANGUAGE_PREFIX = re.compile(r"[a-z]{2,3}(-[a-z]+)*:")
 
 
-def matches(start: bytes) -> bool:
-    """Return whether a file that starts with these bytes is CoNLL, perhaps below a title."""
+def matches(start: bytes, tags_come_last: bool) -> bool:
+    """Return whether a file that starts with these bytes is CoNLL, perhaps below a title.
+
+    With `tags_come_last`, what looks like tags in another column does not count.
+    """
     lines = start.decode("utf-8-sig", "replace").strip().splitlines()[1:-1]
     pairs = zip(lines, cells_by_line(lines, is_table=True), strict=True)
     # A tag by itself is that of a blank token.
@@ -39,7 +43,9 @@ def matches(start: bytes) -> bool:
     *others, last = zip(*(row for row in rows if len(row) == width), strict=True)
     if "O" in last and (all(map(TAG.fullmatch, last)) or 2 * last.count("O") > len(last)):
         return True
-    return any("O" in tags and len(set(tags)) > 1 and all(map(PLAIN_TAG.fullmatch, tags)) for tags in others)
+    return not tags_come_last and any(
+        "O" in tags and len(set(tags)) > 1 and all(map(PLAIN_TAG.fullmatch, tags)) for tags in others
+    )
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
@@ -56,7 +62,7 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
     lines = [line for sentence in sentences for line in sentence]
     columns = [list(cells) for cells in zip(*(line.cells for line in lines), strict=True)]
     unspaced = ["SpaceAfter=No" in cell for cell in columns[-1]] if is_conllu else []
-    columns[-1] = _tags_among_features(columns[-1]) or columns[-1]
+    columns[-1] = _tags_among_features(columns[-1], any_key=source.tag_column is not None) or columns[-1]
     tag_column = _requested_column(path, source.tag_column, names, len(columns))
     token_column = 1 if is_conllu else _token_column(sentences, columns, names, tag_column)
     notes: list[str] = []
@@ -107,12 +113,18 @@ def _without_language_prefix(tokens: list[str], notes: list[str]) -> list[str]:
     return [token.removeprefix(match[0]) for token in tokens]
 
 
-def _tags_among_features(cells: Sequence[str]) -> list[str] | None:
-    """Return the tags in a column of features such as `SpaceAfter=No|name=B-ORG`, or None if it has none."""
+def _tags_among_features(cells: Sequence[str], any_key: bool) -> list[str] | None:
+    """Return the tags in a column of features such as `SpaceAfter=No|name=B-ORG`, or None if it has none.
+
+    Only the usual keys for entities count, since `CorrectForm=E-mail` looks like a tag too. With `any_key`,
+    others count if those are missing.
+    """
     if not any("=" in cell for cell in cells):
         return None
     features = [dict(pair.partition("=")[::2] for pair in cell.split("|")) for cell in cells]
-    for key in dict.fromkeys(key for pairs in features for key, tag in pairs.items() if PLAIN_TAG.match(tag)):
+    keys = dict.fromkeys(key for pairs in features for key, tag in pairs.items() if PLAIN_TAG.match(tag))
+    usual_keys = [key for key in keys if key.lower() in _ENTITY_FEATURES]
+    for key in keys if any_key and not usual_keys else usual_keys:
         tags = [pairs.get(key, "O") for pairs in features]
         if all(map(PLAIN_TAG.fullmatch, tags)):
             return tags

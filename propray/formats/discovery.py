@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -13,7 +13,11 @@ from propray.errors import DataError
 from propray.formats import archives, brat, conll, hub, nlp4if, ptc, texts
 from propray.formats.causes import other_kind
 from propray.formats.compression import head, uncompressed_name
+from propray.formats.conll_lines import PLAIN_TAG
+from propray.formats.dumps import DUMP_NAME
 from propray.formats.finished import check_all_are_finished
+from propray.formats.headers import LINES_ABOVE_HEADER
+from propray.formats.rows import MAX_ROW_BYTES
 from propray.formats.unread_files import unreachable, warn_of_unread
 from propray.paths import AnyPath, Entry
 from propray.recipe.data import Source
@@ -45,7 +49,6 @@ _FORMAT_HINT = (
     "Name the format with --format, or format beside the path in a recipe: such as jsonl, csv or conll, "
     "lines for a text per line, or text for a document per file."
 )
-_WIKIEXTRACTOR_NAME = re.compile(r"wiki_\d\d")
 _HIDDEN = re.compile(r"(^|/)[._]")
 _KEPT_BY_PROGRAMS = re.compile(r"/\._[^/]*$|/(_tagged|_spool|_rejected|\.[^/]*propray)/")
 """The ._NAME that macOS leaves beside each file that it copies, and propray's own bookkeeping."""
@@ -76,9 +79,7 @@ def format_of(name: str) -> Format | None:
     if archives.matches(name):
         return "tar"
     inner_name = uncompressed_name(name)
-    format = (
-        "text" if _WIKIEXTRACTOR_NAME.fullmatch(inner_name) else _SUFFIXES.get(PurePath(inner_name).suffix)
-    )
+    format = "text" if DUMP_NAME.fullmatch(inner_name) else _SUFFIXES.get(PurePath(inner_name).suffix)
     return format if format in _COMPRESSIBLE or inner_name == name.lower() else None
 
 
@@ -162,13 +163,24 @@ def _format_by_content(path: AnyPath, source: Source) -> Format | None:
         return by_name
     if source.text_column.isdecimal():
         return "csv"
-    start = head(path)
-    if by_name != "csv" and texts.container_reader(start):
+    if by_name != "csv" and texts.container_reader(head(path, MAX_ROW_BYTES), source):
         return "text"
-    is_csv = uncompressed_name(path.name).endswith(".csv")
-    if is_csv and source.text_column.lower() in start[:1000].decode(errors="replace").lower():
+    start = head(path)
+    has_header = by_name == "csv" and _header_names(start, source.text_column)
+    if has_header and uncompressed_name(path.name).endswith(".csv"):
         return "csv"
-    return "conll" if conll.matches(start) else by_name
+    return "conll" if conll.matches(start, tags_come_last=has_header) else by_name
+
+
+def _header_names(start: bytes, column: str) -> bool:
+    """Return whether a table's header names the column. Beside or below a tag, the same word is a token."""
+    for line in start.decode("utf-8-sig", "replace").splitlines()[:LINES_ABOVE_HEADER]:
+        cells = [cell.strip('" ') for cell in re.split("[,;\t|]", line)]
+        if any(map(PLAIN_TAG.fullmatch, cells)):
+            break
+        if column.lower() in map(str.lower, cells):
+            return True
+    return False
 
 
 def _expand_pattern(
@@ -237,6 +249,8 @@ def _files_in(
     warn_of_unread(
         root, unread, f"The files here are read as {format}. Name others by a pattern, with --format."
     )
+    copies = [file.path for file, _ in chosen if _is_compressed_copy(file.path, used)]
+    warn_of_unread(root, copies, "The uncompressed file of the same name is read instead.")
     like_data = [
         file.path
         for file in hidden
@@ -244,7 +258,14 @@ def _files_in(
         and not _KEPT_BY_PROGRAMS.search(str(file.path))
     ]
     warn_of_unread(root, like_data, "Names that start with . or _ are passed over.")
-    return chosen
+    used.difference_update(copies)
+    return [(file, format) for file, format in chosen if file.path in used]
+
+
+def _is_compressed_copy(file: AnyPath, files: Container[AnyPath]) -> bool:
+    """Return whether the file is a compressed text whose original is among `files`."""
+    is_compressed = uncompressed_name(file.name) != file.name.lower()
+    return is_compressed and format_of(file.name) == "text" and file.with_suffix("") in files
 
 
 def _files_of_one_format(

@@ -11,7 +11,10 @@ from propray.paths import AnyPath
 from propray.recipe.data import Source
 
 WARC = re.compile(rb"WARC/\d\.\d+\r?\n")
-WIKIEXTRACTOR = re.compile(rb'(?:\xef\xbb\xbf)?\s*<doc id="')
+WIKIEXTRACTOR = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*<doc id="\d+"(?: revid="\d*")? url="[^"]*" title=".*">\r?\n'
+)
+DUMP_NAME = re.compile(r"wiki_\d\d|.*\.wet")
 _ATTRIBUTE = re.compile(r'(\w+)="(.*?)"(?= \w+="|>\s*$)')
 
 

@@ -10,6 +10,7 @@ from propray.formats.notes import Notes
 from propray.formats.offsets import OFFSETS_HINT, count_inside_tokens
 from propray.formats.parsing import readings
 from propray.formats.rows import Row, find_column, tokens_in
+from propray.formats.tools.prodigy import with_verdicts
 from propray.formats.tools.reading import Reading
 from propray.formats.unread_columns import unread_annotation_notes
 from propray.recipe.data import Source
@@ -68,6 +69,11 @@ def read_with_locations(source: Source, notes: Notes) -> list[LocatedRecord]:
     if not any(placed.record.spans for versions in tasks.values() for placed, _ in versions):
         tasks = _as_classified(tasks)
     chosen = [_choose_version(versions, notes) for versions in tasks.values()]
+    if not source.label_column:
+        records, verdict_note = with_verdicts([placed.record for placed in chosen])
+        if verdict_note:
+            notes.add(verdict_note, chosen[0].place)
+            chosen = [replace(placed, record=record) for placed, record in zip(chosen, records, strict=True)]
     places: dict[str, str] = {}
     for placed in chosen:
         if placed.record.id in places:
@@ -101,8 +107,12 @@ def _read_part(part: Part, source: Source, notes: Notes) -> list[tuple[Row, Read
         names = ", ".join(map(repr, rows[0][1].values))
         raise DataError(f"{rows[0][0].place}: there is no label column {column!r}, only {names}.")
     with_spans = [(row, record) for row, _, record in rows if record.spans]
-    if not source.offsets and _offsets_count_tokens(with_spans):
-        notes.add("the spans' offsets count tokens, and are read so; see --offsets", with_spans[0][0].place)
+    # A row without a text can only count its tokens, and a file has one way of counting.
+    lacks_text = any(record.spans and reading.offsets == "tokens" for _, reading, record in rows)
+    if not source.offsets and (lacks_text or _offsets_count_tokens(with_spans)):
+        hint = OFFSETS_HINT.format("codepoints")
+        note = f"the spans' offsets are taken to count tokens; if they count characters, {hint}"
+        notes.add(note, with_spans[0][0].place)
         return _read_part(part, source.model_copy(update={"offsets": "tokens"}), notes)
     return rows
 

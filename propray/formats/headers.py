@@ -28,11 +28,15 @@ class Cells(NamedTuple):
 def has_numbered_columns(rows: Sequence[list[str]], source: Source) -> bool:
     """Return whether the text's column is given by its number, judging by a table's first rows.
 
-    A number may also be a name in a header, as pandas writes them. Then no numbers stand below it.
+    A number may also be a name in a header. Either that counts from 0, as pandas writes it, with or without
+    an empty name for the index, or no numbers stand below it.
     """
     if not source.text_column.isdecimal():
         return False
     first, *others = [[cell.strip() for cell in cells] for cells in rows if any(cells)] or [[]]
+    numbers = [str(number) for number in range(len(first))]
+    if first and first in (numbers, ["", *numbers[:-1]]):
+        return False
     if source.text_column not in first or not others:
         return True
     index = first.index(source.text_column)

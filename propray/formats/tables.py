@@ -25,6 +25,7 @@ from propray.recipe.data import Source
 from propray.records import Record
 
 _QUOTED_COLUMN = "propray_quoted"
+_MARKDOWN_FENCE = "```"
 _TRIAL_CHARACTERS = 200_000
 """So much of a TSV file is read before any row is given out, to see whether it uses quoting."""
 _UNQUOTED = "the file does not follow the rules of quoting, so its quotes are read as text"
@@ -47,6 +48,8 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
         rows = _split(path, chain(head[skipped:], file), skipped + 1, separator, padded, uses_quoting)
         names, rows = names_and_rows(path, rows, source, is_numbered)
         for number, cells, notes in rows:
+            if cells == [_MARKDOWN_FENCE] and len(names) > 1:
+                continue
             problem = None
             if UNDECODED.search("".join(cells)):
                 problem = NOT_UTF8

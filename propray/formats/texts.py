@@ -7,14 +7,14 @@ from typing import IO
 
 from propray.formats import jsonl
 from propray.formats.causes import other_kind
-from propray.formats.compression import opened, peek
-from propray.formats.dumps import WARC, WIKIEXTRACTOR, read_wet, read_wikiextractor
-from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, UNDECODED, Row, option_hint
+from propray.formats.compression import HEAD_BYTES, opened, peek, uncompressed_name
+from propray.formats.dumps import DUMP_NAME, WARC, WIKIEXTRACTOR, read_wet, read_wikiextractor
+from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, UNDECODED, Row, find_column, option_hint
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 
 _FASTTEXT_LABEL = re.compile(r"(?<![^\s\ufeff])__label__(\S+)\s*")
-_JSON_LINES = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{.*\}\s*\n\{"|\{"id": ?"\d+", "(revid|url)"')
+_FIRST_OF_JSON_LINES = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\{.*+)\s*+(?:\{|\Z)")
 _TOO_LARGE_FILE = (
     f"the file is one document, and larger than the limit of {MAX_ROW_BYTES // 10**6} MB. "
     f"If it holds a text per line, {option_hint('format', 'lines')}."
@@ -22,17 +22,22 @@ _TOO_LARGE_FILE = (
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
-    """Yield the file as one row, or a row for each document if it is a known container of many."""
+    """Yield the file as one row, or a row for each document if it is a known container of many.
+
+    If the user names the format `text`, only a file that is named like a dump can be a container.
+    """
     with opened(path) as file:
-        start = peek(file)
-        if reader := container_reader(start):
+        start = file.read(MAX_ROW_BYTES + 1)
+    is_document = source.format == "text" and not DUMP_NAME.fullmatch(uncompressed_name(path.name))
+    if not is_document and (reader := container_reader(start, source)):
+        with opened(path) as file:
             yield from reader(path, file, source)
-        elif cause := other_kind(start, "text"):
-            yield Row(path, None, problem=cause)
-        else:
-            text, problem = decode(file)
-            problem = _TOO_LARGE_FILE if problem == TOO_LARGE else problem
-            yield Row(path, None, None if problem else {source.text_column: text}, problem)
+    elif cause := other_kind(start, "text"):
+        yield Row(path, None, problem=cause)
+    else:
+        text, problem = decode(io.BytesIO(start))
+        problem = _TOO_LARGE_FILE if problem == TOO_LARGE else problem
+        yield Row(path, None, None if problem else {source.text_column: text}, problem)
 
 
 def read_document(path: AnyPath, source: Source) -> Row:
@@ -48,11 +53,16 @@ def read_lines(path: AnyPath, source: Source) -> Iterator[Row]:
         yield from _line_rows(path, file, source)
 
 
-def container_reader(start: bytes) -> Callable[[AnyPath, IO[bytes], Source], Iterator[Row]] | None:
-    """Return the reader for a text file of many documents that starts with these bytes, or None."""
-    readers = ((WARC, read_wet), (WIKIEXTRACTOR, read_wikiextractor), (_JSON_LINES, jsonl.read_rows))
+def container_reader(
+    start: bytes, source: Source
+) -> Callable[[AnyPath, IO[bytes], Source], Iterator[Row]] | None:
+    """Return the reader for a text file of many documents, or None. `start` holds its whole first line."""
+    if match := _FIRST_OF_JSON_LINES.match(start):
+        first_row = jsonl.to_row("", 1, match[1]).values or {}
+        return jsonl.read_rows if find_column(first_row, source.text_column) else None
+    readers = ((WARC, read_wet), (WIKIEXTRACTOR, read_wikiextractor))
     reader = next((reader for pattern, reader in readers if pattern.match(start)), None)
-    return reader or (_line_rows if _is_fasttext(start) else None)
+    return reader or (_line_rows if _is_fasttext(start[:HEAD_BYTES]) else None)
 
 
 def decode(file: IO[bytes]) -> tuple[str, str | None]:

@@ -81,6 +81,23 @@ def test_conll_dialects_are_recognised_in_a_txt_file(read, dialect):
     assert read("a.txt", (TOKEN_FILES[dialect] + "\n") * 4)[0] == TRIP * 4
 
 
+@pytest.mark.parametrize("word", ["text", "context"])
+def test_a_token_is_not_taken_for_the_header_of_a_table_of_texts(read, word):
+    found, _ = read("a.csv", f"Sentence #,Word,Tag\n1,No,O\n,{word},O\n2,In,O\n,Lima,B-LOC\n,now,O\n")
+    assert found == [(f"No {word}", []), ("In Lima now", [("Lima", "LOC")])]
+
+
+def test_a_table_of_texts_may_have_a_column_that_looks_like_tags(read):
+    found, _ = read("a.tsv", "text\tblood\tlabel\nfaint\tO\tx\ndizzy\tB-neg\ty\npale\tO\tx\n")
+    assert found == [("faint", ["x"]), ("dizzy", ["y"]), ("pale", ["x"])]
+
+
+def test_only_conllus_features_for_entities_give_spans(read):
+    content = CONLLU.format(n=1, token="my") + "_\n" + CONLLU.format(n=2, token="tshirt")
+    assert read("a.conllu", content + "CorrectForm=U-neck\n")[0] == [("my tshirt", [])]
+    assert read("a.conllu", content + "Mine=B-X\n", tag_column=10)[0] == [("my tshirt", [("tshirt", "X")])]
+
+
 def test_the_outer_of_two_layers_is_read_and_both_are_counted(read):
     content = "Bank\tB-ORG\tO\nof\tI-ORG\tO\nPeru\tI-ORG\tB-LOC\nshut\tO\tO\n"
     found, notes = read("a.conll", content)
@@ -157,6 +174,20 @@ def test_token_offsets_without_tokens_name_the_option(read):
     assert read("a.jsonl", rows, offsets="tokens")[0] == TRIP
 
 
+@pytest.mark.parametrize("key", ["entities", "spans"])
+@pytest.mark.parametrize("first", [{}, {"text": None}, {"text": "Ana Ruiz flew"}])
+def test_a_row_without_a_text_makes_the_file_count_tokens_and_says_so(read, key, first):
+    rows = [{"tokens": row["tokens"], key: row["entities"]} for row in BY_TOKEN]
+    found, notes = read("a.jsonl", [{**rows[0], **first}, rows[1]])
+    assert found == TRIP and "--offsets codepoints" in notes
+
+
+def test_a_text_that_looks_like_a_list_is_tokens_only_beside_tags(read):
+    for column in ("label", "labels"):
+        assert read("a.csv", f"text;{column}\n['x', 'y'];['code']\n")[0] == [("['x', 'y']", ["code"])]
+    assert read("a.csv", "text;tags\n['x', 'y'];['O', 'B-V']\n")[0] == [("x y", [("y", "V")])]
+
+
 def test_utf16_together_with_crlf(read):
     text, wanted = "😀😀😀\r\nin Lima today", [("Lima", "LOC")]
     for column in ("label", "spans"):
@@ -211,10 +242,19 @@ def test_label_studios_stale_quote_and_missing_text(read):
 def test_prodigys_yes_and_no_need_no_interface_name(read):
     rows = [{"text": answer, "label": "BUG", "answer": answer} for answer in ("accept", "reject", "ignore")]
     assert read("a.jsonl", rows)[0] == [("accept", ["BUG"]), ("reject", ["not-BUG"]), ("ignore", [])]
+    assert read("a.jsonl", None, label_column="label") == ([(row["text"], ["BUG"]) for row in rows], "")
+    rows = [{**row, "_input_hash": number} for number, row in enumerate(rows)]
+    assert read("a.jsonl", rows)[0] == [("accept", ["BUG"]), ("reject", ["not-BUG"]), ("ignore", [])]
     imported = [rows[0], {**rows[0], "text": "more", "label": "IDEA"}]
     assert read("a.jsonl", imported)[0] == [("accept", ["BUG"]), ("more", ["IDEA"])]
     with pytest.raises(DataError, match="one of BUG, IDEA"):
         read("a.jsonl", [*imported, rows[1]])
+
+
+def test_a_table_of_several_labels_may_have_a_column_of_answers(read):
+    found, notes = read("a.csv", "text,label,answer\nlate,post,accept\ntorn,goods,reject\nhm,post,ignore\n")
+    assert found == [("late", ["post"]), ("torn", ["goods"]), ("hm", ["post"])]
+    assert "--label-column label" in notes and read("a.csv", None, label_column="label") == (found, "")
 
 
 @pytest.mark.parametrize(
@@ -254,6 +294,15 @@ def test_a_workbooks_columns_too_and_a_number_in_a_header_stays_a_name(read, tmp
     book.save(tmp_path / "a.xlsx")
     assert read("a.xlsx", None, text_column=2, label_column=1)[0] == MAIL
     assert read("a.csv", "0,1\nx,win now\n", text_column="1", label_column="0")[0] == [("win now", ["x"])]
+
+
+@pytest.mark.parametrize("content", ["0,1\nx,win now\ny,500\n", ",0,1\n0,x,win now\n1,y,500\n"])
+def test_a_first_row_that_counts_from_zero_is_a_header(read, content):
+    assert read("a.csv", content, text_column=1, label_column="0")[0] == [("win now", ["x"]), ("500", ["y"])]
+
+
+def test_a_markdown_fence_around_a_table_is_no_row(read):
+    assert read("a.csv", "```csv\ntext,label\nwin now,x\n```\n")[0] == [("win now", ["x"])]
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,8 @@ CONTAINERS = {
     "a.warc.wet.gz": gzip.compress(wet(b"warcinfo", b"x") + wet(b"conversion", b"A & B\n\nWARC/1.0"))
     + gzip.compress(wet(b"conversion", "Café".encode())),
     "wiki_00.bz2": bz2.compress(
-        '<doc id="7" url="u" title="A">\nA &amp; B\n\nWARC/1.0\n</doc>\n<doc id="9">\nCafé\n</doc>\n'.encode()
+        b'<doc id="7" url="u" title="A">\nA &amp; B\n\nWARC/1.0\n</doc>\n'
+        + '<doc id="9" revid="3" url="v" title="B">\nCafé\n</doc>\n'.encode()
     ),
     "wiki_01": b'{"id": "7", "url": "u", "text": "A & B\\n\\nWARC/1.0"}\n{"text": "Caf\\u00e9"}\n',
 }
@@ -64,6 +65,39 @@ def test_a_container_gives_its_documents_under_any_name(tmp_path, name):
         records, _ = read(path)
         assert [record.text for record in records] == ["A & B\n\nWARC/1.0", "Café"]
         assert records[0].columns["url"] == "u"
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_the_format_text_makes_a_file_one_document_unless_it_is_named_like_a_dump(tmp_path, name):
+    assert len(texts(save(tmp_path / "a.txt", CONTAINERS[name]), format="text")) == 1
+    assert len(texts(save(tmp_path / name, CONTAINERS[name]), format="text")) == 2
+
+
+@pytest.mark.parametrize("name", ["shard.txt", "shard_000"])
+@pytest.mark.parametrize("rows", [1, 3])
+def test_json_lines_are_recognised_however_long_they_are(tmp_path, name, rows):
+    text = "word " * 9000
+    path = save(tmp_path / name, (json.dumps({"body": text}) + "\n").encode() * rows)
+    assert list(texts(path, text_column="body").values()) == [text] * rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<doc id="3">The ferry left.</doc>\n',
+        '{"level": "info"}\n{"level": "error"}\nIt stopped here.\n',
+        '{"text": "hello"}\nSend that to the server.\n',
+    ],
+)
+def test_a_document_that_only_starts_like_a_container_stays_whole(tmp_path, text):
+    assert texts(save(tmp_path / "a.txt", text.encode())) == {"a.txt": text}
+
+
+def test_the_compressed_copy_of_a_text_is_named_and_not_read(tmp_path, capsys):
+    save(tmp_path / "a.txt", b"words")
+    save(tmp_path / "a.txt.gz", gzip.compress(b"words"))
+    assert texts(tmp_path) == {"a.txt": "words"} and "not read: a.txt.gz." in capsys.readouterr().err
+    assert texts(tmp_path / "*.gz") == {"a.txt.gz": "words"}
 
 
 def zipped():

@@ -5,7 +5,7 @@ from typing import Any
 from propray.errors import DataError
 from propray.formats.literals import as_list
 from propray.formats.offsets import UNTYPED
-from propray.formats.rows import find_column
+from propray.formats.rows import find_column, tokens_in
 from propray.formats.tools.reading import Reading
 from propray.recipe.data import Source
 from propray.records import Record, is_classified
@@ -14,7 +14,8 @@ _SPAN_COLUMNS = ("label", "entities", "labels", "annotations")
 
 
 def read(row: dict[str, Any], source: Source) -> Reading | None:
-    if find_column(row, "spans") or (find_column(row, "tokens") and not find_column(row, source.text_column)):
+    has_text = bool(row.get(find_column(row, source.text_column) or ""))
+    if find_column(row, "spans") or (tokens_in(row) and not has_text):
         return None
     columns = {
         name: items

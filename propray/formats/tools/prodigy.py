@@ -1,14 +1,18 @@
 """Reads and writes tasks in the format of Prodigy's `db-out`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from propray.formats.offsets import UNTYPED
-from propray.formats.rows import find_column
+from propray.formats.rows import find_column, option_hint
 from propray.formats.tools.reading import Reading
 from propray.recipe.data import Source
 from propray.records import Record, is_classified
 
 _KEYS = ("answer", "spans", "tokens", "accept", "options")
+_OWN_KEYS = {"_input_hash", "_task_hash", "_view_id"}
+_ANSWERS = ("accept", "reject", "ignore")
 # In other interfaces, a task without spans does not say that the text has none.
 _SPAN_VIEWS = (None, "ner_manual", "spans_manual", "blocks", "review", "relations")
 
@@ -18,9 +22,9 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
         key: value for name, value in row.items() if (key := name.strip().lower()) in _KEYS or key[:1] == "_"
     }
     answer = str(task.get("answer")).lower()
-    answered = "answer" in task and answer in ("accept", "reject", "ignore", "none")
+    answered = "answer" in task and answer in (*_ANSWERS, "none")
     label = row.get(find_column(row, "label") or "")
-    is_verdict = isinstance(label, str) and answer in ("accept", "reject", "ignore")
+    is_verdict = isinstance(label, str) and answer in _ANSWERS and not _OWN_KEYS.isdisjoint(task)
     if "_input_hash" not in task and not (is_verdict or (answered and {"spans", "accept"} & set(task))):
         return None
     values = {
@@ -60,6 +64,27 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
         rank=(timestamp.zfill(30),),
         asked=asked,
         is_yes_or_no=view == "classification" or answer == "reject",
+    )
+
+
+def with_verdicts(records: Sequence[Record]) -> tuple[list[Record], str | None]:
+    """Apply the column `answer` to rows without Prodigy's own keys, and return a note if it rejects any.
+
+    Its answers are verdicts only if every row has one, and all are about the same label.
+    """
+    answers = [
+        str(record.columns.get(find_column(record.columns, "answer") or "")).lower() for record in records
+    ]
+    if not any(record.label and answer == "reject" for record, answer in zip(records, answers, strict=True)):
+        return list(records), None
+    hint = option_hint("label_column", "label")
+    label, *others = {record.label for record in records}
+    if others or not set(answers) <= set(_ANSWERS):
+        return list(records), f"rows whose answer is reject keep their label; if that is meant, {hint}"
+    classes = {"accept": label, "reject": f"not-{label}", "ignore": None}
+    return (
+        [replace(record, label=classes[answer]) for record, answer in zip(records, answers, strict=True)],
+        f"the column answer is read as yes or no to {label}; to leave it unread, {hint}",
     )
 
 

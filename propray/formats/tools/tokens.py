@@ -17,22 +17,32 @@ _TAG_COLUMNS = ("ner_tags", "tags", "labels", "ner", "ner_labels")
 
 
 def read(row: dict[str, Any], source: Source) -> Reading | None:
-    columns = (find_column(row, name) for name in (source.text_column, "tokens", "words"))
-    name = next(
-        (candidate for candidate in columns if candidate and as_list(row[candidate]) is not None), None
-    )
+    tag_columns = [str(source.tag_column)] if source.tag_column else _TAG_COLUMNS
+    column = next(filter(None, (find_column(row, candidate) for candidate in tag_columns)), None)
+    tags = as_list(row[column]) if column else None
+    text_name = find_column(row, source.text_column)
+    if text_name and _lists_tokens(row[text_name], tags):
+        name = text_name
+    else:
+        names = (find_column(row, candidate) for candidate in ("tokens", "words"))
+        name = next((found for found in names if found and as_list(row[found]) is not None), "")
     tokens = as_list(row[name]) if name else None
-    if name is None or tokens is None or not all(isinstance(token, str) for token in tokens):
+    if tokens is None or not all(isinstance(token, str) for token in tokens):
         return None
-    text = None if name == (text_name := find_column(row, source.text_column)) else row.get(text_name or "")
+    text = row[text_name] if text_name and text_name != name else None
+    if text_name and text_name != name and not text:
+        del row[text_name]
+        text = None
     # Some sets list entities as strings under `spans`, beside their tags.
     spans = row.get("spans")
     if spans is not None and not (
         (items := as_list(spans)) is not None and all(isinstance(item, str) for item in items)
     ):
-        return None if text_name else Reading({source.text_column: joined(tokens), **row}, offsets="tokens")
-    tag_columns = [str(source.tag_column)] if source.tag_column else _TAG_COLUMNS
-    column = next(filter(None, (find_column(row, candidate) for candidate in tag_columns)), None)
+        return (
+            None
+            if text_name in row
+            else Reading({source.text_column: joined(tokens), **row}, offsets="tokens")
+        )
     if column is None and source.tag_column:
         raise DataError(f"there is no tag column {source.tag_column!r}, only {', '.join(map(repr, row))}.")
     if column is None:
@@ -41,12 +51,18 @@ def read(row: dict[str, Any], source: Source) -> Reading | None:
         row = {source.text_column: joined(tokens), **row} if text is None else row
         with_entities = doccano.read(dict(row), source)
         return replace(with_entities, offsets="tokens") if with_entities else Reading(row)
-    del row[name]
-    tags = as_list(row.pop(column))
+    del row[name], row[column]
     if tags is None or not all(isinstance(tag, str) for tag in tags):
         raise DataError(f"{column} is not a list of names. Write tags such as B-PER, or store a ClassLabel.")
     converted = tagged(tokens, tags, text if isinstance(text, str) else None)
     return Reading({**row, source.text_column: converted["text"], "spans": converted["spans"]})
+
+
+def _lists_tokens(text: Any, tags: list[Any] | None) -> bool:
+    """Return whether the text's column holds tokens. A string that only looks so needs tags beside it."""
+    if isinstance(text, list):
+        return True
+    return bool(tags and (tokens := as_list(text)) and (len(tags) == len(tokens) or "O" in tags))
 
 
 def read_unlabelled(values: Mapping[str, Any], source: Source) -> Reading | None:
