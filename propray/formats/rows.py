@@ -88,7 +88,8 @@ def to_record(
     text that is only to be tagged is not refused for its annotations. With `spans_only`, that still
     holds for the whole text's labels. Decisions are added to `notes`.
     """
-    remaining = dict(gathered(values) if _has_prob_columns(tuple(values)) else values)
+    reads_labels = labelled and not spans_only
+    remaining = dict(gathered(values) if reads_labels and _has_prob_columns(tuple(values)) else values)
     _check_size(remaining)
     text_name = find_column(remaining, source.text_column)
     if text_name is None:
@@ -107,7 +108,6 @@ def to_record(
     if not labelled and _spellings(tuple(remaining)).keys().isdisjoint(FIELDS):
         return Record(row_id, text, row_id, columns=remaining)
 
-    reads_labels = labelled and not spans_only
     fields = _take_labels(remaining, source, source.label_column or label_column) if reads_labels else {}
     for field, parse in _PARSERS.items():
         if field not in fields and (name := find_column(remaining, field)) is not None:

@@ -168,6 +168,15 @@ def test_a_column_that_a_records_field_would_change_passes_through_as_it_is(tmp_
         assert record.columns == {f"input_{name}": cell for name, cell in value.items()}
 
 
+def test_columns_of_probabilities_are_gathered_only_where_labels_are_read(tmp_path):
+    source = Source(path=str(save(tmp_path / "a.jsonl", b'{"text": "a", "probs.x": 0.25}')))
+    for reads_spans in (False, True):
+        ((_, record),) = parsed(*discovery.parts(source), source, labelled=reads_spans, spans_only=True)
+        assert record.columns == {"probs.x": 0.25} and record.probs is None
+    ((_, record),) = parsed(*discovery.parts(source), source, labelled=True)
+    assert record.probs == {"x": 0.25}
+
+
 def test_tokens_and_class_numbers_pass_through_as_they_are(tmp_path):
     row = {"tokens": ["to", "Lima"], "ner_tags": [0, 1]}
     kinds = {"ner_tags": {"feature": {"_type": "ClassLabel", "names": ["O", "B-LOC"]}, "_type": "List"}}
