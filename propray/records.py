@@ -157,7 +157,7 @@ def to_table(records: Iterable[Record], columns: Iterable[pa.Field] = ()) -> pa.
     values["spans"] = [spans and [span.to_dict() for span in spans] for spans in values["spans"]]
     schema = _schema_with(columns)
     arrays = [
-        _to_array(values.get(column.name) or [record.columns.get(column.name) for record in records], column)
+        to_array(values.get(column.name) or [record.columns.get(column.name) for record in records], column)
         for column in schema
     ]
     return pa.Table.from_arrays(arrays, schema=schema)
@@ -173,7 +173,7 @@ def with_schema(table: pa.Table, columns: Iterable[pa.Field]) -> pa.Table:
             arrays.append(table[column.name])
         else:
             values = [row[column.name] for row in decoded_rows(table.select([column.name]))]
-            arrays.append(_to_array(values, column))
+            arrays.append(to_array(values, column))
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
@@ -181,7 +181,7 @@ def _schema_with(columns: Iterable[pa.Field]) -> pa.Schema:
     return pa.schema([*SCHEMA, *columns], metadata=SCHEMA.metadata)
 
 
-def _to_array(values: list[Any], column: pa.Field) -> pa.Array:
+def to_array(values: list[Any], column: pa.Field) -> pa.Array:
     if holds_json(column):
         encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
         values = [None if value is None else encode(value) for value in values]

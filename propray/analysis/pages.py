@@ -6,6 +6,7 @@ import jinja2
 
 from propray.errors import ConfigError
 from propray.paths import AnyPath
+from propray.results.result import REPORTS
 from propray.store.files import atomic_write
 
 _GENERATOR_TAG = b'<meta name="generator" content="propray">'
@@ -15,6 +16,8 @@ def check_page(path: AnyPath) -> None:
     """Raise unless `path` ends in .html and is either new or a page that propray wrote."""
     if path.suffix.lower() != ".html":
         raise ConfigError(f"{path} is not the name of a page. End it in .html.")
+    if path.name in REPORTS and path.exists():
+        raise ConfigError(f"{path} is the report of a run or a sweep. Name another --output.")
     if path.exists() and not (path.is_file() and _GENERATOR_TAG in path.read_bytes()[:500]):
         raise ConfigError(f"{path} was not written by propray. Name another --output.")
 

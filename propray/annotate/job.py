@@ -17,7 +17,7 @@ from propray.annotate.bundles import InputFiles, cut_bundles
 from propray.annotate.columns import Columns
 from propray.annotate.dispatch import summarise_shards, tag_missing_shards
 from propray.annotate.request import TagRequest, work_folder
-from propray.annotate.shard_folder import ShardFolder, for_each, shards_among
+from propray.annotate.shard_folder import ShardFolder, check_unchanged, for_each, shards_among
 from propray.annotate.spool import REJECTED, Bundle, BundleCutter, SpooledRows
 from propray.backends.base import Backend
 from propray.errors import ConfigError, DataError
@@ -59,20 +59,15 @@ class TaggingJob:
         is_same = self.folder.is_finished and marker["whole"] == self._input_key
         return is_same and all(map(self._files.hold, bundles_in(marker)))
 
-    def check_same_input(self) -> None:
-        """Raise `ConfigError` if a different input would remove rows that are already tagged.
-
-        The same input may move, or be named anew with more files.
-        """
-        marker, folder = self.folder.marker, self.folder
-        tagged = [
-            bundle for bundle in bundles_in(marker) if folder.is_finished or bundle.shard(0) in folder.shards
-        ]
-        if not all(map(self._files.hold, tagged)) and marker["input"] != list(self._request.source.path):
-            raise ConfigError(
-                f"{self._request.output} holds the tagged rows of {', '.join(marker['input'])}, which would "
-                "be removed. Name another output, or remove this one."
-            )
+    @property
+    def keeps_tagged_rows(self) -> bool:
+        """Whether the input still has all the files whose rows are tagged, though they may have moved."""
+        folder = self.folder
+        return bool(folder.marker) and all(
+            self._files.hold(bundle)
+            for bundle in bundles_in(folder.marker)
+            if folder.is_finished or bundle.shard(0) in folder.shards
+        )
 
     def run(self, backend: Backend) -> None:
         folder = self.folder
@@ -171,7 +166,7 @@ class TaggingJob:
         stale, tagged = folder.shards - wanted, wanted & (folder.shards | paths.names(folder.spool))
         has_one_schema = not tagged or plan["columns"] == schema_key
         plan["columns"] = schema_key if has_one_schema else None
-        folder.check_unchanged(stale if has_one_schema else folder.shards)
+        check_unchanged(folder.path / name for name in (stale if has_one_schema else folder.shards))
         write_json(self._draft_path, plan)
 
         replaces_output = bool(stale) or folder.is_finished

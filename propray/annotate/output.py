@@ -12,6 +12,7 @@ from propray.annotate.targets import Tagged, open_target
 from propray.backends.base import Backend
 from propray.errors import ConfigError
 from propray.formats import discovery
+from propray.formats.in_memory import is_saved_table
 from propray.models.folder import weights_digest
 from propray.paths import AnyPath
 from propray.results.output_rules import Input, books_beside, check_not_an_input
@@ -31,19 +32,16 @@ def tag_corpus(request: TagRequest, model: str, view: View, backend: Backend) ->
     """
     output, parts = request.output, discovery.parts(request.source)
     links = [part.path for part in parts if "://" not in part.path and Path(part.path).is_symlink()]
-    _check_apart(output, [request.source, request.model, *links])
+    _check_apart(output, [request.source, *request.model_sources, *links])
     files = InputFiles(parts)
     job_key = digest(model, request.source.path, request.source.reading, view.key([], None))
     with sole_writer(work_folder(output), job_key, output):
         target = open_target(output)
         job = TaggingJob(request, files, model, target.all_rows(view))
         if target.holds_rows or (job.folder.shards and job.folder.path != books_beside(output)):
-            if (job.folder.marker or target.state).get("model") != model or target.state.get("source"):
-                raise ConfigError(
-                    f"{output} was tagged by another model, or filtered from another output. "
-                    "Name another output, or remove this one."
-                )
-            job.check_same_input()
+            _check_same_job(
+                request, model, job, job.folder.marker or target.state, target.state.get("source")
+            )
         if not job.is_current:
             target.check_replaceable()
         elif target.holds_rows and view.is_plain and not (target.state or job.folder.shards):
@@ -52,7 +50,7 @@ def tag_corpus(request: TagRequest, model: str, view: View, backend: Backend) ->
             totals = job.folder.marker["summary"]
             return totals | {"kept": totals["rows"], "dropped": 0, "threshold": None, "distribution": None}
         job.run(backend)
-        return target.write(Tagged.of(target.keep_all_rows(job.folder, view)), view, backend)
+        return target.write(Tagged.of(job.folder), view, backend)
 
 
 def filter_tagged(
@@ -62,10 +60,26 @@ def filter_tagged(
     _check_apart(output, [input])
     with sole_writer(work_folder(output), view.key(tagged.shards, None), output):
         target = open_target(output)
-        if target.holds_rows and target.state.get("source") != str(input):
+        if (target.holds_rows or "bundles" in target.state) and target.state.get("source") != str(input):
             raise ConfigError(f"{output} was not filtered from {input}. Name another output, or remove it.")
         progress.note(f"Cutting all {tagged.marker['summary']['rows']:,} rows that were tagged for {input}.")
         return target.write(tagged, view, backend, str(input))
+
+
+def _check_same_job(
+    request: TagRequest, model: str, job: TaggingJob, earlier: dict[str, Any], source: str | None
+) -> None:
+    """Refuse to replace rows that the `earlier` books ascribe to another model, input or `source` output."""
+    if source:
+        problem = f"was cut from {source}"
+    elif earlier.get("model") != model:
+        problem = "was tagged by another model"
+    elif not job.keeps_tagged_rows and earlier["input"] != list(request.source.path):
+        names = ("another table" if is_saved_table(name) else name for name in earlier["input"])
+        problem = f"holds the tagged rows of {', '.join(names)}, which would be removed"
+    else:
+        return
+    raise ConfigError(f"{request.output} {problem}. Name another output, or remove this one.")
 
 
 def _check_apart(output: AnyPath, inputs: list[Input]) -> None:

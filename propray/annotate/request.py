@@ -1,5 +1,6 @@
 """The arguments of one `tag` command, and where its output keeps its books."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from propray import paths
@@ -29,6 +30,8 @@ class TagRequest:
     llm: Endpoint | None = None
     in_memory: bool = False
     """Whether the input is a table that only this machine has, so that no worker can read it."""
+    model_sources: Sequence[AnyPath] = ()
+    """The folders that the user named, from which `model` may have been copied."""
 
     @property
     def needs(self) -> JobRequirements:

@@ -52,20 +52,6 @@ class ShardFolder:
         if tables := [name for name in others if name.endswith(".parquet")]:
             progress.warn(f"`propray tag` did not write {first_few(tables)} in {self.path}, and leaves it.")
 
-    def check_unchanged(self, shards: Iterable[str]) -> None:
-        """Refuse to go on if another program has rewritten one of these shards, and so lost its totals."""
-
-        def check(name: str) -> None:
-            try:
-                read_totals(self.path / name)
-            except (KeyError, TypeError, OSError, pa.ArrowException):
-                raise ConfigError(
-                    f"{self.path / name} has been changed since propray wrote it, and would be replaced. "
-                    "Move it away, or name another output."
-                ) from None
-
-        for_each(check, shards)
-
     def save_marker(self, marker: dict[str, Any]) -> None:
         self.marker = {**marker, "format": FORMAT}
         write_json(self.path / MARKER, self.marker)
@@ -88,6 +74,21 @@ class ShardFolder:
         for name in paths.names(self.path):
             if name.startswith((".part-", "._")) and name.endswith(".tmp"):
                 (self.path / name).unlink(missing_ok=True)
+
+
+def check_unchanged(shards: Iterable[AnyPath]) -> None:
+    """Refuse to go on if another program has rewritten one of these shards, and so lost its totals."""
+
+    def check(shard: AnyPath) -> None:
+        try:
+            read_totals(shard)
+        except (KeyError, TypeError, OSError, pa.ArrowException):
+            raise ConfigError(
+                f"{shard} has been changed since propray wrote it, so it is neither replaced nor cut. "
+                "Move it away and tag again, or name another output."
+            ) from None
+
+    for_each(check, shards)
 
 
 def shard_name(bundle: str, index: int) -> str:

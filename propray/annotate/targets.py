@@ -11,7 +11,7 @@ from propray.annotate.dispatch import JOURNAL
 from propray.annotate.filtering.view import View
 from propray.annotate.job import shard_names
 from propray.annotate.request import work_folder
-from propray.annotate.shard_folder import ShardFolder, for_each
+from propray.annotate.shard_folder import ShardFolder, check_unchanged, for_each
 from propray.annotate.writing import write_file, write_shards
 from propray.backends.base import Backend
 from propray.errors import ConfigError
@@ -46,6 +46,9 @@ class Tagged(NamedTuple):
             return None
         if read_json(state_file).get("source"):
             # It was cut from another output, which has the rows.
+            return None
+        if not is_folder and not WrittenFiles(output.parent, books_beside(output)).is_intact(output.name):
+            # The user's edits are not in the shards.
             return None
         for path in (output / _ALL_ROWS, output) if is_folder else (books_beside(output),):
             folder = ShardFolder(path)
@@ -86,30 +89,26 @@ class FolderTarget:
         is_view = inner.marker or "view" in self.state or not (view.is_plain or self.state)
         return inner if is_view else self._folder
 
-    def keep_all_rows(self, tagged: ShardFolder, view: View) -> ShardFolder:
-        """Return the folder of all tagged rows, after moving them out of the way of a view."""
-        if tagged is not self._folder or view.is_plain:
-            return tagged
-        ShardFolder(self._path / _ALL_ROWS).save_marker(self.state)
-        return self._move_shards_inside()
-
     def check_replaceable(self) -> None:
         if "view" in self.state:
-            self._folder.check_unchanged(self._folder.shards)
+            check_unchanged(self._path / name for name in self._folder.shards)
 
     def write(
         self, tagged: Tagged, view: View, backend: Backend, source: str | None = None
     ) -> dict[str, Any]:
         """Write the view unless it is there, and return its summary. It may be cut from a `source`."""
         folder, key = self._folder, view.key(tagged.shards, tagged.marker["columns"])
-        if "bundles" in self.state:
+        is_plain = "bundles" in self.state
+        if is_plain and view.is_plain:
             return _summary(self._path, tagged, view, {})
-        if not (
-            folder.is_finished and self.state["view"] == key and self.state["shards"] == len(folder.shards)
-        ):
-            folder.check_unchanged(folder.shards)
+        is_whole = folder.is_finished and self.state.get("shards") == len(folder.shards)
+        if not (is_whole and self.state["view"] == key):
+            check_unchanged({*tagged.shards, *(folder.path / name for name in folder.shards)})
             names, counts = write_shards(view, tagged.shards, key, folder, backend)
-            marker = {"model": tagged.marker["model"], "source": source, "view": key, "shards": len(names)}
+            if is_plain:
+                ShardFolder(self._path / _ALL_ROWS).save_marker(self.state)
+                tagged = Tagged.of(self._move_shards_inside())
+            marker = {**_origin(tagged, source), "view": key, "shards": len(names)}
             folder.switch_to(marker, names)
             folder.finish(counts)
         return _summary(self._path, tagged, view, self.state["summary"])
@@ -121,7 +120,7 @@ class FolderTarget:
         for_each(lambda name: paths.move(folder.path / name, inner / name), folder.shards)
         folder.shards = set()
         (folder.path / JOURNAL).unlink(missing_ok=True)
-        folder.save_marker({"model": self.state["model"], "view": None})
+        folder.save_marker({"model": self.state["model"], "input": self.state["input"], "view": None})
         return ShardFolder(inner)
 
 
@@ -145,9 +144,6 @@ class FileTarget:
     def all_rows(self, view: View) -> ShardFolder:
         return ShardFolder(self._books)
 
-    def keep_all_rows(self, tagged: ShardFolder, view: View) -> ShardFolder:
-        return tagged
-
     def check_replaceable(self) -> None:
         self._written.check_replaceable([self._path.name])
 
@@ -157,14 +153,20 @@ class FileTarget:
         key, name = view.key(tagged.shards, tagged.marker["columns"]), self._path.name
         if self.state.get("view") != key or not self.holds_rows:
             self.check_replaceable()
+            check_unchanged(tagged.shards)
             with self._written.publishing() as staging:
                 counts = write_file(view, tagged.shards, staging / name, backend)
-                write_json(self._state_file, {"source": source, "view": None})
-            self.state = {"model": tagged.marker["model"], "source": source, "view": key, "summary": counts}
+                write_json(self._state_file, {**_origin(tagged, source), "view": None})
+            self.state = {**_origin(tagged, source), "view": key, "summary": counts}
             write_json(self._state_file, self.state)
         elif not self._written.is_intact(name):
             progress.warn(f"{self._path} has been changed since propray wrote it, and is left as it is.")
         return _summary(self._path, tagged, view, self.state["summary"])
+
+
+def _origin(tagged: Tagged, source: str | None) -> dict[str, Any]:
+    """Return what a view records of its rows, so that it is protected even if they are deleted."""
+    return {"model": tagged.marker["model"], "input": tagged.marker["input"], "source": source}
 
 
 def _summary(output: AnyPath, tagged: Tagged, view: View, counts: dict[str, Any]) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from propray.paths import to_path
 from propray.results.output_rules import new_output
 
 
-def convert(input: Data, target: PathLike, to: str | None = None, **reading: Any) -> dict[str, Any]:
+def convert(input: Data, output: PathLike, to: str | None = None, **reading: Any) -> dict[str, Any]:
     """Write data to a new file in another format, and list in `notes` what that format cannot hold."""
-    source, output = source_of(input, **reading), to_path(target)
-    format, notes = format_for(output, to), Notes()
-    with new_output(output, [source]) as draft:
+    source, target = source_of(input, **reading), to_path(output)
+    format, notes = format_for(target, to), Notes()
+    with new_output(target, [source]) as draft:
         records = [placed.record for placed in read_with_locations(source, notes)]
         if not records:
             raise DataError(f"{source} holds no rows.")
@@ -25,7 +25,7 @@ def convert(input: Data, target: PathLike, to: str | None = None, **reading: Any
     if predicted and format in ("label-studio", "prodigy"):
         losses.add("the labels have scores, so all are written as a model's, to be checked", records[0].id)
     return {
-        "output": str(output),
+        "output": str(target),
         "format": format,
         "rows": len(records),
         "spans": len(scores),

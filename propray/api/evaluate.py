@@ -46,6 +46,7 @@ def evaluate(
     predictions, gold_records = _read(*sides)
     if _are_scores(predictions, gold_records):
         if not metric:
+            progress.note("The column `score` is taken for a regression model's. --metric chooses otherwise.")
             return _evaluate_scores(*sides, "spearman", positive)
         progress.warn(
             f"The predictions look like a regression model's, whose `score` {metric} does not read. "

@@ -12,9 +12,9 @@ from propray.api.inputs import PathLike, validated
 from propray.errors import ConfigError
 from propray.models.base import LlmAccess, missing_url_error
 from propray.models.chain import write_chain
-from propray.models.folder import asks_language_model, find_model, is_hf_classifier
+from propray.models.folder import asks_language_model, find_model, is_hf_classifier, propray_model_at
 from propray.models.side_by_side import NAME, write_side_by_side
-from propray.paths import AnyPath
+from propray.paths import AnyPath, to_path
 from propray.recipe.teacher import Endpoint
 
 if TYPE_CHECKING:
@@ -73,6 +73,14 @@ def endpoint_for(folder: AnyPath, llm: Mapping[str, Any] | None) -> Endpoint | N
     if not endpoint.url:
         raise missing_url_error()
     return endpoint
+
+
+def folders_of(models: Models) -> list[AnyPath]:
+    """Return the folders from which these models are read."""
+    if isinstance(models, str | os.PathLike):
+        return [propray_model_at(models) or to_path(models)]
+    members = models.values() if isinstance(models, Mapping) else models
+    return [folder for member in members for folder in folders_of(member)]
 
 
 def parse_models(arguments: Sequence[str]) -> Sequence[str] | Mapping[str, Sequence[str]]:

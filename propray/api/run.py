@@ -88,7 +88,7 @@ def sweep(
         raise ConfigError(f"parallel is {parallel}. Give 1 or more.")
     folder = to_path(output or Path("runs", f"{loaded.name}-sweep"))
     check_bucket(store := to_path(loaded.store), folder)
-    check_sweep_output(folder, [cell.name for cell in cells], [cell.recipe for cell in cells])
+    check_sweep_output(folder, {cell.name: cell.recipe for cell in cells})
     from propray.backends import open_backend
     from propray.controller import sweep as sweeps
 

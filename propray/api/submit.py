@@ -111,7 +111,7 @@ def recipe_job(
     if not shared_disk:
         assert isinstance(store, S3Path)
         if cells:
-            check_sweep_output(folder, [])
+            check_sweep_output(folder, {})
         else:
             check_output(folder)
         upload, recipes = InputUpload(), [cell.recipe for cell in cells] or [recipe]

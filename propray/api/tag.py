@@ -6,7 +6,7 @@ from typing import Any
 
 from propray.annotate.request import TagRequest, work_folder
 from propray.api.inputs import Data, PathLike, source_of, validated
-from propray.api.models import Models, endpoint_for, loaded_settings, opened_model_folder
+from propray.api.models import Models, endpoint_for, folders_of, loaded_settings, opened_model_folder
 from propray.backends.base import JobRequirements, Resources
 from propray.errors import ConfigError
 from propray.formats.in_memory import is_table
@@ -78,11 +78,14 @@ def tag(
     is_path = not is_table(input) and ("://" not in os.fspath(input) or os.fspath(input).startswith("s3://"))
     wants_view = keep or keep_top or by or probs != "map"
     earlier = Tagged.behind(to_path(input)) if is_path and (wants_view or model is None) else None
+    reads_plainly = source.reading == source_of(output).reading
+    if earlier and not (reads_plainly and precision in ("auto", earlier.marker["precision"])):
+        earlier = None
     if model is None:
         if not (earlier and earlier.predictions):
             raise ConfigError(
-                f"Name the model with --model. Without one, the input must be a finished output that this "
-                f"release of `tag` wrote with a model, and {source} is not."
+                f"Name the model with --model. Without one, {source} must be a finished output that this "
+                "release of `tag` wrote with a model, unedited, and no reading option or precision applies."
             )
         return filter_earlier(earlier, View.of(earlier.predictions, keep, keep_top, by, probs))
 
@@ -102,6 +105,7 @@ def tag(
             imported,
             endpoint_for(folder, llm),
             is_table(input),
+            folders_of(model),
         )
         with open_backend(backend, books / "_ray.log", request.needs) as opened_backend:
             return tag_corpus(request, digest, view, opened_backend)

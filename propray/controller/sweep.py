@@ -21,6 +21,7 @@ from propray.recipe.sweep_cells import Cell
 from propray.results.result import REPORTS, SWEEP_FORMAT, SWEEP_RESULT
 from propray.store.files import digest, write_json
 from propray.store.runs import RunLog
+from propray.store.writers import sole_writer
 
 # A cell that waits for a shared stage takes no room, so there are more threads than running stages.
 _THREADS_PER_RUNNING_STAGE = 4
@@ -179,7 +180,8 @@ class _CellRunner:
             log = open_log(plan, folder, sweep=self._log["id"], setting=cell.setting)
             with self._lock:
                 self._log.update(cells={**self._log["cells"], cell.name: str(log.path)})
-            result = run_method(plan, self._backend, log, self._locks, folder)
+            with sole_writer(folder, "cell"):
+                result = run_method(plan, self._backend, log, self._locks, folder)
         # Whatever ends one cell, the others go on.
         except Exception as error:
             reason = str(error) if isinstance(error, ProprayError) else f"{type(error).__name__}: {error}"

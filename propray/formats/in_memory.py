@@ -7,10 +7,12 @@ columns. None of those libraries is imported here, since whoever has such a tabl
 import hashlib
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from propray.errors import DataError
+from propray.formats.column_types import for_parquet, infer_field
 from propray.paths import AnyPath
+from propray.records import to_array
 from propray.store.files import atomic_write
 
 _ROWS_PER_GROUP = 10_000
@@ -61,6 +65,11 @@ def save_by_content(table: Any, folder: AnyPath) -> AnyPath:
                 shutil.move(file, draft)
                 os.utime(draft, ns=(0, 0))
     return folder / name
+
+
+def is_saved_table(path: str) -> bool:
+    """Return whether `save_by_content` gave this path."""
+    return bool(re.search(r"/table-[0-9a-f]{16}\.\w+$", path))
 
 
 def column_names(table: Any) -> list[str]:
@@ -157,9 +166,14 @@ def _plain(cell: Any) -> Any:
 def _write(table: Any, folder: Path) -> Path:
     arrow = _as_arrow(table)
     if arrow is None:
-        with (folder / "table.jsonl").open("w", encoding="utf-8") as file:
-            file.writelines(json.dumps(row, default=str) + "\n" for row in _irregular_rows(table))
-        return folder / "table.jsonl"
+        # JSON keeps each row's own keys, but has no dates or bytes.
+        with suppress(TypeError), (folder / "table.jsonl").open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(row) + "\n" for row in _irregular_rows(table))
+            return folder / "table.jsonl"
+        rows = list(_irregular_rows(table))
+        columns = {name: [row.get(name) for row in rows] for name in column_names(rows)}
+        fields = [for_parquet(infer_field(name, values)) for name, values in columns.items()]
+        arrow = pa.Table.from_arrays(list(map(to_array, columns.values(), fields)), schema=pa.schema(fields))
     try:
         with pq.ParquetWriter(folder / "table.parquet", arrow.schema, compression="zstd") as writer:
             # The bytes must not depend on how the table happens to be chunked.

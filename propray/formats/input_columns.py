@@ -25,7 +25,9 @@ class InputColumns:
         if not record.columns and record.label is record.labels is record.probs is record.spans is None:
             return record
         columns = dict(record.columns)
-        originals: dict[str, Any] = {name: columns.pop(name) for name in self.writes if name in columns}
+        originals: dict[str, Any] = {
+            name: columns.pop(name) for name in record.columns if self._overwrites(name)
+        }
         originals |= {
             name: getattr(record, name) for name in self.writes if name in FIELDS and name != "spans"
         }
@@ -39,3 +41,8 @@ class InputColumns:
             if originals[name] is not None
         }
         return replace(record, columns=columns | renamed) if renamed else record
+
+    def _overwrites(self, name: str) -> bool:
+        """Return whether the model writes this column, or may as a column `probs.LABEL`."""
+        stem = name.partition(".")[0]
+        return name in self.writes or (stem.endswith("probs") and stem in self.writes)

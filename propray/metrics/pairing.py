@@ -72,9 +72,11 @@ def pair_rows(predicted: Sequence[Record], gold: Sequence[Record]) -> list[tuple
 
     Predicted labels that differ from the gold's only in letter case get the gold's spelling.
     """
-    same_order = [record.text for record in predicted] == [record.text for record in gold] and any(
-        record.text for record in gold
-    )
+    has_texts = any(record.text for record in gold)
+    same_order = has_texts and [record.text for record in predicted] == [record.text for record in gold]
+    texts = {record.id: record.text for record in predicted}
+    has_same_ids = all(texts.get(record.id) == record.text for record in gold)
+    matched = _matched_by_text(predicted, gold) if same_order or (has_texts and not has_same_ids) else None
     by_id = {record.id: record for record in predicted}
     spelling = {label.casefold(): label for record in gold for label in record.classes}
 
@@ -83,7 +85,7 @@ def pair_rows(predicted: Sequence[Record], gold: Sequence[Record]) -> list[tuple
 
     pairs = []
     for position, reference in enumerate(gold):
-        prediction = predicted[position] if same_order else by_id.get(reference.id)
+        prediction = matched[position] if matched else by_id.get(reference.id)
         if not is_classified(reference):
             continue
         if prediction is None or not is_classified(prediction):

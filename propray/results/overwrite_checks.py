@@ -1,7 +1,7 @@
 """Decides what a run or a sweep may replace in its output folder."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 from ruamel.yaml import YAML, YAMLError
 
@@ -62,20 +62,21 @@ def replaced_by_run(written: WrittenFiles) -> set[str]:
     return {name for name in written.names if name.partition("/")[0] in (*_FILES, *_FOLDERS)}
 
 
-def check_sweep_output(output: AnyPath, cells: Sequence[str], recipes: Sequence[Recipe] = ()) -> None:
+def check_sweep_output(output: AnyPath, cells: Mapping[str, Recipe]) -> None:
     """Refuse a folder in which a sweep would replace something that no sweep or run wrote.
 
-    A sweep may be run again in its folder with other cells. `recipes` are those of the cells.
+    A sweep may be run again in its folder with other cells.
     """
     if output.is_file():
         raise ConfigError(f"{output} is a file. Name a folder with --output.")
     if (output / RESULT).exists():
         raise ConfigError(f"{output / RESULT} was not written by a sweep. Name another --output.")
-    inputs = {str(given): given for recipe in recipes for given in inputs_of(recipe)}
+    inputs = {repr(given): given for recipe in cells.values() for given in inputs_of(recipe)}
     check_not_an_input([output / "cells" / name for name in cells], inputs.values(), output)
     written_files(output).check_replaceable((SWEEP_RESULT, *REPORTS))
-    for name in cells:
+    for name, recipe in cells.items():
         check_output(output / "cells" / name)
+        _check_same_job(output / "cells" / name, recipe)
 
 
 def inputs_of(recipe: Recipe) -> Iterator[Input]:

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import datasets
 import duckdb
@@ -161,3 +162,30 @@ def test_no_map_is_left_in_spans_or_other_columns(toy_result, span_recipe, tmp_p
     span = next(span for spans in table["typed_spans"].to_pylist() for span in spans)
     assert max(span["probs"], key=span["probs"].get) == span["label"]
     assert formats.read_labelled(source_of(tmp_path / "out.parquet"))[0].columns["meta"] == {}
+
+
+def test_a_cut_loses_nothing_that_it_cannot_make_again(tag, tmp_path):
+    tag("top", keep="label=toxic")
+    shutil.rmtree(tmp_path / "top/_tagged")
+    with pytest.raises(propray.ConfigError, match="holds the tagged rows of"):
+        tag("top", input=[{"text": "other"}], keep="label=toxic")
+
+    tag("all.csv")
+    with pytest.raises(propray.ConfigError, match="no reading option"):
+        tag("new", input=tmp_path / "all.csv", model=None, keep="label=toxic", text_column="title")
+    (tmp_path / "all.csv").write_text("text,label\nmy correction,toxic\n")
+    with pytest.raises(propray.ConfigError, match="unedited"):
+        tag("new", input=tmp_path / "all.csv", model=None, keep="label=toxic")
+
+    tag("all")
+    shards = sorted(tmp_path.glob("all/*.parquet"))
+    pq.write_table(pq.read_table(shards[0]).slice(1), shards[0])
+    with pytest.raises(propray.ConfigError, match="has been changed"):
+        tag("all", keep="label=toxic")
+    assert sorted(tmp_path.glob("all/*.parquet")) == shards
+
+
+def test_tagging_columns_of_probs_again_keeps_the_earlier_ones(tag, tmp_path):
+    tag("twice.parquet", input=[{"text": "a", "probs.toxic": 7.0}], probs="columns")
+    (row,) = pq.read_table(tmp_path / "twice.parquet").to_pylist()
+    assert row["input_probs.toxic"] == 7 and row["probs.toxic"] <= 1

@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from datetime import datetime
 
 import datasets
 import pandas as pd
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 import propray
+from propray.formats import parquet
 from propray.formats.in_memory import rows_of
 from propray.records import Record, Records, Span
 from tests import toy
@@ -140,3 +142,9 @@ def test_records_draw_themselves_with_their_text_escaped():
     page = Records([record] * 25)._repr_html_()
     assert "<i>" not in page and page.count("<mark>") == 3 * 20 and "The first 20 of 25" in page
     assert "&lt;i&gt;" in record._repr_html_()
+
+
+def test_dates_and_bytes_survive_beside_a_column_of_mixed_types(tmp_path):
+    rows = [{"text": "a", "at": datetime(2020, 1, 1), "raw": b"\0a", "mixed": value} for value in (1, "one")]
+    propray.convert(pd.DataFrame(rows), tmp_path / "out.parquet")
+    assert [{"text": "a", **one.columns} for one in parquet.records(tmp_path / "out.parquet")] == rows

@@ -262,6 +262,12 @@ def test_rows_of_one_document_without_offsets_are_not_laid_on_each_other():
         propray.evaluate(predicted[:1], gold[:1])
 
 
+def test_labelled_rows_with_other_ids_are_paired_by_their_texts():
+    gold = [Record("1", "good", label="a"), Record("2", "bad", label="b")]
+    predicted = [Record("1", "bad", label="b"), Record("x", "good", label="a")]
+    assert propray.evaluate(predicted, gold, metric="accuracy")["score"] == 1
+
+
 def test_an_output_that_cannot_be_written_is_found_before_the_work(tag, run, work):
     for command in (
         lambda: run("jan.jsonl/out"),
@@ -279,3 +285,25 @@ def test_a_failed_write_names_the_file_and_the_cause(tmp_path):
         atomic_write(tmp_path / "big.pt"),
     ):
         raise RuntimeError("unexpected pos") from OSError(27, "File too large")
+
+
+def test_a_new_folder_that_was_half_moved_in_is_written_again(tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "link").symlink_to("empty")
+    rows, move = [{"id": name, "text": "ab", "spans": [[0, 1, "X"]]} for name in "ab"], paths.move
+
+    def dies_after_one(source, target):
+        move(source, target)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(paths, "move", dies_after_one)
+        propray.convert(rows, tmp_path / "link", to="brat")
+    propray.convert(rows, tmp_path / "link", to="brat")
+    assert sorted(file.name for file in (tmp_path / "empty").iterdir()) == [
+        "a.ann",
+        "a.txt",
+        "annotation.conf",
+        "b.ann",
+        "b.txt",
+    ]
