@@ -96,7 +96,7 @@ def test_a_table_with_its_own_column_names_is_told_the_options_that_read_it(comm
     assert "--set data.train.text_column=NAME" in command(*check)[2]
     error = command(*check, "--set=data.train.text_column=Quote")[2]
     assert "--set data.train.label_column=NAME" in error and "Topic" in error
-    assert "if Topic holds labels" in command("check", "own.csv", "--text-column=Quote")[1]
+    assert "(Topic) holds labels" in command("check", "own.csv", "--text-column=Quote")[1]
     assert "Note" not in command("check", "own.csv", "--text-column=Quote", "--label-column=Topic")[1]
 
 

@@ -109,7 +109,8 @@ def report(folder: PathLike | AnyPath) -> dict[str, Any]:
     """Write `report.html` and `report.csv` in a run's or a sweep's output, and return the verdict."""
     output = to_path(folder)
     if not any((output / name).is_file() for name in (RESULT, SWEEP_RESULT)):
-        raise ConfigError(f"{output} holds no finished run or sweep. Name the output folder of one.")
+        # This says what is missing, and leaves no record in a folder that is not ours.
+        return _write_report(output)
     with sole_writer(output, "report"), written_files(output).rewriting(REPORTS):
         return _write_report(output)
 

@@ -29,7 +29,12 @@ class MissingStages(StageKeys):
         METHODS[plan.recipe.method.name](self)
 
     def evaluate(self, trained: Trained) -> dict[str, Any]:
-        return {"name": trained.spec.name, "role": trained.spec.role, "dev": {"score": 0}, "training": {}}
+        return {
+            "name": trained.spec.name,
+            "role": trained.spec.role,
+            "dev": {"metric": self.plan.iterations[0].settings["metric"], "score": 0},
+            "training": {},
+        }
 
     def _reach_model(self, trained: Trained, warm_start: Trained | None) -> None:
         self.specs.append(trained.spec)

@@ -51,6 +51,7 @@ def test_changing_the_cut_never_runs_the_model_again(tag, tmp_path, work):
     cuts = totals["distribution"]["cuts"]["probs.toxic"]
     assert (cuts[0], cuts[-1]) == (min(scores.values()), max(scores.values()))
 
+    assert tag("half", input=tmp_path / "out", keep_top=0.5, by="probs.toxic")["kept"] == 20
     totals = tag("out", keep="probs.toxic>0.5")
     assert toxicity(rows_in(tmp_path / "out")) == {name: p for name, p in scores.items() if p > 0.5}
     assert 0 < totals["kept"] == len(rows_in(tmp_path / "out")) == 40 - totals["dropped"] < 40
@@ -59,9 +60,8 @@ def test_changing_the_cut_never_runs_the_model_again(tag, tmp_path, work):
     assert totals["threshold"] == scores[ranked[3]]
     assert tag("out", keep="probs.toxic>1")["kept"] == len(pq.read_table(tmp_path / "out")) == 0
 
-    for model in ({"model": None}, {}):
-        tag("top.jsonl", input=tmp_path / "out", keep_top=0.5, by="probs.toxic", **model)
-        assert {json.loads(line)["id"] for line in (tmp_path / "top.jsonl").open()} == set(ranked[:20])
+    tag("top.jsonl", input=tmp_path / "out", keep_top=0.5, by="probs.toxic", model=None)
+    assert {json.loads(line)["id"] for line in (tmp_path / "top.jsonl").open()} == set(ranked[:20])
     assert tag("out")["kept"] == 40 and toxicity(rows_in(tmp_path / "out")) == scores
     assert len(work["shards"]) == shards
 

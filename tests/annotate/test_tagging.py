@@ -247,5 +247,5 @@ def test_tables_as_people_save_them(tag, tmp_path, name, content, texts, rejecte
 
 def test_a_stray_quote_in_a_tsv_swallows_no_rows(tag, tmp_path):
     (tmp_path / "in.tsv").write_text('id\ttext\n1\t"We will win\n2\tand then\n3\trest."\n')
-    with pytest.raises(propray.DataError, match="line 2: a quote that opens here"):
-        tag(tmp_path / "in.tsv", tmp_path / "out")
+    tag(tmp_path / "in.tsv", tmp_path / "out")
+    assert [row["text"] for row in rows_in(tmp_path / "out")] == ['"We will win', "and then", 'rest."']

@@ -115,6 +115,6 @@ def test_gold_in_both_train_and_test_is_refused(run, toy_recipe):
 def test_an_output_folder_with_the_users_own_files_is_left_alone(run, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/recipe.yaml").write_text("mine")
-    with pytest.raises(propray.ConfigError, match="not written by a run"):
+    with pytest.raises(propray.ConfigError, match="not written by propray"):
         run()
     assert (tmp_path / "out/recipe.yaml").read_text() == "mine"

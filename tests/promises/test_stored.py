@@ -73,6 +73,8 @@ def test_models_predict_what_they_did_and_their_tagged_rows_open(stored):
 def test_saved_mlflow_models_predict_what_they_did_through_todays_loader(name, tmp_path, monkeypatch):
     # MLflow puts the model's own copy of propray on the path, where it loses to the one that is imported.
     monkeypatch.setattr(sys, "path", list(sys.path))
+    # The stored rows are in fp32, and a served model takes bf16 where the CPU has it.
+    monkeypatch.setattr("propray.models.runtime.best_precision", lambda device: "fp32")
     for archive in ARCHIVES[1:]:
         root = tmp_path / archive.stem
         shutil.unpack_archive(archive, root)

@@ -290,7 +290,7 @@ def test_a_failed_write_names_the_file_and_the_cause(tmp_path):
 def test_a_new_folder_that_was_half_moved_in_is_written_again(tmp_path, monkeypatch):
     (tmp_path / "empty").mkdir()
     (tmp_path / "link").symlink_to("empty")
-    rows, move = [{"id": name, "text": "ab", "spans": [[0, 1, "X"]]} for name in "ab"], paths.move
+    rows, move = [{"id": name, "text": "ab", "spans": [[0, 2, "X"]]} for name in "ab"], paths.move
 
     def dies_after_one(source, target):
         move(source, target)
