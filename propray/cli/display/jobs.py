@@ -20,7 +20,7 @@ def tagged(totals: Figures) -> str:
     text = f"{rows:,} rows in {output}{summary}, in {totals['precision']}."
     if totals.get("dropped"):
         lowest = (
-            "" if totals["threshold"] is None else f" The lowest kept score is {totals['threshold']:.6g}."
+            "" if totals["threshold"] is None else f" The lowest kept score is {_score(totals['threshold'])}."
         )
         text = (
             f"{rows:,} rows tagged{summary}, in {totals['precision']}.\n{totals['kept']:,} rows "
@@ -44,8 +44,13 @@ def _distribution(distribution: Figures | None, rows: int) -> str:
         return ""
     sample = f", from a sample of {distribution['rows']:,}" if distribution["rows"] < rows else ""
     header = ["top", *(f"{share:.0%}" if share else "max" for share in distribution["top_shares"])]
-    lines = [[name, *(f"{cut:.4g}" for cut in cuts)] for name, cuts in distribution["cuts"].items()]
+    lines = [[name, *map(_score, cuts)] for name, cuts in distribution["cuts"].items()]
     return f"The lowest score in each top share of the rows{sample}:\n{table(header, lines)}"
+
+
+def _score(value: float) -> str:
+    """Format a score. A sure classifier's best rows differ only in the last digits below 1."""
+    return f"{value:.7g}" if 0.999 < value < 1 else f"{value:.4g}"
 
 
 def status(figures: Figures) -> str:
