@@ -15,7 +15,7 @@ from propray.formats.causes import other_kind
 from propray.formats.compression import head, uncompressed_name
 from propray.formats.conll_lines import PLAIN_TAG
 from propray.formats.dumps import DUMP_NAME
-from propray.formats.finished import check_all_are_finished
+from propray.formats.finished import check_all_are_finished, check_was_not_begun
 from propray.formats.headers import LINES_ABOVE_HEADER
 from propray.formats.rows import MAX_ROW_BYTES
 from propray.formats.unread_files import unreachable, warn_of_unread
@@ -235,6 +235,8 @@ def _files_in(
     for file in listed:
         if is_meant(file.path):
             (visible if _visible([file.path], root) else hidden).append(file)
+    if not visible:
+        check_was_not_begun(root)
     if steps and not visible:
         raise _nothing_at(path, "matches no file")
     chosen = _files_of_one_format(path, visible, source, requested)

@@ -21,7 +21,17 @@ def check_all_are_finished(root: AnyPath, files: list[AnyPath]) -> None:
             continue
         marker = read_json(folder / MARKER)
         if "summary" not in marker:
-            raise DataError(f"{folder} is unfinished. Run the same `propray tag` command again to finish it.")
+            raise _unfinished(folder)
         shards = marker.get("shards", sum(len(bundle["rows"]) for bundle in marker.get("bundles", ())))
         if count < shards:
             progress.warn(f"Only {count:,} of the {shards:,} shards that `tag` wrote to {folder} are read.")
+
+
+def check_was_not_begun(folder: AnyPath) -> None:
+    """Raise `DataError` if this folder, which shows no files, is an output that `tag` has only begun."""
+    if any((folder / name).exists() for name in (MARKER, "_spool", "_tagged")):
+        raise _unfinished(folder)
+
+
+def _unfinished(folder: AnyPath) -> DataError:
+    return DataError(f"{folder} is unfinished. Run the same `propray tag` command again to finish it.")

@@ -307,3 +307,11 @@ def test_a_new_folder_that_was_half_moved_in_is_written_again(tmp_path, monkeypa
         "b.ann",
         "b.txt",
     ]
+
+
+def test_a_filtered_output_that_has_no_rows_yet_says_that_it_is_unfinished(tag, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(LocalBackend, "tag", None)
+        tag("jan.jsonl", "out", keep="spans>0")
+    with pytest.raises(propray.DataError, match="is unfinished"):
+        propray.convert("out", "all.csv")
