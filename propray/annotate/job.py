@@ -69,7 +69,8 @@ class TaggingJob:
             if folder.is_finished or bundle.shard(0) in folder.shards
         )
 
-    def run(self, backend: Backend) -> None:
+    def run(self, backend: Backend, *, is_last_step: bool = True) -> None:
+        """Bring the folder up to date. Unless this is the last step, readers still see it as unfinished."""
         folder = self.folder
         if self.is_current and folder.shards == set(shard_names(folder.marker)):
             progress.note("Already tagged.")
@@ -90,15 +91,17 @@ class TaggingJob:
                 raise DataError(f"{self._request.source} holds no rows to tag.")
             self._tag(plan, backend)
         totals = summarise_shards([folder.path / name for name in shard_names(plan)])
-        folder.finish(
-            {
-                "output": str(self._request.output),
-                **totals,
-                "precision": self._precision,
-                "rejected": tally.rejected,
-                "rejected_folder": str(self._home / REJECTED) if tally.rejected else None,
-            }
-        )
+        summary = {
+            "output": str(self._request.output),
+            **totals,
+            "precision": self._precision,
+            "rejected": tally.rejected,
+            "rejected_folder": str(self._home / REJECTED) if tally.rejected else None,
+        }
+        if is_last_step:
+            folder.finish(summary)
+        else:
+            folder.marker["summary"] = summary
 
     @property
     def _settings_key(self) -> str:

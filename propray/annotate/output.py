@@ -49,7 +49,8 @@ def tag_corpus(request: TagRequest, model: str, view: View, backend: Backend) ->
             progress.note("Already tagged.")
             totals = job.folder.marker["summary"]
             return totals | {"kept": totals["rows"], "dropped": 0, "threshold": None, "distribution": None}
-        job.run(backend)
+        # Rows that are tagged in the output itself, and have yet to be cut, must not pass for the result.
+        job.run(backend, is_last_step=view.is_plain or job.folder.path != output)
         return target.write(Tagged.of(job.folder), view, backend)
 
 

@@ -78,7 +78,7 @@ def snapshot(folder):
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("name", ["out", "out.jsonl"])
 @pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(n, marks=pytest.mark.soak) for n in range(3, 20))]
+    "seed", [n if n in (0, 1, 7) else pytest.param(n, marks=pytest.mark.soak) for n in range(20)]
 )
 def test_an_output_is_whole_and_right_or_says_that_it_is_not(models, tmp_path, monkeypatch, name, seed):
     monkeypatch.setattr(records, "CHUNK_ROWS", 3)
