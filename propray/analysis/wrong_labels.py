@@ -26,7 +26,7 @@ _TEXT_CHARACTERS = 600
 
 
 def check_outputs(page: AnyPath) -> None:
-    """Raise unless the page is new or propray's, and the table beside it is new or as propray wrote it."""
+    """Raise unless the page and the table beside it are each new or as propray wrote them."""
     check_page(page)
     table = page.with_suffix(".csv")
     _record_of(table).check_replaceable([table.name])

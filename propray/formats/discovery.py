@@ -15,7 +15,7 @@ from propray.formats.causes import other_kind
 from propray.formats.compression import head, uncompressed_name
 from propray.formats.conll_lines import PLAIN_TAG
 from propray.formats.dumps import DUMP_NAME
-from propray.formats.finished import check_all_are_finished, check_was_not_begun
+from propray.formats.finished import check_all_are_finished, check_all_have_arrived, check_was_not_begun
 from propray.formats.headers import LINES_ABOVE_HEADER
 from propray.formats.rows import MAX_ROW_BYTES
 from propray.formats.unread_files import unreachable, warn_of_unread
@@ -139,9 +139,8 @@ def _expand(path: AnyPath, source: Source) -> tuple[AnyPath, list[tuple[Entry, F
         if requested == task or (requested is None and not is_numbered and reader.matches(path)):
             files = list(map(paths.entry, reader.files(path)))
             if not is_file:
-                unread = sorted(
-                    {file.path for file in paths.listing(path)} - {file.path for file in files}, key=str
-                )
+                check_all_have_arrived(listed := paths.listing(path))
+                unread = sorted({file.path for file in listed} - {file.path for file in files}, key=str)
                 warn_of_unread(path, _visible(unread, path), "They are not part of this split.")
             return path.parent, [(Entry(path, sum(file.size for file in files), ptc.version(files)), task)]
     if not is_file:
@@ -225,7 +224,7 @@ def _files_in(
     def is_meant(file: AnyPath) -> bool:
         return not steps or _matches_glob(str(paths.relative(file, root)).split("/"), steps)
 
-    listed = paths.listing(root)
+    check_all_have_arrived(listed := paths.listing(root))
     broken = _visible(filter(is_meant, unreachable(root, listed)), root)
     warn_of_unread(
         root, broken, "Each is a broken link, no regular file, or a folder that may not be opened."

@@ -1,14 +1,18 @@
-"""Keeps the output of a `tag` command that has not finished from being read as a whole one."""
+"""Keeps the output of a command that has not finished from being read as a whole one."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from propray import progress
 from propray.errors import DataError
-from propray.paths import AnyPath
+from propray.paths import AnyPath, Entry
 from propray.store.files import read_json
 
 MARKER = "_propray.json"
 """The file in which `tag` keeps its books. It has a `summary` while the folder is whole."""
+BOOKS_INSIDE = ".draft.propray"
+MOVING = "_moving.json"
+"""A new folder whose files arrive one by one lists them in this file in `BOOKS_INSIDE` meanwhile."""
 
 
 def check_all_are_finished(root: AnyPath, files: list[AnyPath]) -> None:
@@ -31,6 +35,13 @@ def check_was_not_begun(folder: AnyPath) -> None:
     """Raise `DataError` if this folder, which shows no files, is an output that `tag` has only begun."""
     if any((folder / name).exists() for name in (MARKER, "_spool", "_tagged")):
         raise _unfinished(folder)
+
+
+def check_all_have_arrived(listed: Iterable[Entry]) -> None:
+    """Raise `DataError` if a listing shows a new folder of which only some files have been moved in."""
+    for file in (entry.path for entry in listed):
+        if file.name == MOVING and file.parent.name == BOOKS_INSIDE:
+            raise DataError(f"{file.parent.parent} is unfinished. Run the command that was writing it again.")
 
 
 def _unfinished(folder: AnyPath) -> DataError:

@@ -8,13 +8,13 @@ from pathlib import Path
 from propray import paths
 from propray.errors import ConfigError
 from propray.formats import discovery
+from propray.formats.finished import BOOKS_INSIDE, MOVING
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.store.files import digest, read_json, write_json
 from propray.store.writers import sole_writer
 
 Input = Source | AnyPath | str | os.PathLike[str]
-_BOOKS_INSIDE = ".draft.propray"
 
 
 def books_beside(output: AnyPath) -> AnyPath:
@@ -25,7 +25,7 @@ def books_beside(output: AnyPath) -> AnyPath:
 def check_output_is_new(output: AnyPath) -> None:
     """Refuse an output that is an existing file or a folder with files in it."""
     files = (entry.path for entry in paths.listing(output))
-    if output.is_file() or any(not paths.relative(file, output / _BOOKS_INSIDE) for file in files):
+    if output.is_file() or any(not paths.relative(file, output / BOOKS_INSIDE) for file in files):
         raise ConfigError(f"{output} exists. Name another output, or remove this one.")
 
 
@@ -60,37 +60,40 @@ def new_output(output: AnyPath, inputs: Iterable[Input] = ()) -> Iterator[AnyPat
     output = paths.resolved(output)
     # An empty folder may be a mount point, into which nothing can be moved from outside.
     is_folder = isinstance(output, Path) and output.is_dir()
-    books = output / _BOOKS_INSIDE if is_folder else books_beside(output)
-    drafts, moving = books / "_draft", books / "_moving.json"
-    if not moving.is_file():
+    books = output / BOOKS_INSIDE if is_folder else books_beside(output)
+    drafts, move_lists = books / "_draft", {books / MOVING, output / BOOKS_INSIDE / MOVING}
+    if not any(file.is_file() for file in move_lists):
         check_output_is_new(output)
     check_not_an_input([output], inputs, output)
     # A random job is never the same as another writer's, so that one is refused and not waited for.
     with sole_writer(books, digest(os.urandom(8)), output):
         # A command that was killed while it moved its files in has left only some.
-        for name in read_json(moving) if moving.is_file() else ():
-            (output.parent / name).unlink(missing_ok=True)
-        moving.unlink(missing_ok=True)
+        for move_list in (file for file in move_lists if file.is_file()):
+            for name in read_json(move_list):
+                (output.parent / name).unlink(missing_ok=True)
+            move_list.unlink()
         paths.remove_tree(drafts)
         try:
             yield drafts / output.name
-            _publish(drafts, output, moving)
+            _publish(drafts, output)
         finally:
             paths.remove_tree(drafts)
     paths.remove_if_empty(books)
 
 
-def _publish(drafts: AnyPath, output: AnyPath, moving: AnyPath) -> None:
+def _publish(drafts: AnyPath, output: AnyPath) -> None:
     # Deepest first, so that where a folder cannot move at once, a model's description comes last.
     files = sorted((entry.path for entry in paths.listing(drafts)), key=lambda file: -str(file).count("/"))
     names = [str(paths.relative(file, drafts)) for file in files]
     tops = sorted({name.partition("/")[0] for name in names}, key=lambda top: top == output.name)
     for top in tops:
         check_output_is_new(output.with_name(top))
+    # A folder holds its own list, so that whoever reads the folder sees it.
+    move_list = (drafts.parent if output.name in names else output / BOOKS_INSIDE) / MOVING
     if isinstance(output, Path) and not output.is_dir():
         names = tops
     else:
-        write_json(moving, names)
+        write_json(move_list, names)
     for name in names:
         paths.move(drafts / name, output.parent / name)
-    moving.unlink(missing_ok=True)
+    move_list.unlink(missing_ok=True)

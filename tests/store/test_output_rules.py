@@ -1,6 +1,7 @@
 """The rules that keep every command from losing or mixing anything."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -287,26 +288,46 @@ def test_a_failed_write_names_the_file_and_the_cause(tmp_path):
         raise RuntimeError("unexpected pos") from OSError(27, "File too large")
 
 
-def test_a_new_folder_that_was_half_moved_in_is_written_again(tmp_path, monkeypatch):
-    (tmp_path / "empty").mkdir()
-    (tmp_path / "link").symlink_to("empty")
+@pytest.mark.parametrize("place", ["disk", "s3"])
+def test_a_new_folder_that_was_half_moved_in_is_not_read_and_is_written_again(
+    place, request, tmp_path, monkeypatch
+):
+    if place == "disk":
+        (tmp_path / "empty").mkdir()
+        (output := tmp_path / "link").symlink_to("empty")
+    else:
+        output = request.getfixturevalue("s3") / "new"
     rows, move = [{"id": name, "text": "ab", "spans": [[0, 2, "X"]]} for name in "ab"], paths.move
 
-    def dies_after_one(source, target):
+    def dies_after_one_document(source, target):
         move(source, target)
-        raise KeyboardInterrupt
+        if target.name == "a.txt":
+            raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(paths, "move", dies_after_one)
-        propray.convert(rows, tmp_path / "link", to="brat")
-    propray.convert(rows, tmp_path / "link", to="brat")
-    assert sorted(file.name for file in (tmp_path / "empty").iterdir()) == [
-        "a.ann",
-        "a.txt",
-        "annotation.conf",
-        "b.ann",
-        "b.txt",
-    ]
+        patch.setattr(paths, "move", dies_after_one_document)
+        propray.convert(rows, str(output), to="brat")
+    for spelling in (str(output), f"{output}/*.ann"):
+        with pytest.raises(propray.DataError, match="is unfinished"):
+            propray.convert(spelling, tmp_path / "all.jsonl")
+    propray.convert(rows, str(output), to="brat")
+    names = [paths.relative(file.path, output) for file in paths.listing(output)]
+    assert names == ["a.ann", "a.txt", "annotation.conf", "b.ann", "b.txt"]
+    assert propray.convert(str(output), tmp_path / "all.jsonl")["rows"] == 2
+
+
+def test_a_page_is_drawn_again_unless_it_has_been_edited(tmp_path):
+    rows, page = [{"id": "a", "text": "ab", "spans": [[0, 2, "X"]]}], tmp_path / "errors.html"
+    propray.analyze_errors(rows, rows, output=page)
+    drawn = page.read_bytes()
+    page.write_bytes(re.sub(rb'<meta name="digest".*?>', b"", drawn))
+    propray.analyze_errors(rows, rows, output=page)
+    propray.analyze_errors(rows, rows, output=page)
+    assert page.read_bytes() == drawn
+    page.write_bytes(drawn + b"<p>My notes")
+    with pytest.raises(propray.ConfigError, match="has been changed since"):
+        propray.analyze_errors(rows, rows, output=page)
+    assert page.read_bytes().endswith(b"My notes")
 
 
 def test_a_filtered_output_that_has_no_rows_yet_says_that_it_is_unfinished(tag, monkeypatch):
