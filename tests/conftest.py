@@ -51,7 +51,7 @@ import propray
 from propray import cli
 from propray.backends.local import LocalBackend
 from propray.paths import S3Path
-from tests import seaweed, toy
+from tests import toy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -160,6 +160,9 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def bucket(tmp_path_factory):
+    pytest.importorskip("boto3")
+    from tests import seaweed
+
     with seaweed.serving(tmp_path_factory.mktemp("s3"), _S3_PORT) as name:
         yield name
 

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from propray.api.evaluate import read_predictions_and_gold
-from propray.api.inputs import Data, PathLike, recipe_of, source_of
+from propray.api.inputs import Data, PathLike, as_list, check_at_least, recipe_of, source_of
 from propray.controller.plan.plan import cluster_needs
 from propray.errors import ConfigError
-from propray.formats.in_memory import is_table
 from propray.paths import check_bucket, to_path
 from propray.recipe.data import by_name
 from propray.records import Record
@@ -38,7 +37,7 @@ def analyze_errors(
     from propray.analysis import error_report
     from propray.analysis.pages import check_page
 
-    _check_at_least("examples", examples, 0)
+    check_at_least("examples", examples, 0)
     folder = to_path(predicted) if isinstance(predicted, str | os.PathLike) else None
     if gold is not None:
         if on:
@@ -73,8 +72,8 @@ def analyze_labels(
     has its `place` in the file, its row's `id`, its `kind`, the `gold` and `suggested` labels, a `suspicion`
     from 0.5 to 1, the `text` around it, and for a span its `start`, `end` and `words`.
     """
-    _check_at_least("folds", folds, 2)
-    _check_at_least("examples", examples, 0)
+    check_at_least("folds", folds, 2)
+    check_at_least("examples", examples, 0)
     recipe = recipe_of(recipe_of_run(folder := to_path(run)), overrides)
     page = to_path(output) if output else folder / "wrong_labels.html"
     check_bucket(store := to_path(recipe.store), page)
@@ -131,11 +130,5 @@ def analyze_similarity(paths: Sequence[Data], **reading: Any) -> dict[str, Any]:
     """
     from propray.analysis.similarity import read_text, similarity_of
 
-    sets = [paths] if isinstance(paths, str | os.PathLike) or is_table(paths) else paths
-    sources = by_name([source_of(path, **reading) for path in sets])
+    sources = by_name([source_of(path, **reading) for path in as_list(paths)])
     return similarity_of({name: read_text(source) for name, source in sources.items()})
-
-
-def _check_at_least(name: str, value: int, least: int) -> None:
-    if value < least:
-        raise ConfigError(f"{name} is {value}. Give {least} or more.")

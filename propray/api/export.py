@@ -1,6 +1,5 @@
 """The `export model` command."""
 
-import os
 import shlex
 import tempfile
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from propray import tracking
-from propray.api.inputs import PathLike
+from propray.api.inputs import PathLike, as_list
 from propray.api.models import opened_model_folder
 from propray.deploy.support import check_fits_onnx, check_onnx_is_installed
 from propray.errors import ConfigError, suggest
@@ -37,7 +36,7 @@ def export_model(
     says on how many `rows` it was compared with the model, and how many were the `same_rows`. An int8 or
     transformers export of a run with held-out gold also gets its `score` there, beside the `model_score`.
     """
-    models = [models] if isinstance(models, str | os.PathLike) else list(models)
+    models = as_list(models)
     to = to or ("propray" if len(models) > 1 else "transformers")
     if to not in _FORMATS:
         raise ConfigError(f"Cannot export to {to}. {suggest(to, _FORMATS)}")

@@ -67,3 +67,13 @@ def validated(section: Any, **values: Any) -> Any:
     except ValidationError as error:
         problem = error.errors()[-1]
         raise ConfigError(f"{problem['loc'][0]} is {problem['input']!r}. {problem['msg']}.") from None
+
+
+def check_at_least(name: str, value: int, least: int) -> None:
+    if value < least:
+        raise ConfigError(f"{name} is {value}. Give {least} or more.")
+
+
+def as_list(given: Any) -> list[Any]:
+    """Return the items of an argument that is one path, one table or several of them."""
+    return [given] if isinstance(given, str | os.PathLike) or is_table(given) else list(given)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from propray.api.inputs import PathLike, validated
+from propray.api.inputs import PathLike, as_list, validated
 from propray.errors import ConfigError
 from propray.models.base import LlmAccess, missing_url_error
 from propray.models.chain import write_chain
@@ -115,7 +115,7 @@ def opened_model_folder(models: Models, trusted: bool) -> Iterator[tuple[AnyPath
     if _is_loaded(models):
         yield find_model(os.fspath(models)), True  # type: ignore[arg-type]
         return
-    names = [os.fspath(model) for model in ([models] if isinstance(models, str | os.PathLike) else models)]
+    names = list(map(os.fspath, as_list(models)))
     if not names:
         raise ConfigError("The list of models is empty. Name one.")
     with tempfile.TemporaryDirectory(prefix="propray-") as scratch:

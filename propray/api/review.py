@@ -4,8 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from propray.api.inputs import Data, PathLike, source_of, validated
-from propray.errors import ConfigError
+from propray.api.inputs import Data, PathLike, check_at_least, source_of, validated
 from propray.formats.in_memory import is_table
 from propray.paths import to_path
 from propray.recipe import data as data_keys
@@ -42,8 +41,7 @@ def export_review(
     # scikit-learn loads slowly.
     from propray.selection.export import write_review
 
-    if rows < 1:
-        raise ConfigError(f"rows is {rows}. Give 1 or more.")
+    check_at_least("rows", rows, 1)
     is_several = isinstance(gold, list | tuple) and not is_table(gold)
     named_gold: Any = gold if is_several else [] if gold is None else [gold]
     return write_review(

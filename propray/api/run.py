@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from propray import progress, tracking
-from propray.api.inputs import PathLike, recipe_of
+from propray.api.inputs import PathLike, check_at_least, recipe_of
 from propray.controller.plan.plan import cluster_needs, make_plan
 from propray.controller.plan.warnings import plan_warnings
-from propray.errors import ConfigError
 from propray.paths import AnyPath, check_bucket, to_path
 from propray.pool.report import describe_pool
 from propray.recipe.copying import copy_built_in
@@ -84,8 +83,8 @@ def sweep(
     """
     loaded = recipe_of(recipe, overrides)
     cells = cells_of(loaded, grid or {}, list(overrides or ()))
-    if parallel is not None and parallel < 1:
-        raise ConfigError(f"parallel is {parallel}. Give 1 or more.")
+    if parallel is not None:
+        check_at_least("parallel", parallel, 1)
     folder = to_path(output or Path("runs", f"{loaded.name}-sweep"))
     check_bucket(store := to_path(loaded.store), folder)
     check_sweep_output(folder, {cell.name: cell.recipe for cell in cells})

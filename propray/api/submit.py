@@ -10,7 +10,7 @@ from typing import Any
 
 from propray import progress
 from propray.annotate.request import work_folder
-from propray.api.inputs import Data, PathLike, recipe_of, source_of
+from propray.api.inputs import Data, PathLike, as_list, recipe_of, source_of
 from propray.api.models import parse_models
 from propray.api.upload import InputUpload, with_uploaded_paths
 from propray.backends.ray.jobs import Jobs
@@ -77,7 +77,7 @@ def submit_tag(
     flags for the job's command line, such as `["--workers=8"]`.
     """
     jobs = Jobs(address)
-    names = [os.fspath(model) for model in ([models] if isinstance(models, str | os.PathLike) else models)]
+    names = list(map(os.fspath, as_list(models)))
     job = tag_job(source_of(input, **reading), output, names, shared_disk)
     given = {option.partition("=")[0] for option in options}
     flags = [
