@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from propray.paths import AnyPath
+from propray.paths import AnyPath, entry
 from propray.store.files import digest, read_json, write_json
 
 _BLOCK_BYTES = 2**13
@@ -35,18 +35,14 @@ def sample(file: AnyPath) -> str:
 def whole(file: AnyPath) -> str:
     """Return a digest of all the file's bytes."""
     if not isinstance(file, Path):
-        return _read_digest(file)
+        return _cached_digest(file, entry(file).version)
     status = file.stat()
     return _cached_digest(file, status.st_ino, status.st_size, status.st_ctime_ns)
 
 
 @functools.lru_cache(256)
-def _cached_digest(file: Path, *status: int) -> str:
+def _cached_digest(file: AnyPath, *status: int | str) -> str:
     """Hash a file once for as long as its status stays. No program can set the time of its last change."""
-    return _read_digest(file)
-
-
-def _read_digest(file: AnyPath) -> str:
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()[:20]  # type: ignore[call-overload]
 
