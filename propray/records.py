@@ -233,6 +233,11 @@ def is_classified(record: Record) -> bool:
     return record.label is not None or record.labels is not None
 
 
+def has_spans_or_labels(record: Record) -> bool:
+    """Return whether the record has been given spans or labels. An empty list of either counts."""
+    return record.spans is not None or is_classified(record)
+
+
 def span_labels(record: Record) -> Sequence[str]:
     return [span.label for span in record.spans or () if span.label]
 

@@ -16,20 +16,18 @@ from propray.formats.notes import Notes
 from propray.formats.rows import find_column
 from propray.gold.problems import find_problems
 from propray.gold.scores import describe_scores, with_scores_if_any
-from propray.metrics import is_scored
+from propray.metrics.scores import is_annotated
 from propray.metrics.spans import marked
 from propray.recipe.data import by_name
 from propray.recipe.loading import built_in_recipes, load_recipe
 from propray.recipe.values import Unit, language_of
-from propray.records import Record, is_classified
+from propray.records import Record
 from propray.text.units import units
 
 
 def describe(records: Sequence[Record], unit: Unit = "sentence") -> dict[str, Any]:
     """Return the counts, lengths, languages and labels of some records."""
-    annotated = [
-        record for record in records if record.spans is not None or is_classified(record) or is_scored(record)
-    ]
+    annotated = list(filter(is_annotated, records))
     spans = [span for record in annotated for span in record.spans or ()]
     labels = Counter(
         [span.label for span in spans] or [name for record in annotated for name in record.classes]

@@ -7,7 +7,7 @@ from typing import Any
 from propray.formats.literals import as_list
 from propray.formats.offsets import SPAN_KEYS
 from propray.formats.rows import find_column
-from propray.records import Record, is_classified
+from propray.records import Record, has_spans_or_labels
 
 _ANNOTATION_NAME = re.compile(
     r"(?<![a-z])(annotations?|entit(y|ies)|labels?|spans?|tags?|ner|cats|class(es)?|categor(y|ies)"
@@ -21,7 +21,7 @@ def unread_annotation_notes(values: Mapping[str, Any], record: Record) -> Iterat
     spans = as_list(values.get(find_column(values, "spans") or "")) or []
     keys = {key for span in spans if isinstance(span, dict) for key in span if key.lower() not in SPAN_KEYS}
     yield from (f"a span's {key} is not read" for key in sorted(keys))
-    is_annotated = record.spans is not None or is_classified(record)
+    is_annotated = has_spans_or_labels(record)
     for name, value in record.columns.items():
         # These names mark what a tool or a model was given, and a model's guess in a sheet for review.
         if value in (None, "", []) or (name.startswith(("input_", "suggested_")) and name in values):

@@ -10,14 +10,19 @@ from propray.metrics.counts import Counts
 from propray.metrics.labels import Pair, group_by_language
 from propray.metrics.pairing import pair_rows
 from propray.recipe.tasks import REGRESSION, SCORE
-from propray.records import Record, is_classified
+from propray.records import Record, has_spans_or_labels
 
 METRICS = REGRESSION.metrics
 
 
 def is_scored(record: Record) -> bool:
     """Return whether the record's annotation is a score. Beside labels or spans, `score` is just a column."""
-    return isinstance(record.columns.get(SCORE), float) and record.spans is None and not is_classified(record)
+    return isinstance(record.columns.get(SCORE), float) and not has_spans_or_labels(record)
+
+
+def is_annotated(record: Record) -> bool:
+    """Return whether the record has been given spans, labels or a score."""
+    return has_spans_or_labels(record) or is_scored(record)
 
 
 def scores_of(records: Sequence[Record]) -> np.ndarray:

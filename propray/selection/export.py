@@ -14,11 +14,11 @@ from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.recipe.tasks import SCORE
 from propray.recipe.values import Unit
-from propray.records import Record
+from propray.records import Record, has_spans_or_labels
 from propray.results.output_rules import check_output_is_new, new_output
 from propray.selection.candidates import Shortlist
 from propray.selection.diversity import Embed, choose_varied
-from propray.selection.reading import is_annotated, read_gold, read_rows, run_named_by
+from propray.selection.reading import read_gold, read_rows, run_named_by
 from propray.selection.sheets import sheet_row, without_score
 from propray.selection.uncertainty import labels_whole_text
 from propray.store.files import atomic_write
@@ -53,7 +53,7 @@ def write_review(
         chosen = _with_new_ids(chosen, gold_ids, output.name)
 
         # The predictions show what is to be annotated, and before there are any the gold does.
-        example = next(filter(is_annotated, [*chosen, *gold_records]), None)
+        example = next(filter(has_spans_or_labels, [*chosen, *gold_records]), None)
         labels_texts = not example or labels_whole_text(example) or example.spans is None
         answer_column = SCORE if gold_records and not example else "label" if labels_texts else "spans"
         if not shortlist.has_predictions:

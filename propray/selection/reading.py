@@ -11,7 +11,7 @@ from propray.gold.scores import has_score_column
 from propray.paths import AnyPath, to_path
 from propray.recipe.data import Source
 from propray.recipe.values import Unit
-from propray.records import Record, is_classified
+from propray.records import Record, has_spans_or_labels
 from propray.results.result import MODEL_DETAILS
 from propray.results.stored_recipe import recipe_of_run
 from propray.store.files import read_json
@@ -47,7 +47,7 @@ def read_rows(source: Source, unit: Unit) -> Iterator[Record]:
                     raise DataError(tally.first_problem)
                 continue
             tally.accepted += 1
-            yield from [record] if unit == "row" or is_annotated(record) else cut(record, unit)
+            yield from [record] if unit == "row" or has_spans_or_labels(record) else cut(record, unit)
     if tally.rejected and not tally.accepted:
         raise DataError(tally.first_problem)
     if tally.rejected:
@@ -65,7 +65,7 @@ def read_gold(sources: Sequence[Source]) -> tuple[list[Record], set[str]]:
         run = run_named_by(source)
         for records in _gold_files_of(run) if run else [formats.read_labelled(source)]:
             # Beside labels or spans, `score` is just a column.
-            annotated = list(filter(is_annotated, records)) or [
+            annotated = list(filter(has_spans_or_labels, records)) or [
                 row for row in records if has_score_column([row])
             ]
             if not annotated:
@@ -76,10 +76,6 @@ def read_gold(sources: Sequence[Source]) -> tuple[list[Record], set[str]]:
             gold += annotated
             ids.update(record.id for record in records)
     return gold, ids
-
-
-def is_annotated(record: Record) -> bool:
-    return record.spans is not None or is_classified(record)
 
 
 def _gold_files_of(run: AnyPath) -> Iterator[list[Record]]:

@@ -6,8 +6,9 @@ from typing import Any
 
 from propray import metrics
 from propray.controller.stages.evaluate import read_silver
+from propray.metrics.scores import is_annotated
 from propray.paths import AnyPath
-from propray.records import Record, is_classified
+from propray.records import Record
 
 _ROWS = 500
 _EXAMPLES = 8
@@ -15,11 +16,7 @@ _EXAMPLES = 8
 
 def labelled_sample(shard: AnyPath) -> list[Record]:
     """Return the first rows of a silver shard to which the teacher gave an answer."""
-    answered = [
-        record
-        for record in read_silver(shard)
-        if record.spans is not None or is_classified(record) or metrics.is_scored(record)
-    ]
+    answered = list(filter(is_annotated, read_silver(shard)))
     return [replace(record, doc_id=record.id, offset=0) for record in answered[:_ROWS]]
 
 
