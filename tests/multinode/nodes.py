@@ -56,11 +56,18 @@ class Nodes:
         servers.wait_until(lambda: servers.listening(self.dashboard))
 
     def fill_up(self):
-        """Start workers until two are running."""
+        """Start workers until two are running. If one ends instead, fail with its log."""
         while len(running := [ip for ip, process in self.processes.items() if process.poll() is None]) < 3:
             options = [f"--address={HEAD}:{self.port}", "--num-cpus=2", "--num-gpus=1"]
             self._start(f"127.0.0.{2 + len(self.processes)}", options)
-        servers.wait_until(lambda: {node["node_ip"] for node in self.list("nodes", "ALIVE")} == set(running))
+
+        def have_all_joined():
+            for ip in running:
+                log = self.folder / ip.rpartition(".")[2] / "start.log"
+                assert self.processes[ip].poll() is None, log.read_text()
+            return {node["node_ip"] for node in self.list("nodes", "ALIVE")} == set(running)
+
+        servers.wait_until(have_all_joined)
 
     def kill(self, node_id):
         (ip,) = [node["node_ip"] for node in self.list("nodes") if node["node_id"] == node_id]

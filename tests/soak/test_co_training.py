@@ -1,7 +1,6 @@
 import pytest
 
 import propray
-from tests.on_ray.conftest import cluster  # noqa: F401
 
 
 def probs_on_ray_and_locally(recipe, method, folder):

@@ -12,7 +12,6 @@ import pytest
 
 from propray import paths
 from tests import toy
-from tests.on_ray.conftest import cluster  # noqa: F401
 
 SHARDS = 70
 

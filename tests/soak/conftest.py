@@ -1,0 +1,1 @@
+from tests.on_ray.conftest import cluster  # noqa: F401
