@@ -30,6 +30,7 @@ from material import (
     real_sentences,
     save_untrained,
 )
+from torchcrf import CRF
 from transformers import (
     RobertaConfig,
     RobertaForTokenClassification,
@@ -44,6 +45,7 @@ from propray.nn.precision import best_precision, default_device, release_device_
 
 _LARGE = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 16, "num_hidden_layers": 24}
 _SMALL = {"hidden_size": 128, "intermediate_size": 512, "num_attention_heads": 2, "num_hidden_layers": 2}
+_BATCH_SIZE = 32
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 
@@ -70,6 +72,33 @@ def pipeline_rate(config: Any, tokenizer: Any, sentences: list[str], dtype: torc
     return max(rates)
 
 
+def plain_training_rate(
+    config: Any, tokenizer: Any, sentences: list[str], steps: int, precision: str
+) -> float:
+    """Return the examples a second of a plain loop over padded batches, with transformers and pytorch-crf."""
+    device = default_device()
+    parts = [RobertaModel(config), torch.nn.Linear(config.hidden_size, 3), CRF(3, batch_first=True)]
+    encoder, projection, crf = network = torch.nn.ModuleList(parts).to(device).train()
+    optimizer = torch.optim.AdamW(network.parameters(), 2e-5, fused=True)
+    for step in range(steps + 1):
+        if step == 1:
+            started = time.perf_counter()
+        texts = sentences[step * _BATCH_SIZE : (step + 1) * _BATCH_SIZE]
+        batch = tokenizer(texts, padding=True, truncation=True, max_length=256, return_tensors="pt").to(
+            device
+        )
+        with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16"):
+            emissions = projection(encoder(**batch).last_hidden_state)
+        mask = batch["attention_mask"]
+        loss = -crf(emissions.float(), torch.zeros_like(mask), mask.bool(), reduction="mean")
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+    loss.item()
+    return steps * _BATCH_SIZE / (time.perf_counter() - started)
+
+
 def training_rate(encoder: Path, sentences: list[str], steps: int, backend: str) -> float:
     """Return the examples a second of a CRF tagger's training."""
     with tempfile.TemporaryDirectory() as folder:
@@ -81,7 +110,7 @@ def training_rate(encoder: Path, sentences: list[str], steps: int, backend: str)
             "tracking": {"enabled": False},
             "data": {"train": f"{folder}/gold.jsonl", "dev_share": 0},
             "model": {"encoder": str(encoder), "head": "crf"},
-            "train": {"steps": steps, "batch_size": 32, "eval_every": steps},
+            "train": {"steps": steps, "batch_size": _BATCH_SIZE, "eval_every": steps},
             "method": {"iterations": 0},
         }
         result = propray.run(propray.Recipe.model_validate(keys), output=f"{folder}/out")
@@ -114,7 +143,10 @@ def print_rates(tokenizer: Any, sentences: list[str], backend: str, peak: float 
         # The first call fills the compiler's cache.
         propray_tag(linear, "auto", sentences[:2000], backend="local")
         report("propray tag, compiled, local", propray_tag(linear, "auto", sentences, backend="local")[0])
-    rate = training_rate(linear / "encoder", sentences[:4000], 200 if on_gpu else 20, backend)
+    steps = 200 if on_gpu else 20
+    rate = plain_training_rate(config, tokenizer, sentences, steps // 2, precision)
+    report("A plain loop with pytorch-crf", rate, passes=3)
+    rate = training_rate(linear / "encoder", sentences[:4000], steps, backend)
     report(f"propray run with a CRF, {backend}", rate, passes=3)
 
 
@@ -124,6 +156,7 @@ def main() -> None:
     parser.add_argument("--tokenizer", help="a folder. Default: one that is learned from the text")
     parser.add_argument("--peak", type=float, help="the card's dense bf16 TFLOP/s. Default: measured")
     parser.add_argument("--backend", default="ray" if importlib.util.find_spec("ray") else "local")
+    parser.add_argument("--only", choices=["checks", "rates"], help="one half. Default: both")
     arguments = parser.parse_args()
     os.environ["HF_HUB_OFFLINE"] = "1"
     on_gpu = torch.cuda.is_available()
@@ -139,7 +172,7 @@ def main() -> None:
 
     failures = 0
     with tempfile.TemporaryDirectory() as scratch:
-        for number, name in enumerate(gpu_checks.CASES):
+        for number, name in enumerate(() if arguments.only == "rates" else gpu_checks.CASES):
             # Starting Ray for every case would take minutes.
             backend = "local" if number else arguments.backend
             try:
@@ -150,7 +183,8 @@ def main() -> None:
             except Exception:
                 failures += 1
                 print(f"{name}: FAILED\n{traceback.format_exc()}", flush=True)
-        print_rates(tokenizer, sentences, arguments.backend, arguments.peak, Path(scratch))
+        if arguments.only != "checks":
+            print_rates(tokenizer, sentences, arguments.backend, arguments.peak, Path(scratch))
     sys.exit(f"{failures} checks failed." if failures else 0)
 
 
