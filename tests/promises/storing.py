@@ -4,6 +4,7 @@
 
 Run it when a format's version rises. An archive that was released is never written again.
 `1_700684b.zip` is version 1 as that release wrote it, and the first archive with MLflow models.
+`1_c9ca9cc.zip` adds regression, the cosine head, teachers, paid answers, and every form of tagged output.
 """
 
 import os
@@ -12,21 +13,29 @@ import sys
 import tempfile
 from pathlib import Path
 
+import torch
+from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+
 import propray
 from propray import api
 from tests import toy
+from tests.chat_server import chat_server, good_answer, text_of
 
 TEXT_FILES = (".json", ".yaml", ".md")
+LOCAL = {"backend": "local", "precision": "fp32"}
+ASKED = ["the town met", "vile crooks voted", "a disaster on monday", "a new school"]
+"""The texts that the language model was asked about. Each request about the last one met an error."""
 
 
 def fill(folder):
     encoder = toy.save_encoder("bert", folder / "encoder", width=8)
-    projects = {name: folder / "inputs" / name for name in ("spans", "labels", "texts")}
+    projects = {name: folder / "inputs" / name for name in ("spans", "labels", "texts", "scores")}
     for project in projects.values():
         project.mkdir(parents=True)
     spans = toy.write_project(projects["spans"], encoder)
     labels = toy.write_task(projects["labels"], encoder, "span_classification")
     texts = toy.write_task(projects["texts"], encoder, "text_classification", ("es", "fr"))
+    scores = toy.write_task(projects["scores"], encoder, "regression")
     typed = {f"data.{role}": labels.with_name(f"{role}.jsonl") for role in ("train", "dev", "test")}
     vectors = toy.write_vectors(folder / "inputs/toy.vec")
     heads = {"markers": {}, "cls": {"model.head": "span_cls", "model.span_layers": 1}}
@@ -50,21 +59,91 @@ def fill(folder):
                 "method.multipliers": {"es": 1.06},
             },
         ),
+        "cosine": (texts, {"model.head": "cosine", "train.steps": 8}),
+        "scores": (scores, {"train.steps": 20}),
     }
     common = {"store": "store", "train.lr": 3e-2}
     for name, (recipe, keys) in runs.items():
         propray.run(recipe, common | keys, output=f"runs/{name}")
     propray.sweep(spans, {"seed": [0, 1]}, common | {"method.iterations": 1}, output="sweep")
+    run_teachers(folder, encoder)
 
     rows = [{**row.to_dict(), "lang": "fr", "page": 7} for row in toy.documents(4, 9, typed=True)]
     source = toy.write_jsonl(folder / "rows.jsonl", rows)
     for model in models_in(folder / "runs"):
         output = Path("tagged", model.relative_to(folder / "runs"))
-        propray.tag(source, output, model=model, backend="local", precision="fp32")
-    for name in ("spans", "texts"):
-        api.export_model([folder / "runs" / name], folder / "mlflow" / name, "mlflow")
+        propray.tag(source, output, model=model, **LOCAL)
+    tag_in_every_form()
+    # One is enough, since each holds a copy of the package.
+    api.export_model([folder / "runs/texts"], folder / "mlflow/texts", "mlflow")
     for name in ("encoder", "inputs", "store"):
         shutil.rmtree(name)
+
+
+def save_hub_classifier(encoder, folder, labels):
+    torch.manual_seed(0)
+    names = {"id2label": dict(enumerate(labels)), "label2id": {name: n for n, name in enumerate(labels)}}
+    config = AutoConfig.from_pretrained(encoder, initializer_range=0.5, **names)
+    AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(encoder).save_pretrained(folder)
+    return folder
+
+
+def run_teachers(folder, encoder):
+    """Each kind of first teacher as the result of a run, and a language model's answers in `asked/`."""
+    inputs = folder / "inputs"
+    (classes := inputs / "classes.txt").write_text("toxic\nnot toxic\n")
+    (terms := inputs / "terms.csv").write_text("term,label,regex\nvile crooks,toxic,\ndis\\w+,toxic,true\n")
+    comments = toy.write_jsonl(inputs / "comments.jsonl", toy.comments(12, 2))
+    nli = save_hub_classifier(encoder, inputs / "nli", ["contradiction", "neutral", "entailment"])
+    hub = save_hub_classifier(encoder, inputs / "hub", ["not toxic", "toxic"])
+    common = {"backend": "local", "store": "store", "tracking.enabled": False, "tag.precision": "fp32"}
+    common |= {"model": {"encoder": encoder, "max_tokens": 32}, "method.iterations": 0}
+    scored = {"data.test": comments}
+    teachers = {
+        "class_names": ("from_class_names", {"classes": classes}, scored),
+        "nli": ("from_class_names", {"classes": classes, "nli": nli, "template": "a {}"}, scored),
+        "terms": ("labels_from_terms", {"terms": terms, "unmatched": "not toxic"}, scored),
+        "term_spans": ("from_terms", {"terms": terms}, {}),
+        "hub": ("classification", hub, {**scored, "data.train": inputs / "texts/train.jsonl"}),
+    }
+    for name, (recipe, teacher, keys) in teachers.items():
+        propray.run(f"cpu/{recipe}", {**common, "method.teacher": teacher, **keys}, output=f"teachers/{name}")
+
+    def answer(body):
+        return (200, {"error": {"message": "busy"}}, {}) if text_of(body) == ASKED[-1] else good_answer(body)
+
+    labels = ["toxic" if any(insult in text for insult in toy.INSULTS) else "not toxic" for text in ASKED]
+    rows = [{"text": text, "label": label} for text, label in zip(ASKED, labels, strict=True)]
+    Path("asked").mkdir()
+    keys = {"store": "asked/store", "data.test": toy.write_jsonl(folder / "asked/test.jsonl", rows)}
+    with chat_server(answer) as server:
+        teacher = {"classes": classes, "llm": {"url": server.url, "model": "stub-1", "concurrency": 1}}
+        propray.run("cpu/from_llm", {**common, **keys, "method.teacher": teacher}, output="asked/run")
+    shutil.move("asked/store/answers", "asked/answers")
+    shutil.rmtree("asked/store")
+
+
+def tag_in_every_form():
+    """The rows of `comments.jsonl` in `forms/`, where `whole` is the plain folder to compare with."""
+    rows = [{"id": row.id, "text": row.text, "page": n} for n, row in enumerate(toy.comments(12, 5))]
+    source, model = toy.write_jsonl(Path("comments.jsonl"), rows), "runs/cosine"
+    for teacher in models_in(Path("teachers")):
+        propray.tag(source, f"tagged_by_teachers/{teacher.parent.name}", model=teacher, **LOCAL)
+    forms = {
+        "whole": {},
+        "top": {"keep_top": 0.5, "by": "probs.toxic"},
+        "kept": {"keep": "label==toxic"},
+        "kept.parquet": {"keep": "label==toxic"},
+        "kept.jsonl": {"keep": "label==toxic"},
+        "columns": {"probs": "columns"},
+        "columns.parquet": {"probs": "columns"},
+        **{f"whole.{suffix}": {} for suffix in ("parquet", "jsonl", "jsonl.gz", "csv")},
+    }
+    for name, options in forms.items():
+        propray.tag(source, f"forms/{name}", model=model, **LOCAL, **options)
+    models = {"tone": model, "insult": "runs/spans", "rating": "runs/scores"}
+    propray.tag(source, "forms/side_by_side", model=models, **LOCAL)
 
 
 def models_in(runs):

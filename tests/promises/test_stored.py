@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import pyarrow.parquet as pq
 import pytest
@@ -17,7 +18,8 @@ from propray.api.inputs import source_of
 from propray.models import folder as model_folder
 from propray.recipe.loading import load_recipe
 from propray.results import result
-from tests.promises.storing import models_in
+from tests.chat_server import chat_server, text_of
+from tests.promises.storing import ASKED, models_in
 
 ARCHIVES = sorted(Path(__file__).with_name("stored").glob("*.zip"))
 
@@ -27,6 +29,18 @@ def stored(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("stored")
     shutil.unpack_archive(request.param, root)
     return root
+
+
+@pytest.fixture(scope="module", params=ARCHIVES[2:], ids=lambda archive: archive.stem)
+def recent(request, tmp_path_factory):
+    """An archive that also holds teachers, paid answers and every form of tagged output."""
+    root = tmp_path_factory.mktemp("recent")
+    shutil.unpack_archive(request.param, root)
+    return root
+
+
+def predictions_in(path):
+    return formats.read_predictions(source_of(path))
 
 
 def read(path):
@@ -39,6 +53,14 @@ def leaves(tree, path=()):
         pairs = tree.items() if isinstance(tree, dict) else enumerate(tree)
         return {at: value for key, child in pairs for at, value in leaves(child, (*path, key)).items()}
     return {} if tree is None else {path: tree}
+
+
+def assert_predicted_again(then, now, model):
+    wanted, found = (leaves([record.to_dict() for record in side]) for side in (then, now))
+    wanted = {at: value for at, value in wanted.items() if not at[1].startswith("input_")}
+    assert {at: found.get(at) for at in wanted} == pytest.approx(wanted, abs=1e-4), model
+    if then[0].spans is not None:
+        assert [len(one.spans) for one in now] == [len(one.spans) for one in then]
 
 
 def test_there_is_an_archive_of_todays_formats(tmp_path):
@@ -56,17 +78,73 @@ def test_models_predict_what_they_did_and_their_tagged_rows_open(stored):
     assert len(models) >= 5
     for model in models:
         tagged = stored / "tagged" / model.relative_to(stored / "runs")
-        then = formats.read_predictions(source_of(tagged))
+        then = predictions_in(tagged)
         assert [(one.text, one.columns["page"]) for one in then] == [
             (row["text"], 7) for row in pq.read_table(tagged).to_pylist()
         ]
-        assert any(one.spans or one.probs for one in then)
+        assert any(one.spans or one.probs or one.columns.get("score") for one in then)
         now = propray.load(model, precision="fp32").predict(rows)
-        wanted, found = (leaves([record.to_dict() for record in side]) for side in (then, now))
-        wanted = {at: value for at, value in wanted.items() if not at[1].startswith("input_")}
-        assert {at: found.get(at) for at in wanted} == pytest.approx(wanted, abs=1e-4), model
-        if then[0].spans is not None:
-            assert [len(one.spans) for one in now] == [len(one.spans) for one in then]
+        assert_predicted_again(then, now, model)
+
+
+@pytest.mark.parametrize("name", ["class_names", "nli", "terms", "term_spans", "hub"])
+def test_teachers_predict_what_they_did(recent, name, command):
+    then = predictions_in(recent / "tagged_by_teachers" / name)
+    assert len({str((one.spans, one.probs)) for one in then}) > 1
+    rows = formats.read_labelled(source_of(recent / "comments.jsonl"))
+    now = propray.load(recent / "teachers" / name, precision="fp32").predict(rows)
+    assert_predicted_again(then, now, name)
+    assert command("report", recent / "teachers" / name, "--json")[0] == 0
+
+
+def test_paid_answers_are_not_paid_for_again(recent, tmp_path, encoders):
+    shutil.copytree(recent / "asked/answers", tmp_path / "answers")
+    (tmp_path / "classes.txt").write_text("toxic\nnot toxic\n")
+    keys = {"store": tmp_path, "data.test": recent / "asked/test.jsonl", "model.encoder": encoders["bert"]}
+    with chat_server() as server:
+        keys |= {"method.teacher.classes": tmp_path / "classes.txt", "method.teacher.llm.url": server.url}
+        propray.run(recent / "asked/run/recipe.yaml", keys, output=tmp_path / "again")
+    labels = [row.label for row in predictions_in(tmp_path / "again/predictions/teacher.test.parquet")]
+    assert labels[:-1] == ["not toxic", "toxic", "toxic"]
+    # What is stored for the last text is an error, and no answer.
+    assert set(map(text_of, server.bodies)) <= {ASKED[-1]}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("whole.parquet", "whole.jsonl", "whole.jsonl.gz", "whole.csv", "columns", "columns.parquet"),
+        *("top", "kept", "kept.parquet", "kept.jsonl"),
+    ],
+)
+def test_every_form_of_output_opens_with_the_rows_that_it_showed(recent, name):
+    whole = predictions_in(recent / "forms/whole")
+    middle = sorted(row.probs["toxic"] for row in whole)[len(whole) // 2]
+    wanted = {
+        "top": [row for row in whole if row.probs["toxic"] >= middle],
+        "kept": [row for row in whole if row.label == "toxic"],
+    }.get(name.split(".")[0], whole)
+    assert len(whole) == 12 and 0 < len(wanted) < 12 + (wanted is whole)
+    found = predictions_in(recent / "forms" / name)
+    assert [(row.id, row.text, row.label, int(row.columns["page"])) for row in found] == [
+        (row.id, row.text, row.label, row.columns["page"]) for row in wanted
+    ]
+    assert leaves([row.probs for row in found]) == pytest.approx(leaves([row.probs for row in wanted]))
+
+
+def test_a_stored_output_is_filtered_without_its_model(recent, tmp_path):
+    propray.tag(recent / "forms/whole", tmp_path / "kept", keep="label==toxic", backend="local")
+    now, then = (predictions_in(folder / "kept") for folder in (tmp_path, recent / "forms"))
+    assert [(row.id, row.probs) for row in now] == [(row.id, row.probs) for row in then]
+
+
+def test_models_side_by_side_predict_what_they_did(recent):
+    then = predictions_in(recent / "forms/side_by_side")
+    assert {"tone_label", "tone_probs", "insult_spans", "rating_score"} <= set(then[0].columns)
+    runs = {"tone": "cosine", "insult": "spans", "rating": "scores"}
+    models = propray.load({name: recent / "runs" / run for name, run in runs.items()}, precision="fp32")
+    now = models.predict(formats.read_labelled(source_of(recent / "comments.jsonl")))
+    assert_predicted_again(then, now, "side by side")
 
 
 @pytest.mark.parametrize("name", ["spans", "texts"])
@@ -75,10 +153,11 @@ def test_saved_mlflow_models_predict_what_they_did_through_todays_loader(name, t
     monkeypatch.setattr(sys, "path", list(sys.path))
     # The stored rows are in fp32, and a served model takes bf16 where the CPU has it.
     monkeypatch.setattr("propray.models.runtime.best_precision", lambda device: "fp32")
-    for archive in ARCHIVES[1:]:
+    archives = [archive for archive in ARCHIVES if f"mlflow/{name}/MLmodel" in ZipFile(archive).namelist()]
+    for archive in archives:
         root = tmp_path / archive.stem
         shutil.unpack_archive(archive, root)
-        then = formats.read_predictions(source_of(root / "tagged" / name / "model"))
+        then = predictions_in(root / "tagged" / name / "model")
         model = pyfunc.load_model(root / "mlflow" / name)
         assert Path(inspect.getfile(type(model._model_impl))).is_relative_to(Path(propray.__file__).parent)
         served = model.predict({"text": [row.text for row in then], "lang": [row.lang for row in then]})
@@ -87,7 +166,7 @@ def test_saved_mlflow_models_predict_what_they_did_through_todays_loader(name, t
             at: value for at, value in leaves(served.to_dict("records")).items() if at[-1] != "text"
         }
         assert stored_rows and served_rows == pytest.approx(stored_rows, abs=1e-4)
-    assert len(ARCHIVES) > 1
+    assert archives
 
 
 def test_results_give_their_scores_again_without_the_store(stored, command):
@@ -98,7 +177,8 @@ def test_results_give_their_scores_again_without_the_store(stored, command):
         assert propray.evaluate(*files, metric=metric)["score"] == pytest.approx(was["test"]["score"])
         settings = json.loads(command("report", run, "--json")[1])["settings"]
         assert was["test"]["score"] in [pytest.approx(row["test"]) for row in settings]
-        assert command("analyze", "errors", run)[0] == 0
+        # Regression has no analysis of errors.
+        assert command("analyze", "errors", run)[0] == 0 or run.name == "scores"
 
 
 def test_a_sweep_gives_its_figures_again(stored, command):
