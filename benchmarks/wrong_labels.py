@@ -14,14 +14,14 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+import pyarrow as pa
 from active_learning import KEYS, read_csv, write_csv
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.preprocessing import normalize
 
 import propray
 from propray import api
-from propray.selection.embedding import Embedder
+from propray.models.embedder import Embedder
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 Rows = Sequence[dict[str, str]]
@@ -45,7 +45,7 @@ def by_own_model(run: Path, rows: Rows) -> list[int]:
 
 
 def by_frozen_encoder(rows: Rows) -> list[int]:
-    vectors = normalize(Embedder(ENCODER)([row["text"] for row in rows]))
+    vectors = Embedder(ENCODER, max_tokens=128).embed(pa.array([row["text"] for row in rows]))
     _, labels = np.unique([row["label"] for row in rows], return_inverse=True)
     model = LogisticRegression(C=100, max_iter=1000)
     probs = cross_val_predict(model, vectors, labels, cv=KFold(5), method="predict_proba")

@@ -84,6 +84,13 @@ def hub_commit(name: str, revision: str | None) -> str | None:
     return None if Path(source).is_dir() else Path(str(config)).parent.name
 
 
+def encoder_file(name: str, revision: str | None, file: str) -> Path | None:
+    """Return one of the encoder's files on disk, or None if it has no such file."""
+    with _loading(name) as source:
+        found = cached_file(source, file, revision=revision, _raise_exceptions_for_missing_entries=False)
+    return Path(found) if found else None
+
+
 def check_weights(name: str, revision: str | None) -> None:
     """Raise a `ConfigError` unless the encoder has safetensors weights."""
     files = ("model.safetensors", "model.safetensors.index.json")

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pyarrow as pa
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.preprocessing import normalize
@@ -17,7 +18,7 @@ from sklearn.preprocessing import normalize
 from propray.selection.candidates import Candidate
 from propray.text.units import words
 
-Embed = Callable[[Sequence[str]], np.ndarray]
+Embed = Callable[[pa.Array], np.ndarray]
 """A function that returns one vector for each text."""
 
 _MAX_COMPARED = 4000
@@ -48,7 +49,7 @@ def _similarities(candidates: Sequence[Candidate], embed: Embed | None) -> np.nd
     """Return the mean of the cosines of the texts and of the doubts' topics, as (candidates, candidates)."""
     texts = [candidate.record.text[:_CHARACTERS_COMPARED] for candidate in candidates]
     if embed:
-        vectors = embed(texts)
+        vectors = embed(pa.array(texts))
         # Without centring, many encoders give all pairs of texts a cosine near 1.
         vectors = normalize(vectors - vectors.mean(0))
         table = vectors @ vectors.T

@@ -26,6 +26,7 @@ from propray.store.files import atomic_write
 _SHEETS = ("csv", "xlsx")
 _FORMATS = ("label-studio", "doccano", *_SHEETS)
 _CANDIDATES_PER_ROW = 10
+_TOKENS_COMPARED = 128
 
 
 def write_review(
@@ -87,9 +88,9 @@ def write_review(
 def _embedder(encoder: str | None) -> Embed | None:
     if not encoder:
         return None
-    from propray.selection.embedding import Embedder
+    from propray.models.embedder import Embedder
 
-    return Embedder(encoder)
+    return Embedder(encoder, max_tokens=_TOKENS_COMPARED).embed
 
 
 def _format_of(output: AnyPath, requested: str | None) -> str:

@@ -7,24 +7,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
-from torch import Tensor, nn
 
 from propray import metrics
 from propray.controller.plan.iteration import Iteration
 from propray.controller.stages.evaluate import without_ranking_score
 from propray.controller.stages.ridge import score_ridge
+from propray.models.embedder import Embedder
 from propray.models.runtime import Runtime
-from propray.nn.batch import Batch
-from propray.nn.encoders import load_encoder
-from propray.nn.flat_encoders import encode_tokens
-from propray.nn.gru import GruEncoder
-from propray.nn.precision import for_inference, release_device_memory
-from propray.records import Record, chunks
+from propray.nn.precision import release_device_memory
+from propray.records import Record
 from propray.tasks import build_task
-from propray.tasks.base import Task
-from propray.tasks.batching import by_example, default_budget, pack_batches, run_batches, sorted_batches
-from propray.tasks.from_records import as_table, decode_records, encode_records
+from propray.tasks.from_records import as_table, decode_records
 from propray.text.hashing import stable_hash
 
 _INVERSE_REGULARIZATION = 100
@@ -48,7 +43,7 @@ def score_baseline(
     train = sorted(
         map(without_ranking_score, train), key=lambda record: stable_hash(record.text, 0, "baseline")
     )[:MAX_TRAINING_ROWS]
-    embeddings = _embed_splits(planned, task, {"train": train, **splits})
+    embeddings = _embed_splits(planned, {"train": train, **splits})
     if recipe.task_info.scores_texts:
         return score_ridge(train, splits, embeddings, settings["metric"])
     truth = np.array([[label in record.classes for label in settings["labels"]] for record in train])
@@ -76,37 +71,16 @@ def score_baseline(
     return {"dev": None, "test": None, "cross_validated": None, **figures, "gold_auc": gold_auc}
 
 
-class _FrozenEmbedder(nn.Module):
-    """The mean of an encoder's output over a text's tokens, or for word vectors the mean of those."""
-
-    def __init__(self, encoder: Any, runtime: Runtime) -> None:
-        super().__init__()
-        self.has_word_vectors = isinstance(encoder, GruEncoder)
-        self.encoder: Any = for_inference(encoder.eval(), runtime.precision, runtime.device, 0)
-
-    def forward(self, batch: Batch) -> Tensor:
-        if self.has_word_vectors:
-            return batch.tokens.mean(self.encoder.embed_tokens(batch.tensors["input_ids"]))
-        return batch.tokens.mean(encode_tokens(self.encoder, batch))
-
-
-def _embed_splits(
-    planned: Iteration, task: Task, splits: Mapping[str, Sequence[Record]]
-) -> dict[str, np.ndarray]:
-    """Return an embedding of unit length for each record. A long text's windows are averaged."""
+def _embed_splits(planned: Iteration, splits: Mapping[str, Sequence[Record]]) -> dict[str, np.ndarray]:
     model, tag = planned.recipe.model, planned.recipe.tag
-    runtime = Runtime.of(tag.precision)
-    embedder = _FrozenEmbedder(load_encoder(model.encoder, model.revision), runtime)
-    embeddings = {}
-    for name, records in splits.items():
-        sums = []
-        for chunk in chunks(records):
-            encoded: Any = encode_records(task, chunk)
-            batches = sorted_batches(encoded.examples, tag.token_budget or default_budget(runtime.device))
-            packed = pack_batches(encoded.examples, batches, runtime.device)
-            windows = by_example(run_batches(embedder, packed, runtime.device))
-            sums.append(np.add.reduceat(windows, encoded.item_bounds[:-1]))
-        embeddings[name] = nn.functional.normalize(torch.from_numpy(np.concatenate(sums))).numpy()
+    runtime = Runtime.of(tag.precision, token_budget=tag.token_budget)
+    embedder = Embedder(
+        model.encoder, model.revision, runtime, max_tokens=model.max_tokens, long_text=model.long_text
+    )
+    embeddings = {
+        name: embedder.embed(pa.array([record.text for record in records]))
+        for name, records in splits.items()
+    }
     # This may be the driver, which must not keep GPU memory that the next stage needs.
     del embedder
     release_device_memory()
