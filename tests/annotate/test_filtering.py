@@ -7,6 +7,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
@@ -115,6 +116,17 @@ TABLE = to_table(
 )
 def test_conditions(text, kept):
     assert np.flatnonzero(parse_condition(text, PREDICTIONS).passes(TABLE)).tolist() == kept
+
+
+@pytest.mark.parametrize("name", ["probs.a", "score"])
+@pytest.mark.parametrize("number", [0.9, 0.1])
+def test_a_stored_number_equals_that_number_in_a_condition(name, number):
+    record = Record("0", "x", probs={"a": number}, columns={"score": number})
+    table = to_table([record], [pa.field("score", pa.float32())])
+    predictions = {**PREDICTIONS, "score": Prediction("score", [])}
+    signs = ["<", "<=", "==", "!=", ">=", ">"]
+    met = [sign for sign in signs if parse_condition(f"{name}{sign}{number}", predictions).passes(table)[0]]
+    assert met == ["<=", "==", ">="]
 
 
 @pytest.mark.parametrize("text", ["", "probs.a", "probs.a>90", "label=b", "spans>1 and", "exit(3)>0", "1>0"])

@@ -46,7 +46,7 @@ class Quantity(NamedTuple):
         return self.column if self.label is None else f"{self.column}.{self.label}"
 
     def of(self, table: pa.Table) -> np.ndarray:
-        """Return each row's number, or NaN if the model made no prediction for it."""
+        """Return each row's number in the precision that it is stored in, or NaN if it has no prediction."""
         column = table[self.column]
         if self.kind == "probs":
             values = probs_from_arrow(column, [self.label])[:, 0]
@@ -61,7 +61,8 @@ class Quantity(NamedTuple):
             values = np.bincount(rows, minlength=len(table))
         else:
             values = np.asarray(column.fill_null(0))
-        return np.where(np.asarray(column.is_null()), np.nan, values.astype(np.float64))
+        floats = values if values.dtype == np.float32 else values.astype(np.float64)
+        return np.where(np.asarray(column.is_null()), floats.dtype.type(np.nan), floats)
 
 
 class Comparison(NamedTuple):
@@ -83,7 +84,10 @@ class Condition:
     def passes(self, table: pa.Table) -> np.ndarray:
         def meets(quantity: Quantity, sign: str, number: float) -> Any:
             values = quantity.of(table)
-            return _OPERATORS[sign](values, number) & ~np.isnan(values)
+            # A stored 0.9 is the nearest float32, which is less than the float64 0.9.
+            with np.errstate(over="ignore"):
+                as_stored = values.dtype.type(number)
+            return _OPERATORS[sign](values, as_stored) & ~np.isnan(values)
 
         return np.any([np.all([meets(*one) for one in group], axis=0) for group in self.alternatives], axis=0)
 
