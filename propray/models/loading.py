@@ -1,26 +1,43 @@
-"""Opens a model folder of any kind."""
+"""Opens a model folder of any kind. A kind's module is imported only for a model of that kind."""
 
-from collections.abc import Callable
+import pkgutil
+from typing import TYPE_CHECKING
 
 from propray.errors import ConfigError
 from propray.models import folder as model_folder
 from propray.models import side_by_side
 from propray.models.base import Predictor
 from propray.models.chain import Chain
-from propray.models.ensemble import Ensemble, check_members_compatible
 from propray.models.runtime import Runtime
-from propray.models.single import Single
-from propray.models.teachers.llm import LanguageModel
-from propray.models.teachers.nli import Entailment
-from propray.models.teachers.terms import TermList
 from propray.paths import AnyPath
+
+if TYPE_CHECKING:
+    from propray.models.ensemble import Ensemble
+
+KINDS = {
+    "single": "single:Single",
+    "chain": "loading:_open_chain",
+    "ensemble": "loading:open_ensemble",
+    side_by_side.KIND: "loading:_open_side_by_side",
+    "terms": "teachers.terms:TermList",
+    "nli": "teachers.nli:Entailment",
+    "llm": "teachers.llm:LanguageModel",
+}
+"""The callable that opens each kind, given the folder and a `Runtime`, by its place in this package."""
+_WITHOUT_TORCH = ("terms", "llm", "chain", side_by_side.KIND)
+
+
+def needs_torch(folder: AnyPath) -> bool:
+    """Return whether the model, or any of its members, runs a torch network."""
+    kind = model_folder.read_description(folder)["kind"]
+    return kind not in _WITHOUT_TORCH or any(map(needs_torch, model_folder.members_of(folder).values()))
 
 
 def open_predictor(folder: AnyPath, runtime: Runtime) -> Predictor:
     kind = model_folder.read_description(folder)["kind"]
     if kind not in KINDS:
         raise ConfigError(f"{folder} is a model of the kind {kind}. Upgrade propray.")
-    return KINDS[kind](folder, runtime)
+    return pkgutil.resolve_name(f"propray.models.{KINDS[kind]}")(folder, runtime)
 
 
 def _member_folders(folder: AnyPath) -> dict[str, AnyPath]:
@@ -31,7 +48,9 @@ def _open_chain(folder: AnyPath, runtime: Runtime) -> Chain:
     return Chain([open_predictor(member, runtime) for member in _member_folders(folder).values()])
 
 
-def open_ensemble(folder: AnyPath, runtime: Runtime) -> Ensemble:
+def open_ensemble(folder: AnyPath, runtime: Runtime) -> "Ensemble":
+    from propray.models.ensemble import Ensemble, check_members_compatible
+
     folders = _member_folders(folder)
     check_members_compatible(
         {name: model_folder.descriptions_in_order(member)[-1] for name, member in folders.items()}
@@ -46,14 +65,3 @@ def _open_side_by_side(folder: AnyPath, runtime: Runtime) -> side_by_side.SideBy
         {name: open_predictor(member, runtime) for name, member in folders.items()},
         {name: side_by_side.predicted_columns(member) for name, member in folders.items()},
     )
-
-
-KINDS: dict[str, Callable[[AnyPath, Runtime], Predictor]] = {
-    "single": Single,
-    "chain": _open_chain,
-    "ensemble": open_ensemble,
-    side_by_side.KIND: _open_side_by_side,
-    "terms": TermList,
-    "nli": Entailment,
-    "llm": LanguageModel,
-}

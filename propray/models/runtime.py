@@ -1,18 +1,23 @@
 """The device, precision and batch size that a model runs with."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, get_args
 
-import torch
-
+from propray.errors import ConfigError, suggest
 from propray.models.base import LlmAccess
-from propray.nn.precision import best_precision, check_precision, default_device
+from propray.recipe.values import Precision
+
+if TYPE_CHECKING:
+    import torch
 
 
 @dataclass(frozen=True)
 class Runtime:
-    device: torch.device
-    precision: str
+    """The settings as they were given. Only a model that asks for its device or precision imports torch."""
+
+    requested_precision: str
+    requested_device: str | None
     token_budget: int | None
     expected_rows: int
     trusted: bool
@@ -29,8 +34,21 @@ class Runtime:
         trusted: bool = False,
         llm: LlmAccess | None = None,
     ) -> Self:
-        """Build a runtime, resolving the default device and the `auto` precision."""
-        check_precision(precision)
-        resolved_device = torch.device(device) if device else default_device()
-        resolved_precision = best_precision(resolved_device) if precision == "auto" else precision
-        return cls(resolved_device, resolved_precision, token_budget, expected_rows, trusted, llm)
+        if precision not in get_args(Precision):
+            raise ConfigError(f"Unknown precision {precision}. {suggest(precision, get_args(Precision))}")
+        return cls(precision, device, token_budget, expected_rows, trusted, llm)
+
+    @cached_property
+    def device(self) -> "torch.device":
+        import torch
+
+        from propray.nn.precision import default_device
+
+        return torch.device(self.requested_device) if self.requested_device else default_device()
+
+    @cached_property
+    def precision(self) -> str:
+        """The precision, with `auto` resolved for the device."""
+        from propray.nn.precision import best_precision
+
+        return best_precision(self.device) if self.requested_precision == "auto" else self.requested_precision

@@ -1,4 +1,4 @@
-"""A task turns records into tensors, and a network's outputs back into records."""
+"""Finds a task by its name."""
 
 from typing import Any
 

@@ -152,7 +152,7 @@ def test_saved_mlflow_models_predict_what_they_did_through_todays_loader(name, t
     # MLflow puts the model's own copy of propray on the path, where it loses to the one that is imported.
     monkeypatch.setattr(sys, "path", list(sys.path))
     # The stored rows are in fp32, and a served model takes bf16 where the CPU has it.
-    monkeypatch.setattr("propray.models.runtime.best_precision", lambda device: "fp32")
+    monkeypatch.setattr("propray.nn.precision.best_precision", lambda device: "fp32")
     archives = [archive for archive in ARCHIVES if f"mlflow/{name}/MLmodel" in ZipFile(archive).namelist()]
     for archive in archives:
         root = tmp_path / archive.stem

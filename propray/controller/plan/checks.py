@@ -7,7 +7,6 @@ import pyarrow as pa
 from propray.controller.plan.iteration import Iteration
 from propray.errors import ConfigError, DataError
 from propray.gold.gold import Gold
-from propray.models.ensemble import check_members_compatible
 from propray.recipe.schema import Recipe
 from propray.recipe.values import language_of
 from propray.record_columns import languages_of
@@ -15,6 +14,9 @@ from propray.record_columns import languages_of
 
 def check_averaged(recipe: Recipe, members: Mapping[str, Iteration]) -> None:
     """Refuse models that cannot be averaged, or whose average cannot be adjusted as the recipe asks."""
+    # Imported here, so that commands without a model do not wait for torch.
+    from propray.models.ensemble import check_members_compatible
+
     check_members_compatible(
         {name: {"task": recipe.task, "settings": planned.settings} for name, planned in members.items()}
     )
