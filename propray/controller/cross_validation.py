@@ -28,6 +28,7 @@ from propray.records import FIELDS, Record, chunks
 from propray.store.files import digest
 from propray.store.runs import RunLog
 from propray.text.hashing import stable_hash
+from propray.text.near_copies import copy_key
 
 _NO_SPLITTING = {
     "dev_share": 0.0,
@@ -140,7 +141,7 @@ def _deal(records: Sequence[Record], folds: int, recipe: Recipe) -> list[list[in
     groups: dict[str, list[int]] = {}
     for index, record in enumerate(records):
         has_siblings = by_document and rows_per_document[record.doc_id] > 1
-        groups.setdefault(record.doc_id if has_siblings else record.text, []).append(index)
+        groups.setdefault(record.doc_id if has_siblings else copy_key(record.text), []).append(index)
     if len(groups) < folds:
         raise DataError(
             f"{recipe.data.train} has {len(groups)} distinct rows, which is too few for {folds} folds. "

@@ -133,6 +133,8 @@ def identity(plan: Plan) -> str:
     if (teacher := plan.recipe.method.teacher_keys) and teacher.llm:
         excluded_keys["method"] = {"teacher": {"llm": set(Endpoint.model_fields)}}
     values = hashed_values(plan.recipe, excluded_keys)
+    # A newer format must not keep a run from resuming. The digest of the inputs covers how the gold is split.
+    values["format"] = 1
     # Stored runs hold this key in their identity at any value, though their train stages do not.
     values["train"]["masking"] = plan.recipe.train.masking
     if plan.recipe.tag.shard_rows == "auto":

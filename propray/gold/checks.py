@@ -20,13 +20,12 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
     """Check the splits' labels, and return the splits to use.
 
     A split with nothing to learn or to score raises `DataError`, and labels that only some splits have give a
-    warning. For whole texts, those of dev and test are first removed from the training splits.
+    warning. The texts of dev and test are first removed from the training splits.
     """
     data, labels_texts = recipe.data, recipe.task_info.labels_texts
+    roles = without_leaks(roles, recipe)
     if recipe.task_info.scores_texts:
-        return _with_varied_scores(without_leaks(roles), data)
-    if labels_texts:
-        roles = without_leaks(roles)
+        return _with_varied_scores(roles, data)
     counts = {
         role: Counter(
             label for record in records for label in (record.classes if labels_texts else span_labels(record))

@@ -9,7 +9,7 @@ from propray.formats.rows import find_column
 from propray.gold import checks
 from propray.gold.reading import Roles, read_roles
 from propray.gold.scores import read_scores
-from propray.gold.splits import AUTO_SHARE, can_spare, fold, part_of, split, split_by_class
+from propray.gold.splits import AUTO_SHARE, Grouping, can_spare, fold, part_of, split, split_by_class
 from propray.metrics import is_scored
 from propray.recipe.data import Data
 from propray.recipe.schema import Recipe
@@ -85,7 +85,7 @@ class GoldCache:
         self._gold_by_key: dict[str, Gold] = {}
 
     def of(self, recipe: Recipe) -> Gold:
-        key = digest(recipe.task, recipe.data.model_dump(), recipe.model.tag_columns)
+        key = digest(recipe.format, recipe.task, recipe.data.model_dump(), recipe.model.tag_columns)
         self._gold_by_key[key] = self._gold_by_key.get(key) or read_gold(recipe)
         return self._gold_by_key[key]
 
@@ -102,19 +102,20 @@ def read_gold(recipe: Recipe) -> Gold:
     roles = _read_named_roles(recipe)
     named_roles = set(roles)
     role_to_split = "in_language" if data.in_language else "train"
+    grouping = Grouping(data.split_by, by_content=recipe.format > 1)
     if data.folds:
         if shared := _shared_ids(roles[role_to_split], roles.get("test", [])):
             raise DataError(
                 f"{data.test}: the row {shared[0]!r} is also in data.{role_to_split}. Name each row once."
             )
         pooled = roles[role_to_split] + roles.get("test", [])
-        roles[role_to_split], roles["test"] = fold(pooled, data.seed, data.folds, data.fold, data.split_by)
+        roles[role_to_split], roles["test"] = fold(pooled, data.seed, data.folds, data.fold, grouping)
         named_roles.discard("test")
     if data.pick_on_test:
         roles.setdefault("dev", roles.get("test", []))
     if data.train:
-        roles = _with_held_out(roles, role_to_split, data)
-    roles["train"] = part_of(roles.get("train", []), data.seed, data.train_share)
+        roles = _with_held_out(roles, role_to_split, data, grouping)
+    roles["train"] = part_of(roles.get("train", []), data.seed, data.train_share, grouping)
 
     for role in named_roles & {"dev", "test"}:
         for training_role in named_roles - {"dev", "test"}:
@@ -146,13 +147,13 @@ def _read_named_roles(recipe: Recipe) -> Roles:
     }
 
 
-def _with_held_out(roles: Roles, role_to_split: str, data: Data) -> Roles:
+def _with_held_out(roles: Roles, role_to_split: str, data: Data, grouping: Grouping) -> Roles:
     """Return the roles with dev and test split from `role_to_split`, where the recipe names none."""
     train = roles[role_to_split]
     requested = {"dev": data.dev_share, "test": data.test_share}
     requested = {role: share for role, share in requested.items() if role not in roles}
     automatic = [role for role, share in requested.items() if share == "auto"]
-    too_costly = [role for role in automatic if not can_spare(role, train, data.split_by)]
+    too_costly = [role for role in automatic if not can_spare(role, train, grouping)]
     if too_costly:
         progress.note(
             f"The gold is too small to spare a {' or '.join(too_costly)} set, so none is split off."
@@ -164,10 +165,10 @@ def _with_held_out(roles: Roles, role_to_split: str, data: Data) -> Roles:
     }
     dev_share, test_share = shares.get("dev", 0), shares.get("test", 0)
     if "dev" in automatic:
-        train, _, test = split(train, data.seed, 0, test_share, data.split_by)
-        train, dev = split_by_class(train, data.seed, min(0.5, dev_share / (1 - test_share)), data.split_by)
+        train, _, test = split(train, data.seed, 0, test_share, grouping)
+        train, dev = split_by_class(train, data.seed, min(0.5, dev_share / (1 - test_share)), grouping)
     else:
-        train, dev, test = split(train, data.seed, dev_share, test_share, data.split_by)
+        train, dev, test = split(train, data.seed, dev_share, test_share, grouping)
     held_out = {role: records for role, records in (("dev", dev), ("test", test)) if shares.get(role)}
     held_out = {role: records for role, records in held_out.items() if records or role not in automatic}
     return {**held_out, **roles, role_to_split: train}

@@ -18,7 +18,15 @@ Pair = tuple[Record, Record]
 
 METRICS = ("f1", "macro-f1", "accuracy", "auc")
 _POSITIVE_NAMES = ("1", "true", "yes", "positive", "pos", "label_1")
-_NEGATED_NAME = re.compile(r"(no[nt]?|un)[-_ ]?(.+)")
+_ALL_CLEAR_NAMES = frozenset(
+    [
+        *("safe", "sfw", "ok", "okay", "fine", "clean", "normal", "neutral", "benign", "harmless", "healthy"),
+        *("ham", "legit", "legitimate", "secure", "valid", "acceptable", "appropriate", "compliant"),
+        *("none", "other"),
+    ]
+)
+"""The names that say that there is nothing to find, so that the other class is the one looked for."""
+_NEGATIONS = ("no", "non", "not", "un", "in", "ir", "il", "im", "dis")
 
 
 def choose_positive_class(counts: Mapping[str, float], requested: str | None = None) -> str | None:
@@ -34,16 +42,34 @@ def choose_positive_class(counts: Mapping[str, float], requested: str | None = N
         raise ConfigError(f"A positive class is one of two, and the gold has {len(counts)}. Leave it unset.")
     if len(counts) > 2:
         return None
-    return requested or named_positive(counts) or min(sorted(counts, reverse=True), key=counts.__getitem__)
+    return requested or named_positive(counts) or _rarer(counts)
 
 
 def named_positive(labels: Collection[str]) -> str | None:
     """Return the label whose name marks it as the positive class, if there is one.
 
-    Such a name means yes, as `true` does, or is negated by another label, as `spam` is by `not-spam`.
+    Such a name means yes, as `true` does. Or it stands beside one that means all clear, as `unsafe` and
+    `toxic` do beside `safe`. Or it is negated by another label, as `spam` is by `not-spam`.
     """
-    negated = [match[2] for label in labels if (match := _NEGATED_NAME.fullmatch(label.casefold()))]
-    return next((label for label in sorted(labels) if label.casefold() in (*_POSITIVE_NAMES, *negated)), None)
+    names = {label: re.sub(r"[-_\s]", "", label.casefold()) for label in sorted(labels)}
+    means_yes = [label for label in names if label.casefold() in _POSITIVE_NAMES]
+    not_clear = [label for label, name in names.items() if name not in _ALL_CLEAR_NAMES]
+    beside_clear = not_clear if len(not_clear) == 1 < len(names) else []
+    negated = [label for label, name in names.items() if {no + name for no in _NEGATIONS} & {*names.values()}]
+    return next(iter(means_yes + beside_clear + negated), None)
+
+
+def positive_class_of_format_1(counts: Mapping[str, float]) -> str:
+    """Return the one of two classes that is positive under a recipe of format 1."""
+    negated = [
+        match[2] for label in counts if (match := re.fullmatch(r"(no[nt]?|un)[-_ ]?(.+)", label.casefold()))
+    ]
+    named = (label for label in sorted(counts) if label.casefold() in (*_POSITIVE_NAMES, *negated))
+    return next(named, None) or _rarer(counts)
+
+
+def _rarer(counts: Mapping[str, float]) -> str:
+    return min(sorted(counts, reverse=True), key=counts.__getitem__)
 
 
 def score(pairs: Sequence[Pair], metric: str, positive: str | None) -> dict[str, Any]:

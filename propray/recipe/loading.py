@@ -26,13 +26,11 @@ _SOURCE_KEYS = ("train", "in_language", "dev", "test", "pool")
 _MODEL_KEYS = ("encoder", "teacher", "tagger", "nli")
 _FILE_KEYS = ("synonyms", "classes", "terms")
 _PER_VARIANT_KEYS = ("model", "train", "method", "seed")
-FLOORS = ("train.min_steps", "method.min_silver")
-"""The keys that are applied last among overrides, since setting what they bound would drop them."""
+_FLOORS = {"train.epochs": "train.min_steps", "method.silver_size": "method.min_silver"}
 # Setting a key on the left drops the inherited values of those on the right.
 _REPLACES = {
     "steps": ("epochs",),
-    "epochs": ("steps", "min_steps"),
-    "silver_size": ("min_silver",),
+    "epochs": ("steps",),
     "encoder": ("revision",),
     "rounds": ("overrides",),
     "phases": ("overrides",),
@@ -90,7 +88,7 @@ def load_recipe(
         path = locate(recipe)
         tree = _read_with_parents(path, origins, ())
         tree.setdefault("name", _default_name(path))
-    for key, value in sorted((overrides or {}).items(), key=lambda item: item[0] in FLOORS):
+    for key, value in (overrides or {}).items():
         parts = tuple(key.split("."))
         for part in reversed(parts):
             value = {part: value}
@@ -140,8 +138,14 @@ def variants_of(recipe: Recipe) -> dict[str, Recipe]:
                 raise ConfigError(f"method.variants.{name}: {key} is the same for a whole ensemble. Move it.")
         single_model = {"name": "self_training", "variants": {}, "multipliers": {}}
         base = recipe.model_copy(update={"method": recipe.method.model_copy(update=single_model)})
-        variants[name] = load_recipe(base, changes, f"variant {name}:")
+        variants[name] = load_recipe(base, with_dropped_floors(recipe, changes), f"variant {name}:")
     return variants
+
+
+def with_dropped_floors(recipe: Recipe, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the dotted keys of a variant or a cell. In format 1, setting a size also drops its floor."""
+    floors = [floor for size, floor in _FLOORS.items() if changes.get(size) and recipe.format == 1]
+    return {**dict.fromkeys(floors, 0), **changes}
 
 
 def to_yaml(tree: Mapping[str, Any]) -> str:
@@ -160,6 +164,8 @@ def without_password(text: str) -> str:
 def _tree_at(recipe: Recipe, iteration: int) -> dict[str, Any]:
     tree = recipe.model_dump()
     for override in recipe.method.changes_at(iteration):
+        if recipe.format == 1 and override.train.get("epochs"):
+            tree["train"]["min_steps"] = 0
         tree = _merge(tree, override.model_dump(include={"model", "train"}))
     return tree
 
@@ -263,6 +269,9 @@ def _merge(base: dict[str, Any], update: dict[str, Any], name: str = "") -> dict
     Under `variants` and `overrides`, a null removes the inherited entry.
     """
     dropped = {old for new, olds in _REPLACES.items() if update.get(new) is not None for old in olds}
+    # A number of units has no floor, and a recipe that gives one may pay a language model for each.
+    if name == "method" and isinstance(update.get("silver_size"), int):
+        dropped.add("min_silver")
     merged = {key: value for key, value in base.items() if key not in dropped}
     if not name and "task" in base and update.get("task", base["task"]) != base["task"]:
         merged = _without_unsuitable_head(merged, str(update["task"]))

@@ -89,7 +89,7 @@ class Method(Section):
     """
     min_silver: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
     """The fewest pool units that a `method.silver_size` such as `4x` may come to, so that little gold still
-    gets a useful amount. A smaller pool is used whole. Setting `method.silver_size` drops an inherited value.
+    gets a useful amount. A smaller pool is used whole. Set it to 0 for the exact multiple.
     """
     ratio: Ratio | list[Ratio] = "1:2"
     """The ratio gold:silver among the examples that a student trains on. `natural` draws them in proportion

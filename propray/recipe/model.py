@@ -112,8 +112,9 @@ class ModelConfig(Section):
     """
     positive: Text | None = None
     """The positive class of a binary text classifier, which `f1` is computed for. When unset, it is the class
-    whose name says yes (`1`, `true`) or that the other negates (`spam` beside `not spam`), or else the rarer
-    class. Set it if that is not the class that you are looking for.
+    whose name says yes (`1`, `true`), that stands beside an all clear (`unsafe` beside `safe`) or that the
+    other negates (`spam` beside `not spam`), or else the rarer class. Set it if that is not the class that
+    you are looking for.
     """
     threshold: Auto | Annotated[float, Field(gt=0, lt=1)] = "auto"
     """The probability at or above which a text classifier predicts the positive class, or each label of

@@ -64,9 +64,10 @@ class Sweep(Section):
 class Recipe(Section):
     """The validated settings of a whole run. `propray.run` takes a `Recipe`, or its file or built-in name."""
 
-    format: Literal[1] = 1
-    """The version of the recipe format, by which a later propray can keep the meaning of this recipe. You
-    need not set it.
+    format: Literal[1, 2] = 2
+    """The version of the recipe format, by which a later propray keeps the meaning of a stored recipe. You
+    need not set it. Format 1 has its own rules for splitting the gold and choosing the positive class, and in
+    it a variant, a cell or an override that sets a size drops that size's floor.
     """
     name: Annotated[str, BeforeValidator(str), Field(pattern=r"^\w[\w.+=-]*$")] = "run"
     """The name of the output folder and of the MLflow run. When unset, it is taken from the name of the

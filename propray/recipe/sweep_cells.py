@@ -6,11 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from operator import attrgetter
 from typing import Any
 
 from propray.errors import ConfigError
-from propray.recipe.loading import FLOORS, load_recipe, parse_value
+from propray.recipe.loading import load_recipe, parse_value, with_dropped_floors
 from propray.recipe.schema import Recipe, Sweep
 
 MOST_CELLS = 1000
@@ -58,17 +57,20 @@ def cells_of(recipe: Recipe, grid: Mapping[str, Sequence[Any]], fixed: Sequence[
     keys = sorted(grid, key=lambda key: key == "seed")
     control = {"method.control": recipe.method.control is not False}
     base = load_recipe(recipe.model_copy(update={"sweep": Sweep()}), control)
-    floors = {key: attrgetter(key)(base) for key in FLOORS if key in fixed}
+
+    def as_written(changes: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in with_dropped_floors(base, changes).items() if key not in fixed}
+
     cells: dict[str, Cell] = {}
     name_by_recipe: dict[str, str] = {}
     for variant, *values in product(variants or [""], *(grid[key] for key in keys)):
         grid_values = dict(zip(keys, values, strict=True))
-        changes = {key: value for key, value in variants.get(variant, {}).items() if key not in fixed}
+        changes = variants.get(variant, {})
         name = _unique_cell_name(
             [variant, *(f"{key.rpartition('.')[2]}={show(grid_values[key])}" for key in keys)], cells
         )
-        variant_recipe = load_recipe(base, changes, f"variant {variant}:")
-        cell_recipe = load_recipe(variant_recipe, {**grid_values, **floors, "name": name}, "grid")
+        variant_recipe = load_recipe(base, as_written(changes), f"variant {variant}:")
+        cell_recipe = load_recipe(variant_recipe, {**as_written(grid_values), "name": name}, "grid")
         grid_values.pop("seed", None)
         setting = json.loads(json.dumps(({"variant": variant} if variant else {}) | grid_values, default=str))
         cells[name] = Cell(name, setting, cell_recipe)

@@ -57,7 +57,7 @@ class Train(Section):
     """
     min_steps: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
     """The fewest steps that `train.epochs` may come to, since a few passes over little gold are too few.
-    Setting `train.epochs` drops an inherited value. Raise it if a model underfits a small gold set.
+    Raise it if a model underfits a small gold set, or set it to 0 for the exact number of epochs.
     """
     batch_size: PositiveInt = 32
     """The number of examples per optimiser step, summed over all workers. Raise it to keep a GPU busy. If

@@ -15,6 +15,12 @@ from propray.text.units import UNSPACED, units
 
 _NGRAM_WORDS = 8
 _WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]+|[{UNSPACED}]", regex.V1)
+_INVISIBLE = regex.compile(r"[\s\p{Default_Ignorable_Code_Point}]+")
+
+
+def copy_key(text: str) -> str:
+    """Return what is equal for texts that differ only in letter case, spacing or Unicode form."""
+    return _INVISIBLE.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
 class ProtectedGold:

@@ -13,7 +13,6 @@ from transformers import AutoModel, AutoTokenizer
 import propray
 from propray.controller.plan.plan import make_plan
 from propray.recipe.loading import load_recipe
-from propray.recipe.sweep_cells import cells_of
 from tests import toy
 
 
@@ -157,16 +156,6 @@ def test_a_named_teacher_is_not_warm_started_from(keys, tmp_path, work):
     teacher = propray.run("cpu/classification", {**keys, "method.iterations": 0}, output=tmp_path / "teacher")
     propray.run("cpu/classification", {**keys, "method.teacher": teacher.model}, output=tmp_path / "out")
     assert [job.warm_start for job in work["trainings"]] == [None, None]
-
-
-def test_a_length_or_size_that_the_user_sets_has_no_floor():
-    recipe = load_recipe("cpu/classification", {"train.epochs": 1, "method.silver_size": "3x"})
-    assert recipe.train.min_steps == 0 and recipe.method.silver_rows(40) == 120
-    keys = {"train.min_steps": 500, "train.epochs": 1}
-    assert load_recipe("cpu/classification", keys).train.min_steps == 500
-    cells = cells_of(load_recipe("cpu/classification", keys), {"train.epochs": [2]}, ["train.min_steps"])
-    assert cells[0].recipe.train.min_steps == 500
-    assert load_recipe("cpu/classification").method.silver_rows(40) == 10_000
 
 
 def test_another_task_gets_its_own_head_in_place_of_the_cosine():

@@ -1,12 +1,13 @@
 """Lets a run take its labels from its first teacher, where the gold does not give them."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from propray import metrics
 from propray.controller.plan.described_teacher import DescribedTeacher, is_multi_label
 from propray.controller.plan.external_models import task_and_labels
 from propray.errors import ConfigError
 from propray.gold.gold import Gold
+from propray.metrics.labels import choose_positive_class, positive_class_of_format_1
 from propray.recipe.loading import load_recipe
 from propray.recipe.schema import Recipe
 from propray.records import Record, Span
@@ -46,10 +47,24 @@ def teachers_label_records(recipe: Recipe, gold: Gold, described: DescribedTeach
 
 
 def with_positive_class(recipe: Recipe, gold: Gold, teachers_rows: Sequence[Record]) -> Recipe:
-    """Without training gold, choose the positive one of two classes as `evaluate` would on dev and test."""
-    labels = {record.label for record in teachers_rows}
-    scored = [record for record in gold.scored_records if record.label in labels - {None}]
-    is_binary = len(labels) == 2 == len({record.label for record in scored})
-    if gold.train.records or recipe.model.positive or not is_binary:
+    """Set the positive one of two classes where the task would choose another from the training rows.
+
+    Without training gold it is chosen as `evaluate` would on dev and test. Format 1 has its own rule.
+    """
+    if recipe.model.positive or not recipe.task_info.labels_texts:
         return recipe
-    return load_recipe(recipe, {"model.positive": metrics.positive_class_of_gold(scored)})
+    counts = Counter(record.label or "" for record in (*gold.training_records, *teachers_rows))
+    if len(counts) != 2 or "" in counts:
+        return recipe
+    by_task = choose_positive_class(counts)
+    scored = Counter(
+        record.label for record in gold.scored_records if record.label and record.label in counts
+    )
+    if not gold.train.records and len(scored) == 2:
+        counts = scored
+    positive = positive_class_of_format_1(counts) if recipe.format == 1 else choose_positive_class(counts)
+    return (
+        recipe
+        if positive == by_task and counts is not scored
+        else load_recipe(recipe, {"model.positive": positive})
+    )
