@@ -46,15 +46,23 @@ def log_partitions_and_marginals(
     after = torch.cat([blocks[1:].sum(2, keepdim=True), ones.mT])
     for level in reversed(levels):
         left, right = level.unflatten(0, (-1, 2)).unbind(1)
-        before = torch.stack([before, _scaled(before @ left)], 1).flatten(0, 1)
-        after = torch.stack([_scaled(right @ after), after], 1).flatten(0, 1)
+        before = torch.stack([before, _scaled(_row_times(before, left))], 1).flatten(0, 1)
+        after = torch.stack([_scaled(_row_times(after.mT, right.mT).mT), after], 1).flatten(0, 1)
 
     before = before / before.sum(2, keepdim=True)
-    joint = (before @ word_links)[:words, 0].clamp(min=_TINY).log() + emissions
+    joint = _row_times(before, word_links)[:words, 0].clamp(min=_TINY).log() + emissions
     # A first word's link holds the end score of the row before, which belongs to that row.
     log_ends = (before[: words + 1, 0] @ end).log() * functional.pad(is_first, (0, 1), value=True)
     terms = joint.logsumexp(1) - log_ends[:-1] + log_ends[1:]
     return terms, (joint + after[:words, :, 0].clamp(min=_TINY).log()).log_softmax(1)
+
+
+def _row_times(rows: Tensor, matrices: Tensor) -> Tensor:
+    """Return `rows @ matrices` for rows of the shape (batch, 1, tags).
+
+    The gradient of `@` would be an outer product, which torch on CUDA cannot compute without a C compiler.
+    """
+    return (rows.mT * matrices).sum(1, keepdim=True)
 
 
 def _scaled(matrices: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from propray.arrays import Ragged
 from propray.nn import crf
@@ -179,3 +180,20 @@ def test_soft_rows_learn_from_cross_entropy_with_the_marginals(holes):
     probs = Ragged.from_lengths(torch.stack([1 - teacher, teacher], 1).flatten().numpy(), [0, 4])
     loss = tagger(pack({**examples, "tags": Ragged.from_lengths(np.zeros(4, int), [4, 0]), "probs": probs}))
     assert torch.allclose(loss, expected, atol=1e-5)
+
+
+def test_training_makes_no_product_that_cuda_would_need_a_c_compiler_for():
+    routing = pytest.importorskip("torch._native.ops.bmm_outer_product.triton_impl")
+    products = []
+
+    class Products(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            if function is torch.ops.aten.bmm.default:
+                products.append(routing._is_outer_product(*args))
+            return function(*args, **(kwargs or {}))
+
+    sequences, _ = flat(torch.randn(2, 40, 5, requires_grad=True), torch.tensor([40, 7]), True)
+    with Products():
+        losses, marginals = CrfHead(5)(sequences, torch.zeros(47, dtype=torch.long))
+        (losses.sum() + crf.by_class(marginals).sum()).backward()
+    assert products and not any(products)
