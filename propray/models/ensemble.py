@@ -1,6 +1,6 @@
 """An ensemble averages its members' probabilities."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from propray.record_columns import languages_of, with_columns
 from propray.records import RANKING_SCORE
 from propray.tasks import TASKS
 from propray.tasks.base import Scores
+from propray.tasks.batching import on_device_or_host
 
 
 class _Routed(NamedTuple):
@@ -55,9 +56,7 @@ class Ensemble:
         )
 
     def compute(self, prepared: _Routed, work: Work) -> Averaged:
-        averaged = self._average(prepared, work)
-        self.task.download(averaged.scores, silver=work.silver)
-        return averaged
+        return self._average(prepared, work, lambda scores: self.task.download(scores, silver=work.silver))
 
     def finish(self, computed: Averaged, work: Work) -> pa.Table:
         columns = self.task.decode(computed.scores, silver=work.silver)
@@ -67,7 +66,7 @@ class Ensemble:
         return with_columns(computed.scores.rows, columns)
 
     def score(self, prepared: _Routed, work: Work) -> Scores:
-        return self._average(prepared, work).scores
+        return self._average(prepared, work, lambda scores: scores.probabilities).scores
 
     def ranking_inputs(self, computed: Averaged) -> tuple[np.ndarray, np.ndarray, list[str]]:
         """Return each text's probability of the positive class, its trend, and its language."""
@@ -81,7 +80,8 @@ class Ensemble:
             [languages[i] for i in indices],
         )
 
-    def _average(self, prepared: _Routed, work: Work) -> Averaged:
+    def _average(self, prepared: _Routed, work: Work, decode: Callable[[Scores], object]) -> Averaged:
+        """Return the averaged scores once `decode` has run on them."""
         rows, routes = prepared.rows, self.description["weights"]
         if len(routes) > 1:
             languages, indices = languages_of(rows)
@@ -90,7 +90,13 @@ class Ensemble:
             number: (indices, self._members[number].score(part, work))
             for number, (indices, part) in prepared.parts.items()
         }
-        scores = self.task.scores_from(rows, _weighted_sum(scored, self._weights(rows, "weights")))
+
+        def decoded(probabilities: Tensor) -> Scores:
+            scores = self.task.scores_from(rows, probabilities)
+            decode(scores)
+            return scores
+
+        scores = on_device_or_host(decoded, _weighted_sum(scored, self._weights(rows, "weights")))
         is_ranked = self.description.get("ranking")
         return Averaged(scores, _weighted_sum(scored, self._weights(rows, "trend")) if is_ranked else None)
 
@@ -114,7 +120,7 @@ def _weighted_sum(scored: Mapping[int, tuple[np.ndarray, Scores]], weights: np.n
             total = probabilities.new_zeros(int(bounds[-1]), probabilities.shape[1])
         items = upload(ranges(bounds[indices], bounds[indices + 1]).values, total.device)
         factors = upload(weights[indices, number].repeat(lengths[indices]), total.device)
-        total.index_add_(0, items, factors[:, None].to(total.dtype) * probabilities)
+        total.index_add_(0, items, factors[:, None].to(total.dtype) * probabilities.to(total.device))
     assert total is not None
     return total
 

@@ -1,16 +1,15 @@
 """Saves, loads and runs one network with its task."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 
-from propray.errors import ConfigError, ProprayError
+from propray.errors import ConfigError
 from propray.models import folder as model_folder
 from propray.models.base import ModelInfo, Work
 from propray.models.runtime import Runtime
@@ -22,18 +21,24 @@ from propray.record_columns import with_columns
 from propray.store.files import write_json
 from propray.tasks import TASKS
 from propray.tasks.base import Encoded, Scores, Task
-from propray.tasks.batching import Batches, default_budget, pack_batches, run_batches, sorted_batches
+from propray.tasks.batching import (
+    Batches,
+    Outputs,
+    default_budget,
+    on_device_or_host,
+    pack_batches,
+    run_batches,
+    sorted_batches,
+)
 
 
 class _Prepared(NamedTuple):
     encoded: Encoded
-    budget: int
-    """The token budget under which the batches were made."""
     batches: Batches
 
 
 class Single:
-    """A predictor with one network. It halves its token budget whenever the device runs out of memory."""
+    """A predictor with one network."""
 
     def __init__(self, folder: AnyPath, runtime: Runtime) -> None:
         description = model_folder.read_description(folder)
@@ -47,43 +52,33 @@ class Single:
         self.network = network.to(self._device)
 
     def prepare(self, rows: pa.Table) -> _Prepared:
-        return self._in_batches(self.task.encode(rows))
+        encoded = self.task.encode(rows)
+        batches = sorted_batches(encoded.examples, self._budget)
+        return _Prepared(encoded, pack_batches(encoded.examples, batches, self._device))
 
     def compute(self, prepared: _Prepared, work: Work) -> Scores:
-        scores = self.score(prepared, work)
-        self.task.download(scores, silver=work.silver)
-        return scores
+        return self._run(prepared, work, lambda scores: self.task.download(scores, silver=work.silver))
 
     def finish(self, computed: Scores, work: Work) -> pa.Table:
         return with_columns(computed.rows, self.task.decode(computed, silver=work.silver))
 
     def score(self, prepared: _Prepared, work: Work) -> Scores:
-        while True:
-            encoded, budget, batches = prepared
-            if budget == self._budget:
-                with suppress(torch.OutOfMemoryError):
-                    outputs = run_batches(self.network, batches, self._device, work.heartbeat)
-                    tokens = len(encoded.examples["input_ids"].values)
-                    padded_tokens = sum(batch.tokens.mask.numel() for batch in batches.packed)
-                    work.counts.update(tokens=tokens, padding=padded_tokens - tokens)
-                    return self.task.scores(self.network, encoded, outputs)
-                self._halve_budget(batches)
-            prepared = self._in_batches(encoded)
+        return self._run(prepared, work, lambda scores: scores.probabilities)
 
-    def _in_batches(self, encoded: Encoded) -> _Prepared:
-        budget, examples = self._budget, encoded.examples
-        return _Prepared(
-            encoded, budget, pack_batches(examples, sorted_batches(examples, budget), self._device)
-        )
+    def _run(self, prepared: _Prepared, work: Work, decode: Callable[[Scores], object]) -> Scores:
+        """Return the scores once `decode` has run on them, since they keep what it has worked out."""
+        encoded, batches = prepared
+        outputs = run_batches(self.network, batches, self._device, work.heartbeat)
+        tokens = len(encoded.examples["input_ids"].values)
+        padded_tokens = sum(batch.tokens.mask.numel() for batch in batches.packed)
+        work.counts.update(tokens=tokens, padding=padded_tokens - tokens)
 
-    def _halve_budget(self, batches: Batches) -> None:
-        if all(batch.size == 1 for batch in batches.packed):
-            raise ProprayError(
-                f"{self._device} runs out of memory on a single text. "
-                "Free it of other work, or use a smaller model."
-            )
-        self._budget //= 2
-        torch.cuda.empty_cache()
+        def decoded(values: Tensor) -> Scores:
+            scores = self.task.scores(self.network, encoded, Outputs(values, outputs.order))
+            decode(scores)
+            return scores
+
+        return on_device_or_host(decoded, outputs.values)
 
 
 def save_model(

@@ -32,11 +32,22 @@ def attend(
     if query.is_cuda and not dropout and (value.dtype, value.shape[2], reach) in _checked_kernels:
         # Under autocast, rotary embeddings leave queries and keys in fp32.
         return _attend_unpadded(query.to(value.dtype), key.to(value.dtype), value, rows, reach)
-    # The CPU's fused kernel has no dropout, and its backward pass is slow on short rows and in bf16.
-    is_slow = value.requires_grad and (rows.mask.shape[1] <= _SHORT_ROW or value.dtype == torch.bfloat16)
-    if value.is_cpu and (dropout or is_slow):
-        return _attend_with_products(query, key, value, rows, dropout, reach)
+    # A compiled layer needs a further graph for each test of a length, so a GPU must not reach this one.
+    if value.is_cpu:
+        # The CPU's fused kernel has no dropout, and its backward pass is slow on short rows and in bf16.
+        is_slow = value.requires_grad and (rows.mask.shape[1] <= _SHORT_ROW or value.dtype == torch.bfloat16)
+        if dropout or is_slow:
+            return _attend_with_products(query, key, value, rows, dropout, reach)
     return _attend_padded(query, key, value, rows, dropout, reach)
+
+
+def avoid_cudnn() -> None:
+    """Keep this process from using cuDNN's attention.
+
+    torch prefers it on recent GPUs, where it builds a plan for each shape of a padded batch. That takes far
+    longer than the batch does, and batches that are sorted by length seldom repeat a shape.
+    """
+    torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from propray.arrays import Examples, ranges, row_of_each, take_examples
+from propray.arrays import Examples, Ragged, ranges, row_of_each, take_examples
 
 
 class Segments(NamedTuple):
@@ -43,7 +43,8 @@ class Segments(NamedTuple):
 
     @property
     def has_equal_lengths(self) -> bool:
-        return self.mask.numel() == len(self.row)
+        """Whether padding can be skipped. A compiled layer never skips it, which saves it a second graph."""
+        return not torch.compiler.is_compiling() and self.mask.numel() == len(self.row)
 
     def pad(self, flat: Tensor) -> Tensor:
         """Lay the values out by row: (values, ...) -> (rows, longest, ...)."""
@@ -90,6 +91,14 @@ class Batch:
 
     def with_tensor(self, name: str, tensor: Tensor) -> "Batch":
         return replace(self, tensors={**self.tensors, name: tensor})
+
+    def halves(self) -> list["Batch"]:
+        """Split a batch on the host into its first and its last examples."""
+        examples = {name: Ragged(tensor.numpy(), self.bounds[name]) for name, tensor in self.tensors.items()}
+        if positions := examples.get("positions"):
+            starts = np.repeat(self.bounds["input_ids"][:-1], positions.lengths)
+            examples["positions"] = Ragged(positions.values - starts, positions.bounds)
+        return [pack(examples, rows) for rows in np.array_split(np.arange(self.size), 2)]
 
     def pinned_for(self, device: torch.device) -> "Batch":
         """Return the batch in pinned memory if `device` is a GPU, which copies from there as it computes."""

@@ -1,7 +1,7 @@
 """Runs any encoder on a flat batch."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -12,6 +12,12 @@ from propray.nn.batch import Batch
 
 _COUNT_POSITIONS_FROM_PADDING = ("roberta", "xlm-roberta", "camembert")
 _FLAT_FAMILIES = ("bert", "distilbert", "electra", "modernbert", *_COUNT_POSITIONS_FROM_PADDING)
+_COMPILER_SETTINGS = {
+    # A layer that fails to compile runs as it is.
+    "suppress_errors": True,
+    # The limit counts all layers of one class together, and ModernBERT has three kinds. torch allows 8 each.
+    "recompile_limit": 3 * 8,
+}
 
 
 class FlatEncoder(nn.Module):
@@ -47,6 +53,8 @@ def first_position(config: Any) -> int:
 
 def use_flat_batches(encoder: Any, device: torch.device, dtype: torch.dtype) -> None:
     """Have a transformers encoder that computes in `dtype` take flat batches, if its family can."""
+    if device.type == "cuda":
+        attention.avoid_cudnn()
     config = encoder.config
     is_plain = getattr(config, "position_embedding_type", "absolute") == "absolute"
     if config.model_type in _FLAT_FAMILIES and is_plain and not getattr(config, "is_decoder", False):
@@ -55,11 +63,25 @@ def use_flat_batches(encoder: Any, device: torch.device, dtype: torch.dtype) -> 
             attention.check_kernel(device, dtype, config.hidden_size // config.num_attention_heads, reach)
 
 
-def compile_layers(layers: Iterable[nn.Module], device: torch.device) -> None:
-    """On a GPU, compile the layers into one graph that they share, for all batch shapes."""
+def compile_layers(layers: Iterable[nn.Module], device: torch.device, *, training: bool) -> None:
+    """On a GPU, compile the layers for training or for tagging, into graphs that serve all batch shapes.
+
+    In the other mode they run as they are, since scoring a dev set would not win back the time.
+    """
     # Triton builds its launcher with the machine's C compiler.
     if device.type == "cuda" and shutil.which("gcc"):
-        # A layer that fails to compile runs as it is.
-        torch._dynamo.config.suppress_errors = True
         for layer in layers:
-            layer.compile(dynamic=True)
+            layer.forward = _compiled_forward(layer, training)
+
+
+def _compiled_forward(layer: nn.Module, training: bool) -> Callable[..., Any]:
+    plain, compiled = layer.forward, torch.compile(layer.forward, dynamic=True)
+
+    def forward(*arguments: Any, **options: Any) -> Any:
+        if layer.training != training:
+            return plain(*arguments, **options)
+        # torch keeps these settings for each thread apart, and the caller need not be the one that loaded.
+        with torch._dynamo.config.patch(_COMPILER_SETTINGS):
+            return compiled(*arguments, **options)
+
+    return forward

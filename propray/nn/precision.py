@@ -71,5 +71,5 @@ def for_inference(encoder: Any, precision: str, device: torch.device, expected_r
     elif on_x86 and packable(dtype) and isinstance(encoder, fused.FusedEncoder):
         replace_layers(encoder, nn.Linear, PackedLinear)
     if expected_rows >= COMPILE_FROM_ROWS and isinstance(encoder, fused.FusedEncoder):
-        compile_layers(encoder.layers, device)
+        compile_layers(encoder.layers, device, training=False)
     return encoder

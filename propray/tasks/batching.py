@@ -1,7 +1,9 @@
 """Runs a network over examples in batches that are sorted by length and held under a token budget."""
 
+import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -10,6 +12,8 @@ from torch import Tensor
 from propray.arrays import Examples
 from propray.errors import ProprayError
 from propray.nn.batch import Batch, pack
+
+T = TypeVar("T")
 
 
 class Batches(NamedTuple):
@@ -64,12 +68,38 @@ def run_batches(
     device: torch.device,
     heartbeat: Callable[[], None] = lambda: None,
 ) -> Outputs:
-    """Queue the network's work on all batches, without waiting for any of it."""
-    outputs = []
-    for batch in batches.packed:
-        outputs.append(network(batch.to(device)).float())
-        heartbeat()
-    return Outputs(torch.cat(outputs) if outputs else torch.empty(0, device=device), batches.order)
+    """Queue the network's work on all batches, without waiting for any of it.
+
+    A batch that runs out of memory is halved, and so are the later ones that are about as large.
+    """
+    outputs, waiting, limit = [], batches.packed[::-1], math.inf
+    while waiting:
+        batch = waiting.pop()
+        tokens = batch.tokens.mask.numel()
+        if tokens <= limit or batch.size == 1:
+            with suppress(torch.OutOfMemoryError):
+                outputs.append(network(batch.to(device)).float())
+                heartbeat()
+                continue
+            if batch.size == 1:
+                raise ProprayError(
+                    f"{device} runs out of memory on a single text. "
+                    "Free it of other work, or use a smaller model."
+                )
+            limit = tokens * 0.75
+        waiting += [half.pinned_for(device) for half in reversed(batch.halves())]
+    values = on_device_or_host(lambda *parts: torch.cat(parts or [torch.empty(0, device=device)]), *outputs)
+    return Outputs(values, batches.order)
+
+
+def on_device_or_host(function: Callable[..., T], *tensors: Tensor) -> T:
+    """Call `function` with the tensors, or with copies on the host if their device runs out of memory.
+
+    This is for decoding, whose memory grows with all the rows at hand and so not with the size of a batch.
+    """
+    with suppress(torch.OutOfMemoryError):
+        return function(*tensors)
+    return function(*(tensor.cpu() for tensor in tensors))
 
 
 def finite_on_host(values: Tensor) -> np.ndarray:

@@ -18,7 +18,14 @@ from propray.store.events import EventLog
 from propray.store.files import write_json
 from propray.tasks import build_task
 from propray.tasks.base import Task
-from propray.tasks.batching import Outputs, default_budget, pack_batches, run_batches, sorted_batches
+from propray.tasks.batching import (
+    Outputs,
+    default_budget,
+    on_device_or_host,
+    pack_batches,
+    run_batches,
+    sorted_batches,
+)
 from propray.tasks.from_records import decode_records, encode_records
 from propray.training.batches import StepBatches
 from propray.training.checkpoints import State, restore, save_checkpoint
@@ -118,7 +125,10 @@ class Trainer:
             values, orders = zip(*group.gather((outputs.values.cpu().numpy(), outputs.order)), strict=True)
             joined = torch.from_numpy(np.concatenate([part for part in values if len(part)] or values))
             outputs = Outputs(joined.to(group.device), np.concatenate(orders))
-        scores = self.task.scores(self.network, self.dev, outputs)
+        return on_device_or_host(functools.partial(self._score_dev, outputs.order), outputs.values)
+
+    def _score_dev(self, order: np.ndarray, values: torch.Tensor) -> tuple[Task, dict[str, Any]]:
+        scores = self.task.scores(self.network, self.dev, Outputs(values, order))
         task = self.task.calibrated(scores)
         return task, metrics.score(
             decode_records(task, scores), self.job.dev, *metrics.metric_and_positive(task.settings)
@@ -126,6 +136,27 @@ class Trainer:
 
     def step(self) -> torch.Tensor:
         """Take one optimiser step, and return this worker's part of the mean loss per example."""
+        try:
+            return self._step()
+        except torch.OutOfMemoryError:
+            raise ProprayError(self._out_of_memory_message()) from None
+
+    def _out_of_memory_message(self) -> str:
+        train = self.job.train
+        per_pass = math.ceil(train.batch_size / self.group.size / train.accumulation)
+        remedy = (
+            f"Set train.accumulation to {2 * train.accumulation} or more, which takes fewer examples at a "
+            "time and keeps the batch size."
+            if per_pass > 1
+            else "Lower model.max_tokens, use a smaller encoder, or free the device of other work."
+        )
+        examples = f"{per_pass} examples" if per_pass > 1 else "one example"
+        return (
+            f"{self.group.device} ran out of memory in training step {self.state.step + 1}, "
+            f"with {examples} at a time. {remedy}"
+        )
+
+    def _step(self) -> torch.Tensor:
         job, group, state = self.job, self.group, self.state
         started = time.perf_counter()
         torch.manual_seed(
@@ -165,8 +196,10 @@ class Trainer:
         return job.output / "model"
 
     def _log_training(self, losses: list[torch.Tensor]) -> None:
-        state = self.state
+        state, started = self.state, time.perf_counter()
         parts = self.group.gather((float(torch.stack(losses).mean()), *self._unlogged))
+        # A step only queues its work on a GPU, so the wait for the loss is part of the steps' time.
+        state.seconds += time.perf_counter() - started
         loss, *counts, checksum = map(sum, zip(*parts, strict=True))
         self._unlogged = [0] * len(self._unlogged)
         if not math.isfinite(loss):

@@ -41,7 +41,7 @@ def compile_for_training(network: Any, device: torch.device, passes: int) -> Non
     """Compile the encoder's layers, if this many forward passes win back the time that it takes."""
     if passes >= _COMPILE_FROM_PASSES and takes_flat_batches(network.encoder):
         stacks = (module for module in network.encoder.modules() if isinstance(module, nn.ModuleList))
-        compile_layers(next(stacks), device)
+        compile_layers(next(stacks), device, training=True)
 
 
 def distribute(network: Any, group: ProcessGroup) -> DistributedDataParallel:

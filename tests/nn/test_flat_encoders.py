@@ -1,8 +1,10 @@
 import copy
+import functools
 
 import numpy as np
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AutoConfig, AutoModel, DebertaV2Tokenizer
 
 import propray
@@ -10,11 +12,11 @@ from propray.arrays import Ragged
 from propray.nn import attention
 from propray.nn.batch import Segments, pack
 from propray.nn.encoders import load_tokenizer
-from propray.nn.flat_encoders import encode_tokens, use_flat_batches
+from propray.nn.flat_encoders import compile_layers, encode_tokens, use_flat_batches
 from propray.nn.precision import for_inference
 from tests import toy
 
-CPU, LENGTHS = torch.device("cpu"), [23, 4, 1, 12]
+CPU, CUDA, LENGTHS = torch.device("cpu"), torch.device("cuda"), [23, 4, 1, 12]
 SHAPE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 FAMILIES = {
     "bert": {},
@@ -84,22 +86,50 @@ def test_attention_within_a_reach_equals_a_loop_over_tokens():
         assert torch.allclose(found[token, 0], weights @ value[seen, 0], atol=1e-5)
 
 
-@pytest.mark.parametrize("for_tagging", [True, False])
-def test_a_layer_compiles_into_one_graph_for_all_shapes(for_tagging, monkeypatch):
-    monkeypatch.setattr("propray.nn.precision.packable", lambda dtype: False)
-    encoder, graphs = encoder_of("roberta").eval(), []
-    use_flat_batches(encoder, CPU, torch.float32)
-    encoder = for_inference(encoder, "fp32", CPU, 0) if for_tagging else encoder
-    shapes = ([23, 4, 1, 12], [9, 8, 3], [17, 5, 5, 5, 6])
-    batches = [pack({"input_ids": Ragged.from_lengths(np.arange(sum(rows)) % 40, rows)}) for rows in shapes]
-    wanted = [encode_tokens(encoder, batch) for batch in batches]
+@pytest.fixture
+def graphs(monkeypatch):
+    """Lists the graphs that `compile_layers` traces, which then run as they are."""
+    traced = []
 
     def counting(graph, inputs):
-        graphs.append(graph)
+        traced.append(graph)
         return graph
 
-    for layer in encoder.layers if for_tagging else encoder.encoder.layer:
-        layer.compile(dynamic=True, fullgraph=True, backend=counting)
-    for batch, states in zip(batches, wanted, strict=True):
-        assert torch.allclose(encode_tokens(encoder, batch), states, atol=1e-5)
-    assert len(graphs) <= 2
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, fullgraph=True, backend=counting))
+    return traced
+
+
+def batches_of_several_shapes():
+    shapes = ([23, 4, 1, 12], [9, 9, 9], [70, 5, 5, 5, 6])
+    return [pack({"input_ids": Ragged.from_lengths(np.arange(sum(rows)) % 40, rows)}) for rows in shapes]
+
+
+def test_layers_for_tagging_compile_into_one_graph_for_all_shapes(graphs, monkeypatch):
+    monkeypatch.setattr("propray.nn.precision.packable", lambda dtype: False)
+    encoder = for_inference(encoder_of("roberta").eval(), "fp32", CPU, 0)
+    with torch.inference_mode():
+        wanted = [encode_tokens(encoder, batch) for batch in batches_of_several_shapes()]
+        compile_layers(encoder.layers, CUDA, training=False)
+        for batch, states in zip(batches_of_several_shapes(), wanted, strict=True):
+            assert torch.allclose(encode_tokens(encoder, batch), states, atol=1e-5)
+    assert len(graphs) == 1
+
+
+def test_training_modernbert_takes_one_graph_for_each_kind_of_layer_and_none_for_dev(graphs, monkeypatch):
+    # The meta device takes a GPU's path through attention. It has no autocast.
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda *_: False)
+    encoder, meta = encoder_of("modernbert"), torch.device("meta")
+    use_flat_batches(encoder.to(meta), meta, torch.float32)
+    compile_layers(encoder.layers, CUDA, training=True)
+    for batch in batches_of_several_shapes():
+        encode_tokens(encoder.train(), batch.to(meta))
+        with torch.inference_mode():
+            encode_tokens(encoder.eval(), batch.to(meta))
+    assert len(graphs) == len(encoder.layers) == 2
+
+
+def test_an_encoder_with_padded_batches_gets_no_cudnn_attention_on_a_gpu():
+    with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.MATH]):
+        use_flat_batches(encoder_of("deberta-v2"), CUDA, torch.bfloat16)
+        assert not torch.backends.cuda.cudnn_sdp_enabled()
