@@ -1,68 +1,61 @@
 """Checks that each task trains, resumes and tags on this machine's device, and agrees with the CPU.
 
-`gpu.py` runs these. They use the built-in sample and a small random encoder, so they need no download.
+`gpu.py` runs these. They use the built-in sample and a small random encoder, so they need no download. Each
+describes its result, or raises an `AssertionError` if that is wrong.
 """
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import torch
-from transformers import AutoConfig, AutoModel
+from torch._dynamo.utils import counters
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
 import propray
 from propray import formats
 from propray.api.inputs import source_of
+from propray.nn import flat_encoders
+from propray.nn.precision import release_device_memory
 from propray.training.loop import Trainer
 
 SAMPLE = Path(__file__).resolve().parents[1] / "jobs" / "sample"
 _SHAPE = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
 _STEPS = 60
-CASES: dict[str, tuple[str, str, str]] = {
-    "tagger with a CRF": ("tagging", "crf", "roberta"),
-    "tagger with an LSTM": ("tagging", "lstm_crf", "roberta"),
-    "tagger on ModernBERT": ("tagging", "linear", "modernbert"),
-    "tagger, compiled": ("tagging", "linear", "roberta"),
-    "span classifier": ("span_classification", "span_cls", "roberta"),
-    "text classifier": ("text_classification", "cosine", "roberta"),
-}
-"""The task, head and family of encoder of each check."""
+_STRICT_COMPILER = {"suppress_errors": False, "fail_on_recompile_limit_hit": True}
+_MEMORY_LIMIT = 400e6
 
 
 class _StoppedError(Exception):
     pass
 
 
-def check(name: str, tokenizer: Any, backend: str, folder: Path) -> str:
-    """Run one of the `CASES` and describe the result. Raise an `AssertionError` if it is wrong."""
-    task, head, family = CASES[name]
-    torch.manual_seed(0)
-    config = AutoConfig.for_model(
-        family, vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id, **_SHAPE
-    )
-    AutoModel.from_config(config).save_pretrained(folder / "encoder")
-    tokenizer.save_pretrained(folder / "encoder")
-    gold = [record for record in formats.read_labelled(source_of(SAMPLE / "test.jsonl")) if record.spans]
-    if task == "text_classification":
-        gold = [replace(record, label=(record.spans or ())[0].label, spans=None) for record in gold]
-    (folder / "gold.jsonl").write_text("".join(json.dumps(record.to_dict()) + "\n" for record in gold))
-    keys: dict[str, Any] = {
-        "task": task,
-        "tracking": {"enabled": False},
-        "data": {"train": str(folder / "gold.jsonl"), "dev_share": 0.2},
-        "model": {"encoder": str(folder / "encoder"), "head": head, "max_tokens": 64},
-        "train": {"steps": _STEPS, "lr": 3e-3, "batch_size": 16, "masking": 0.1, "attention_dropout": 0},
-        "method": {"iterations": 0},
-    }
-    keys["train"] |= {"eval_every": _STEPS, "checkpoint_every": 10}
+def check_training(
+    task: str,
+    head: str | None,
+    tokenizer: Any,
+    backend: str,
+    folder: Path,
+    family: str = "roberta",
+    attention_dropout: float = 0,
+    compiled: bool = False,
+) -> str:
+    """Train with a stop and without, and tag. Attention dropout takes the padded path, and none the other."""
+    # ModernBERT's layers are of three kinds.
+    shape = {"num_hidden_layers": 4} if family == "modernbert" else {}
+    _save_random(AutoModel, family, tokenizer, folder / "encoder", **shape)
+    gold, keys = _gold(task), _recipe_keys(task, head, folder)
+    keys["train"]["attention_dropout"] = attention_dropout
     if task != "span_classification":
         keys["data"]["pool"] = str(SAMPLE / "pool.jsonl")
-        keys["method"] = {"iterations": 1, "silver_size": 500, "labels": "soft", "student_steps": _STEPS}
-        keys["method"] |= {"warm_start": True, "relabel": 2}
+        keys["method"] = {"iterations": 1, "silver_size": 500, "student_steps": _STEPS, "warm_start": True}
+        keys["method"] |= {} if task == "regression" else {"labels": "soft", "relabel": 2}
 
     def run(store: str, backend: str) -> dict[str, Any]:
         recipe = propray.Recipe.model_validate({**keys, "store": str(folder / store), "backend": backend})
@@ -73,11 +66,15 @@ def check(name: str, tokenizer: Any, backend: str, folder: Path) -> str:
             raise _StoppedError
         return step(trainer)
 
-    step = Trainer.step
-    with patch("propray.training.network._COMPILE_FROM_PASSES", 0 if "compiled" in name else 10**9):
+    step, graphs_before = Trainer.step, counters["stats"]["unique_graphs"]
+    with (
+        patch("propray.training.network._COMPILE_FROM_PASSES", 0 if compiled else 10**9),
+        patch.dict(flat_encoders._COMPILER_SETTINGS, _STRICT_COMPILER),
+    ):
         with patch.object(Trainer, "step", stopping), suppress(_StoppedError):
             run("stopped", "local")
         resumed, clean = run("stopped", "local"), run("clean", backend)
+        predicted = propray.Model(resumed["model"], expected_rows=10**9 if compiled else 0).predict(gold)
     assert resumed["training"]["drawn"] == clean["training"]["drawn"], "The resumed run drew other examples."
     # A GPU adds in no fixed order, so two runs do not end with the same weights.
     scores = [entry["dev"]["score"] for entry in (resumed, clean)]
@@ -85,18 +82,115 @@ def check(name: str, tokenizer: Any, backend: str, folder: Path) -> str:
 
     on_cpu = propray.load(resumed["model"], precision="fp32", device="cpu").predict(gold)
     propray.tag(folder / "gold.jsonl", folder / "tagged", model=resumed["model"], backend="local")
-    compiled = propray.Model(resumed["model"], expected_rows=10**9 if "compiled" in name else 0).predict(gold)
-    agreement = min(
-        _agreement(on_cpu, other) for other in (formats.read_labelled(source_of(folder / "tagged")), compiled)
-    )
+    tagged = formats.read_labelled(source_of(folder / "tagged"))
+    agreement = min(_agreement(on_cpu, other) for other in (tagged, predicted))
     assert agreement > 0.95, f"Only {agreement:.1%} of the rows get what the CPU gives them."
-    return f"dev {scores[0]:.2f} resumed and {scores[1]:.2f} clean; {agreement:.1%} of rows as on the CPU"
+    graphs = counters["stats"]["unique_graphs"] - graphs_before
+    result = f"dev {scores[0]:.2f} resumed and {scores[1]:.2f} clean; {agreement:.1%} of rows as on the CPU"
+    return f"{result}; {graphs} graphs" if compiled else result
+
+
+def check_imported_classifier(tokenizer: Any, backend: str, folder: Path) -> str:
+    """Compare a transformers classifier's probabilities with those that transformers gives on the CPU."""
+    model = _save_random(
+        AutoModelForSequenceClassification, "roberta", tokenizer, folder, num_labels=3, initializer_range=0.2
+    )
+    texts = [record.text for record in _gold("tagging")]
+    with torch.no_grad():
+        wanted = model.eval()(**tokenizer(texts, padding=True, return_tensors="pt")).logits.softmax(1)
+    predicted = propray.load(folder).predict(texts)
+    found = [[(row.probs or {})[label] for label in model.config.id2label.values()] for row in predicted]
+    error, spread = float((torch.tensor(found) - wanted).abs().max()), float(wanted.std(0).mean())
+    assert error < min(0.03, spread / 2), (
+        f"The probabilities are off by {error:.3f}, and spread by {spread:.3f}."
+    )
+    return f"no probability is more than {error:.4f} from that of transformers in fp32 on the CPU"
+
+
+def check_out_of_memory(tokenizer: Any, backend: str, folder: Path) -> str:
+    """Allow this process little memory, then tag, and train with a batch that cannot fit."""
+    if not torch.cuda.is_available():
+        return "needs a GPU"
+    _save_random(AutoModel, "roberta", tokenizer, folder / "encoder", intermediate_size=16384)
+    keys = {**_recipe_keys("tagging", "crf", folder), "store": str(folder / "store"), "backend": "local"}
+    model = propray.load(propray.run(propray.Recipe.model_validate(keys), output=folder / "out").model)
+    texts = [record.text for record in _gold("tagging")] * 20
+    wanted = model.predict(texts)
+    release_device_memory()
+    torch.cuda.set_per_process_memory_fraction(_MEMORY_LIMIT / torch.cuda.mem_get_info()[1])
+    try:
+        agreement, failures = _agreement(wanted, model.predict(texts)), torch.cuda.memory_stats()["num_ooms"]
+        keys["train"]["batch_size"] = 2048
+        propray.run(propray.Recipe.model_validate(keys), output=folder / "large")
+        message = "The training had enough memory."
+    except propray.ProprayError as error:
+        message = str(error)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "train.accumulation" in message, message
+    assert failures and agreement > 0.99, f"{agreement:.1%} of the rows agree after {failures} failures."
+    return f"{agreement:.1%} of rows as before, after {failures} failed allocations; {message}"
+
+
+def _save_random(auto_class: Any, family: str, tokenizer: Any, folder: Path, **shape: Any) -> Any:
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(
+        family, vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id, **_SHAPE | shape
+    )
+    model = auto_class.from_config(config)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model
+
+
+def _gold(task: str) -> list[propray.Record]:
+    gold = [record for record in formats.read_labelled(source_of(SAMPLE / "test.jsonl")) if record.spans]
+    labels = [(record.spans or ())[0].label for record in gold]
+    if task == "text_classification":
+        return [replace(record, label=label, spans=None) for record, label in zip(gold, labels, strict=True)]
+    if task == "regression":
+        scores = [{"score": sorted(set(map(str, labels))).index(str(label))} for label in labels]
+        return [replace(row, columns=score, spans=None) for row, score in zip(gold, scores, strict=True)]
+    return gold
+
+
+def _recipe_keys(task: str, head: str | None, folder: Path) -> dict[str, Any]:
+    """Write the task's gold, and return the keys that train the encoder in `folder` on it."""
+    (folder / "gold.jsonl").write_text("".join(json.dumps(row.to_dict()) + "\n" for row in _gold(task)))
+    train = {"steps": _STEPS, "eval_every": _STEPS, "checkpoint_every": 10}
+    return {
+        "task": task,
+        "tracking": {"enabled": False},
+        "data": {"train": str(folder / "gold.jsonl"), "dev_share": 0.2},
+        "model": {"encoder": str(folder / "encoder"), "max_tokens": 64, **({"head": head} if head else {})},
+        "train": {**train, "lr": 3e-3, "batch_size": 16, "masking": 0.1},
+        "method": {"iterations": 0},
+    }
 
 
 def _agreement(first: list[propray.Record], second: list[propray.Record]) -> float:
     def decisions(record: propray.Record) -> Any:
         return record.label, [(span.start, span.end, span.label) for span in record.spans or ()]
 
-    return float(
-        np.mean([decisions(one) == decisions(other) for one, other in zip(first, second, strict=True)])
-    )
+    def agree(one: propray.Record, other: propray.Record) -> bool:
+        if "score" in one.columns:
+            return abs(one.columns["score"] - other.columns["score"]) < 0.05
+        return decisions(one) == decisions(other)
+
+    return float(np.mean([agree(one, other) for one, other in zip(first, second, strict=True)]))
+
+
+_tagger = partial(check_training, "tagging", "linear")
+CHECKS: dict[str, Callable[[Any, str, Path], str]] = {
+    "crf": partial(check_training, "tagging", "crf", attention_dropout=0.1),
+    "lstm": partial(check_training, "tagging", "lstm_crf"),
+    "modernbert": partial(_tagger, family="modernbert"),
+    "compiled": partial(_tagger, compiled=True),
+    "compiled-modernbert": partial(_tagger, family="modernbert", attention_dropout=0.1, compiled=True),
+    "span-classifier": partial(check_training, "span_classification", "span_cls"),
+    "text-classifier": partial(check_training, "text_classification", "cosine"),
+    "regression": partial(check_training, "regression", None),
+    "imported-classifier": check_imported_classifier,
+    "out-of-memory": check_out_of_memory,
+}
+"""Each takes a tokenizer, a backend and a folder to work in."""

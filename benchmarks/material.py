@@ -50,7 +50,8 @@ def save_untrained(
 def propray_tag(model: Path, precision: str, sentences: list[str], **workers: Any) -> Timing:
     """Time `propray.tag` on the sentences."""
     with tempfile.TemporaryDirectory() as folder:
-        pq.write_table(pa.table({"text": sentences}), f"{folder}/in.parquet")
+        # The size of the input decides that of a GPU's shards, which should be as for a large corpus.
+        pq.write_table(pa.table({"text": sentences}), f"{folder}/in.parquet", compression="none")
         started = time.time()
         propray.tag(f"{folder}/in.parquet", f"{folder}/out", model=model, precision=precision, **workers)
         wall = time.time() - started
