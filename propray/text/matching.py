@@ -6,11 +6,33 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from propray.text.units import Range, words
+import regex
+
+from propray.text.units import BLANK_LINE, Range, words
 
 _WORDS_PER_SEARCH = 1000
 _LONGEST_PATTERN_MATCH = 100
 """The number of words up to which a pattern's match is sure to be found whole."""
+_PLAIN_PUNCTUATION = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u201b\u02bc\u2032\u00b4\uff07", "'")
+    | dict.fromkeys("\u201c\u201d\u201e", '"')
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212\ufe63\uff0d", "-")
+)
+"""Maps typographic apostrophes, quotes and hyphens to those of the keyboard. It moves no offset."""
+_SOFT_HYPHEN = "\u00ad"
+_NUMBER_SEPARATOR = regex.compile(
+    r"""
+      [.,'\u066b\u066c] (?<=\d.) (?=\d)                     # 2.5 and 1,000
+    | \. (?<![\w.].) (?=\d)                                 # .5
+    | [/:\u2044] (?<=(?<!\pL-?\d*)\d.) (?=\d)               # 1/2 and 10:30, but not COX-1/2
+    | [\u00a0\u2009\u202f] (?<=\b\d{1,3}.) (?=\d{3}(?!\d))  # thousands after a thin or no-break space
+    | [ ] (?<=\b\d{1,3}.) (?=0\d\d(?!\d))                   # 1 000
+    """,
+    regex.VERBOSE,
+)
+_STOP = regex.compile(rf"[.!?\u2026](?=\s)|{BLANK_LINE.pattern}")
+_SENTENCE_END = regex.compile(rf"(?!(?<=\b\pL ?)\.\s+(?:\p{{Ll}}|\pL\b))(?:{_STOP.pattern})")
+"""A stop that is not that of an initial, as in "E. coli" and "J. K."."""
 
 
 class Match(NamedTuple):
@@ -21,15 +43,26 @@ class Match(NamedTuple):
 
 
 class Matcher:
-    """A set of terms and patterns. A term matches the same words, whatever space lies between them."""
+    """A set of terms and patterns. A term matches the same words, whatever space lies between them.
 
-    def __init__(self, terms: Sequence[str], patterns: Sequence[str], case_sensitive: bool) -> None:
+    Typographic punctuation matches the plain kind, no match starts or ends inside a number, and a term
+    reaches over the end of a sentence only if it has such an end itself. Without `reads_punctuation`, as in
+    term lists of model format 1, none of these three holds.
+    """
+
+    def __init__(
+        self,
+        terms: Sequence[str],
+        patterns: Sequence[str],
+        case_sensitive: bool,
+        reads_punctuation: bool = True,
+    ) -> None:
         # Imported here, so that a machine which only runs networks can do without these libraries.
         import ahocorasick_rs
 
-        self._case_sensitive, self._first_pattern = case_sensitive, len(terms)
+        self._terms, self._case_sensitive, self._reads_punctuation = terms, case_sensitive, reads_punctuation
         self._automaton = ahocorasick_rs.AhoCorasick(
-            (search_form(term, case_sensitive) for term in terms),
+            (search_form(term, case_sensitive, reads_punctuation) for term in terms),
             implementation=ahocorasick_rs.Implementation.ContiguousNFA,
             store_patterns=False,
         )
@@ -37,16 +70,35 @@ class Matcher:
 
     def __call__(self, text: str) -> list[Match]:
         """Return every match, including those that overlap."""
-        ranges = words(text)
+        plain, ranges = _plain_words(text, self._reads_punctuation)
+        matches = list(self._term_matches(plain, ranges))
+        if self._patterns:
+            # A pattern cannot be rewritten safely, so it is tried on both spellings of the text.
+            matches += sorted(
+                {match for one in {text, plain} for match in self._pattern_matches(one, ranges)}
+            )
+        if not (matches and self._reads_punctuation):
+            return matches
+        inside = {edge for match in _NUMBER_SEPARATOR.finditer(plain) for edge in _inner_edges(plain, match)}
+        return [
+            match
+            for match in matches
+            if inside.isdisjoint(match[:2]) and not self._crosses_sentences(plain, match)
+        ]
+
+    def _term_matches(self, text: str, ranges: Sequence[Range]) -> Iterator[Match]:
         form = _joined(text, ranges, self._case_sensitive)
-        matches = list(self._pattern_matches(text, ranges)) if self._patterns else []
         if found := self._automaton.find_matches_as_indexes(form, overlapping=True):
             spaces = list(accumulate((len(word) + 1 for word in form[1:-1].split(" ")), initial=0))
             for entry, start, end in found:
                 first, last = bisect_left(spaces, start), bisect_left(spaces, end - 1) - 1
                 if first <= last < len(ranges):
-                    matches.append(Match(ranges[first][0], ranges[last][1], entry))
-        return matches
+                    yield Match(ranges[first][0], ranges[last][1], entry)
+
+    def _crosses_sentences(self, text: str, match: Match) -> bool:
+        """Return whether a term matched more ends of sentences than it has. A pattern spells out its own."""
+        ends = match.entry < len(self._terms) and len(_SENTENCE_END.findall(text[match.start : match.end]))
+        return bool(ends) and ends > len(_STOP.findall(self._terms[match.entry]))
 
     def _pattern_matches(self, text: str, ranges: Sequence[Range]) -> Iterator[Match]:
         # One search takes linear time, but finding all matches can take quadratic time. Pieces bound that.
@@ -54,7 +106,7 @@ class Matcher:
             piece = ranges[first : first + _WORDS_PER_SEARCH + _LONGEST_PATTERN_MATCH]
             starts, ends = {start for start, _ in piece[:_WORDS_PER_SEARCH]}, {end for _, end in piece}
             offset = piece[0][0]
-            for entry, pattern in enumerate(self._patterns, self._first_pattern):
+            for entry, pattern in enumerate(self._patterns, len(self._terms)):
                 for match in pattern.finditer(text[offset : piece[-1][1]]):
                     start, end = offset + match.start(), offset + match.end()
                     if start < end and start in starts and end in ends:
@@ -88,15 +140,31 @@ def compile_pattern(pattern: str, case_sensitive: bool) -> Any:
         raise ValueError(error.args[0].decode(errors="replace")) from None
 
 
-def search_form(term: str, case_sensitive: bool) -> str:
+def search_form(term: str, case_sensitive: bool, reads_punctuation: bool = True) -> str:
     """Return the form in which a term is searched for. Terms with the same form match the same text."""
     if term.isascii() and term.replace(" ", "").isalnum():
         # Most terms are plain words, and a list may have millions.
         return f" {' '.join((term if case_sensitive else term.lower()).split())} "
-    return _joined(term, words(term), case_sensitive)
+    return _joined(*_plain_words(term, reads_punctuation), case_sensitive)
+
+
+def _plain_words(text: str, reads_punctuation: bool) -> tuple[str, list[Range]]:
+    """Return the text with plain punctuation, and its words, which go on over a soft hyphen."""
+    if text.isascii() or not reads_punctuation:
+        return text, words(text)
+    text = text.translate(_PLAIN_PUNCTUATION)
+    if _SOFT_HYPHEN not in text:
+        return text, words(text)
+    return text, words(regex.sub(rf"(?<=\p{{Ll}}|\p{{Lu}}){_SOFT_HYPHEN}(?=\pL)", "a", text))
+
+
+def _inner_edges(text: str, separator: regex.Match[str]) -> Range:
+    """Return the places beside a number's separator at which a match would cut the number."""
+    start, end = separator.span()
+    return (start if text[start - 1 : start].isdigit() else end), end
 
 
 def _joined(text: str, ranges: Sequence[Range], case_sensitive: bool) -> str:
     """Return the words with one space between them and at both ends."""
-    joined = f" {' '.join([text[start:end] for start, end in ranges])} "
+    joined = f" {' '.join([text[start:end] for start, end in ranges])} ".replace(_SOFT_HYPHEN, "")
     return unicodedata.normalize("NFC", joined if case_sensitive else joined.casefold())

@@ -1,4 +1,5 @@
 import unicodedata
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -10,8 +11,9 @@ from propray.cli import display
 from propray.errors import DataError
 from propray.formats.teacher_files import Term, read_terms
 from propray.models.teachers.terms import TermFinder
+from propray.store.files import read_json, write_json
 from propray.text.matching import Matcher
-from propray.text.units import words
+from propray.text.units import BLANK_LINE, words
 from propray.training.transforms.relabelling import Relabeller
 from tests import toy
 
@@ -33,7 +35,9 @@ def test_matches_equal_those_of_comparing_every_run_of_words(terms, around, case
         for first in range(len(ranges))
         if term and text_words[first : first + len(term)] == term
     }
-    assert set(Matcher(terms, (), case_sensitive)(text)) == expected
+    assert set(Matcher(terms, (), case_sensitive, reads_punctuation=False)(text)) == expected
+    if not BLANK_LINE.search(text):
+        assert set(Matcher(terms, (), case_sensitive)(text)) == expected
 
 
 def found(terms, text, case_sensitive=False):
@@ -56,6 +60,51 @@ def test_patterns_count_characters_and_respect_word_edges():
     assert len(found(terms, "take 20 mg " * 2000)) == 2000
 
 
+@pytest.mark.parametrize(
+    "term, text, expected",
+    [
+        ("Crohn's", "Crohn\u2019s or Crohn\u02bcs", ["Crohn\u2019s", "Crohn\u02bcs"]),
+        ("Crohn\u2019s", "Crohn's", ["Crohn's"]),
+        ("X-ray", "X\u2011ray, X\u2013ray, X\u2014ray", ["X\u2011ray", "X\u2013ray"]),
+        ("aspirin", "as\u00adpi\u00adrin", ["as\u00adpi\u00adrin"]),
+        ("rin", "aspi\u00adrin", []),
+        ("5 mg", "2.5 mg, .5 mg, 2,5 mg, 1/5 mg or 2. 5 mg", ["5 mg"]),
+        ("type 2", "type 2.5, type 2,000, type 2. Type 2, 3", ["type 2", "Type 2"]),
+        ("2.5 mg", "2.5 mg, 1.2.5 mg, on day 2. 5 mg more", ["2.5 mg"]),
+        ("COX-1", "COX-1/2", ["COX-1"]),
+        (".NET", "the end. Net, the end . net, and .NET", [".NET"]),
+        ("St. John", "St. John or St.John", ["St. John", "St.John"]),
+        ("E.coli", "E. coli", ["E. coli"]),
+        ("J.K. Rowling", "J. K. Rowling", ["J. K. Rowling"]),
+        ("B.Sc", "Take plan B. Sc is scandium", []),
+        ("heart attack", "heart\r\nattack, heart\r\n\r\nAttack", ["heart\r\nattack"]),
+    ],
+)
+def test_a_term_matches_other_typography_but_no_part_of_a_number_or_two_sentences(term, text, expected):
+    assert [matched for matched, _ in found([(term, "x", False)], text)] == expected
+
+
+def test_patterns_match_other_typography_and_no_part_of_a_number():
+    text = "2.5 mg, 1,000 mg, 1 000 mg, 1\u202f500 mg, 1/2 mg, and on day 3 200 mg"
+    assert found([(r"\d+ ?mg", "dose", True)], text) == [("200 mg", "dose")]
+    for pattern in (r"\pL+'s", "\\pL+\u2019s"):
+        assert found([(pattern, "x", True)], "Crohn\u2019s") == [("Crohn\u2019s", "x")]
+
+
+def test_a_term_list_of_format_1_matches_as_it_did(teach, tmp_path):
+    (tmp_path / "terms.csv").write_text("term,label\n5 mg,dose\nCrohn's,disease\n")
+    folder = Path(teach("from_terms", {"terms": tmp_path / "terms.csv"}, {"data.pool": None}).model)
+
+    def matched():
+        return [span.text for span in propray.load(folder).predict(["2.5 mg for Crohn\u2019s"])[0].spans]
+
+    assert matched() == ["Crohn\u2019s"]
+    description = read_json(folder / "propray.json") | {"format": 1}
+    del description["reads_punctuation"]
+    write_json(folder / "propray.json", description)
+    assert matched() == ["5 mg"]
+
+
 def test_a_pattern_that_would_backtrack_for_ever_just_does_not_match():
     assert found([("(a+)+b", "x", True)], "a" * 100_000) == []
 
@@ -68,6 +117,7 @@ def test_a_pattern_that_would_backtrack_for_ever_just_does_not_match():
         ("term,label\nfine,a\nalone,\n", "line 3: the column label is empty"),
         ("aspirin,drug\n", "term,label"),
         ("term,label\n", "no terms"),
+        ('{"term": "aspirin", "label": "drug"}\n', "holds JSON.* CSV file"),
     ],
 )
 def test_a_bad_list_is_refused_with_its_line(teach, tmp_path, content, message):

@@ -53,11 +53,11 @@ def ambiguous_terms(terms: Sequence[Term], case_sensitive: bool) -> list[list[Te
 class TermFinder:
     """Finds the longest matches of a list's terms and patterns."""
 
-    def __init__(self, terms: Sequence[Term], case_sensitive: bool) -> None:
+    def __init__(self, terms: Sequence[Term], case_sensitive: bool, reads_punctuation: bool = True) -> None:
         plain, patterns = ([term for term in terms if term.is_regex is kind] for kind in (False, True))
         self._terms = plain + patterns
         self._matcher = Matcher(
-            [term.text for term in plain], [term.text for term in patterns], case_sensitive
+            [term.text for term in plain], [term.text for term in patterns], case_sensitive, reads_punctuation
         )
 
     def __call__(self, text: str) -> dict[tuple[int, int], list[Term]]:
@@ -80,7 +80,9 @@ class TermList(Labeller):
         super().__init__(description)
         columns = parquet.table(folder / _TABLE).to_pydict()
         terms = list(map(Term, *(columns[name] for name in Term._fields)))
-        self._find = TermFinder(terms, description["case_sensitive"])
+        self._find = TermFinder(
+            terms, description["case_sensitive"], description.get("reads_punctuation", False)
+        )
         self._unmatched = description["unmatched"]
 
     def answers(self, rows: pa.Table, work: Work) -> list[Answer]:
