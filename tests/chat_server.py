@@ -26,17 +26,26 @@ def refusal(status, message="no", **headers):
     return status, {"error": {"message": message}}, headers
 
 
+def completion(content, finish_reason="stop", **choice):
+    return 200, {"choices": [{"message": {"content": content}, "finish_reason": finish_reason, **choice}]}, {}
+
+
 @contextmanager
 def chat_server(answer=good_answer, seconds=0.0):
     """`answer` takes a request's body, and gives the content, or a status, a body and headers."""
     state = SimpleNamespace(answer=answer, bodies=[], keys=set(), times=[], in_flight=0, most_in_flight=0)
+    state.models, state.paths = [{"id": "stub-1", "owned_by": "stub"}], set()
     lock = threading.Lock()
 
     class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.respond(200, {"data": state.models}, {})
+
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             with lock:
                 state.bodies.append(body)
+                state.paths.add(self.path)
                 state.times.append(time.monotonic())
                 state.keys.add(self.headers["Authorization"])
                 state.in_flight += 1
@@ -44,11 +53,13 @@ def chat_server(answer=good_answer, seconds=0.0):
                 reply = state.answer(body)
             time.sleep(seconds)
             if isinstance(reply, str):
-                reply = 200, {"choices": [{"index": 0, "message": {"content": reply}}]}, {}
-            status, content, headers = reply
-            data = json.dumps(content).encode()
+                reply = completion(reply)
             with lock:
                 state.in_flight -= 1
+            self.respond(*reply)
+
+        def respond(self, status, content, headers):
+            data = json.dumps(content).encode()
             with suppress(ConnectionError):
                 self.send_response(status)
                 for name, value in {"Content-Type": "application/json", **headers}.items():

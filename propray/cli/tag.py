@@ -76,6 +76,9 @@ def tag(
     llm_url: Annotated[
         str | None, typer.Option(help="The base URL of the server, if the model asks a language model.")
     ] = None,
+    llm_moved_from: Annotated[
+        str | None, typer.Option(help="The server's first URL, if it has moved since the output was begun.")
+    ] = None,
     llm_max_requests: Annotated[
         int | None, typer.Option(min=1, help="The most requests to send for this output. Default: 2,000.")
     ] = None,
@@ -89,7 +92,12 @@ def tag(
     from propray import api
     from propray.cli import display
 
-    llm = {"url": llm_url, "max_requests": llm_max_requests, "concurrency": llm_concurrency}
+    llm = {
+        "url": llm_url,
+        "moved_from": llm_moved_from,
+        "max_requests": llm_max_requests,
+        "concurrency": llm_concurrency,
+    }
     models = api.parse_models(model) if model else None
     options: dict[str, Any] = {
         "keep": keep,

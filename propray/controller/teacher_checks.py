@@ -54,8 +54,8 @@ def _term_figures(teacher: DescribedTeacher, sample: Sequence[Record]) -> dict[s
 def _request_figures(plan: Plan, teacher: DescribedTeacher, sample: Sequence[Record]) -> dict[str, Any]:
     """Estimate the requests and their input tokens, before retries and whatever the store already holds."""
     prompt, llm = teacher.prompt, teacher.keys.llm
-    ledger = teacher.ledger(plan.recipe)
-    assert prompt and llm and ledger
+    cache = teacher.response_cache(plan.recipe)
+    assert prompt and llm and cache
     scored = teacher.texts_to_ask(plan.gold.scored_records, plan.recipe)
     silver = plan.silver_rows if sample else 0
     characters = sum(map(len, scored)) + (silver and silver * fmean(len(record.text) for record in sample))
@@ -67,7 +67,7 @@ def _request_figures(plan: Plan, teacher: DescribedTeacher, sample: Sequence[Rec
         "model": llm.model,
         "prompt": list(prompt.messages),
         "requests": requests,
-        "sent": ledger.sent,
+        "sent": cache.sent,
         "max_requests": llm.max_requests,
         "input_tokens": round(characters / _CHARACTERS_PER_TOKEN) + framing,
     }

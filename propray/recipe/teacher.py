@@ -1,7 +1,8 @@
 """Defines the recipe keys under `method.teacher`, for a first teacher that needs no gold."""
 
+import re
 from typing import Annotated
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -13,15 +14,23 @@ KEY_VARIABLE = "OPENAI_API_KEY"
 
 def _check_url(url: str) -> str:
     parts = urlsplit(url)
-    if "@" in parts.netloc or parts.query:
+    has_only_version = [name for name, _ in parse_qsl(parts.query, keep_blank_values=True)] == ["api-version"]
+    if "@" in parts.netloc or (parts.query and not has_only_version):
         # pydantic's own message would repeat the value, and with it the secret.
         raise ConfigError(
-            "The language model's URL has a user name, a password or a query, which would be stored with "
-            f"the run. Remove it, and put the key in the environment variable {KEY_VARIABLE}."
+            "The language model's URL has a user name, a password or a query other than api-version, which "
+            f"would be stored with the run. Remove it, and put the key in the variable {KEY_VARIABLE}."
         )
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError("write the base URL of the API, such as http://localhost:8000/v1")
     return url
+
+
+def base_url(url: str) -> str:
+    """Return the API's base URL without its query, also if `url` is that of the chat request itself."""
+    parts = urlsplit(url)
+    path = parts.path.rstrip("/").removesuffix("/chat/completions")
+    return f"{parts.scheme}://{parts.netloc.lower()}{path}"
 
 
 def _check_template(template: str) -> str:
@@ -37,10 +46,14 @@ class Endpoint(Section):
     """The base URL of an OpenAI-compatible API, such as `http://localhost:8000/v1`. The key, if it needs one,
     is read from `OPENAI_API_KEY`.
     """
+    moved_from: Annotated[str, AfterValidator(_check_url)] | None = None
+    """The URL that the server had when it was first asked. Answers are stored by server, so set it to go on
+    using them after the same model has moved to another host or port. Nothing is sent there.
+    """
     max_requests: PositiveInt = 2000
-    """The most requests that are ever sent with one model and prompt, over all runs in the store. Retries
-    count, but requests that are turned away for a rate limit or a wrong key do not. It limits the cost, so
-    raise it when `propray check` says that a run needs more.
+    """The most requests that are ever sent to one server with one model and prompt, over all runs in the
+    store. Retries count, but requests that are turned away for a rate limit or a wrong key do not. It limits
+    the cost, so raise it when `propray check` says that a run needs more.
     """
     concurrency: Annotated[int, Field(ge=1, le=256)] = 4
     """The most requests that are in flight at once. Raise it for a server of your own, and lower it if you
@@ -50,6 +63,15 @@ class Endpoint(Section):
     """The number of seconds to wait for an answer before sending the request again. Raise it for a slow
     server.
     """
+
+    @property
+    def server(self) -> str:
+        """The URL under which the server's answers are stored, however the user spells it."""
+        return re.sub(
+            r"//(127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?=[:/]|$)",
+            "//localhost",
+            base_url(self.moved_from or self.url or ""),
+        )
 
 
 class Llm(Endpoint):

@@ -16,8 +16,8 @@ from propray.gold.checks import MAX_LABELS
 from propray.gold.gold import Gold
 from propray.gold.splits import classes_in
 from propray.models import folder as model_folder
-from propray.models.teachers.ledger import ANSWERS, Ledger
 from propray.models.teachers.prompts import Prompt, Question
+from propray.models.teachers.response_cache import ANSWERS, ResponseCache
 from propray.paths import to_path
 from propray.recipe.schema import Recipe
 from propray.recipe.teacher import Teacher
@@ -49,21 +49,29 @@ class DescribedTeacher:
         )
         return list(dict.fromkeys(texts))
 
-    def ledger(self, recipe: Recipe) -> Ledger | None:
+    def response_cache(self, recipe: Recipe) -> ResponseCache | None:
         """Return the store's answers to the teacher's prompt, if the teacher is a language model."""
         if not (self.keys.llm and self.prompt):
             return None
         llm = self.keys.llm
-        return Ledger(to_path(recipe.store) / ANSWERS, str(llm.model), self.prompt, llm.max_requests)
+        return ResponseCache(to_path(recipe.store) / ANSWERS, llm, str(llm.model), self.prompt)
+
+    def check_loaded_file(self, cache: ResponseCache) -> None:
+        """Refuse a llama.cpp server that has changed its model, even if all stages are in the store."""
+        from propray.models.teachers.client import Client
+
+        if cache.loaded_file and (llm := self.keys.llm) and self.prompt:
+            cache.check_loaded_file(Client(llm, str(llm.model), self.prompt, cache).loaded_file())
 
     def digest(self, planned: Iteration) -> str:
-        """Return a digest of all that decides the teacher's labels. Where a model is served does not."""
+        """Return a digest of all that decides the teacher's labels."""
         keys = self.keys
         settings = _decoding_settings(planned.settings)
         if keys.llm and self.prompt:
-            return digest(keys.llm.model, asdict(self.prompt), settings)
+            return digest(keys.llm.server, keys.llm.model, asdict(self.prompt), settings)
         if keys.terms:
-            return digest([term[:3] for term in self.terms], keys.case_sensitive, keys.unmatched, settings)
+            terms = [term[:3] for term in self.terms]
+            return digest("reads_punctuation", terms, keys.case_sensitive, keys.unmatched, settings)
         model = model_digest(keys.nli) if keys.nli else (planned.encoder_digest, planned.settings)
         return digest(keys.kind, model, self.classes, keys.template, settings)
 
@@ -83,6 +91,7 @@ class DescribedTeacher:
         elif keys.terms:
             terms.write_terms(self.terms, folder)
             details = {"case_sensitive": keys.case_sensitive, "unmatched": self._unmatched}
+            details["reads_punctuation"] = True
         elif keys.nli:
             nli.write_nli_model(keys.nli, recipe.method.trust_remote_code, folder)
             details = {"hypotheses": sentences}

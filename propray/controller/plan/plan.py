@@ -153,11 +153,12 @@ class Plan:
 
     def _check_request_cap(self) -> None:
         """Refuse a run that would stop at the cap on requests to its language model, before it sends any."""
-        if (teacher := self.described_teacher) and (ledger := teacher.ledger(self.recipe)):
+        if (teacher := self.described_teacher) and (cache := teacher.response_cache(self.recipe)):
+            teacher.check_loaded_file(cache)
             # More rows than these are over the cap, whichever of them have answers.
-            rows = min(self.silver_rows, ledger.sent + ledger.max_requests + 1)
+            rows = min(self.silver_rows, cache.sent + cache.max_requests + 1)
             silver = from_table(self.pool.rows(0, rows).read()) if self.pool else []
-            ledger.check_room_for(teacher.texts_to_ask([*self.gold.scored_records, *silver], self.recipe))
+            cache.check_room_for(teacher.texts_to_ask([*self.gold.scored_records, *silver], self.recipe))
 
     @property
     def _pool_rows_needed(self) -> int | None:

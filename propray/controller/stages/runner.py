@@ -27,7 +27,7 @@ from propray.inference.shards import Shard
 from propray.inference.worker import TagJob
 from propray.models.base import LlmAccess
 from propray.models.folder import read_description
-from propray.models.teachers.ledger import ANSWERS
+from propray.models.teachers.response_cache import ANSWERS
 from propray.paths import AnyPath, writable_folder
 from propray.recipe.model import is_word_vector_file
 from propray.records import Span

@@ -1,5 +1,6 @@
 """A model that has a language model label each text. Its folder holds the prompt, but no URL and no key."""
 
+import functools
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
@@ -15,14 +16,11 @@ from propray.models import folder as model_folder
 from propray.models.base import Work, missing_url_error
 from propray.models.runtime import Runtime
 from propray.models.teachers.labeller import Answer, Labeller
-from propray.models.teachers.ledger import Ledger
-from propray.models.teachers.prompts import Prompt, Quote, place_quotes
+from propray.models.teachers.prompts import Prompt, Quote, Reply, place_quotes
+from propray.models.teachers.response_cache import ATTEMPTS, ResponseCache
 from propray.paths import AnyPath
 from propray.records import Span
 from propray.text.units import Range
-
-ATTEMPTS = 3
-"""The number of times that a text is asked about before it is set aside."""
 
 
 class LanguageModel(Labeller):
@@ -35,11 +33,15 @@ class LanguageModel(Labeller):
             raise missing_url_error()
         self._endpoint, answers = runtime.llm
         self._name, self._prompt = description["model"], Prompt(**description["prompt"])
-        self._client = Client(self._endpoint, self._name, self._prompt)
         if answers is None:
             self._scratch = tempfile.TemporaryDirectory(prefix="propray-")
             answers = Path(self._scratch.name)
-        self._ledger = Ledger(answers, self._name, self._prompt, self._endpoint.max_requests)
+        self._cache = ResponseCache(answers, self._endpoint, self._name, self._prompt)
+        self._client = Client(self._endpoint, self._name, self._prompt, self._cache)
+
+    @functools.cached_property
+    def _loaded_file(self) -> str | None:
+        return self._client.loaded_file()
 
     def answers(self, rows: pa.Table, work: Work) -> list[Answer]:
         texts, unit = rows["text"].to_pylist(), self.info.settings["unit"]
@@ -48,7 +50,7 @@ class LanguageModel(Labeller):
             for text, lang in zip(texts, rows["lang"].to_pylist(), strict=True)
         ]
         asked = [text[start:end] for text, ranges in zip(texts, pieces, strict=True) for start, end in ranges]
-        with self._ledger.exclusive():
+        with self._cache.exclusive(self._loaded_file):
             read = self._ask_all(list(dict.fromkeys(asked)))
         if self.finds_spans:
             return [_spans(text, ranges, read, work) for text, ranges in zip(texts, pieces, strict=True)]
@@ -59,29 +61,33 @@ class LanguageModel(Labeller):
 
     def _ask_all(self, texts: Sequence[str]) -> dict[str, Any]:
         """Return what `Prompt.read` makes of the first usable reply to each text, or None if it has none."""
-        ledger, stop = self._ledger, threading.Event()
-        ledger.check_room_for(texts)
+        stop = threading.Event()
+        self._cache.check_room_for(texts)
         first_request = threading.Lock()
 
-        def reply_to(text: str, attempt: int) -> Any:
-            if ledger.has(text, attempt):
-                return ledger.read(text, attempt)
+        def reply_to(text: str, attempt: int) -> Reply | None:
             with first_request:
                 if not self._client.has_answered:
                     return ask(text, attempt)
             return ask(text, attempt)
 
-        def ask(text: str, attempt: int) -> Any:
+        def ask(text: str, attempt: int) -> Reply | None:
             try:
-                return self._client.ask(text, attempt, ledger, stop)
+                return self._client.ask(text, attempt, stop)
             except BaseException as error:
                 errors.append(error)
                 stop.set()
                 raise
 
         def answer(text: str) -> Any:
-            answers = (self._prompt.read(reply_to(text, attempt)) for attempt in range(ATTEMPTS))
-            return next((answer for answer in answers if answer is not None), None)
+            # All that is paid for is read first, since a later attempt may be stored and an earlier one not.
+            stored = [self._cache.read(text, attempt) for attempt in range(ATTEMPTS)]
+            for attempt in sorted(range(ATTEMPTS), key=lambda attempt: not stored[attempt]):
+                if not (reply := stored[attempt] or reply_to(text, attempt)):
+                    break
+                if (usable := self._prompt.read(reply)) is not None:
+                    return usable
+            return None
 
         errors: list[BaseException] = []
         with (
@@ -97,8 +103,6 @@ class LanguageModel(Labeller):
                 stop.set()
         if errors:
             raise errors[0] from None
-        if not any(ledger.has(text, 0) for text in texts):
-            self._client.check_has_answered()
         return {text: future.result() for text, future in futures.items()}
 
 

@@ -5,7 +5,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -29,7 +28,10 @@ _ANSWER_FORMS = {
     "labels": '{"labels": [LABEL, ...]}',
     "spans": '{"spans": [{"text": QUOTE, "label": LABEL}, ...]}, with an empty list if there is none',
 }
-_THINKING = re.compile(r"\A.*</think>", re.DOTALL)
+_THOUGHT = re.compile(
+    r"\A(?!\s*\{).*?</(think|thinking|thought)>|\A\s*<(think|thinking|thought)>.*", re.DOTALL
+)
+"""What comes before the answer, or all of a thought that never ends. The opening tag may be in the prompt."""
 _LABEL_VALUE = re.compile(r'"label"\s*:\s*"')
 
 
@@ -39,12 +41,17 @@ class Reply(NamedTuple):
     content: str
     tokens: Sequence[tuple[str, Mapping[str, float]]] = ()
     """Each token of the content with the log-probabilities of its likeliest rivals, if the server tells."""
+    is_cut_off: bool = False
+
+    @property
+    def answer(self) -> str:
+        """The content after any thought. If it is empty, the model has not answered."""
+        return "" if self.is_cut_off else _THOUGHT.sub("", self.content, count=1).strip()
 
 
 class Quote(NamedTuple):
     text: str
-    label: str | None
-    """The label, or None if the model gave one that is not in the list."""
+    label: str
 
 
 @dataclass(frozen=True)
@@ -88,10 +95,9 @@ class Prompt:
 
     def read(self, reply: Reply) -> dict[str, float] | list[Quote] | None:
         """Return the probabilities of the labels, or the quotes, or None if the reply cannot be used."""
-        content = _THINKING.sub("", reply.content)
-        answer = _first_json_object(content).get(self.question)
+        answer = _last_json_value(reply.answer, self.question)
         if self.question == "label":
-            label = self._listed(answer if answer is not None else content.strip().strip("\"'`*."))
+            label = self._listed(answer if answer is not None else reply.answer.strip("\"'`*."))
             return self._probabilities(label, reply) if label else None
         if not isinstance(answer, list):
             return None
@@ -100,7 +106,9 @@ class Prompt:
             return dict.fromkeys(labels, 1.0) if len(labels) == len(answer) else None
         if not all(isinstance(span, dict) and isinstance(span.get("text"), str) for span in answer):
             return None
-        return [Quote(span["text"], self._listed(span.get("label"))) for span in answer]
+        labels = [label for span in answer if (label := self._listed(span.get("label")))]
+        quotes = [Quote(span["text"], label) for span, label in zip(answer, labels, strict=False)]
+        return quotes if len(quotes) == len(answer) else None
 
     def _listed(self, name: Any) -> str | None:
         """Return the label that the model named, in any letter case, or None if it is not in the list."""
@@ -110,9 +118,10 @@ class Prompt:
     def _probabilities(self, label: str, reply: Reply) -> dict[str, float]:
         """Follow the label's tokens. A rival token gives its probability to the labels that it begins."""
         all_tokens = "".join(token for token, _ in reply.tokens)
-        value = _LABEL_VALUE.search(all_tokens, all_tokens.rfind("</think>") + 1)
-        if not value:
+        values = list(_LABEL_VALUE.finditer(all_tokens, all_tokens.rfind("</think>") + 1))
+        if not values:
             return {label: 1.0}
+        value = values[-1]
         spellings = {name: json.dumps(name, ensure_ascii=False)[1:].casefold() for name in self.labels}
         shares, left, written = defaultdict[str, float](float), 1.0, ""
         for token, rivals in reply.tokens:
@@ -142,7 +151,7 @@ def place_quotes(text: str, quotes: Sequence[Quote]) -> tuple[list[Span], int]:
 
     Letter case is ignored only for a quote that does not occur as it is written.
     """
-    matches, missing = [], [index for index, quote in enumerate(quotes) if quote.label]
+    matches, missing = [], list(range(len(quotes)))
     for case_sensitive in (True, False):
         if missing:
             # JSON can hold half of a character, which no text does.
@@ -180,11 +189,16 @@ def _object_schema(properties: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _first_json_object(content: str) -> dict[str, Any]:
-    """Return the object that starts at the first brace, whatever surrounds it, or else an empty one."""
-    with suppress(ValueError, RecursionError):
-        return json.JSONDecoder().raw_decode(content, content.index("{"))[0]
-    return {}
+def _last_json_value(content: str, key: str) -> Any:
+    """Return the key's value in the last JSON object that has it, or None. Earlier ones are drafts."""
+    value, position = None, 0
+    while (start := content.find("{", position)) >= 0:
+        try:
+            found, position = json.JSONDecoder().raw_decode(content, start)
+            value = found.get(key, value)
+        except (ValueError, RecursionError):
+            position = start + 1
+    return value
 
 
 def _cut_at_spaces(text: str, start: int, end: int) -> Iterator[Range]:
