@@ -21,15 +21,16 @@ def analyze_errors(
     gold: Data | Iterable[Record] | None = None,
     *,
     on: str | None = None,
+    model: str | None = None,
     output: PathLike | None = None,
     examples: int = 10,
     **reading: Any,
 ) -> dict[str, Any]:
     """Write a page on where a tagger or a classifier fails, with up to `examples` errors of each kind.
 
-    `predicted` and `gold` are as in `evaluate`, and `reading` holds the gold's source keys. Without `gold`,
-    `predicted` is a run's output, and `on` picks its `dev` or `test` split. The page goes to `output`, which
-    defaults to `errors.html` in the run's folder, or else in the current one.
+    `predicted`, `gold` and `model` are as in `evaluate`, and `reading` holds the gold's source keys. Without
+    `gold`, `predicted` is a run's output, and `on` picks its `dev` or `test` split. The page goes to
+    `output`, which defaults to `errors.html` in the run's folder, or else in the current one.
 
     Returns the counts of gold items that were found `fully`, `partly` or `missed`, both `overall` and for
     each of the `labels`, the `confusion`, the `features` that go with errors, and the page's path, `output`.
@@ -43,7 +44,9 @@ def analyze_errors(
         if on:
             raise ConfigError("--on picks a split of a run. Leave it out, or name only the run.")
         check_page(page := to_path(output or "errors.html"))
-        predictions, gold_records = read_predictions_and_gold(predicted, gold, **reading)
+        predictions, gold_records = read_predictions_and_gold(predicted, gold, model, **reading)
+    elif model:
+        raise ConfigError("--model picks a model in an output of `tag`. Name that output and its gold.")
     elif folder:
         check_page(page := to_path(output) if output else folder / "errors.html")
         predictions, gold_records = error_report.read_run_predictions(folder, on)

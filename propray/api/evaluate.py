@@ -11,6 +11,7 @@ from propray.formats.gold import LocatedRecord
 from propray.formats.in_memory import is_table
 from propray.formats.labels import normalise_labels, spelled_as_gold, unify_spelling
 from propray.formats.notes import Notes
+from propray.gold.predictions import Kind, check_were_predicted, choose_predictions, kinds_in
 from propray.gold.scores import as_number, has_score_column, read_scores, with_scores
 from propray.recipe.data import Source
 from propray.recipe.tasks import SCORE
@@ -26,6 +27,7 @@ def evaluate(
     *,
     metric: str | None = None,
     positive: str | None = None,
+    model: str | None = None,
     format: str | None = None,
     text_column: str = "text",
     id_column: str = "id",
@@ -34,30 +36,29 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score predictions against gold. Each is a path, a table in memory or a list of records.
 
-    The keyword arguments after `positive` are the gold's source keys, as in a recipe.
+    `model` picks one of several models that ran side by side. The keyword arguments after it are the gold's
+    source keys, as in a recipe.
     `metric` defaults to `overlap` for spans, `f1` for the labels of texts and `spearman` for numeric scores.
     Returns its `score`. For spans and labels it also returns `precision`, `recall` and `f1` as fractions,
     and under `labels` those of each label. For numeric scores it returns `spearman` and `mae`.
     """
     options = {"format": format, "text_column": text_column, "id_column": id_column, "offsets": offsets}
     sides = _source_or_records(predicted), _source_or_records(gold, **options, **reading)
-    if metric in metrics.scores.METRICS:
-        return _evaluate_scores(*sides, str(metric), positive)
     predictions, gold_records = _read(*sides)
-    if _are_scores(predictions, gold_records):
-        if not metric:
-            progress.note("The column `score` is taken for a regression model's. --metric chooses otherwise.")
-            return _evaluate_scores(*sides, "spearman", positive)
-        progress.warn(
-            f"The predictions look like a regression model's, whose `score` {metric} does not read. "
-            "Score it by --metric spearman or mae."
-        )
+    kinds = [_kind_of(metric, gold_records)] if metric else kinds_in(gold_records)
+    named = choose_predictions(predictions, gold_records, kinds, model)
+    if named:
+        kind, predictions = named
+    elif not metric and _are_scores(predictions, gold_records):
+        progress.note("The column `score` is taken for a regression model's. --metric chooses otherwise.")
+        kind = "scores"
+    else:
+        kind = kinds[0] if metric or kinds[:1] == ["spans"] else "labels"
+    check_were_predicted(predictions, gold_records, kind)
+    if kind == "scores":
+        return _evaluate_scores(predictions if named else sides[0], sides[1], metric or "spearman", positive)
     predictions, gold_records = _normalised(predictions, gold_records, _name_of_gold(sides[1]))
-    if not metric and all(
-        any(span_labels(record) for record in records) for records in (predictions, gold_records)
-    ):
-        progress.note("`overlap` ignores the spans' labels. typed-overlap, exact and technique score them.")
-    metric = metric or ("overlap" if any(record.spans is not None for record in gold_records) else "f1")
+    metric = metric or (_default_span_metric(predictions, gold_records) if kind == "spans" else "f1")
     if not metrics.scores_whole_texts(metric, gold_records):
         if all(record.spans is None for record in gold_records):
             raise DataError(f"The gold holds no annotated rows for {metric}. Name a file with `spans`.")
@@ -77,11 +78,38 @@ def evaluate(
 
 
 def read_predictions_and_gold(
-    predicted: Data | Iterable[Record], gold: Data | Iterable[Record], **reading: Any
+    predicted: Data | Iterable[Record], gold: Data | Iterable[Record], model: str | None, **reading: Any
 ) -> tuple[list[Record], list[Record]]:
-    """Return the predictions and the gold as records with normalised labels, reading any path or table."""
+    """Return the predicted spans or labels and the gold as normalised records, reading any path or table."""
     sides = _source_or_records(predicted), _source_or_records(gold, **reading)
-    return _normalised(*_read(*sides), _name_of_gold(sides[1]))
+    predictions, gold_records = _read(*sides)
+    kinds = kinds_in(gold_records)
+    if named := choose_predictions(predictions, gold_records, kinds, model):
+        kinds, predictions = [named[0]], named[1]
+    if kinds:
+        check_were_predicted(predictions, gold_records, kinds[0])
+    return _normalised(predictions, gold_records, _name_of_gold(sides[1]))
+
+
+def _kind_of(metric: str, gold: Sequence[Record]) -> Kind:
+    if metric in metrics.scores.METRICS:
+        return "scores"
+    return "labels" if metrics.scores_whole_texts(metric, gold) else "spans"
+
+
+def _default_span_metric(predicted: Sequence[Record], gold: Sequence[Record]) -> str:
+    """Return `overlap`, unless a span classifier has only labelled the gold's own spans."""
+    if not all(any(map(span_labels, records)) for records in (predicted, gold)):
+        return "overlap"
+    found, given = (
+        {(record.text, span.start, span.end) for record in records for span in record.spans or ()}
+        for records in (predicted, gold)
+    )
+    if found <= given and all(span.probs for record in predicted for span in record.spans or ()):
+        progress.note("The spans are the gold's own, so `technique` scores their labels.")
+        return "technique"
+    progress.note("`overlap` ignores the spans' labels. typed-overlap, exact and technique score them.")
+    return "overlap"
 
 
 def _source_or_records(data: Any, **reading: Any) -> _Side:

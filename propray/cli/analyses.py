@@ -31,6 +31,9 @@ def errors(
         str | None,
         typer.Option(help="The split of a run to analyse: dev or test. Default: test if it has one."),
     ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="The NAME of the model to score, if several ran side by side.")
+    ] = None,
     output: Annotated[
         str | None, typer.Option(help="The page to write. Default: errors.html, in the run's folder or here.")
     ] = None,
@@ -42,7 +45,9 @@ def errors(
     from propray import api
     from propray.cli import display
 
-    result = api.analyze_errors(predicted, gold, on=on, output=output, examples=examples, **source)
+    result = api.analyze_errors(
+        predicted, gold, on=on, model=model, output=output, examples=examples, **source
+    )
     show(result, display.errors, as_json)
 
 

@@ -24,6 +24,9 @@ def evaluate(
     positive: Annotated[
         str | None, typer.Option(help="The class that f1 scores, when there are two classes.")
     ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="The NAME of the model to score, if several ran side by side.")
+    ] = None,
     as_json: Json = False,
     **source: Any,
 ) -> None:
@@ -31,7 +34,11 @@ def evaluate(
     from propray import api
     from propray.cli import display
 
-    show(api.evaluate(predicted, gold, metric=metric, positive=positive, **source), display.scores, as_json)
+    show(
+        api.evaluate(predicted, gold, metric=metric, positive=positive, model=model, **source),
+        display.scores,
+        as_json,
+    )
 
 
 @with_source_options(GOLD_OPTIONS)
