@@ -37,7 +37,11 @@ def tag_corpus(request: TagRequest, model: str, view: View, backend: Backend) ->
     job_key = digest(model, request.source.path, request.source.reading, view.key([], None))
     with sole_writer(work_folder(output), job_key, output):
         target = open_target(output)
-        job = TaggingJob(request, files, model, target.all_rows(view))
+        rows = target.all_rows(view)
+        # Each server is another model. An output whose digest covers no server goes on with any.
+        if request.llm and (rows.marker or target.state).get("model") != model:
+            model = digest(model, request.llm.server)
+        job = TaggingJob(request, files, model, rows)
         if target.holds_rows or (job.folder.shards and job.folder.path != books_beside(output)):
             _check_same_job(
                 request, model, job, job.folder.marker or target.state, target.state.get("source")

@@ -87,7 +87,7 @@ def test_an_nli_teacher_gives_the_scores_of_the_transformers_pipeline(teach, enc
         ({"clases": "x"}, {}, "Did you mean method.teacher.classes"),
         ({"case_sensitive": True}, {}, "case_sensitive does nothing"),
         ({}, {"data.multi_label": True}, "one class a text"),
-        ({}, {"method.silver_size": "2x"}, "Give a number"),
+        ({}, {"method.silver_size": "2x", "method.min_silver": 0}, "Give a number"),
         ({"classes": "nowhere.txt"}, {}, "There is no file"),
         ({"classes": "types.txt"}, {"data.test": "comments.jsonl"}, "Use the gold's names"),
     ],

@@ -214,6 +214,24 @@ def test_a_model_folder_sends_nothing_unless_the_user_names_the_server(
     assert propray.evaluate(tmp_path / "out.csv", tmp_path / "comments.jsonl")["score"] == 1
 
 
+def test_an_output_of_one_server_does_not_pass_for_that_of_another(folder, server, command):
+    tag = ("tag", "comments.jsonl", "out.csv", "--model", folder, "--llm-url")
+    assert command(*tag, server.url)[0] == 0
+    with chat_server() as other:
+        code, _, error = command(*tag, other.url)
+        assert code == 2 and "another model" in error
+        assert command(*tag, other.url, "--llm-moved-from", server.url)[0] == 0 and not other.bodies
+
+
+def test_a_run_notices_that_llama_cpp_has_loaded_another_file(teach, teacher, server, tmp_path):
+    other = {"method.iterations": 0, "data.test": tmp_path / "comments.jsonl"}
+    server.models = [{"id": "small.gguf", "owned_by": "llamacpp"}]
+    teach("from_llm", teacher(), other)
+    server.models = [{"id": "large.gguf", "owned_by": "llamacpp"}]
+    with pytest.raises(ConfigError, match="has loaded large"):
+        teach("from_llm", teacher(), other)
+
+
 def test_a_secret_in_the_url_is_refused_and_not_repeated(teach, teacher):
     with pytest.raises(ConfigError, match="OPENAI_API_KEY") as caught:
         teach("from_llm", teacher(url="http://me:hunter2@127.0.0.1:1/v1"))
