@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -21,8 +22,8 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 import propray
 from propray import formats
 from propray.api.inputs import source_of
-from propray.nn import flat_encoders
-from propray.nn.precision import release_device_memory
+from propray.nn import attention, flat_encoders
+from propray.nn.precision import default_device, release_device_memory
 from propray.training.loop import Trainer
 
 SAMPLE = Path(__file__).resolve().parents[1] / "jobs" / "sample"
@@ -105,6 +106,15 @@ def check_imported_classifier(tokenizer: Any, backend: str, folder: Path) -> str
         f"The probabilities are off by {error:.3f}, and spread by {spread:.3f}."
     )
     return f"no probability is more than {error:.4f} from that of transformers in fp32 on the CPU"
+
+
+def check_attention_kernel(tokenizer: Any, backend: str, folder: Path) -> str:
+    """Say whether the variable-length kernel is in use, since attention goes on without it in silence."""
+    device, cases = default_device(), list(product((torch.bfloat16, torch.float16), (32, 64), (None, 64)))
+    for case in cases:
+        attention.check_kernel(device, *case)
+    used = len(attention._checked_kernels.intersection(cases))
+    return f"the variable-length kernel is used for {used} of {len(cases)} formats, head widths and reaches"
 
 
 def check_out_of_memory(tokenizer: Any, backend: str, folder: Path) -> str:
@@ -191,6 +201,7 @@ CHECKS: dict[str, Callable[[Any, str, Path], str]] = {
     "text-classifier": partial(check_training, "text_classification", "cosine"),
     "regression": partial(check_training, "regression", None),
     "imported-classifier": check_imported_classifier,
+    "attention-kernel": check_attention_kernel,
     "out-of-memory": check_out_of_memory,
 }
 """Each takes a tokenizer, a backend and a folder to work in."""

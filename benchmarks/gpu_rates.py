@@ -107,14 +107,14 @@ class Bench:
                 times.append(time.perf_counter())
         return self._after_warm_up(*times)
 
-    def training_rate(self) -> float:
+    def training_rate(self, compiled: bool = False) -> float:
         """Return the examples a second of a CRF tagger's training."""
-        folder, sentences = self.folder / "training", self.sentences[: self.steps * _BATCH_SIZE]
+        folder, sentences = self.folder / f"training-{compiled}", self.sentences[: self.steps * _BATCH_SIZE]
         folder.mkdir()
         rows = ({"text": text, "spans": [{"start": 0, "end": len(text.split()[0])}]} for text in sentences)
         (folder / "gold.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         keys = {
-            "backend": self.backend,
+            "backend": "local" if compiled else self.backend,
             "store": f"{folder}/store",
             "tracking": {"enabled": False},
             "data": {"train": f"{folder}/gold.jsonl", "dev_share": 0},
@@ -122,7 +122,8 @@ class Bench:
             "train": {"steps": self.steps, "batch_size": _BATCH_SIZE, "eval_every": self.steps},
             "method": {"iterations": 0},
         }
-        (teacher,) = propray.run(propray.Recipe.model_validate(keys), output=folder / "out").iterations
+        with patch("propray.training.network._COMPILE_FROM_PASSES", 0 if compiled else 10**9):
+            (teacher,) = propray.run(propray.Recipe.model_validate(keys), output=folder / "out").iterations
         events, _ = read_events(Path(teacher["model"]).parents[1] / "events.jsonl")
         # A loss is logged once the device has finished its step.
         times = {event["step"]: event["time"] for event in events if "train/loss" in event["metrics"]}
@@ -159,6 +160,7 @@ RATES: dict[str, Callable[[Bench], float]] = {
     "spans": lambda bench: bench.tagging_rate(bench.tagger),
     "train-plain-loop": Bench.plain_training_rate,
     "train": Bench.training_rate,
+    "train-compiled": lambda bench: bench.training_rate(compiled=True),
     "classes-pipeline": lambda bench: bench.pipeline_rate("text-classification"),
     "classes-imported": lambda bench: bench.tagging_rate(bench.untrained_classifier()),
     "spans-crf": lambda bench: bench.tagging_rate(bench.untrained_tagger("crf")),
