@@ -33,13 +33,15 @@ def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> N
 
 def _non_overlapping_spans(record: Record, losses: Notes) -> list[Span]:
     disjoint: list[Span] = []
+    is_marked = bytearray(len(record.text))
     for span in sorted(record.spans or (), key=lambda span: span.start - span.end):
         if not record.text[span.start : span.end].strip():
             losses.add("CoNLL cannot hold a span of white space", record.id)
-        elif any(span.start < other.end and other.start < span.end for other in disjoint):
+        elif any(is_marked[span.start : span.end]):
             losses.add("CoNLL cannot hold overlapping spans, so the longer one is kept", record.id)
         else:
             disjoint.append(span)
+            is_marked[span.start : span.end] = b"\1" * (span.end - span.start)
     return sorted(disjoint, key=lambda span: span.start)
 
 

@@ -127,7 +127,8 @@ def _offsets_count_tokens(rows: list[tuple[Row, Record]]) -> bool:
     lists_tokens = True
     for _, record in rows:
         tokens, own_spans = tokens_in(record.columns), record.spans or ()
-        if any(span.end > len(tokens or words(record.text)) or span.score is not None for span in own_spans):
+        count = len(tokens or words(record.text)) if own_spans else 0
+        if any(span.end > count or span.score is not None for span in own_spans):
             return False
         spans += len(own_spans)
         misfits += count_inside_tokens(own_spans, record.text, tokens)

@@ -1,6 +1,8 @@
 """Reads spans and checks their offsets against the text."""
 
+import functools
 import re
+from array import array
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -260,21 +262,33 @@ def _to_code_points(spans: list[Span], text: str, kinds: str) -> list[Span] | No
     `kinds` names how the offsets were counted: `utf16` in UTF-16 units, `lf` with CRLF as one character, and
     `mark` without a leading byte-order mark.
     """
+    positions = _positions_by_offset(text, kinds) if spans else None
+    if positions is None:
+        return spans if all(span.end <= len(text) for span in spans) else None
+    if any(
+        span.end >= len(positions) or min(positions[span.start], positions[span.end]) < 0 for span in spans
+    ):
+        return None
+    return [replace(span, start=positions[span.start], end=positions[span.end]) for span in spans]
+
+
+@functools.lru_cache(16)
+def _positions_by_offset(text: str, kinds: str) -> Sequence[int] | None:
+    """Return the code point at each offset, or -1 inside a character. It is None if the two are the same.
+
+    It is cached since brat's spans are converted one by one, in each way of counting.
+    """
     utf16 = "utf16" in kinds and len(text.encode("utf-16-le")) != 2 * len(text)
     lf, mark = "lf" in kinds and "\r\n" in text, "mark" in kinds and text.startswith("\ufeff")
-    if not (spans and (utf16 or lf or mark)):
-        return spans if all(span.end <= len(text) for span in spans) else None
-    position_of: dict[int, int] = {}
-    offset = 0
-    for position in range(1 if mark else 0, len(text) + 1):
-        position_of.setdefault(offset, position)
-        if utf16 and text[position : position + 1] > "\uffff":
-            offset += 2
-        elif not (lf and text.startswith("\r\n", position)):
-            offset += 1
-    if any(span.start not in position_of or span.end not in position_of for span in spans):
+    if not (utf16 or lf or mark):
         return None
-    return [replace(span, start=position_of[span.start], end=position_of[span.end]) for span in spans]
+    positions = array("i")
+    for position in range(1 if mark else 0, len(text) + 1):
+        if not (lf and position and text.startswith("\r\n", position - 1)):
+            positions.append(position)
+        if utf16 and text[position : position + 1] > "\uffff":
+            positions.append(-1)
+    return positions
 
 
 def _count_misaligned(spans: Sequence[Span], text: str) -> int:
