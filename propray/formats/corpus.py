@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
 
+from propray import progress
 from propray.errors import DataError
 from propray.formats.discovery import Part
+from propray.formats.headers import TITLE_NOTE
 from propray.formats.input_columns import InputColumns
 from propray.formats.parsing import parsed
 from propray.recipe.data import Source
@@ -77,8 +79,12 @@ def read_corpus(
     Rows are counted in `tally`, which the caller must check.
     """
     reads_spans = bool(input_columns and input_columns.reads_spans)
+    has_noted_title = False
     for part in parts:
         for row, record in parsed(part, source, labelled=reads_spans, spans_only=True):
+            if TITLE_NOTE in row.notes and not has_noted_title:
+                progress.warn(f"{row.place}: {TITLE_NOTE}.")
+                has_noted_title = True
             record = input_columns(record) if input_columns else record
             if isinstance(record, Record):
                 tally.accepted += 1

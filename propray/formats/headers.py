@@ -1,6 +1,7 @@
 """Finds a table's header, or numbers its columns if it has none, and tells the rows of data from the rest."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -15,6 +16,8 @@ from propray.recipe.data import Source
 LINES_ABOVE_HEADER = 20
 _HEADER_WORDS = {"text", "label", "labels", "sentence"}
 _SEPARATORS = ",;\t|"
+_MAX_WORDS_OF_A_NAME = 3
+TITLE_NOTE = "the lines above this row are taken for a title or a header, and are not read"
 
 
 class Cells(NamedTuple):
@@ -44,15 +47,18 @@ def has_numbered_columns(rows: Sequence[list[str]], source: Source) -> bool:
 
 
 def names_and_rows(
-    path: AnyPath, rows: Iterator[Cells], source: Source, is_numbered: bool
+    path: AnyPath, rows: Iterator[Cells], source: Source, is_numbered: bool, has_title: bool
 ) -> tuple[list[str], Iterator[Cells]]:
     """Return the names of the columns, and the rows that hold data.
 
-    `rows` starts at the header. In a table without one, the columns that `source` names get their numbers.
+    `rows` starts at the header, which `has_title` if lines above it were skipped. In a table without a
+    header, the columns that `source` names get their numbers.
     """
     rows = (row for row in rows if any(cell.strip() for cell in row.cells))
     if not is_numbered:
         number, header, _ = next(rows)
+        if has_title:
+            rows = chain([row._replace(notes=(*row.notes, TITLE_NOTE)) for row in islice(rows, 1)], rows)
         return _column_names(header, f"{path} line {number}"), _without_header(rows, header)
     head = list(islice(rows, LINES_ABOVE_HEADER))
     width = _usual_width([row.cells for row in head])
@@ -66,13 +72,25 @@ def names_and_rows(
     header, start = [], 0
     for _, cells, _ in head[:-1]:
         is_title = len(cells) < width or (sum(map(bool, cells)) == 1 and not cells[text_number - 1])
-        if not is_title and (header or _HEADER_WORDS.isdisjoint(map(_folded, cells))):
+        if not is_title and (header or not _names_columns(cells, head, text_number - 1)):
             break
         header, start = header if is_title else cells, start + 1
     if start:
-        note = "the lines above this row are taken for a title or a header, and are not read"
-        head[start] = head[start]._replace(notes=(*head[start].notes, note))
+        head[start] = head[start]._replace(notes=(*head[start].notes, TITLE_NOTE))
     return names, _without_header(chain(head[start:], rows), header)
+
+
+def _names_columns(cells: list[str], rows: Sequence[Cells], text_index: int) -> bool:
+    """Return whether a row of a table with numbered columns is a header all the same.
+
+    A word such as `text` is no name if the row's text is a sentence, or if other rows have it as a value.
+    """
+    names = list(map(_folded, cells))
+    others = [other for row in rows if (other := list(map(_folded, row.cells))) != names]
+    return len(names[text_index].split()) <= _MAX_WORDS_OF_A_NAME and any(
+        name in _HEADER_WORDS and all(other[index : index + 1] != [name] for other in others)
+        for index, name in enumerate(names)
+    )
 
 
 def _without_header(rows: Iterable[Cells], header: list[str]) -> Iterator[Cells]:
@@ -128,6 +146,33 @@ def is_header(cells: list[str], source: Source) -> bool:
     return source.text_column.lower() in names or known
 
 
+def are_titles(above: Sequence[list[str]], header: list[str]) -> bool:
+    """Return whether the rows above a header are titles, and so not a table of which it is only a row.
+
+    A title ends before the header does, has one cell of several, is a comment, or is a sentence that only its
+    commas have cut into cells. Above a single column it is one line of several words, or is set off by a gap.
+    """
+    rows = [cells for cells in above if _filled_width(cells)]
+    rows = [cells for cells in rows if not cells[0].startswith("# ")]
+    width, is_padded = _filled_width(header), any(cell.startswith(" ") for cell in header[1:])
+
+    def is_one_text(cells: list[str]) -> bool:
+        return all(not cell or (cell.startswith(" ") and not is_padded) for cell in cells[1:])
+
+    if width == 1 and rows:
+        is_set_off = not _filled_width(above[-1]) or (len(rows) == 1 and " " in "".join(rows[0]).strip())
+        return is_set_off and all(map(is_one_text, rows))
+    return all(
+        _filled_width(cells) < width or is_one_text(cells) or sum(map(bool, cells)) == 1 < width - 1
+        for cells in rows
+    )
+
+
+def _filled_width(cells: list[str]) -> int:
+    """Return the number of cells up to the last one that is not empty."""
+    return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
 class NoHeaderError(DataError):
     """No line near the top of a table names the column that is looked for."""
 
@@ -141,14 +186,14 @@ def no_header_error(path: AnyPath, source: Source, start: str) -> DataError:
 
 
 def find_header(lines: list[str], path: AnyPath, source: Source) -> tuple[int, str]:
-    """Return the index of the first line that names the text column, and the separator it does so with."""
+    """Return the index of the line that names the text column below any titles, and its separator."""
     # A header of one column fits every separator, so the file's name decides.
     preferred = "\t" if ".tsv" in path.name.lower() else ""
     candidates = []
     for index, line in enumerate(lines):
         for separator in preferred + _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator), [])
-            if is_header(cells, source):
+            if is_header(cells, source) and _is_below_titles(lines[:index], line, separator):
                 is_title = sum(map(bool, cells)) == 1 < len(cells)
                 candidates.append((is_title, index, separator))
     if candidates:
@@ -157,3 +202,13 @@ def find_header(lines: list[str], path: AnyPath, source: Source) -> tuple[int, s
     if UNDECODED.search("".join(lines[:1])):
         raise DataError(f"{path}: {NOT_UTF8}")
     raise no_header_error(path, source, "".join(lines))
+
+
+def _is_below_titles(above: list[str], line: str, separator: str) -> bool:
+    *rows, header = (next(csv.reader([text], delimiter=separator), []) for text in (*above, line))
+    # Under the wrong separator, every row of a table looks like a title.
+    for other in _SEPARATORS.replace(separator, ""):
+        is_cut = re.compile(rf"{re.escape(other)}[^\s{_SEPARATORS}]").search
+        if any(map(is_cut, above)) and (other in line or len(header) == 1):
+            return False
+    return are_titles(rows, header)

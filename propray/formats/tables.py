@@ -25,6 +25,9 @@ from propray.recipe.data import Source
 from propray.records import Record
 
 _QUOTED_COLUMN = "propray_quoted"
+_ANSWERS = ("label", "labels", "spans", "score")
+_SUGGESTIONS = frozenset(f"suggested_{name}" for name in _ANSWERS)
+"""The columns that mark a review sheet, also once `propray_quoted` has been deleted."""
 _MARKDOWN_FENCE = "```"
 _TRIAL_CHARACTERS = 200_000
 """So much of a TSV file is read before any row is given out, to see whether it uses quoting."""
@@ -46,10 +49,13 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
         padded = top.count(f"{separator} ") == top.count(separator) > 0
         uses_quoting = separator != "\t" or ('"' in top and not is_numbered)
         rows = _split(path, chain(head[skipped:], file), skipped + 1, separator, padded, uses_quoting)
-        names, rows = names_and_rows(path, rows, source, is_numbered)
+        has_title = any(line.strip(f"{separator} \r\n") for line in head[:skipped])
+        names, rows = names_and_rows(path, rows, source, is_numbered, has_title)
+        is_unlisted_sheet = _QUOTED_COLUMN not in names and not _SUGGESTIONS.isdisjoint(names)
         for number, cells, notes in rows:
             if cells == [_MARKDOWN_FENCE] and len(names) > 1:
                 continue
+            cells = list(map(_unescaped, cells)) if is_unlisted_sheet else cells
             problem = None
             if UNDECODED.search("".join(cells)):
                 problem = NOT_UTF8
@@ -126,17 +132,37 @@ def row_values(names: list[str], cells: list[str], source: Source) -> dict[str, 
     """
     cells = cells + [""] * (len(names) - len(cells))
     if _QUOTED_COLUMN in names:
-        names, position = list(names), names.index(_QUOTED_COLUMN)
-        del names[position]
-        quoted = cells.pop(position).split()
-        cells = [
-            cell.removeprefix("'") if str(index) in quoted else cell for index, cell in enumerate(cells, 1)
-        ]
+        names, cells = _without_apostrophes(names, cells)
     return {
         name or f"column_{index}": cell if cell or name.lower() == source.text_column.lower() else None
         for index, (name, cell) in enumerate(zip(names, cells, strict=False), 1)
         if name or cell
     }
+
+
+def _without_apostrophes(names: list[str], cells: list[str]) -> tuple[list[str], list[str]]:
+    """Undo what `write` did to a row's formulas, though columns may have moved and answers been copied since.
+
+    While the row's list of positions still fits, it spares a cell that had an apostrophe of its own.
+    """
+    position = names.index(_QUOTED_COLUMN)
+    numbers = cells[position].split()
+    names, cells = names[:position] + names[position + 1 :], cells[:position] + cells[position + 1 :]
+    listed = [cell for number, cell in enumerate(cells, 1) if str(number) in numbers]
+    fits = len(listed) == len(numbers) and all(_unescaped(cell) != cell for cell in listed)
+    return list(map(_unescaped, names)), [
+        _unescaped(cell) if not fits or cell in listed or name.lower() in _ANSWERS else cell
+        for name, cell in zip(names, cells, strict=False)
+    ]
+
+
+def _needs_apostrophe(cell: str) -> bool:
+    """Return whether the cell is a formula, or would be read back as one that was given an apostrophe."""
+    return is_formula(cell.lstrip("'"))
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _needs_apostrophe(cell) else cell
 
 
 def to_cells(records: Iterable[Record], losses: Notes) -> Iterator[list[str]]:
@@ -167,17 +193,17 @@ def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> N
 
     A cell that a spreadsheet would run as a formula gets an apostrophe, and a last column lists those cells.
     """
-    has_formulas = any(is_formula(cell) for row in to_cells(records, Notes()) for cell in row)
+    has_formulas = any(_needs_apostrophe(cell) for row in to_cells(records, Notes()) for cell in row)
     with draft.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, delimiter="\t" if name.lower().endswith(".tsv") else ",")
         for number, row in enumerate(to_cells(records, losses)):
-            quoted = " ".join(str(index) for index, cell in enumerate(row, 1) if is_formula(cell))
+            quoted = " ".join(str(index) for index, cell in enumerate(row, 1) if _needs_apostrophe(cell))
             if quoted:
                 losses.add(
                     f"a cell that starts like a formula gets an apostrophe, listed in {_QUOTED_COLUMN}",
                     row[0],
                 )
-            cells = ["'" + cell if is_formula(cell) else cell for cell in row]
+            cells = ["'" + cell if _needs_apostrophe(cell) else cell for cell in row]
             if has_formulas:
                 cells.append(quoted if number else _QUOTED_COLUMN)
             writer.writerow(cells)

@@ -11,6 +11,7 @@ from propray.errors import DataError
 from propray.formats.headers import (
     LINES_ABOVE_HEADER,
     Cells,
+    are_titles,
     has_numbered_columns,
     is_header,
     names_and_rows,
@@ -48,7 +49,8 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
             # A sheet leaves out the empty cells at the end of a row.
             width = max(map(len, islice(_rows_as_text(sheet), LINES_ABOVE_HEADER)))
             rows = (Cells(number, cells + [""] * (width - len(cells))) for number, cells, _ in rows)
-        names, data_rows = names_and_rows(path, rows, source, is_numbered=header is None)
+        has_title = any(map(any, islice(_rows_as_text(sheet), header or 0)))
+        names, data_rows = names_and_rows(path, rows, source, header is None, has_title)
         for number, cells, notes in data_rows:
             values = row_values(names + [""] * (len(cells) - len(names)), cells, source)
             if not values[find_column(values, source.text_column) or next(iter(values))]:
@@ -65,7 +67,11 @@ def _find_header(book: Any, path: AnyPath, source: Source) -> tuple[Any, int | N
         rows = list(islice(_rows_as_text(sheet), LINES_ABOVE_HEADER))
         if any(map(any, rows)) and has_numbered_columns(rows, source):
             header_by_sheet[sheet] = None
-        elif headers := [index for index, cells in enumerate(rows) if is_header(cells, source)]:
+        elif headers := [
+            index
+            for index, cells in enumerate(rows)
+            if is_header(cells, source) and are_titles(rows[:index], cells)
+        ]:
             header_by_sheet[sheet] = headers[0]
     if len(header_by_sheet) > 1:
         titles = ", ".join(sheet.title for sheet in header_by_sheet)
@@ -73,7 +79,9 @@ def _find_header(book: Any, path: AnyPath, source: Source) -> tuple[Any, int | N
             f"{path}: the sheets {titles} all hold text. Name one with --sheet, or sheet in a recipe."
         )
     if not header_by_sheet:
-        raise no_header_error(path, source, " ".join(next(_rows_as_text(book.worksheets[0]), [])))
+        raise no_header_error(
+            path, source, "\n".join(map(" ".join, islice(_rows_as_text(book.worksheets[0]), 3)))
+        )
     return header_by_sheet.popitem()
 
 
