@@ -11,7 +11,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -54,6 +54,30 @@ def rows_of(table: Any) -> Iterator[Mapping[str, Any]]:
     return (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
 
 
+def only_columns(table: Any, names: Collection[str]) -> Any:
+    """Return a table of just those columns whose names are among `names` once they are in lower case."""
+    kept = [name for name in column_names(table) if str(name).strip().lower() in names]
+    match _library_of(table):
+        case "pandas":
+            return table.loc[:, table.columns.isin(kept)]
+        case "polars" | "pyarrow":
+            return table.select(kept)
+        case "datasets":
+            return table.select_columns(kept)
+    if isinstance(table, Mapping):
+        return {name: table[name] for name in kept}
+    return [{name: row[name] for name in kept if name in row} for row in table]
+
+
+def is_missing(cell: Any) -> bool:
+    """Return whether the cell is None, or what pandas has in its place."""
+    return (
+        cell is None
+        or (isinstance(cell, float) and cell != cell)
+        or type(cell).__name__ in ("NAType", "NaTType")
+    )
+
+
 def save_by_content(table: Any, folder: AnyPath) -> AnyPath:
     """Write a table to a file in `folder` whose name and version depend on nothing but its content."""
     with tempfile.TemporaryDirectory(prefix="propray-") as scratch:
@@ -82,6 +106,9 @@ def column_names(table: Any) -> list[str]:
 
 def with_added_columns(table: Any, added: pa.Table, renames: Mapping[str, str]) -> Any:
     """Return a table of the same kind, with some columns renamed and the `added` ones after its own."""
+    if _is_unchanged_batch(table):
+        # Given a dict, `Dataset.map` guesses types from one batch, and casts labels to the input's classes.
+        return with_added_columns(sys.modules["datasets"].Dataset(table.pa_table), added, renames).data.table
     match _library_of(table):
         case "pandas":
             columns = {
@@ -109,6 +136,15 @@ def with_added_columns(table: Any, added: pa.Table, renames: Mapping[str, str]) 
     ]
 
 
+def _is_unchanged_batch(table: Any) -> bool:
+    """Return whether the table is a batch as `Dataset.map` hands it out, with its Arrow table behind it."""
+    return (
+        type(table).__name__ == "LazyBatch"
+        and list(table) == table.pa_table.column_names
+        and all(name in table.keys_to_format or table[name] == table.format(name) for name in table)
+    )
+
+
 def _library_of(value: Any) -> str | None:
     """Return the library whose table the value is. Raise `DataError` for a near relative of a table."""
     for kind in type(value).__mro__:
@@ -129,7 +165,7 @@ def _as_arrow(table: Any) -> pa.Table | None:
                 raise DataError(f"Two columns of the frame are named {name!r}. Rename one.")
             try:
                 return pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata()
-            except (pa.ArrowException, OverflowError):
+            except (pa.ArrowException, OverflowError, TypeError):
                 return None
         case "polars":
             return table.to_arrow()
@@ -158,9 +194,13 @@ def _irregular_rows(table: Any) -> Iterator[Mapping[str, Any]]:
 def _plain(cell: Any) -> Any:
     """Return the cell with numpy's values and tuples as Python's values and lists."""
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if is_missing(cell):
+        return None
     if isinstance(cell, list | tuple):
         return list(map(_plain, cell))
-    return {key: _plain(value) for key, value in cell.items()} if isinstance(cell, Mapping) else cell
+    if isinstance(cell, Mapping):
+        return {key if isinstance(key, str | int) else str(key): _plain(value) for key, value in cell.items()}
+    return cell
 
 
 def _write(table: Any, folder: Path) -> Path:

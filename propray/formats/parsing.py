@@ -131,6 +131,7 @@ def _parse(
             default_unit=reading.offsets,
             label_column=reading.label_column,
             notes=notes,
+            in_memory=row.in_memory,
         )
         reading.notes += tuple(notes)
         if source.lang and not record.lang:

@@ -26,7 +26,13 @@ TOO_LARGE = f"the row is larger than the limit of {MAX_ROW_BYTES // 10**6} MB. C
 NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
 UNDECODED = re.compile("[\udc80-\udcff]")
 """What the error handler `surrogateescape` makes of bytes that are not UTF-8."""
-_as_json = json.JSONEncoder(ensure_ascii=False, default=str, check_circular=False, skipkeys=True).encode
+_as_json = json.JSONEncoder(
+    ensure_ascii=False,
+    default=lambda value: "x" * len(value) if isinstance(value, bytes) else str(value),
+    check_circular=False,
+    skipkeys=True,
+).encode
+"""Writes a row in order to measure it, with bytes at their own length."""
 
 
 @dataclass(slots=True)
@@ -43,6 +49,8 @@ class Row:
     """The row's position in a JSON array, counted from 1, since items may share a line."""
     features: Mapping[str, Any] | None = None
     """The `datasets` library's description of the columns, which names their classes."""
+    in_memory: bool = False
+    """Whether the row stays in its caller's table, so that the limit on size holds only for its text."""
 
     @property
     def place(self) -> str:
@@ -81,6 +89,7 @@ def to_record(
     default_unit: Offsets = "codepoints",
     label_column: str | None = None,
     notes: list[str] | None = None,
+    in_memory: bool = False,
 ) -> Record:
     """Validate a row's values and return its record. A bad row raises `DataError`, without a place.
 
@@ -90,8 +99,8 @@ def to_record(
     """
     reads_labels = labelled and not spans_only
     remaining = dict(gathered(values) if reads_labels and _has_prob_columns(tuple(values)) else values)
-    _check_size(remaining)
     text_name = find_column(remaining, source.text_column)
+    _check_size({text_name: remaining[text_name]} if in_memory and text_name else remaining)
     if text_name is None:
         raise DataError(
             f"there is no column {source.text_column!r}, only {', '.join(map(repr, remaining)) or '{}'}. "

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from propray.errors import DataError
@@ -23,10 +24,11 @@ from propray.models.outputs import predictions_of
 from propray.models.runtime import Runtime
 from propray.paths import AnyPath
 from propray.recipe.data import Source
-from propray.records import GPU_CHUNK_SCALE, Record, Records, chunks
+from propray.records import FIELDS, GPU_CHUNK_SCALE, Record, Records, chunks
 from propray.tasks.from_records import as_table, with_predictions
 
 _TABLE = Part("table", "jsonl", "", 0, "")
+_FIELDS_READ = ("id", "doc_id", "offset", "lang")
 _last_unpickled: dict[tuple[Any, ...], "Model"] = {}
 """The model that this process last got from a pickle, since a worker may be sent it with every batch."""
 
@@ -70,32 +72,44 @@ class Model:
         """Return one record for each text, record or row of a table, in order.
 
         A table is a pandas or Polars frame, an Arrow table, a `datasets.Dataset`, a list of dicts or a dict
-        of columns. Whatever has no id gets its position as one.
+        of columns. Whatever has no id gets its position as one, and a missing text gets no prediction.
         """
         if isinstance(texts, str):
             raise DataError("predict takes a list of texts. For one text, write predict([text]).")
-        records = self._as_records(texts, text_column, id_column)
-        return Records(record for group, _ in self._predict_in_chunks(records) for record in group)
+        rows = list(self._as_records(texts, text_column, id_column))
+        groups = self._predict_in_chunks(record for record, has_text in rows if has_text)
+        predicted = iter([record for group, _ in groups for record in group])
+        return Records(next(predicted) if has_text else record for record, has_text in rows)
 
     def annotate(self, data: Any, *, text_column: str = "text") -> Any:
         """Return a table of the same kind as `data`, with the predictions as further columns.
 
         Each label's probability is a column `probs.LABEL`. A column of the input whose name a prediction
-        needs is kept as `input_NAME`.
+        needs is kept as `input_NAME`. A row without a text gets nulls.
         """
         is_empty_list = isinstance(data, list) and not data
         if not (in_memory.is_table(data) or isinstance(data, Mapping) or is_empty_list):
             raise DataError(f"annotate takes a table, and got {data!r:.60}. For texts, use predict.")
-        records = self._as_records(data, text_column, "id")
-        tables = [predicted for _, predicted in self._predict_in_chunks(records)]
+        own = in_memory.column_names(data)
+        needed = data
+        # Spans may stand in any of the columns that labelling tools write.
+        if not self._input_columns.reads_spans and find_column(dict.fromkeys(map(str, own)), text_column):
+            names = text_column, *_FIELDS_READ, *self._predictor.info.tag_columns
+            needed = in_memory.only_columns(data, {name.lower() for name in names})
+        rows = list(self._as_records(needed, text_column, "id"))
+        groups = self._predict_in_chunks(record for record, has_text in rows if has_text)
+        tables = [predicted for _, predicted in groups]
         if not tables:
             # Only a prediction shows the columns' types.
             ((_, predicted),) = self._predict_in_chunks([Record("", "", spans=())])
             tables = [predicted.slice(0, 0)]
         predicted = pa.concat_tables(table.select(self._predictions) for table in tables)
         added = without_maps(predicted.replace_schema_metadata(), self._predictions)
-        own = in_memory.column_names(data)
-        renames = {name: renamed_input_column(name, own) for name in own if name in added.column_names}
+        has_text = np.array([has_text for _, has_text in rows], bool)
+        added = added.take(pa.array(np.cumsum(has_text) - 1, mask=~has_text))
+        # Gold `labels` beside a predicted `label` would be read back in its place.
+        taken = {*added.column_names, *self._input_columns.writes}
+        renames = {name: renamed_input_column(name, own) for name in own if name in taken}
         return in_memory.with_added_columns(data, added, renames)
 
     def __fspath__(self) -> str:
@@ -122,12 +136,24 @@ class Model:
         predicted = self._predictor.finish(computed[1], Work())
         return with_predictions(computed[0], predicted, self._input_columns.writes), predicted
 
-    def _as_records(self, texts: Any, text_column: str, id_column: str) -> Iterator[Record]:
+    def _as_records(self, texts: Any, text_column: str, id_column: str) -> Iterator[tuple[Record, bool]]:
+        """Yield each text or row as a record, with whether it has a text."""
         source = Source(path=["table"], text_column=text_column, id_column=id_column)
         is_table = isinstance(texts, Mapping) or in_memory.is_table(texts)
+        is_list = isinstance(texts, list | tuple)
+        # A dict may leave out its text, as long as another has the column.
+        has_column = (
+            is_table
+            and is_list
+            and any(find_column(dict.fromkeys(map(str, row)), text_column) for row in texts)
+        )
         for index, text in enumerate(in_memory.rows_of(texts) if is_table else texts):
             if isinstance(text, Mapping):
-                yield self._row_as_record(text, index, source)
+                lacks_text = has_column and find_column(text, text_column) is None
+                yield self._row_as_record({**text, text_column: None} if lacks_text else text, index, source)
+                continue
+            if in_memory.is_missing(text):
+                yield Record(str(index), ""), False
                 continue
             record = text if isinstance(text, Record) else Record(str(index), text)
             try:
@@ -136,22 +162,27 @@ class Model:
                 raise DataError(
                     f"Text {index} is {record.text!r:.60}, which is not a valid Unicode string."
                 ) from None
-            yield record
+            yield record, True
 
-    def _row_as_record(self, values: Mapping[str, Any], index: int, source: Source) -> Record:
-        """Read a table's row as `tag` reads a file's."""
-        if find_column(values, source.text_column) is None:
+    def _row_as_record(self, values: Mapping[str, Any], index: int, source: Source) -> tuple[Record, bool]:
+        """Read a table's row as `tag` reads a file's, and return it with whether it has a text."""
+        if (text_name := find_column(values, source.text_column)) is None:
             raise DataError(
                 f"Row {index} has no column {source.text_column!r}, only {', '.join(map(repr, values))}. "
                 "Name the text's column with text_column=."
             )
-        part, rows = replace(_TABLE, name=str(index)), [Row("table", None, values)]
-        labelled = self._input_columns.reads_spans
-        ((_, parsed_row),) = parsed(part, source, labelled=labelled, rows=rows, spans_only=True)
-        record = self._input_columns(parsed_row)
+        has_text = not in_memory.is_missing(values[text_name])
+        input_columns = self._input_columns if has_text else replace(self._input_columns, reads_spans=False)
+        row = Row("table", None, values if has_text else {**values, text_name: ""}, in_memory=True)
+        part, labelled = replace(_TABLE, name=str(index)), input_columns.reads_spans
+        ((_, parsed_row),) = parsed(part, source, labelled=labelled, rows=[row], spans_only=True)
+        record = input_columns(parsed_row)
         if isinstance(record, str):
             raise DataError(f"Row {index}: {record}")
-        return record
+        if has_text:
+            return record, True
+        unset: dict[str, Any] = dict.fromkeys(input_columns.writes.intersection(FIELDS))
+        return replace(record, **unset), False
 
 
 def _task_and_labels(folder: AnyPath) -> tuple[Any, Any]:

@@ -89,7 +89,7 @@ def test_a_run_caches_tables_by_content(run, work, tmp_path):
     ("data", "message"),
     [
         (pd.DataFrame({"body": ["a"]}), "Row 0 has no column 'text', only 'body'"),
-        (pd.DataFrame({"text": ["a", None]}), "Row 1: the text is null"),
+        (pd.DataFrame({"text": ["a", 7]}), "Row 1: the text is 7"),
         ({"text": "one row"}, r"For one row, give \[row\]"),
         (datasets.DatasetDict(), "Give one of its splits"),
     ],

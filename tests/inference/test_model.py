@@ -76,7 +76,7 @@ def test_odd_texts_get_one_row_each(model):
     assert model.predict([]) == [] and model.predict([""])[0].spans == ()
 
 
-@pytest.mark.parametrize("texts", ["one text", [None], ["half \ud83d"]])
+@pytest.mark.parametrize("texts", ["one text", [7], ["half \ud83d"]])
 def test_what_is_no_list_of_texts_is_refused(model, texts):
     with pytest.raises(propray.DataError):
         model.predict(texts)
