@@ -54,9 +54,13 @@ def save(encoder, folder, pooling, layers=(), width=32):
     return folder
 
 
-@torch.no_grad()
 def embeddings(folder, texts, modes):
-    """Returns unit vectors, pooled by `modes` and passed through the layers that the folder lists."""
+    return functional.normalize(pooled(folder, texts, modes)).numpy()
+
+
+@torch.no_grad()
+def pooled(folder, texts, modes):
+    """Returns the texts' states, pooled by `modes` and passed through the layers that the folder lists."""
     tokenizer, encoder = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
     states = [encoder(tokenizer(text, return_tensors="pt").input_ids).last_hidden_state[0] for text in texts]
     vectors = torch.stack([torch.cat([BY_HAND[mode](one) for mode in modes]) for one in states])
@@ -67,4 +71,4 @@ def embeddings(folder, texts, modes):
             vectors = (vectors @ weights["linear.weight"].T + weights["linear.bias"]).tanh()
         else:
             vectors = functional.normalize(vectors)
-    return functional.normalize(vectors).numpy()
+    return vectors

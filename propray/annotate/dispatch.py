@@ -98,7 +98,7 @@ def summarise_shards(files: Sequence[AnyPath]) -> dict[str, Any]:
         "spans": sums["spans"],
         "marked": sums["marked"] / max(1, sums["characters"]),
         "labels": dict(sorted(labels.items())),
-        **{name: sums[name] for name in ("unrouted", "unlabelled", "dropped_quotes")},
+        **{name: sums[name] for name in ("unrouted", "unlabelled", "dropped_quotes", "long_rows")},
         "rows_per_worker_second": sums["rows"] / sums["seconds"],
     }
 

@@ -13,6 +13,7 @@ from propray.errors import ConfigError
 from propray.models.base import LlmAccess, missing_url_error
 from propray.models.chain import write_chain
 from propray.models.folder import asks_language_model, find_model, is_hf_classifier, propray_model_at
+from propray.models.long_text import reading_long_text
 from propray.models.side_by_side import NAME, write_side_by_side
 from propray.paths import AnyPath, to_path
 from propray.recipe.teacher import Endpoint
@@ -29,6 +30,7 @@ def load(
     *,
     precision: str = "auto",
     device: str | None = None,
+    long_text: str = "auto",
     trust_remote_code: bool = False,
     llm: Mapping[str, Any] | None = None,
 ) -> "Model":
@@ -36,9 +38,10 @@ def load(
 
     The models of a dict run side by side, and write to `Record.columns`. It needs no Ray or store. A
     language model needs `llm`, with a `url` and optionally `max_requests`, `concurrency` and `timeout`.
+    `long_text` is `max`, `windows`, `start` or `ends`, or `auto` for the way that is stored with the model.
     """
     with ExitStack() as stack:
-        model_folder, _ = stack.enter_context(opened_model_folder(folder, trust_remote_code))
+        model_folder, _ = stack.enter_context(opened_model_folder(folder, trust_remote_code, long_text))
         endpoint = endpoint_for(model_folder, llm)
         from propray.inference.model import Model
 
@@ -98,11 +101,23 @@ def parse_models(arguments: Sequence[str]) -> Sequence[str] | Mapping[str, Seque
 
 
 @contextmanager
-def opened_model_folder(models: Models, trusted: bool) -> Iterator[tuple[AnyPath, bool]]:
+def opened_model_folder(
+    models: Models, trusted: bool, long_text: str = "auto"
+) -> Iterator[tuple[AnyPath, bool]]:
     """Yield a propray model folder for `models`, and whether only this machine may have it.
 
-    A transformers classifier or several models are written to a folder that lasts only for the block.
+    A transformers classifier, several models, or a model that is to read long texts in another way than its
+    own, are written to a folder that lasts only for the block.
     """
+    with (
+        _in_one_folder(models, trusted) as (stored, is_local),
+        reading_long_text(stored, long_text) as folder,
+    ):
+        yield folder, is_local or folder != stored
+
+
+@contextmanager
+def _in_one_folder(models: Models, trusted: bool) -> Iterator[tuple[AnyPath, bool]]:
     if isinstance(models, Mapping) and models:
         with ExitStack() as stack, tempfile.TemporaryDirectory(prefix="propray-") as scratch:
             named = {

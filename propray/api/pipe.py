@@ -30,6 +30,7 @@ def pipe(
     precision: str,
     max_rejected: float,
     trust_remote_code: bool,
+    long_text: str = "auto",
     llm: Mapping[str, Any] | None = None,
     keep: Sequence[str] | None = None,
     probs: str = "map",
@@ -51,7 +52,9 @@ def pipe(
                 tally.accepted += 1
                 yield record
 
-    model = load(models, precision=precision, trust_remote_code=trust_remote_code, llm=llm)
+    model = load(
+        models, precision=precision, long_text=long_text, trust_remote_code=trust_remote_code, llm=llm
+    )
     reads_spans = model._input_columns.reads_spans
     view = View.of(model._predictions, keep, None, None, probs)
     groups = (parsed(part, source, labelled=reads_spans, spans_only=True) for part in parts)

@@ -30,6 +30,7 @@ def tag(
     gpus: float | None = None,
     backend: str = "auto",
     precision: str = "auto",
+    long_text: str = "auto",
     format: str | None = None,
     text_column: str = "text",
     id_column: str = "id",
@@ -45,14 +46,14 @@ def tag(
     """Tag every row of `input` into a folder of Parquet shards, or into one file. Calling it again resumes.
 
     A list of models runs in turn. The models of a dict run side by side, each writing columns that start with
-    its name. `llm` is as in `load`. `keep` is a condition such as `"probs.sports>0.9"`, and `keep_top` a
-    share of the rows, ranked `by` such a name. Without a `model`, `input` is an earlier output to cut anew.
-    `probs="columns"` writes a plain column for each label.
+    its name. `llm` and `long_text` are as in `load`. `keep` is a condition such as `"probs.sports>0.9"`, and
+    `keep_top` a share of the rows, ranked `by` such a name. Without a `model`, `input` is an earlier output
+    to cut anew. `probs="columns"` writes a plain column for each label.
 
     Returns the totals: `rows`, of which some were `kept` and the others `dropped`, the `rejected`, the
     `distribution` of the scores, `spans`, the share of text `marked`, the counts of `labels`, the rows that
-    were `unrouted` for their language or left `unlabelled`, a language model's `dropped_quotes`, and the
-    `precision` used.
+    were `unrouted` for their language or left `unlabelled`, a language model's `dropped_quotes`, the
+    `long_rows` that did not fit one window, and the `precision` used.
     """
     reading |= {"format": format, "text_column": text_column, "id_column": id_column, "config": config}
     source = source_of(input, split=split, sheet=sheet, lang=lang, **reading)
@@ -82,6 +83,8 @@ def tag(
     if earlier and not (reads_plainly and precision in ("auto", earlier.marker["precision"])):
         earlier = None
     if model is None:
+        if long_text != "auto":
+            raise ConfigError("--long-text changes how a model reads. Name the model with --model.")
         if not (earlier and earlier.predictions):
             raise ConfigError(
                 f"Name the model with --model. Without one, {source} must be a finished output that this "
@@ -89,7 +92,7 @@ def tag(
             )
         return filter_earlier(earlier, View.of(earlier.predictions, keep, keep_top, by, probs))
 
-    with opened_model_folder(model, trust_remote_code) as (folder, imported):
+    with opened_model_folder(model, trust_remote_code, long_text) as (folder, imported):
         view, digest = View.of(predictions_of(folder), keep, keep_top, by, probs), model_digest(folder)
         # This model has already tagged exactly these rows.
         if earlier and earlier.marker["model"] == digest and earlier.shards[0].parent == to_path(input):

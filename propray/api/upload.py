@@ -12,7 +12,7 @@ from typing import Any
 from propray import paths, progress
 from propray.errors import ConfigError
 from propray.formats import brat, discovery, nlp4if, ptc, synonyms
-from propray.models.folder import propray_model_at
+from propray.models.folder import encoder_files, propray_model_at
 from propray.paths import S3Path
 from propray.recipe.data import Source
 from propray.recipe.loading import iteration_recipes, load_recipe, variants_of
@@ -82,9 +82,13 @@ class InputUpload:
             return
         if not Path(name).is_dir():
             raise ConfigError(f"There is no model folder {name}.")
-        # Trainers leave checkpoints in pickles and subfolders. Skip both, except a propray model's folders.
+        # Trainers leave checkpoints in pickles and subfolders. Skip both.
         saved_model = propray_model_at(name)
-        files = Path(str(saved_model)).rglob("*") if saved_model else Path(name).iterdir()
+        files = (
+            Path(str(saved_model)).rglob("*")
+            if saved_model
+            else map(Path, map(str, encoder_files(Path(name))))
+        )
         self._add(
             [name], (file for file in files if file.is_file() and file.suffix not in (".bin", ".pt", ".pth"))
         )

@@ -67,6 +67,13 @@ def tag(
     precision: Annotated[
         str, typer.Option(help="The numeric precision: auto, fp32, bf16, fp16 or int8.")
     ] = "auto",
+    long_text: Annotated[
+        str,
+        typer.Option(
+            help="How a classifier reads a text that is longer than its window: the max or the mean over "
+            "windows (max, windows), its start, or its two ends. auto is the model's own way."
+        ),
+    ] = "auto",
     max_rejected: Annotated[
         float, typer.Option(help="The share of bad rows above which the command fails.")
     ] = 0.05,
@@ -103,6 +110,7 @@ def tag(
         "keep": keep,
         "probs": probs,
         "precision": precision,
+        "long_text": long_text,
         "max_rejected": max_rejected,
         "trust_remote_code": trust_remote_code,
         "llm": llm,

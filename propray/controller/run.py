@@ -135,6 +135,10 @@ def identity(plan: Plan) -> str:
     values = hashed_values(plan.recipe, excluded_keys)
     # A newer format must not keep a run from resuming. The digest of the inputs covers how the gold is split.
     values["format"] = 1
+    if plan.recipe.model.long_text == "auto":
+        # Stored runs hold the reading itself here.
+        readings = (planned.settings.get("long_text", "windows") for planned in plan.iterations)
+        values["model"]["long_text"] = next(readings, "windows")
     # Stored runs hold this key in their identity at any value, though their train stages do not.
     values["train"]["masking"] = plan.recipe.train.masking
     if plan.recipe.tag.shard_rows == "auto":

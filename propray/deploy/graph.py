@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from propray.errors import ConfigError
-from propray.nn.classifier import Classifier
 from propray.nn.encoders import quiet_transformers
 
 _OPSET = 17
@@ -33,7 +32,7 @@ class _OneWindow(nn.Module):
         if settings["predicts"] == "spans":
             words = tokens.index_select(1, second)
             return network.projection(network.lstm(words)[0] if network.lstm else words)[0]
-        pooled = tokens[:, 0] if isinstance(network, Classifier) else tokens.mean(1)
+        pooled = network.pooling.of_padded(tokens, torch.ones_like(tokens[:, :, 0]))
         # The cosine head's layer norm needs a width that is a constant of the graph.
         logits = network.logits(pooled.reshape(1, int(pooled.shape[1])), second)
         if settings["predicts"] == "score":

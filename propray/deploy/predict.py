@@ -162,7 +162,7 @@ class Network:
         return table.reshape(-1, layers, tags).transpose(1, 0, 2)
 
     def text_scores(self, row: Row) -> np.ndarray:
-        """Return the labels' probabilities or the score, averaged over the text's windows."""
+        """Return the labels' probabilities or the score, joined over the text's windows."""
         ids, room, policy = self._tokenize(row["text"])[0], self.room, self.settings["long_text"]
         if len(ids) <= room or policy == "start":
             windows = [ids[:room]]
@@ -172,7 +172,7 @@ class Network:
             starts = np.linspace(0, len(ids) - room, -(-len(ids) // room)).astype(int)
             windows = [ids[start : start + room] for start in starts]
         inputs = {"features": _features(row, self.settings)} if self.settings["features"] else {}
-        return np.mean([self._run(window, **inputs)[0] for window in windows], 0, float)
+        return join_windows(np.array([self._run(one, **inputs)[0] for one in windows], float), self.settings)
 
     def _tokenize(self, text: str) -> tuple[list[int], list[int]]:
         """Return the id and the end of each token."""
@@ -319,6 +319,17 @@ def _join(spans: list[dict[str, Any]], gap: int) -> list[dict[str, Any]]:
             latest[span["label"]] = span
             joined.append(span)
     return joined
+
+
+def join_windows(windows: np.ndarray, settings: Row) -> np.ndarray:
+    """Return a text's probabilities or score, from those of its windows: (windows, labels) -> (labels,)."""
+    if settings["long_text"] != "max":
+        return windows.mean(0)
+    if settings["predicts"] == "score" or settings["independent"]:
+        return windows.max(0)
+    if settings["positive"] is None:
+        return _normalised(windows.max(0))
+    return windows[windows[:, settings["labels"].index(settings["positive"])].argmax()]
 
 
 def choose_labels(probabilities: np.ndarray, settings: Row) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from propray import paths
 from propray.errors import ConfigError
-from propray.models.folder import CARD
+from propray.models.folder import model_files
 from propray.paths import AnyPath
 from propray.store.files import atomic_write, digest
 
@@ -20,7 +20,7 @@ class LoadedFolder:
 
     @classmethod
     def of(cls, path: AnyPath) -> "LoadedFolder":
-        return cls(path, digest([entry for entry in paths.listing(path) if entry.path.name != CARD]))
+        return cls(path, digest(model_files(path)))
 
     @property
     def is_unchanged(self) -> bool:

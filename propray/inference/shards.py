@@ -80,6 +80,8 @@ class Totals(NamedTuple):
     """The number of rows with no prediction: no term occurs in them, or no answer could be used."""
     dropped_quotes: int = 0
     """The number of a language model's quotes that are not in their text, or have an unlisted label."""
+    long_rows: int = 0
+    """The number of rows that a classifier or a regression model could not read in one window."""
 
     @classmethod
     def of(cls, tagged: pa.Table, model: ModelInfo, work: Work, seconds: float) -> "Totals":
@@ -95,7 +97,8 @@ class Totals(NamedTuple):
             work.counts["tokens"],
             work.counts["padding"],
             labels,
-            *(work.counts[name] for name in ("unrouted", "unlabelled", "dropped_quotes")),
+            **{name: work.counts[name] for name in ("unrouted", "unlabelled", "dropped_quotes")},
+            long_rows=work.long_rows.total(),
         )
 
 

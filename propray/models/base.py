@@ -69,6 +69,8 @@ class Work:
     """What was computed: `tokens`, their `padding` in attention, `unrouted` and `unlabelled` rows, and a
     language model's `dropped_quotes`.
     """
+    long_rows: Counter[str] = field(default_factory=Counter)
+    """The ids of the rows that were longer than a window. Each counts once, whatever networks read it."""
 
 
 class Predictor(Protocol):

@@ -28,7 +28,7 @@ from propray.tasks.batching import (
     run_batches,
     sorted_batches,
 )
-from propray.tasks.classification.texts import encode_texts
+from propray.tasks.classification.long_texts import encode_texts
 from propray.tasks.tokenizing import Tokens
 
 
@@ -89,7 +89,8 @@ class Embedder:
 
     def _prepare(self, texts: pa.Array) -> tuple[Batches, np.ndarray]:
         """Return the batches of the texts' windows, and the index of each text's first window."""
-        encoded = encode_texts(pa.table({"text": texts}), self._tokens, self._long_text)
+        rows = pa.table({"id": pa.nulls(len(texts)), "text": texts})
+        encoded = encode_texts(rows, self._tokens, self._long_text)
         batches = sorted_batches(encoded.examples, self._budget)
         return pack_batches(encoded.examples, batches, self._device), encoded.item_bounds
 

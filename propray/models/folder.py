@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from propray.errors import ConfigError
-from propray.paths import AnyPath, copy_tree, listing, relative, to_path
+from propray.paths import AnyPath, Entry, copy_tree, listing, relative, to_path
 from propray.store.files import files_digest, read_json, write_json
 
-FORMAT = 1
+FORMAT = 2
+FIRST_FORMAT = 1
+"""The format of chains and imported classifiers that need nothing newer. `tag` writes those anew on each
+call and knows an output's model by its bytes, so a higher number would keep earlier outputs from resuming."""
 SETTINGS = "propray.json"
 ENCODER = "encoder"
 CARD = "README.md"
@@ -49,9 +52,24 @@ def is_hf_classifier(name: str) -> bool:
     return not propray_model_at(name) and bool(on_hub or (to_path(name) / "config.json").is_file())
 
 
+def model_files(folder: AnyPath) -> list[Entry]:
+    """List the files that decide what the model computes: not its card, nor hidden ones like `.DS_Store`."""
+    return [
+        file
+        for file in listing(folder)
+        if file.path.name != CARD and "/." not in f"/{relative(file.path, folder)}"
+    ]
+
+
 def weights_digest(folder: Path) -> str:
-    """Return a digest that changes with what the model computes, but not with its location or its card."""
-    return files_digest(folder, (file for file in folder.rglob("*") if file.is_file() and file.name != CARD))
+    """Return a digest that changes with what the model computes, but not with its location."""
+    return files_digest(folder, (Path(str(file.path)) for file in model_files(folder)))
+
+
+def encoder_files(folder: AnyPath) -> list[AnyPath]:
+    """List a transformers folder's own files and those of its pooling, without a trainer's checkpoints."""
+    files = (file.path for file in model_files(folder))
+    return [file for file in files if re.fullmatch(r"(\d+_\w+/)?[^/]+", str(relative(file, folder)))]
 
 
 def read_description(folder: AnyPath) -> dict[str, Any]:
@@ -61,9 +79,9 @@ def read_description(folder: AnyPath) -> dict[str, Any]:
         version = description["format"]
     except (KeyError, TypeError, ValueError):
         raise ConfigError(f"{folder / SETTINGS} is damaged. Copy the model again.") from None
-    if version != FORMAT:
+    if version not in range(FIRST_FORMAT, FORMAT + 1):
         raise ConfigError(
-            f"{folder} is a model of format {version}, and this propray reads {FORMAT}. Upgrade it."
+            f"{folder} is a model of format {version}, and this propray reads up to {FORMAT}. Upgrade it."
         )
     return description
 
@@ -109,7 +127,8 @@ def descriptions_in_order(folder: AnyPath) -> list[dict[str, Any]]:
 def describe(folder: AnyPath, description: Mapping[str, Any], members: Mapping[str, AnyPath]) -> None:
     """Write the description of an ensemble or chain whose members lie elsewhere in the same store."""
     paths = {name: os.path.relpath(f"/{member}", f"/{folder}") for name, member in members.items()}
-    write_json(folder / SETTINGS, {**description, "format": FORMAT, "members": paths})
+    version = description.get("format", FIRST_FORMAT)
+    write_json(folder / SETTINGS, {**description, "format": version, "members": paths})
 
 
 def assemble(folder: AnyPath, description: Mapping[str, Any], members: Mapping[str, AnyPath]) -> None:

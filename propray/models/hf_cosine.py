@@ -1,8 +1,8 @@
 """Expresses the cosine head in the layers of a stock transformers classifier, so that it needs no code.
 
 The classifier gets one more Transformer layer. Its attention is uniform, which is mean pooling, and so much
-larger than the residual that its layer norm returns the direction of the mean embedding. The stock head then
-works in the linear range of its activation.
+larger than the residual that its layer norm returns the direction of the mean embedding. For the first token,
+the residual itself is the embedding. The stock head then works in the linear range of its activation.
 """
 
 from collections.abc import Mapping
@@ -19,8 +19,8 @@ _TANH_GAIN = 1e-3
 
 
 @torch.no_grad()
-def write_pooling_layer(model: Any, center: Tensor) -> None:
-    """Make the encoder's last layer return the layer norm of the mean of its input, less `center`."""
+def write_pooling_layer(model: Any, center: Tensor, takes_mean: bool) -> None:
+    """Make the encoder's last layer return the layer norm of its input, or of its mean, less `center`."""
     if model.config.model_type == "distilbert":
         layer = model.base_model.transformer.layer[-1]
         value, output = layer.attention.v_lin, layer.attention.out_lin
@@ -32,6 +32,9 @@ def write_pooling_layer(model: Any, center: Tensor) -> None:
     for module in layer.modules():
         if isinstance(module, nn.LayerNorm):
             module.weight.fill_(1)
+    if not takes_mean:
+        output.bias.copy_(-center)
+        return
     identity = torch.eye(len(center))
     value.load_state_dict({"weight": identity, "bias": -center})
     output.weight.copy_(_ATTENTION_GAIN * identity)
@@ -40,7 +43,7 @@ def write_pooling_layer(model: Any, center: Tensor) -> None:
 def as_two_layer_head(head: Mapping[str, Tensor], uses_relu: bool) -> dict[str, Tensor]:
     """Return the weights of a `dense` and a `projection` layer that give the head's outputs.
 
-    It is the cosine head or a regressor's, which are both linear in the direction of the mean embedding.
+    It is the cosine head or a regressor's, which are both linear in the direction of the embedding.
     """
     width = len(head["center"])
     if "class_vectors" in head:

@@ -15,6 +15,8 @@ from propray.models import folder as model_folder
 from propray.models.hf_cosine import as_two_layer_head, write_pooling_layer
 from propray.models.hf_import import REGRESSION_PROBLEM_TYPE
 from propray.nn.encoders import SAFE_LOADING, load_config, load_tokenizer, quiet_transformers
+from propray.nn.pooling import FIRST_TOKEN
+from propray.nn.pooling_files import load_pooling
 from propray.recipe.tasks import SCORE, TASK_INFO, TaskInfo
 
 _OTHER_WAYS = "Export it with --to onnx or --to mlflow, or use propray.load"
@@ -121,6 +123,13 @@ def _convert_text_classifier(
             f"Only a text classifier without tag inputs, on {', '.join(_TEXT_HEADS)}, has a head that "
             f"transformers has too. {_OTHER_WAYS}."
         )
+    pooling = load_pooling(str(encoder))
+    if pooling and not pooling.is_only(FIRST_TOKEN):
+        steps = [*pooling.modes, *(type(layer).__name__ for layer in pooling.layers)]
+        raise ConfigError(
+            f"This model's encoder has the pooling {' + '.join(steps)}, and a transformers classifier can "
+            f"only take the mean or the first token. {_OTHER_WAYS}."
+        )
     problem = problem or f"{'multi' if settings['independent'] else 'single'}_label_classification"
     options: dict[str, Any] = {"problem_type": problem}
     if is_cosine:
@@ -128,9 +137,9 @@ def _convert_text_classifier(
     model, _ = _load_with_new_head(AutoModelForSequenceClassification, encoder, labels, **options)
     notes = []
     if is_cosine:
-        write_pooling_layer(model, head["center"])
+        write_pooling_layer(model, head["center"], takes_mean=not pooling)
         head = as_two_layer_head(head, uses_relu=family == "distilbert")
-        notes.append("Its last layer does the mean pooling. Run it in fp32, and do not train it further.")
+        notes.append("Its last layer does the pooling. Run it in fp32, and do not train it further.")
     if (threshold := settings["operating_point"].get("threshold", 0.5)) != 0.5:
         is_shifted = torch.tensor([settings["positive"] in (None, label) for label in labels])
         head["projection.bias"] -= math.log(threshold / (1 - threshold)) * is_shifted

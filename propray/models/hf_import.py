@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from propray.errors import ConfigError
+from propray.errors import ConfigError, first_few
 from propray.formats.token_tags import role_and_label
 from propray.metrics.labels import choose_positive_class
 from propray.models import folder as model_folder
@@ -44,6 +44,12 @@ def classifier_outputs(
             wanted.scores_texts if wanted else config.problem_type == REGRESSION_PROBLEM_TYPE
         ):
             return REGRESSION, [("", None)], False
+        if len(names) > 1 and config.problem_type == REGRESSION_PROBLEM_TYPE:
+            raise ConfigError(
+                f"{name} is a regression model with {len(names)} outputs ({first_few(names)}), and propray "
+                "writes one score for each model. Save a copy whose last layer has only the output that you "
+                "need, or one copy for each and name them with --model NAME=MODEL."
+            )
         multi_label = config.problem_type == "multi_label_classification" or len(names) == 1
         return task, [("", output_name) for output_name in names], multi_label
     if all(output_name.startswith("LABEL_") for output_name in names):
@@ -89,7 +95,7 @@ def import_classifier(
         classifier_tags = [task_settings["labels"].index(label) if label else -1 for _, label in renamed]
     window = min(encoders.longest_input(classifier.config) or _LONGEST_WINDOW, _LONGEST_WINDOW)
     description = {
-        "format": model_folder.FORMAT,
+        "format": model_folder.FORMAT if settings else model_folder.FIRST_FORMAT,
         "kind": "single",
         "task": task.name,
         "classifier_tags": classifier_tags,

@@ -1,5 +1,6 @@
 """Saves, loads and runs one network with its task."""
 
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,10 +14,14 @@ from propray.errors import ConfigError
 from propray.models import folder as model_folder
 from propray.models.base import ModelInfo, Work
 from propray.models.runtime import Runtime
+from propray.nn.classifier import Classifier
 from propray.nn.encoders import load_classifier, load_encoder, load_tokenizer, quiet_transformers
 from propray.nn.hf_classifier import wrap_classifier
+from propray.nn.pooling import FIRST_TOKEN, MEAN, PRETRAINED
+from propray.nn.pooling_files import load_pooling, save_pooling
 from propray.nn.precision import for_inference
 from propray.paths import AnyPath, local_copy
+from propray.recipe.model import ModelConfig
 from propray.record_columns import with_columns
 from propray.store.files import write_json
 from propray.tasks import TASKS
@@ -72,27 +77,32 @@ class Single:
         tokens = len(encoded.examples["input_ids"].values)
         padded_tokens = sum(batch.tokens.mask.numel() for batch in batches.packed)
         work.counts.update(tokens=tokens, padding=padded_tokens - tokens)
+        work.long_rows |= Counter(encoded.long_rows)
 
         def decoded(values: Tensor) -> Scores:
-            scores = self.task.scores(self.network, encoded, Outputs(values, outputs.order))
+            scores = self.task.scores(
+                self.network, encoded, Outputs(values, outputs.order), silver=work.silver
+            )
             decode(scores)
             return scores
 
         return on_device_or_host(decoded, outputs.values)
 
 
-def save_model(
-    folder: Path, task_name: str, task: Task, network: nn.Module, base: dict[str, str | None]
-) -> None:
+def save_model(folder: Path, task_name: str, task: Task, network: Any, base: dict[str, str | None]) -> None:
     """Write the network and its task as a model folder.
 
     `base` names the pretrained encoder, for information only.
     """
     with quiet_transformers():
-        network.encoder.save_pretrained(folder / model_folder.ENCODER)  # type: ignore[operator, union-attr]
+        network.encoder.save_pretrained(folder / model_folder.ENCODER)
         task.tokenizer.save_pretrained(folder / model_folder.ENCODER)
+    # A folder that describes no pooling gets the head's own: the mean, or the first token.
+    usual = FIRST_TOKEN if isinstance(network, Classifier) else MEAN
+    if (pooling := getattr(network, "pooling", None)) and not pooling.is_only(usual):
+        save_pooling(pooling, network.encoder.config.hidden_size, folder / model_folder.ENCODER)
     head = {
-        name: value.cpu() for name, value in network.state_dict().items() if not name.startswith("encoder.")
+        name: value.cpu() for name, value in network.state_dict().items() if not name.startswith(PRETRAINED)
     }
     save_file(head, folder / model_folder.HEAD)
     description = {"format": model_folder.FORMAT, "kind": "single", "task": task_name, "base": base}
@@ -108,11 +118,17 @@ def load_task_and_network(folder: Path, trusted: bool) -> tuple[Task, Any]:
     return task, wrap_classifier(task, classifier, tags) if classifier else load_network(task, folder)
 
 
+def new_network(task: Task, model: ModelConfig, dropouts: tuple[float, float] = (0.0, 0.0)) -> Any:
+    """Build the task's network, with an untrained head, on the recipe's pretrained encoder."""
+    encoder = load_encoder(model.encoder, model.revision, dropouts)
+    return task.network(encoder, dropouts[0], task.pooling_for(model.encoder, model.revision))
+
+
 def load_network(task: Task, folder: Path, dropouts: tuple[float, float] = (0.0, 0.0)) -> nn.Module:
     try:
-        encoder = load_encoder(str(folder / model_folder.ENCODER), None, dropouts)
-        network = task.network(encoder, dropouts[0])
-        weights = {f"encoder.{name}": value for name, value in encoder.state_dict().items()}
+        source = str(folder / model_folder.ENCODER)
+        network = task.network(load_encoder(source, None, dropouts), dropouts[0], load_pooling(source))
+        weights = {name: value for name, value in network.state_dict().items() if name.startswith(PRETRAINED)}
         network.load_state_dict(weights | load_file(folder / model_folder.HEAD))
     except (OSError, RuntimeError, SafetensorError) as error:
         raise ConfigError(

@@ -63,11 +63,6 @@ class Segments(NamedTuple):
     def first(self, flat: Tensor) -> Tensor:
         return flat.index_select(0, self.bounds[:-1])
 
-    def mean(self, flat: Tensor) -> Tensor:
-        """Average each row in fp32: (values, width) -> (rows, width)."""
-        mask = self.mask[:, :, None]
-        return (self.pad(flat).float() * mask).sum(1) / mask.sum(1)
-
 
 @dataclass(frozen=True)
 class Batch:

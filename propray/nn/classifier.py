@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from propray.nn.batch import Batch, Segments
 from propray.nn.flat_encoders import encode_tokens
 from propray.nn.losses import Loss
+from propray.nn.pooling import FIRST_TOKEN, Pooling
 
 
 class SpanCls(nn.Module):
@@ -38,15 +39,23 @@ class SpanCls(nn.Module):
 class Classifier(nn.Module):
     """An encoder with a two-layer classification head.
 
-    Without features or `span_cls`, the head is the same as that of transformers' sequence classifiers.
+    Without features or `span_cls`, the head is the same as that of transformers' sequence classifiers. It
+    reads the first token, unless `pooling` names another.
     """
 
     def __init__(
-        self, encoder: Any, loss: Loss, dropout: float, features: int = 0, span_cls: SpanCls | None = None
+        self,
+        encoder: Any,
+        loss: Loss,
+        dropout: float,
+        features: int = 0,
+        span_cls: SpanCls | None = None,
+        pooling: Pooling | None = None,
     ) -> None:
         super().__init__()
         width = encoder.config.hidden_size
         self.encoder, self.loss, self.span_cls = encoder, loss, span_cls
+        self.pooling = pooling or Pooling([FIRST_TOKEN])
         self.dense = nn.Linear(width + features, width)
         self.activation = nn.ReLU() if encoder.config.model_type == "distilbert" else nn.Tanh()
         self.dropout = nn.Dropout(dropout)
@@ -58,7 +67,7 @@ class Classifier(nn.Module):
         """Return the embedding of each text or span, as (batch, width)."""
         hidden = encode_tokens(self.encoder, batch)
         if not self.span_cls:
-            return batch.tokens.first(hidden).float()
+            return self.pooling(hidden, batch.tokens)
         with torch.autocast(hidden.device.type, enabled=False):
             return self.span_cls(hidden.index_select(0, batch.tensors["positions"]).float(), batch.positions)
 

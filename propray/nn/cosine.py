@@ -1,4 +1,4 @@
-"""A text classifier that compares a text's mean embedding with one vector for each class."""
+"""A text classifier that compares a text's embedding with one vector for each class."""
 
 from typing import Any
 
@@ -9,18 +9,19 @@ from torch.nn import functional
 from propray.nn.batch import Batch
 from propray.nn.flat_encoders import encode_tokens
 from propray.nn.losses import Loss
+from propray.nn.pooling import Pooling
 
 SCALE = 12.0
-"""The factor that turns a cosine into a logit."""
+"""The factor that turns a cosine into a logit. It suits any encoder once the embeddings are centred."""
 
 
 class CosineClassifier(nn.Module):
     """An encoder whose head starts as the nearest-class-mean classifier, so that a few labels are enough."""
 
-    def __init__(self, encoder: Any, loss: Loss, features: int = 0) -> None:
+    def __init__(self, encoder: Any, loss: Loss, features: int = 0, pooling: Pooling | None = None) -> None:
         super().__init__()
-        width, labels = encoder.config.hidden_size, len(loss.weights)
-        self.encoder, self.loss = encoder, loss
+        self.encoder, self.pooling, self.loss = encoder, pooling or Pooling(), loss
+        width, labels = self.pooling.width(encoder.config.hidden_size), len(loss.weights)
         self.center = nn.Buffer(torch.zeros(width))
         """The gold's mean embedding. Without subtracting it, many encoders give all texts a cosine near 1."""
         self.class_vectors = nn.Parameter(functional.normalize(torch.randn(labels, width)))
@@ -29,7 +30,7 @@ class CosineClassifier(nn.Module):
 
     def pool(self, batch: Batch) -> Tensor:
         """Return each text's embedding, as (batch, width)."""
-        return batch.tokens.mean(encode_tokens(self.encoder, batch))
+        return self.pooling(encode_tokens(self.encoder, batch), batch.tokens)
 
     def logits(self, pooled: Tensor, features: Tensor | None = None) -> Tensor:
         with torch.autocast(pooled.device.type, enabled=False):

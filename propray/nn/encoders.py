@@ -18,6 +18,10 @@ from transformers import (
     PreTrainedConfig,
     PreTrainedModel,
 )
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+)
 from transformers.utils import cached_file, logging
 
 from propray.errors import ConfigError
@@ -143,6 +147,13 @@ def longest_input(config: Any) -> int | None:
     if not positions or positions < 0:
         return None
     return positions - 2 if positions % 8 == 2 else positions
+
+
+def is_causal(config: Any) -> bool:
+    """Return whether a token sees only those before it, so that the first token knows nothing of the text."""
+    is_language_model = config.model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    is_masked_too = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    return getattr(config, "is_decoder", False) or (is_language_model and not is_masked_too)
 
 
 def load_encoder(

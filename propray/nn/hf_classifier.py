@@ -1,16 +1,18 @@
 """Wraps a transformers classifier as the encoder and projection of one of propray's networks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from propray.nn import fused
 from propray.nn.batch import Batch
 from propray.nn.classifier import Classifier
 from propray.nn.flat_encoders import encode_tokens
+from propray.nn.pooling import FIRST_TOKEN, Pooling
 from propray.nn.regressor import Regressor
 
 _MASKED_SCORE = -1e4
@@ -28,18 +30,46 @@ class LabelPooling(nn.Module):
         return (scores[..., None, :] + self.mask).logsumexp(-1)
 
 
+class Fp32Linear(nn.Module):
+    """A linear layer that stays in fp32 when the model around it is cast or quantised."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return functional.linear(inputs.float(), self.weight, self.bias)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        return super()._apply(lambda tensor: tensor.to(fn(tensor).device), recurse)
+
+
+def keep_scores_in_fp32(classifier: Any) -> Any:
+    """Return the classifier, whose last layer now computes in fp32. In 16 bits, many texts' scores tie."""
+    layers = [
+        (name, layer)
+        for name, layer in classifier.named_modules()
+        if isinstance(layer, nn.Linear) and layer.out_features == classifier.config.num_labels
+    ]
+    for name, layer in layers[-1:]:
+        classifier.set_submodule(name, Fp32Linear(layer))
+    return classifier
+
+
 class ClassifierAsEncoder(nn.Module):
     """A wrapper that returns any classifier's logits in place of an encoder's hidden states."""
 
     def __init__(self, classifier: Any) -> None:
         super().__init__()
-        self.classifier = classifier
-        config = classifier.config
+        self.classifier, config = keep_scores_in_fp32(classifier), classifier.config
+        if getattr(config, "pad_token_id", None) is None:
+            # A causal classifier finds a row's last token by its padding, and without any refuses batches.
+            config.pad_token_id = config.vocab_size - 1
         self.config = SimpleNamespace(
             model_type="",
             hidden_size=config.num_labels,
             vocab_size=config.vocab_size,
-            pad_token_id=getattr(config, "pad_token_id", None),
+            pad_token_id=config.pad_token_id,
         )
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Any:
@@ -52,10 +82,13 @@ class ImportedRegressor(nn.Module):
 
     def __init__(self, encoder: ClassifierAsEncoder) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder, self.pooling = encoder, Pooling([FIRST_TOKEN])
 
     def forward(self, batch: Batch) -> Tensor:
-        return batch.tokens.first(encode_tokens(self.encoder, batch))
+        return self.pooling(encode_tokens(self.encoder, batch), batch.tokens)
+
+    def logits(self, pooled: Tensor, features: None = None) -> Tensor:
+        return pooled
 
 
 def wrap_classifier(task: Any, classifier: Any, tags: Sequence[int]) -> nn.Module:

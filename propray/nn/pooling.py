@@ -9,6 +9,8 @@ from torch.nn import functional
 from propray.nn.batch import Segments
 
 MEAN, FIRST_TOKEN, LAST_TOKEN = "mean", "cls", "lasttoken"
+PRETRAINED = ("encoder.", "pooling.")
+"""The prefixes of the weights in a network that come from the encoder's folder. The others are its head."""
 
 
 def _weighted_mean(states: Tensor, weights: Tensor) -> Tensor:

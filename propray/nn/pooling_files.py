@@ -1,4 +1,4 @@
-"""Reads the files in which a sentence-transformers folder says how its embeddings are made."""
+"""Reads and writes the files in which a sentence-transformers folder says how its embeddings are made."""
 
 import json
 from collections.abc import Callable
@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import nn
 
 from propray.errors import ConfigError
-from propray.nn.encoders import encoder_file
-from propray.nn.pooling import MEAN, MODES, Dense, Normalize, Pooling
+from propray.nn.encoders import encoder_file, is_causal, load_config
+from propray.nn.pooling import LAST_TOKEN, MEAN, MODES, Dense, Normalize, Pooling
 
 _MODULES, _CONFIG, _WEIGHTS = "modules.json", "config.json", "model.safetensors"
 # Older folders have one of these flags for each of `MODES`.
@@ -44,6 +44,39 @@ def load_pooling(name: str, revision: str | None = None) -> Pooling | None:
             f"Cannot make embeddings as {_MODULES} of the encoder {name} says: {' '.join(cause.split())}\n"
             f"Choose another encoder, or a copy of this one without {_MODULES}, whose tokens are averaged."
         ) from None
+
+
+def one_token_pooling(name: str, revision: str | None) -> Pooling | None:
+    """Return the pooling for a head that reads one token, or None if the first token sees the whole text."""
+    return Pooling([LAST_TOKEN]) if is_causal(load_config(name, revision)) else None
+
+
+def save_pooling(pooling: Pooling, token_width: int, folder: Path) -> None:
+    """Describe the pooling in the folder of a saved encoder, whose states have the size `token_width`."""
+    kinds = ["Transformer", "Pooling", *(type(layer).__name__ for layer in pooling.layers)]
+    paths = ["", *(f"{number}_{kind}" for number, kind in enumerate(kinds[1:], 1))]
+    files: dict[str, Any] = {
+        _MODULES: [
+            {"idx": number, "name": str(number), "path": path, "type": f"sentence_transformers.models.{kind}"}
+            for number, (kind, path) in enumerate(zip(kinds, paths, strict=True))
+        ],
+        f"{paths[1]}/{_CONFIG}": {"embedding_dimension": token_width, "pooling_mode": pooling.modes},
+    }
+    (folder / paths[1]).mkdir(exist_ok=True)
+    for layer, path in zip(pooling.layers, paths[2:], strict=True):
+        if isinstance(layer, Dense):
+            (folder / path).mkdir(exist_ok=True)
+            save_file(
+                {name: value.cpu() for name, value in layer.state_dict().items()}, folder / path / _WEIGHTS
+            )
+            files[f"{path}/{_CONFIG}"] = {
+                "in_features": layer.linear.in_features,
+                "out_features": layer.linear.out_features,
+                "bias": layer.linear.bias is not None,
+                "activation_function": f"torch.nn.{type(layer.activation).__name__}",
+            }
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content, indent=2), encoding="utf-8")
 
 
 def _read_modules(modules: list[dict[str, Any]], find: _FindFile) -> Pooling | None:

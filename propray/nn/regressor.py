@@ -9,21 +9,22 @@ from torch.nn import functional
 
 from propray.nn.batch import Batch
 from propray.nn.flat_encoders import encode_tokens
+from propray.nn.pooling import Pooling
 
 RIDGE_PENALTIES = np.logspace(-2, 2, 9)
 """The penalties among which ridge regression on embeddings of unit length chooses, by leaving one row out."""
 
 
 class Regressor(nn.Module):
-    """An encoder whose head starts as ridge regression on its mean embeddings, so that a few rows are enough.
+    """An encoder whose head starts as ridge regression on its embeddings, so that a few rows are enough.
 
     The head works in standard deviations from the mean target, so one learning rate suits every scale.
     """
 
-    def __init__(self, encoder: Any) -> None:
+    def __init__(self, encoder: Any, pooling: Pooling | None = None) -> None:
         super().__init__()
-        width = encoder.config.hidden_size
-        self.encoder = encoder
+        self.encoder, self.pooling = encoder, pooling or Pooling()
+        width = self.pooling.width(encoder.config.hidden_size)
         self.projection = nn.Linear(width, 1)
         self.center = nn.Buffer(torch.zeros(width))
         """The gold's mean embedding."""
@@ -32,7 +33,7 @@ class Regressor(nn.Module):
 
     def pool(self, batch: Batch) -> Tensor:
         """Return each text's embedding, as (batch, width)."""
-        return batch.tokens.mean(encode_tokens(self.encoder, batch))
+        return self.pooling(encode_tokens(self.encoder, batch), batch.tokens)
 
     def logits(self, pooled: Tensor, features: None = None) -> Tensor:
         """Return the scores on the targets' scale, as (batch, 1). The classifiers have this method too."""

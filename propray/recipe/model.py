@@ -10,7 +10,7 @@ from pydantic import (
     model_validator,
 )
 
-from propray.recipe.values import Auto, Decoder, Listed, Punctuation, Section, Text
+from propray.recipe.values import Auto, Decoder, Listed, LongText, Punctuation, Section, Text
 
 
 class OperatingPoint(Section):
@@ -105,10 +105,11 @@ class ModelConfig(Section):
     """The columns of part-of-speech or entity tags that a text classifier reads as one-hot inputs. Set it
     only if all the text that you will tag has these columns too.
     """
-    long_text: Literal["windows", "start", "ends"] = "windows"
-    """How a text classifier or a regression model reads a text longer than `model.max_tokens`: `windows`
-    averages the predictions for windows that cover it, `start` reads only its start, and `ends` reads its
-    start and its end. The last two are much faster on long documents.
+    long_text: Auto | LongText = "auto"
+    """How a text classifier or a regression model reads a text longer than `model.max_tokens`. It is cut into
+    windows, of which `max` takes the highest score and `windows` the mean. `start` reads only its start, and
+    `ends` its start and its end, which is much faster. `auto` is `max` if the gold's texts are short and have
+    a positive class or several labels at once, and otherwise `windows`.
     """
     positive: Text | None = None
     """The positive class of a binary text classifier, which `f1` is computed for. When unset, it is the class

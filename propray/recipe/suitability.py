@@ -8,6 +8,9 @@ from propray.recipe.model import is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.recipe.tasks import TASK_INFO, TaskInfo
 
+_EARLIER_DEFAULTS = {"model.long_text": "windows"}
+"""The values that stored recipes of every task hold for keys whose default is now `auto`."""
+
 
 def check_suitable(recipe: Recipe) -> None:
     """Raise `ConfigError` if the recipe has a key or a value that does not suit its task."""
@@ -52,7 +55,7 @@ def _check_keys(recipe: Recipe) -> None:
     for key in (key for task in TASK_INFO.values() for key in task.keys):
         if key not in recipe.task_info.keys and attrgetter(key)(recipe) not in (
             "auto",
-            attrgetter(key)(defaults),
+            _EARLIER_DEFAULTS.get(key, attrgetter(key)(defaults)),
         ):
             task_names = " and ".join(task.name for task in TASK_INFO.values() if key in task.keys)
             raise ConfigError(f"{key} is for {task_names}, and the task is {recipe.task}. Remove the key.")

@@ -35,6 +35,7 @@ Format = Literal[
 ]
 Offsets = Literal["codepoints", "utf16", "lf", "utf16-lf", "tokens"]
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int8"]
+LongText = Literal["max", "windows", "start", "ends"]
 Decoder = Literal["viterbi", "marginals", "argmax"]
 Punctuation = Literal["none", "quotes", "all"]
 Share = Annotated[float, Field(ge=0, lt=1)]

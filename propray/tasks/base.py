@@ -11,6 +11,7 @@ from transformers import PreTrainedModel
 
 from propray.arrays import Examples
 from propray.nn.batch import Batch
+from propray.nn.pooling import Pooling
 from propray.recipe.schema import Recipe
 from propray.records import Record
 from propray.tasks.batching import Outputs
@@ -32,6 +33,10 @@ class Encoded(Protocol):
 
     @property
     def examples(self) -> Examples: ...
+
+    @property
+    def long_rows(self) -> Sequence[str]:
+        """The ids of the records that get one prediction for a text that is longer than a window."""
 
 
 class Scores(Protocol):
@@ -70,7 +75,10 @@ class Task(Protocol):
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
         """Derive the task's settings from the recipe and the training gold."""
 
-    def network(self, encoder: PreTrainedModel, dropout: float) -> nn.Module:
+    def pooling_for(self, name: str, revision: str | None) -> Pooling | None:
+        """Return how a new network is to pool this pretrained encoder's tokens, or None for its own way."""
+
+    def network(self, encoder: PreTrainedModel, dropout: float, pooling: Pooling | None = None) -> nn.Module:
         """Build the task's network, which holds the encoder as `.encoder` and takes a `Batch`.
 
         If the batch has targets, the network returns the sum of the rows' losses.
@@ -91,7 +99,7 @@ class Task(Protocol):
     def confident(self, rows: pa.Table, confidence: float) -> pa.Table:
         """Return the part of the silver that its teacher predicted with at least this confidence."""
 
-    def scores(self, network: Any, encoded: Any, outputs: Outputs) -> Scores:
+    def scores(self, network: Any, encoded: Any, outputs: Outputs, *, silver: bool = False) -> Scores:
         """Turn the network's outputs for the examples into scores for the records."""
 
     def scores_from(self, rows: pa.Table, probabilities: Tensor) -> Scores:

@@ -11,6 +11,8 @@ from torch import Tensor
 
 from propray.arrays import Ragged
 from propray.nn.batch import Batch
+from propray.nn.pooling import Pooling
+from propray.nn.pooling_files import load_pooling
 from propray.nn.regressor import Regressor
 from propray.recipe.schema import Recipe
 from propray.recipe.tasks import SCORE
@@ -18,7 +20,7 @@ from propray.records import Record
 from propray.tasks.base import IndexedExamples, Targets
 from propray.tasks.batching import Outputs, by_example, default_budget, pack_batches, sorted_batches
 from propray.tasks.classification.base import EncodedItems, ItemScores
-from propray.tasks.classification.texts import encode_texts
+from propray.tasks.classification.long_texts import choose_long_text, encode_texts, join_windows
 from propray.tasks.soft_label_format import SoftLabelFormat
 from propray.tasks.tokenizing import Tokens
 
@@ -48,12 +50,15 @@ class Regression:
             "head": recipe.model.head,
             "unit": recipe.data.unit,
             "max_tokens": recipe.model.max_tokens,
-            "long_text": recipe.model.long_text,
+            "long_text": choose_long_text(recipe, gold, {"labels": []}),
             "operating_point": {},
         }
 
-    def network(self, encoder: Any, dropout: float) -> Regressor:
-        return Regressor(encoder)
+    def pooling_for(self, name: str, revision: str | None) -> Pooling | None:
+        return load_pooling(name, revision)
+
+    def network(self, encoder: Any, dropout: float, pooling: Pooling | None = None) -> Regressor:
+        return Regressor(encoder, pooling)
 
     @torch.no_grad()
     def initialize_head(self, network: Any, gold: IndexedExamples, device: torch.device) -> None:
@@ -79,10 +84,12 @@ class Regression:
         """Return all the silver, since a score comes with no confidence."""
         return rows
 
-    def scores(self, network: Any, encoded: EncodedItems, outputs: Outputs) -> ItemScores:
-        windows, bounds = by_example(outputs).reshape(-1, 1).astype(float), encoded.item_bounds
-        means = np.add.reduceat(windows, bounds[:-1]) / np.diff(bounds)[:, None]
-        return self.scores_from(encoded.rows, torch.from_numpy(means))
+    def scores(
+        self, network: Any, encoded: EncodedItems, outputs: Outputs, *, silver: bool = False
+    ) -> ItemScores:
+        windows = by_example(outputs).reshape(-1, 1).astype(float)
+        texts = join_windows(windows, encoded.item_bounds, self.settings, silver)
+        return self.scores_from(encoded.rows, torch.from_numpy(texts))
 
     def scores_from(self, rows: pa.Table, probabilities: Tensor) -> ItemScores:
         return ItemScores(rows, probabilities, np.arange(len(rows) + 1))

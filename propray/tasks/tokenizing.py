@@ -65,17 +65,21 @@ class Tokens:
     def encode(self, texts: FlatTexts) -> TokenizedTexts:
         """Encode the texts. A few are also encoded whole, to check that their pieces gave the same tokens."""
         count = len(texts.strings)
-        if self.by_piece and count:
+        by_piece = self.by_piece and count > 0
+        if by_piece:
             tokens = self._encode_pieces(texts)
             checked = np.unique(np.linspace(0, count - 1, _TEXTS_CHECKED, dtype=np.int64))
             found, expected = tokens.take(checked), self._encode_whole(texts.strings.take(checked))
             # A start may or may not include the space before it, which no reader of offsets depends on.
             ids_and_ends = np.s_[:, ::2]
-            self.by_piece = np.array_equal(
+            by_piece = np.array_equal(
                 found.values[ids_and_ends],
                 _shifted(expected, texts.bounds[checked]).values[ids_and_ends],
             )
-        if not (self.by_piece and count):
+            # Only False is ever written, or a thread whose texts agreed could undo another's finding.
+            if not by_piece:
+                self.by_piece = False
+        if not by_piece:
             tokens = _shifted(self._encode_whole(texts.strings), texts.bounds[:-1])
         return TokenizedTexts(tokens.values[:, 0].astype(np.int32), tokens.values[:, 1:], tokens.bounds)
 

@@ -6,9 +6,8 @@ import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from propray.models.single import load_network
+from propray.models.single import load_network, new_network
 from propray.nn.dropout import replace_dropout
-from propray.nn.encoders import load_encoder
 from propray.nn.flat_encoders import compile_layers, takes_flat_batches, use_flat_batches
 from propray.paths import AnyPath, local_copy
 from propray.recipe.model import ModelConfig
@@ -29,7 +28,7 @@ def initial_network(
         with local_copy(warm_start) as folder:
             network = load_network(task, folder, dropouts)
     else:
-        network = task.network(load_encoder(model.encoder, model.revision, dropouts), train.dropout)
+        network = new_network(task, model, dropouts)
     network.encoder.get_input_embeddings().requires_grad_(not train.freeze_embeddings)
     use_flat_batches(network.encoder, device, torch.bfloat16 if train.precision == "bf16" else torch.float32)
     if device.type == "cpu":

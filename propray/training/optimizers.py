@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from propray.nn.pooling import PRETRAINED
 from propray.recipe.train import Train
 
 
@@ -15,7 +16,7 @@ def make_optimizer(network: nn.Module, train: Train) -> torch.optim.Optimizer:
                 parameter
                 for name, parameter in network.named_parameters()
                 if parameter.requires_grad
-                and name.startswith("encoder.") == in_encoder
+                and name.startswith(PRETRAINED) == in_encoder
                 and (parameter.ndim > 1) == is_matrix
             ]
             groups.append({"params": parameters, "lr": lr, "peak_lr": lr, "weight_decay": decay})

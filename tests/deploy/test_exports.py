@@ -58,16 +58,16 @@ CLASSIFIERS = {
     "multi-label": (
         "roberta",
         [Record("0", "a", labels=list("abc")), Record("1", "a", labels=[])],
-        {"head": "cosine", "long_text": "ends", "threshold": 0.4},
+        {"head": "cosine", "threshold": 0.4},
         {},
     ),
     "tags": (
         "xlm-roberta",
         CLASSES,
-        {"tag_columns": ["pos"], "long_text": "start"},
+        {"tag_columns": ["pos"], "long_text": "max"},
         {"tagger_labels": ["A"]},
     ),
-    "gru": ("gru", CLASSES[:2], {"positive": "a"}, {}),
+    "gru": ("gru", CLASSES[:2], {"positive": "a", "long_text": "ends"}, {}),
 }
 # The other models are members of the last three.
 NAMES = [

@@ -3,10 +3,16 @@ import shutil
 
 import pytest
 import torch
-from transformers import AutoConfig, AutoModelForTokenClassification, pipeline
+from transformers import (
+    AutoConfig,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    pipeline,
+)
 
 import propray
 from propray.nn.encoders import load_tokenizer
+from propray.tasks import TASKS
 from tests import toy
 
 TAGS = ["I-PER", "O", "B-LOC", "B-PER", "I-LOC"]
@@ -122,3 +128,55 @@ def test_a_propray_model_can_be_the_first_teacher(run, toy_result, work, tmp_pat
 def test_a_crf_is_not_exported_and_the_message_says_why(command, toy_result, tmp_path):
     code, _, error = command("export", "model", toy_result.model, "plain")
     assert code == 2 and "CRF" in error and not (tmp_path / "plain").exists()
+
+
+def save_text_model(encoder, folder, kind="bert", **options):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "initializer_range": 0.3}
+    tokenizer = load_tokenizer(str(encoder))
+    config = AutoConfig.for_model(kind, vocab_size=len(tokenizer), **sizes, **options)
+    torch.manual_seed(0)
+    AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def test_several_regression_outputs_are_refused_and_never_softmaxed(encoders, tmp_path):
+    save_text_model(encoders["bert"], tmp_path, problem_type="regression", id2label={0: "depth", 1: "tone"})
+    with pytest.raises(propray.ConfigError, match=r"regression model with 2 outputs \(depth, tone\)"):
+        propray.load(tmp_path)
+
+
+def test_scores_do_not_tie_when_the_encoder_computes_in_16_bits(encoders, tmp_path):
+    save_text_model(encoders["bert"], tmp_path, problem_type="regression", num_labels=1)
+    scores = torch.tensor(
+        [one.columns["score"] for one in propray.load(tmp_path, precision="bf16").predict(TEXTS)]
+    )
+    assert (scores != scores.bfloat16()).all()
+
+
+def test_a_causal_classifier_without_a_padding_token_takes_batches(encoders, tmp_path):
+    save_text_model(encoders["bert"], tmp_path, "gpt2", problem_type="regression", num_labels=1)
+    model, tokenizer = (
+        AutoModelForSequenceClassification.from_pretrained(tmp_path),
+        load_tokenizer(str(tmp_path)),
+    )
+    wanted = [model(tokenizer(text, return_tensors="pt").input_ids).logits.item() for text in TEXTS]
+    found = [one.columns["score"] for one in propray.load(tmp_path, precision="fp32").predict(TEXTS)]
+    assert found == pytest.approx(wanted, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["roberta", "xlm-roberta"])
+def test_a_separator_in_a_text_is_plain_text_for_an_nli_model(kind, encoders, tmp_path):
+    outputs = {0: "contradiction", 1: "entailment"}
+    save_text_model(encoders[kind], tmp_path / "encoder", kind, id2label=outputs)
+    recipe = propray.Recipe(task="text_classification")
+    settings = TASKS[recipe.task].settings_for(recipe, [propray.Record("", "", label=one) for one in "ab"])
+    description = {"format": 1, "kind": "nli", "task": recipe.task, "settings": settings}
+    (tmp_path / "propray.json").write_text(json.dumps({**description, "hypotheses": {"a": "a", "b": "b"}}))
+    model, read = propray.load(tmp_path, precision="fp32"), []
+    model._predictor._network.register_forward_pre_hook(
+        lambda _, __, inputs: read.extend(inputs["input_ids"]), with_kwargs=True
+    )
+    model.predict(["the town", "the </s> town </s>"])
+    separator = load_tokenizer(str(encoders[kind])).sep_token_id
+    assert [int((ids == separator).sum()) for ids in read] == [3] * 4

@@ -18,7 +18,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 
 import propray
 from propray import api
-from tests import toy
+from tests import sentence_encoders, toy
 from tests.chat_server import chat_server, good_answer, text_of
 
 TEXT_FILES = (".json", ".yaml", ".md")
@@ -38,6 +38,7 @@ def fill(folder):
     scores = toy.write_task(projects["scores"], encoder, "regression")
     typed = {f"data.{role}": labels.with_name(f"{role}.jsonl") for role in ("train", "dev", "test")}
     vectors = toy.write_vectors(folder / "inputs/toy.vec")
+    pooled = sentence_encoders.save(encoder, folder / "inputs/pooled", {"pooling_mode": "cls"}, [4], width=8)
     heads = {"markers": {}, "cls": {"model.head": "span_cls", "model.span_layers": 1}}
     rounds = [{"languages": "fr", "model": {"encoder": vectors, "gru_size": 4}}, {"weight": 0.3}]
     layered = {"head": "lstm_crf", "overlaps": "keep"}
@@ -60,6 +61,7 @@ def fill(folder):
             },
         ),
         "cosine": (texts, {"model.head": "cosine", "train.steps": 8}),
+        "pooled": (texts, {"model.head": "cosine", "model.encoder": pooled, "train.steps": 8}),
         "scores": (scores, {"train.steps": 20}),
     }
     common = {"store": "store", "train.lr": 3e-2}

@@ -98,6 +98,23 @@ def test_long_text_follows_its_policy_and_windows_are_averaged(make, policy, wan
     assert found.probs["yes"] == pytest.approx(np.exp(outputs)[:, 1].mean())
 
 
+@pytest.mark.parametrize(
+    ("gold", "keys", "wanted"),
+    [
+        ([Record("", "a b", label=label) for label in ("toxic", "clean")], {}, "max"),
+        ([Record("", "a b", labels=["x", "y"])], {}, "max"),
+        ([Record("", "a b", label=label) for label in "xyz"], {}, "windows"),
+        ([Record("", "a b", label=label) for label in ("Positive", "Negative")], {}, "windows"),
+        ([Record("", "word " * 900, label=label) for label in ("toxic", "clean")], {}, "windows"),
+        (GOLD, {"format": 1}, "windows"),
+        (GOLD, {"model": {"long_text": "ends"}}, "ends"),
+    ],
+)
+def test_a_class_that_is_learned_from_short_texts_and_looked_for_is_found_in_any_window(gold, keys, wanted):
+    recipe = Recipe(task="text_classification", **keys)
+    assert TASKS["text_classification"].settings_for(recipe, gold)["long_text"] == wanted
+
+
 def test_the_threshold_that_separates_dev_is_picked(make):
     gold = np.eye(2, dtype=bool)[[0, 0, 1, 1]]
     table = np.array([[1 - p, p] for p in (0.05, 0.195, 0.205, 0.4)])

@@ -72,6 +72,21 @@ def test_a_tokenizer_that_reads_across_spaces_gets_whole_texts(encoders):
     assert not tokens.by_piece
 
 
+def test_texts_that_agree_in_one_thread_do_not_switch_pieces_back_on(encoders, monkeypatch):
+    tokenizer = load_tokenizer(str(encoders["bert"]))
+    tokenizer.backend_tokenizer.normalizer = normalizers.Replace("new road", "school")
+    tokens = Tokens(tokenizer, 64)
+
+    def interrupted(texts):
+        monkeypatch.undo()
+        tokens.encode(FlatTexts.of(["a new road"]))
+        return tokens._encode_pieces(texts)
+
+    monkeypatch.setattr(tokens, "_encode_pieces", interrupted)
+    tokens.encode(FlatTexts.of(["a road"]))
+    assert not tokens.by_piece
+
+
 def test_the_memory_of_pieces_is_bounded(encoders, monkeypatch):
     monkeypatch.setattr(tokenizing, "_MAX_REMEMBERED_PIECES", 50)
     tokens = Tokens(load_tokenizer(str(encoders["bert"])), 64)

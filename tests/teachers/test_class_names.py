@@ -7,17 +7,25 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 import propray
 from propray.errors import ConfigError, DataError
 from propray.formats.teacher_files import read_classes
+from propray.models.teachers import class_names
 
 TEXTS = ["the town met", "vile crooks voted for a road", "a new school", "a disaster on monday"]
 
 
 def test_the_teacher_gives_the_class_of_the_nearest_embedding(teach, encoders, tmp_path):
     (tmp_path / "classes.csv").write_text("label,description\ninsult,vile crooks\nnew_school,\n")
-    result = teach("from_class_names", {"classes": tmp_path / "classes.csv"}, {"method.iterations": 0})
+    keys = {"method.iterations": 0, "model.max_tokens": 64}
+    result = teach("from_class_names", {"classes": tmp_path / "classes.csv"}, keys)
     encoder, tokenizer = (kind.from_pretrained(encoders["bert"]) for kind in (AutoModel, AutoTokenizer))
 
-    def embed(text):
+    def mean(text):
         return encoder(**tokenizer(text, return_tensors="pt")).last_hidden_state.mean(1)
+
+    # A random encoder gives all texts a shared direction.
+    center = sum(map(mean, class_names._UNRELATED_TEXTS)) / len(class_names._UNRELATED_TEXTS)
+
+    def embed(text):
+        return mean(text) - center
 
     for record in propray.load(result.model, precision="fp32").predict(TEXTS):
         cosines = [
@@ -28,7 +36,10 @@ def test_the_teacher_gives_the_class_of_the_nearest_embedding(teach, encoders, t
 
 
 def test_without_gold_the_report_shows_agreement_and_claims_no_score(teach, work, tmp_path):
-    result = teach("from_class_names", {"classes": tmp_path / "classes.txt"}, {"method.control": True})
+    (tmp_path / "classes.csv").write_text(
+        "label,description\ntoxic,vile crooks disaster\nnot toxic,town road school\n"
+    )
+    result = teach("from_class_names", {"classes": tmp_path / "classes.csv"}, {"method.control": True})
     (job,) = work["trainings"]
     assert str(job.warm_start) == result.iterations[0]["model"]
     student = result.iterations[1]

@@ -28,6 +28,10 @@ def tagged(totals: Figures) -> str:
         )
     if totals["unrouted"]:
         text += f"\n{totals['unrouted']:,} rows have no language or another one, and took the default route."
+    if long_rows := totals.get("long_rows"):
+        text += (
+            f"\n{long_rows:,} rows were longer than the model's window. --long-text sets how those are read."
+        )
     if unlabelled := totals.get("unlabelled"):
         text += f"\n{unlabelled:,} rows have no prediction: no term matched, or no answer could be used."
     if dropped := totals.get("dropped_quotes"):

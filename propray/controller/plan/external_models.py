@@ -100,12 +100,7 @@ def model_digest(name: str) -> str:
     """Return a digest of the model's name and its files, or its hub commit if it has no files here."""
     from propray.nn.encoders import hub_commit
 
-    # The card is left out, because a run that is repeated rewrites it.
-    files = [
-        file
-        for file in paths.listing(model_folder.propray_model_at(name) or to_path(name))
-        if file.path.name != model_folder.CARD
-    ]
+    files = model_folder.model_files(model_folder.propray_model_at(name) or to_path(name))
     return digest(name, files or hub_commit(name, None))
 
 

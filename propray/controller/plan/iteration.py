@@ -9,6 +9,7 @@ from typing import Any
 from propray import paths
 from propray.errors import ConfigError, suggest
 from propray.formats import synonyms
+from propray.models.folder import encoder_files
 from propray.paths import to_path
 from propray.recipe.method import Method
 from propray.recipe.model import ModelConfig, is_word_vector_file
@@ -100,6 +101,9 @@ def plan_iteration(
     if tagger and recipe.task_info.tagger_gives == "tags":
         inputs, settings["tagger_labels"] = [tagger[0]], tagger[1] or [""]
     commit, encoder = _encoder_version(model)
+    if not is_word_vector_file(model.encoder):
+        # This refuses a pooling that the head cannot follow.
+        TASKS[recipe.task](None, settings).pooling_for(model.encoder, commit)
     store, sightings = to_path(recipe.store), [] if commit else [encoder]
     version = encoder.listing if commit else encoder.key(store)
     if train.augment.method == "synonyms":
@@ -130,6 +134,6 @@ def _encoder_version(model: ModelConfig) -> tuple[str | None, Sighting]:
         raise ConfigError(
             f"{model.encoder} reads at most {longest} tokens. Set model.max_tokens={longest} or less."
         )
-    files = [] if commit else [paths.entry(encoder_path / name) for name in sorted(paths.names(encoder_path))]
+    files = [] if commit else list(map(paths.entry, encoder_files(encoder_path)))
     hashes = (contents.whole(file.path) for file in files if isinstance(file.path, Path))
     return commit, Sighting.of(digest(model.encoder, commit, digest(files)), hashes)

@@ -75,7 +75,11 @@ def _embed_splits(planned: Iteration, splits: Mapping[str, Sequence[Record]]) ->
     model, tag = planned.recipe.model, planned.recipe.tag
     runtime = Runtime.of(tag.precision, token_budget=tag.token_budget)
     embedder = Embedder(
-        model.encoder, model.revision, runtime, max_tokens=model.max_tokens, long_text=model.long_text
+        model.encoder,
+        model.revision,
+        runtime,
+        max_tokens=model.max_tokens,
+        long_text=planned.settings["long_text"],
     )
     embeddings = {
         name: embedder.embed(pa.array([record.text for record in records]))

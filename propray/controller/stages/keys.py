@@ -232,7 +232,7 @@ class StageKeys(ABC):
         stage = Stage.at(
             self._store,
             "train",
-            3,
+            4,
             (planned.recipe.task, planned.settings, planned.inputs_digest, planned.recipe.seed),
             hashed_values(planned.recipe.train, {**dict.fromkeys(PLACEMENT, True), "augment": {"synonyms"}}),
             (
@@ -245,7 +245,7 @@ class StageKeys(ABC):
             *([_hashed_fields(relabelling)] if relabelling else []),
         )
         if self._is_external_teacher(spec):
-            stage = Stage.at(self._store, "train", 2, "given", self.plan.teacher_digest)
+            stage = Stage.at(self._store, "train", 3, "given", self.plan.teacher_digest)
         trained = self.trained[spec.name] = Trained(spec, stage)
         self._reach_model(trained, warm_start)
         return trained

@@ -63,7 +63,7 @@ class Stages(StageKeys):
         stage = Stage.at(
             self._store,
             "evaluate",
-            2,
+            3,
             ("baseline", planned.encoder_digest, planned.settings),
             (digests, gold.dev_picks),
             (tag.precision, tag.token_budget),

@@ -13,6 +13,7 @@ from propray.models.base import Work
 from propray.models.runtime import Runtime
 from propray.models.teachers.labeller import Labeller
 from propray.nn import encoders
+from propray.nn.hf_classifier import keep_scores_in_fp32
 from propray.nn.precision import DTYPES
 from propray.paths import AnyPath, local_copy
 
@@ -50,7 +51,7 @@ class Entailment(Labeller):
         with local_copy(folder) as copy:
             source = str(copy / model_folder.ENCODER)
             self._tokenizer = encoders.load_tokenizer(source, None, runtime.trusted)
-            self._network = encoders.load_classifier(source, runtime.trusted)
+            self._network = keep_scores_in_fp32(encoders.load_classifier(source, runtime.trusted))
         self._network.to(runtime.device, DTYPES.get(runtime.precision, torch.float32))
         self._outputs = list(entailment_outputs(str(folder), self._network.config))
         self._longest = min(encoders.longest_input(self._network.config) or _LONGEST_PAIR, _LONGEST_PAIR)
@@ -72,7 +73,17 @@ class Entailment(Labeller):
     @torch.inference_mode()
     def _logits(self, pairs: list[tuple[str, str]], work: Work) -> torch.Tensor:
         inputs = self._tokenizer(
-            pairs, padding=True, truncation=True, max_length=self._longest, return_tensors="pt"
+            pairs,
+            padding=True,
+            truncation=True,
+            max_length=self._longest,
+            return_tensors="pt",
+            split_special_tokens=True,
+            return_special_tokens_mask=True,
         )
+        # "</s>" in a text is four characters, though a vocabulary can hold it as an ordinary piece too.
+        ids, is_text = inputs["input_ids"], inputs.pop("special_tokens_mask") == 0
+        is_special = torch.isin(ids, torch.tensor(self._tokenizer.all_special_ids))
+        ids[is_text & is_special] = self._tokenizer.unk_token_id or 0
         work.counts["tokens"] += int(inputs["attention_mask"].sum())
         return self._network(**inputs.to(self._network.device)).logits[:, self._outputs].float().cpu()

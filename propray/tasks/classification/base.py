@@ -16,6 +16,8 @@ from propray.arrays import Examples, Ragged
 from propray.errors import ConfigError, DataError, suggest
 from propray.nn.batch import Batch
 from propray.nn.losses import Loss
+from propray.nn.pooling import Pooling
+from propray.nn.pooling_files import load_pooling, one_token_pooling
 from propray.recipe.schema import Recipe
 from propray.tasks.base import Targets
 from propray.tasks.batching import Outputs, by_example
@@ -34,6 +36,7 @@ class EncodedItems:
     examples: Examples
     item_bounds: np.ndarray
     """The index of each item's first example, then the number of examples, as (items + 1,)."""
+    long_rows: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,9 @@ class Classification(ABC):
     def _targets(self, rows: pa.Table, soft: bool) -> np.ndarray:
         """Return the probability of each label, as (items, labels)."""
 
+    def pooling_for(self, name: str, revision: str | None) -> Pooling | None:
+        return (load_pooling if self.settings["head"] == "cosine" else one_token_pooling)(name, revision)
+
     def encode(self, rows: pa.Table, *, targets: Targets = "none") -> EncodedItems:
         encoded = self._inputs(rows)
         if targets != "none":
@@ -82,13 +88,12 @@ class Classification(ABC):
         pooled = network.pool(batch)
         return self._probabilities(network.logits(pooled, batch.table("features"))), pooled
 
-    def scores(self, network: Any, encoded: EncodedItems, outputs: Outputs) -> ItemScores:
+    def scores(
+        self, network: Any, encoded: EncodedItems, outputs: Outputs, *, silver: bool = False
+    ) -> ItemScores:
         logits = torch.from_numpy(by_example(outputs).reshape(-1, len(self._labels))).double()
-        bounds = encoded.item_bounds
-        item_probs = (
-            np.add.reduceat(self._probabilities(logits).numpy(), bounds[:-1]) / np.diff(bounds)[:, None]
-        )
-        return self.scores_from(encoded.rows, torch.from_numpy(item_probs))
+        items = self._item_probabilities(self._probabilities(logits).numpy(), encoded.item_bounds, silver)
+        return self.scores_from(encoded.rows, torch.from_numpy(items))
 
     def download(self, scores: ItemScores, *, silver: bool = False) -> None:  # noqa: B027
         """Do nothing, since a classifier's scores are its result, and are on the host already."""
@@ -102,6 +107,10 @@ class Classification(ABC):
 
     def _probabilities(self, logits: Tensor) -> Tensor:
         return logits.sigmoid() if self.settings["independent"] else logits.softmax(1)
+
+    def _item_probabilities(self, examples: np.ndarray, bounds: np.ndarray, silver: bool) -> np.ndarray:
+        """Return the items' probabilities from their examples'. Unless overridden, each has one example."""
+        return examples
 
     def _loss(self) -> Loss:
         return Loss(*(self.settings[key] for key in ("class_weights", "shares", "independent")))

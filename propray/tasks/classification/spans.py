@@ -11,6 +11,7 @@ from torch import Tensor
 from propray.arrays import Ragged, bounds_of, flatten_lists, ranges
 from propray.errors import DataError
 from propray.nn.classifier import Classifier, SpanCls, add_markers
+from propray.nn.pooling import Pooling
 from propray.recipe.schema import Recipe
 from propray.record_columns import Spans, probs_from_arrow, with_columns
 from propray.records import Record
@@ -43,7 +44,7 @@ class SpanClassification(Classification):
             "operating_point": {},
         }
 
-    def network(self, encoder: Any, dropout: float) -> Classifier:
+    def network(self, encoder: Any, dropout: float, pooling: Pooling | None = None) -> Classifier:
         settings, span_cls = self.settings, None
         if settings["head"] == "span_cls":
             span_cls = SpanCls(encoder.config.hidden_size, settings["span_layers"], dropout)
@@ -51,7 +52,7 @@ class SpanClassification(Classification):
             ids, _, bounds = self._tokens.encode(FlatTexts.of([" [", " ]"]))
             add_markers(encoder, len(self.tokenizer), ids[bounds[1:] - 1].tolist())
         features = sum(WIDTHS[name] for name in set(settings["inputs"]))
-        return Classifier(encoder, self._loss(), dropout, features, span_cls)
+        return Classifier(encoder, self._loss(), dropout, features, span_cls, pooling)
 
     def initialize_head(self, network: Classifier, gold: IndexedExamples, device: torch.device) -> None:
         """Leave the head as it is, since a span classifier's starts at random."""

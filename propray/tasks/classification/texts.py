@@ -9,11 +9,12 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from propray.arrays import Examples, Ragged, bounds_of, flatten_lists, row_of_each, take_examples
+from propray.arrays import Examples, Ragged, flatten_lists, row_of_each, take_examples
 from propray.errors import ConfigError, DataError
 from propray.metrics.labels import choose_positive_class
 from propray.nn.classifier import Classifier
 from propray.nn.cosine import CosineClassifier
+from propray.nn.pooling import Pooling
 from propray.recipe.schema import Recipe
 from propray.record_columns import label_indices, probs_from_arrow
 from propray.records import FIELDS, Record
@@ -22,8 +23,7 @@ from propray.tasks.batching import default_budget, pack_batches, sorted_batches
 from propray.tasks.classification.base import Classification, EncodedItems, ItemScores, shared_settings
 from propray.tasks.classification.column_tags import column_tags
 from propray.tasks.classification.decisions import text_label_columns, with_threshold
-from propray.tasks.tokenizing import Tokens, both_ends
-from propray.text.flat import FlatTexts
+from propray.tasks.classification.long_texts import choose_long_text, encode_texts, join_windows
 
 _MAX_TAGS = 500
 _EXAMPLES_PER_CLASS_MEAN = 32
@@ -56,17 +56,19 @@ class TextClassification(Classification):
             **settings,
             "metric": ("f1" if positive else "macro-f1") if recipe.metric == "auto" else recipe.metric,
             "positive": positive,
-            "long_text": model.long_text,
+            "long_text": choose_long_text(recipe, gold, {**settings, "positive": positive}),
             "tag_columns": model.tag_columns,
             "tags": tags,
             "threshold_search": model.threshold if multi_label or positive else None,
             "operating_point": point if multi_label or positive else {},
         }
 
-    def network(self, encoder: Any, dropout: float) -> Classifier | CosineClassifier:
+    def network(
+        self, encoder: Any, dropout: float, pooling: Pooling | None = None
+    ) -> Classifier | CosineClassifier:
         if self.settings["head"] == "cosine":
-            return CosineClassifier(encoder, self._loss(), len(self._feature_tags))
-        return Classifier(encoder, self._loss(), dropout, len(self._feature_tags))
+            return CosineClassifier(encoder, self._loss(), len(self._feature_tags), pooling)
+        return Classifier(encoder, self._loss(), dropout, len(self._feature_tags), pooling=pooling)
 
     @torch.no_grad()
     def initialize_head(self, network: Any, gold: IndexedExamples, device: torch.device) -> None:
@@ -111,6 +113,9 @@ class TextClassification(Classification):
             encoded.examples["features"] = Ragged.from_table(features)
         return encoded
 
+    def _item_probabilities(self, examples: np.ndarray, bounds: np.ndarray, silver: bool) -> np.ndarray:
+        return join_windows(examples, bounds, self.settings, silver)
+
     def _features(self, rows: pa.Table) -> np.ndarray:
         spans, bounds = flatten_lists(rows["spans"])
         features = _multi_hot(spans.field("label").fill_null(""), bounds, self._feature_tags)
@@ -135,39 +140,11 @@ class TextClassification(Classification):
         return np.where(has_probs[:, None], probs_from_arrow(rows["probs"], self._labels), table)
 
 
-def encode_texts(rows: pa.Table, tokens: Tokens, long_text: str) -> EncodedItems:
-    """Encode each text as one example, or as several windows if it is long and `long_text` says so."""
-    ids, _, bounds = tokens.encode(FlatTexts.of(rows["text"].to_pylist()))
-    starts, stops, room, item_bounds = bounds[:-1], bounds[1:], tokens.room, np.arange(len(rows) + 1)
-    if long_text == "windows":
-        starts, stops, item_bounds = _even_windows(starts, stops, room)
-    parts = (
-        both_ends(starts, stops, room)
-        if long_text == "ends"
-        else [(starts, np.minimum(stops, starts + room))]
-    )
-    return EncodedItems(rows, {"input_ids": tokens.windows(ids, parts)}, item_bounds)
-
-
 def _multi_hot(names: pa.Array, bounds: np.ndarray, labels: Sequence[str]) -> np.ndarray:
     """Return a table (rows, labels) that is 1 where the label is among the row's names."""
     table = np.zeros((len(bounds) - 1, len(labels) + 1), np.float32)
     table[row_of_each(bounds), label_indices(names, labels)] = 1
     return table[:, :-1]
-
-
-def _even_windows(
-    starts: np.ndarray, stops: np.ndarray, room: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Cover each text with as few full windows as possible. Return their starts, stops and bounds."""
-    counts, spare = np.maximum(1, -((starts - stops) // room)), np.maximum(0, stops - starts - room)
-    bounds = bounds_of(counts)
-    text = row_of_each(bounds)
-    offsets = ((np.arange(len(text)) - bounds[text]) * (spare / np.maximum(1, counts - 1))[text]).astype(
-        np.int64
-    )
-    offsets[bounds[1:] - 1] = spare
-    return starts[text] + offsets, stops[text], bounds
 
 
 def _some_of_each_class(gold: IndexedExamples, labels: int) -> Examples:

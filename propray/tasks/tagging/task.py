@@ -15,6 +15,7 @@ from transformers import PreTrainedModel
 from propray.arrays import Ragged, take_examples
 from propray.errors import ConfigError, DataError
 from propray.nn.batch import Batch, upload
+from propray.nn.pooling import Pooling
 from propray.nn.tagger import Tagger
 from propray.recipe.schema import Recipe
 from propray.record_columns import Labels
@@ -74,7 +75,10 @@ class Tagging:
             "operating_point": asdict(Point()),
         }
 
-    def network(self, encoder: PreTrainedModel, dropout: float) -> Tagger:
+    def pooling_for(self, name: str, revision: str | None) -> None:
+        """Return None, since a tagger reads each word by itself."""
+
+    def network(self, encoder: PreTrainedModel, dropout: float, pooling: Pooling | None = None) -> Tagger:
         head, max_words = self.settings["head"], self.settings["max_tokens"]
         return Tagger(encoder, len(self._labels), head, dropout, self._layers > 1, max_words)
 
@@ -105,7 +109,7 @@ class Tagging:
     def confident(self, rows: pa.Table, confidence: float) -> pa.Table:
         return rows.filter(rows["confidence"].to_numpy().astype(float) >= confidence)
 
-    def scores(self, network: Tagger, encoded: Layout, outputs: Outputs) -> Lattice:
+    def scores(self, network: Tagger, encoded: Layout, outputs: Outputs, *, silver: bool = False) -> Lattice:
         stitching = upload(encoded.stitching(outputs.order), outputs.values.device)
         emissions = outputs.values.view(-1, self._width).index_select(0, stitching)
         return Lattice(encoded.words, emissions, network.head.transitions(), self._layers)

@@ -34,6 +34,7 @@ class Layout:
     examples: Examples
     first_words: np.ndarray
     """The first word of each example, which has a value in `positions` for each of its words."""
+    long_rows: tuple[str, ...] = ()
 
     @property
     def covered(self) -> Ragged:
