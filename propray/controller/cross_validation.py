@@ -139,9 +139,11 @@ def _deal(records: Sequence[Record], folds: int, recipe: Recipe) -> list[list[in
     rows_per_document = Counter(record.doc_id for record in records)
     by_document = recipe.data.split_by == "document" and len(rows_per_document) >= folds
     groups: dict[str, list[int]] = {}
+    originals: dict[str, str] = {}
     for index, record in enumerate(records):
+        original = originals.setdefault(copy_key(record.text), record.text)
         has_siblings = by_document and rows_per_document[record.doc_id] > 1
-        groups.setdefault(record.doc_id if has_siblings else copy_key(record.text), []).append(index)
+        groups.setdefault(record.doc_id if has_siblings else original, []).append(index)
     if len(groups) < folds:
         raise DataError(
             f"{recipe.data.train} has {len(groups)} distinct rows, which is too few for {folds} folds. "
