@@ -18,7 +18,14 @@ from propray.recipe.schema import Recipe
 from propray.recipe.tasks import SCORE
 from propray.records import Record
 from propray.tasks.base import IndexedExamples, Targets
-from propray.tasks.batching import Outputs, by_example, default_budget, pack_batches, sorted_batches
+from propray.tasks.batching import (
+    Outputs,
+    by_example,
+    default_budget,
+    pack_batches,
+    run_batches,
+    sorted_batches,
+)
 from propray.tasks.classification.base import EncodedItems, ItemScores
 from propray.tasks.classification.long_texts import choose_long_text, encode_texts, join_windows
 from propray.tasks.soft_label_format import SoftLabelFormat
@@ -65,8 +72,8 @@ class Regression:
         network.eval()
         chosen = np.random.default_rng(0).choice(len(gold), min(len(gold), _MAX_EXAMPLES_FOR_RIDGE), False)
         examples = gold.take(chosen.tolist())
-        packed, order = pack_batches(examples, sorted_batches(examples, default_budget(device)), device)
-        pooled = torch.cat([network.pool(batch.to(device)) for batch in packed])
+        batches = pack_batches(examples, sorted_batches(examples, default_budget(device)), device)
+        pooled, order = run_batches(network.pool, batches, device)
         network.start_at_ridge(pooled, torch.from_numpy(examples["targets"].values[order]).double())
 
     def encode(self, rows: pa.Table, *, targets: Targets = "none") -> EncodedItems:

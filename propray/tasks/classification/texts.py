@@ -19,7 +19,7 @@ from propray.recipe.schema import Recipe
 from propray.record_columns import label_indices, probs_from_arrow
 from propray.records import FIELDS, Record
 from propray.tasks.base import IndexedExamples, Targets
-from propray.tasks.batching import default_budget, pack_batches, sorted_batches
+from propray.tasks.batching import default_budget, pack_batches, run_batches, sorted_batches
 from propray.tasks.classification.base import Classification, EncodedItems, ItemScores, shared_settings
 from propray.tasks.classification.column_tags import column_tags
 from propray.tasks.classification.decisions import text_label_columns, with_threshold
@@ -76,8 +76,8 @@ class TextClassification(Classification):
             return
         network.eval()
         examples = _some_of_each_class(gold, len(self._labels))
-        packed, order = pack_batches(examples, sorted_batches(examples, default_budget(device)), device)
-        pooled = torch.cat([network.pool(batch.to(device)) for batch in packed])
+        batches = pack_batches(examples, sorted_batches(examples, default_budget(device)), device)
+        pooled, order = run_batches(network.pool, batches, device)
         targets = torch.from_numpy(examples["targets"].values.reshape(len(order), -1)[order])
         network.start_at_class_means(pooled, targets.to(device))
 
