@@ -24,6 +24,7 @@ train:
 
 method:
   name: self_training
+  select: all
   iterations: 1
   silver_size: 2000000
   ratio: 1:30

@@ -22,4 +22,5 @@ train:
   only_marked: true
 
 method:
+  select: all
   iterations: 0

@@ -24,4 +24,5 @@ train:
   class_weights: {propaganda: 4}
 
 method:
+  select: all
   iterations: 0

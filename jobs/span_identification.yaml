@@ -35,6 +35,7 @@ train:                    # the paper's Table 1
 
 method:
   name: self_training
+  select: all
   iterations: 3
   silver_size: 500000
   ratio: natural

@@ -26,6 +26,7 @@ train:                    # the paper's Table 1
   eval_every: 500
 
 method:
+  select: all
   iterations: 0
   silver_size: 12500      # documents, which hold about the 500,000 sentences of the span task
   ratio: natural

@@ -30,6 +30,7 @@ train:
 
 method:
   name: co_training
+  select: all
   silver_size: all
   labels: soft
   ratio: natural

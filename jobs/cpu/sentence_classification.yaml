@@ -26,6 +26,7 @@ train:
   attention_dropout: 0
 
 method:
+  select: all
   iterations: 1
   without_pool: teacher
   silver_size: 0.5x

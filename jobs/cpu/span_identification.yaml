@@ -27,6 +27,7 @@ train:
 
 method:
   name: self_training
+  select: all
   iterations: 1
   silver_size: 32000
   ratio: 1:3

@@ -25,4 +25,5 @@ train:
   attention_dropout: 0
 
 method:
+  select: all
   iterations: 0

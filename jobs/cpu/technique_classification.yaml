@@ -25,6 +25,7 @@ train:
 
 method:
   name: ensemble
+  select: all
   variants:
     markers: {}
     span_cls: {model.head: span_cls, model.span_layers: 1, train.head_lr: 3e-4, seed: 1}

@@ -27,6 +27,7 @@ train:
 
 method:
   name: co_training
+  select: all
   silver_size: 1000
   ratio: 3:1
   student_steps: 250

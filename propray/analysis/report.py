@@ -15,6 +15,7 @@ from propray.analysis.study import Arm, Cell, Study, read_study
 from propray.analysis.verdict import Gain, contrasts_of, gains_of, verdict_of
 from propray.paths import AnyPath
 from propray.recipe.tasks import SCORE
+from propray.results.pool_findings import describe_overrepresented, describe_selection
 from propray.results.result import REPORTS, baseline_method, describe_agreement
 from propray.store.files import atomic_write
 
@@ -47,6 +48,7 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
         in_points=study.arms and metrics.in_points(study.metric),
         baseline_method=study.arms and baseline_method(study.metric),
         verdict=verdict,
+        pool=_pool_findings(study),
         rows=list(zip(study.arms, settings, strict=True)),
         baselines=baselines,
         picked=picked,
@@ -92,6 +94,18 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
         "baselines": baselines,
         "languages": languages,
         "files": [str(page), str(csv_file)],
+    }
+
+
+def _pool_findings(study: Study) -> dict[str, Any]:
+    """Return what the page says of the pool: each distinct finding, and the first selection's examples."""
+    pools = [cell.pool for cell in study.cells]
+    selections = [pool["selection"] for pool in pools if pool.get("selection")]
+    classes = next(filter(None, (pool.get("overrepresented") for pool in pools)), None)
+    return {
+        "overrepresented": classes and describe_overrepresented(classes),
+        "sentences": list(dict.fromkeys(map(describe_selection, selections))),
+        "examples": next((selection for selection in selections if selection["dropped"]), None),
     }
 
 

@@ -128,6 +128,8 @@ class Cell:
     folder: AnyPath | None = None
     picked_on_dev: bool = True
     baseline: dict[str, Any] | None = None
+    pool: dict[str, Any] = field(default_factory=dict)
+    """The pool's report in `result.json`."""
 
 
 @dataclass(frozen=True)
@@ -301,6 +303,7 @@ def _read_cell(folder: AnyPath, setting: dict[str, Any], seed: int | None) -> Ce
         folder,
         result.get("picked_on_dev", True),
         result.get("baseline"),
+        result["pool"] or {},
     )
 
 

@@ -86,6 +86,8 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
     picking = study.picking_split
     if not gains:
         reason = "no cell has a student" if study.cells else "no cell finished"
+        if any(not cell.pool["selection"]["units"] for cell in study.cells if cell.pool.get("selection")):
+            reason = "nothing in the pool is on-task, so no student was trained"
         sentences = [f"Cannot tell whether silver helps: {reason}."]
         if len(study.arms) > 1:
             best = max(study.arms, key=lambda arm: arm.merit(picking))

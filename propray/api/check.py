@@ -104,7 +104,7 @@ def check_recipe(name: str, overrides: Mapping[str, Any] | None = None) -> dict[
     pool, sample = estimates.estimate_pool(pool_plan) if pool_plan else (None, [])
 
     def with_pool_size(unsized: Plan) -> Plan:
-        return replace(unsized, pool_units=pool["units"] if pool else 0)
+        return replace(unsized, pool_units=pool["on_task_units"] if pool else 0)
 
     plan = with_pool_size(plan.with_variants(with_pool_size))
     costs = estimates.estimate_run(plan, sample)

@@ -10,6 +10,7 @@ from propray.metrics import title as metric_title
 from propray.paths import to_path
 from propray.pool.report import describe_pool
 from propray.recipe.tasks import TASK_INFO
+from propray.results.pool_findings import describe_overrepresented, selection_with_examples
 from propray.results.result import (
     BASELINE_TITLE,
     CHAIN,
@@ -26,6 +27,7 @@ __all__ = [
     "baseline_method",
     "chain_folder",
     "describe_agreement",
+    "describe_overrepresented",
     "describe_pool",
     "how_to_open_mlflow",
     "main_rows",
@@ -33,6 +35,7 @@ __all__ = [
     "metric_title",
     "model_title",
     "models_in",
+    "selection_with_examples",
     "shown_score",
 ]
 

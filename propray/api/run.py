@@ -23,6 +23,7 @@ from propray.results.overwrite_checks import (
     is_recipe_of,
     written_files,
 )
+from propray.results.pool_findings import describe_selection
 from propray.results.result import REPORTS, RESULT, SWEEP_RESULT, Result
 from propray.store.drivers import registered_driver
 from propray.store.files import digest
@@ -55,8 +56,10 @@ def run(
         # Another run may have written here while this one was being planned.
         check_output(folder, loaded, recipe_file)
         plan = plan.with_pool(backend)
-        if plan.pool:
+        if plan.pool is not None:
             progress.note(describe_pool(plan.pool.report))
+            if selection := plan.pool.report.get("selection"):
+                progress.note(describe_selection(selection))
         for warning in plan_warnings(plan):
             progress.warn(warning)
         if is_recipe_of(folder, recipe_file):

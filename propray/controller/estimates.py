@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from propray.controller.dry_run import MissingStages
 from propray.controller.plan.iteration import Iteration
 from propray.controller.plan.plan import Plan
@@ -69,7 +71,12 @@ def estimate_pool(plan: Plan) -> tuple[dict[str, Any], list[Record]]:
     }
     sizes = {"rows": tally.accepted, "units": len(units), "tokens": len(units) * tokens_per_unit}
     scaled_sizes = {name: round(size * scale) for name, size in sizes.items()}
-    return {**scaled_sizes, "sample": sample_report}, sampled_units
+    texts = pa.array([unit.text for unit in sampled_units])
+    selection = selector.estimate(texts) if (selector := plan.selection) else None
+    # The run searches further than this sample, so it may find a few units where the sample has none.
+    share = max(selection["on_task_share"], 1 / len(texts)) if selection else 1
+    scaled_sizes["on_task_units"] = math.ceil(share * scaled_sizes["units"])
+    return {**scaled_sizes, "sample": sample_report, "selection": selection}, sampled_units
 
 
 def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Carries out a plan."""
 
 import functools
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from propray.controller.stages.keys import PLACEMENT
 from propray.controller.stages.locks import StageLocks
 from propray.controller.stages.runner import Stages
 from propray.controller.write_output import rewrite_result, write_output
+from propray.gold.splits import classes_in
 from propray.nn.precision import best_precision
 from propray.paths import AnyPath, to_path
 from propray.recipe.hashing import hashed_values
@@ -23,6 +25,7 @@ from propray.recipe.teacher import Endpoint
 from propray.recipe.train import Train
 from propray.records import CHUNK_ROWS
 from propray.results.overwrite_checks import resolved_yaml
+from propray.results.pool_findings import overrepresented
 from propray.results.result import Result
 from propray.store.files import digest
 from propray.store.runs import RunLog
@@ -76,7 +79,7 @@ def _count_models(plan: Plan) -> int:
     if phases:
         return method.parts * phases
     models_per_iteration = 2 if plan.trains_controls else 1
-    return 1 + method.iterations * models_per_iteration
+    return 1 + plan.students * models_per_iteration
 
 
 def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, output: AnyPath) -> Result:
@@ -103,7 +106,7 @@ def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, out
             dev_selected=plan.gold.dev_selected,
             transductive=bool(plan.pool) and recipe.data.transductive,
             iterations=entries,
-            pool=plan.pool.report if plan.pool else None,
+            pool=_pool_report(plan, entries),
             mlflow=None,
             picked_on_dev=plan.gold.dev_picks,
             baseline=baseline,
@@ -111,6 +114,14 @@ def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, out
         write_output(output, result, stages)
         log.update(result=result.to_dict())
     return result
+
+
+def _pool_report(plan: Plan, entries: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+    if plan.pool is None:
+        return None
+    silver: dict[str, int] = next((entry["silver"]["labels"] for entry in entries if entry["silver"]), {})
+    gold = Counter(label for record in plan.gold.training_records for label in classes_in(record))
+    return {"selection": None, **plan.pool.report, "overrepresented": overrepresented(silver, gold)}
 
 
 def _is_near_chance(baseline: dict[str, Any] | None) -> bool:

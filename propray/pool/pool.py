@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,15 +13,24 @@ import pyarrow.parquet as pq
 from propray.paths import AnyPath
 from propray.pool.clean import GROUP_ROWS, slice_file
 from propray.records import FIELDS
-from propray.store.files import digest
+from propray.store.files import atomic_write, digest
 
 SliceRange = tuple[int, int, int]
 """A slice's number, and the start and stop of a range of the units that deduplication left in it."""
 
 
 def kept_rows_file(folder: AnyPath, number: int) -> AnyPath:
-    """Return the file that lists the rows of a slice that deduplication kept."""
+    """Return the file that lists the rows of a slice that deduplication or selection kept."""
     return folder / "kept" / f"{number:06}.npy"
+
+
+def read_kept_rows(folder: AnyPath, number: int) -> np.ndarray:
+    return np.load(io.BytesIO(kept_rows_file(folder, number).read_bytes()))
+
+
+def write_kept_rows(folder: AnyPath, number: int, rows: np.ndarray) -> None:
+    with atomic_write(kept_rows_file(folder, number)) as draft, draft.open("wb") as file:
+        np.save(file, rows.astype(np.int32))
 
 
 @dataclass(frozen=True)
@@ -35,13 +44,13 @@ class PoolRows:
     def __len__(self) -> int:
         return sum(stop - start for _, start, stop in self.ranges)
 
-    def read(self) -> pa.Table:
+    def read(self, columns: Sequence[str] = tuple(FIELDS)) -> pa.Table:
         tables = []
         for number, start, stop in self.ranges:
-            rows = np.load(io.BytesIO(kept_rows_file(self.prepared, number).read_bytes()))[start:stop]
+            rows = read_kept_rows(self.prepared, number)[start:stop]
             groups = range(rows[0] // GROUP_ROWS, rows[-1] // GROUP_ROWS + 1)
             with slice_file(self.slices, number).open("rb") as raw, pq.ParquetFile(raw) as file:
-                table = file.read_row_groups(groups, list(FIELDS), use_threads=False)
+                table = file.read_row_groups(groups, list(columns), use_threads=False)
             tables.append(table.take(rows - groups[0] * GROUP_ROWS))
         return pa.concat_tables(tables)
 
@@ -53,7 +62,7 @@ class Pool:
     slices: AnyPath
     prepared: AnyPath
     sizes: Sequence[int]
-    """The number of units that deduplication left in each slice."""
+    """The number of units that deduplication, or selection after it, left in each slice."""
     digests: Sequence[str]
     report: dict[str, Any]
     """The pool's statistics, as they appear in `result.json`."""
@@ -65,6 +74,34 @@ class Pool:
 
     def rows(self, start: int, stop: int) -> PoolRows:
         return PoolRows(self.slices, self.prepared, list(self._slice_ranges(start, stop)))
+
+    def texts(self, start: int, stop: int) -> pa.Array:
+        """Return the texts from `start` to `stop`, or to the pool's end if that comes first."""
+        if start >= (stop := min(stop, len(self))):
+            return pa.array([], pa.string())
+        return self.rows(start, stop).read(["text"])["text"].combine_chunks()
+
+    def slice_texts(self, number: int) -> pa.Array:
+        return self.texts(*self._slice_starts[number : number + 2].tolist())
+
+    def subset(self, positions: np.ndarray, folder: AnyPath) -> "Pool":
+        """Return the pool of the units at these sorted positions, which are listed in `folder`."""
+        groups = np.split(positions, np.searchsorted(positions, self._slice_starts[1:-1]))
+        for number, group in enumerate(groups):
+            if len(group):
+                rows = read_kept_rows(self.prepared, number)[group - self._slice_starts[number]]
+                write_kept_rows(folder, number, rows)
+        digests = [digest(before, group.tolist()) for before, group in zip(self.digests, groups, strict=True)]
+        return replace(self, prepared=folder, sizes=list(map(len, groups)), digests=digests)
+
+    def positions_of(self, subset: "Pool") -> np.ndarray:
+        """Return the position in this pool of each unit of one of its subsets."""
+        positions = [
+            self._slice_starts[number]
+            + np.searchsorted(read_kept_rows(self.prepared, number), read_kept_rows(subset.prepared, number))
+            for number in np.flatnonzero(subset.sizes).tolist()
+        ]
+        return np.concatenate(positions)
 
     def digest(self, start: int, stop: int) -> str:
         """Return a hash of the content of the units from `start` to `stop`.

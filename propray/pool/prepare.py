@@ -21,7 +21,7 @@ from propray.formats.discovery import Part
 from propray.gold.gold import Gold
 from propray.paths import AnyPath
 from propray.pool.clean import CleanSlices, read_slice, slice_file
-from propray.pool.pool import Pool, kept_rows_file
+from propray.pool.pool import Pool, write_kept_rows
 from propray.pool.scan import Scan
 from propray.recipe.data import Data
 from propray.recipe.hashing import hashed_values
@@ -145,8 +145,7 @@ class _Preparation:
                 for number in wave:
                     hashes, report = read_slice(slice_file(self.folder, number))
                     kept_rows = seen.add(hashes) if self._data.clean.deduplicate else np.arange(len(hashes))
-                    with atomic_write(kept_rows_file(output, number)) as draft, draft.open("wb") as file:
-                        np.save(file, kept_rows.astype(np.int32))
+                    write_kept_rows(output, number, kept_rows)
                     counts.update(report["counts"], duplicate=len(hashes) - len(kept_rows))
                     near_copies += report["near_copies"]
                     sizes.append(len(kept_rows))

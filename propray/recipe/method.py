@@ -83,6 +83,11 @@ class Method(Section):
     """What a run does when it has students to train but `data.pool` is unset: `refuse` stops with an error,
     and `teacher` trains only the teacher. Use `teacher` in a recipe that should work with or without a pool.
     """
+    select: Annotated[Literal["auto", "all"], UnhashedAt("all")] = "auto"
+    """The units of the pool that may become silver. `auto` keeps those that are like the gold, or like the
+    class names, and reads as much of the corpus as it takes to find enough. Set it to `all` if the student is
+    meant to learn text of another kind than the gold, such as another language.
+    """
     silver_size: Size = "4x"
     """The number of pool units to tag in each iteration: a number, a multiple of the number of gold units
     such as `4x`, or `all`. The run's time grows with it, so sweep it to see whether more helps.

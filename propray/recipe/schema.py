@@ -66,8 +66,8 @@ class Recipe(Section):
 
     format: Literal[1, 2] = 2
     """The version of the recipe format, by which a later propray keeps the meaning of a stored recipe. You
-    need not set it. Format 1 has its own rules for splitting the gold and choosing the positive class, and in
-    it a variant, a cell or an override that sets a size drops that size's floor.
+    need not set it. Format 1 has its own rules for splitting the gold and choosing the positive class, it
+    uses the whole pool, and in it a variant, a cell or an override that sets a size drops that size's floor.
     """
     name: Annotated[str, BeforeValidator(str), Field(pattern=r"^\w[\w.+=-]*$")] = "run"
     """The name of the output folder and of the MLflow run. When unset, it is taken from the name of the
@@ -117,6 +117,13 @@ class Recipe(Section):
             for section, values in defaults.items()
             if isinstance(tree.get(section, {}), dict)
         }
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_whole_pool_in_format_1(cls, tree: Any) -> Any:
+        if isinstance(tree, dict) and tree.get("format") == 1 and isinstance(tree.get("method", {}), dict):
+            return tree | {"method": {"select": "all"} | tree.get("method", {})}
+        return tree
 
     @property
     def task_info(self) -> TaskInfo:

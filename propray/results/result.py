@@ -6,7 +6,7 @@ from typing import Any
 
 from propray import metrics, notebook
 
-FORMAT = 1
+FORMAT = 2
 SWEEP_FORMAT = 1
 RESULT = "result.json"
 SWEEP_RESULT = "sweep.json"
@@ -37,7 +37,11 @@ class Result:
     """This is true if test text was allowed in the pool."""
     iterations: list[dict[str, Any]]
     pool: dict[str, Any] | None
-    """A report of how much of the pool was read, and what cleaning dropped."""
+    """A report of how much of the pool was read, and what cleaning dropped.
+
+    `selection` has the on-task share with examples, and `overrepresented` the classes that took far more of
+    the first silver than of the gold.
+    """
     mlflow: dict[str, str] | None
     """The tracking `uri` and the parent's `run_id`, if the run was logged."""
     picked_on_dev: bool = True

@@ -16,7 +16,7 @@ from propray.store.files import read_json
 from propray.store.runs import read_runs
 from propray.store.stages import MANIFEST
 
-_STAGE = re.compile(r"stages/(scan|refine|prepare|train|predict|evaluate)/[0-9a-f]{20}")
+_STAGE = re.compile(r"stages/(scan|refine|prepare|select|train|predict|evaluate)/[0-9a-f]{20}")
 _DAY = 86_400
 _ATTEMPT = re.compile(r"attempt-(\w+)-\w+")
 

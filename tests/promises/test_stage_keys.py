@@ -21,6 +21,7 @@ from propray.recipe.loading import load_recipe
 from tests import toy
 
 PINNED = json.loads(Path(__file__).with_name("stage_keys.json").read_text())
+WHOLE_POOL = {"method.select": "all"}
 ONE_STUDENT = {"method.iterations": 1, "method.silver_size": 20}
 CASES = {
     "self_training": ("tagging", {"method": {"iterations": 2, "silver_size": 20, "control": True}}),
@@ -84,7 +85,9 @@ def write_recipe(task, folder):
 @pytest.mark.parametrize("case", CASES)
 def test_each_method_stores_its_stages_under_the_pinned_keys(case, hub, tmp_path):
     task, keys = CASES[case]
-    propray.run(write_recipe(task, tmp_path), {"train.steps": 1, **keys}, output=tmp_path / "out")
+    propray.run(
+        write_recipe(task, tmp_path), {"train.steps": 1, **WHOLE_POOL, **keys}, output=tmp_path / "out"
+    )
     stages = tmp_path / "store/stages"
     stored = [*stages.glob("*/*"), *stages.glob("predict/*/*.parquet")]
     found = sorted(path.relative_to(stages).as_posix() for path in stored)
@@ -94,7 +97,7 @@ def test_each_method_stores_its_stages_under_the_pinned_keys(case, hub, tmp_path
 @pytest.mark.parametrize("case", CASES)
 def test_a_run_keeps_the_identity_that_names_it_in_the_store_and_in_mlflow(case, hub, tmp_path):
     task, keys = CASES[case]
-    plan = make_plan(load_recipe(write_recipe(task, tmp_path), keys))
+    plan = make_plan(load_recipe(write_recipe(task, tmp_path), WHOLE_POOL | keys))
     fixed_paths = {f"data.{role}": f"/{role}.jsonl" for role in ("train", "dev", "test", "pool")}
     found = identity(replace(plan, recipe=load_recipe(plan.recipe, fixed_paths)))
     assert found == PINNED["identities"][case]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from propray.api.describe import describe_pool
+from propray.api.describe import describe_pool, selection_with_examples
 from propray.cli.display.teachers import described_teacher
 from propray.cli.display.text import Figures, duration, table
 from propray.progress import short_path
@@ -55,6 +55,8 @@ def recipe(figures: Figures) -> str:
             f"{pool['tokens']:,} tokens, going by a sample.\n"
             + describe_pool({**pool["sample"], "rows": pool["rows"]})
         )
+        if pool["selection"]:
+            parts.append(f"In the sample: {selection_with_examples(pool['selection'])}")
     parts += described_teacher(figures["teacher"])
     rows = [
         [

@@ -7,12 +7,14 @@ from propray.api.describe import (
     baseline_method,
     chain_folder,
     describe_agreement,
+    describe_overrepresented,
     how_to_open_mlflow,
     main_rows,
     metric_sign,
     metric_title,
     model_title,
     models_in,
+    selection_with_examples,
     shown_score,
 )
 from propray.cli.display.text import Figures, table, wrapped
@@ -46,6 +48,7 @@ def run(result: Figures) -> str:
             f"It scores {worse} the baseline, which is {baseline_method(metric)} on frozen embeddings."
         )
     lines = [
+        *_pool_lines(result["pool"] or {}),
         table(header, [[row.get(name, "-") for name in header] for row in rows]),
         "",
         wrapped(" ".join(["* The result.", *notes])),
@@ -61,6 +64,13 @@ def run(result: Figures) -> str:
         lines.append(f"Chain:  {short_path(chain)}")
     lines.append(f"Report: {short_path(result['model']).removesuffix('model')}report.html")
     return "\n".join([*lines, *_mlflow_lines(result)])
+
+
+def _pool_lines(pool: Figures) -> list[str]:
+    lines = [wrapped(describe_overrepresented(classes))] if (classes := pool.get("overrepresented")) else []
+    if selection := pool.get("selection"):
+        lines.append(selection_with_examples(selection))
+    return [*lines, ""] if lines else []
 
 
 def _scores_note(scores: Figures, split: str) -> str:

@@ -13,7 +13,7 @@ def self_training(stages: StageKeys) -> list[dict[str, Any]]:
     plan = stages.plan
     teacher = model = control = stages.train(0)
     entries = [stages.evaluate(teacher)]
-    for iteration in range(1, plan.recipe.method.iterations + 1):
+    for iteration in range(1, plan.students + 1):
         warm_start = plan.warm_start(iteration)
         silver = stages.predict(model, iteration)
         model = stages.train(iteration, silver, warm_start=model if warm_start else None)

@@ -1,5 +1,6 @@
 """Checks a recipe against its data and encoders before anything trains, and pins what could drift."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from propray.controller.plan.checks import check_averaged, check_fitted_on_dev, 
 from propray.controller.plan.described_teacher import DescribedTeacher, read_teacher
 from propray.controller.plan.external_models import check_tagger, check_teacher
 from propray.controller.plan.iteration import Iteration, plan_iteration
+from propray.controller.plan.selection import plan_selection
 from propray.controller.plan.teacher_labels import (
     check_without_gold,
     teachers_label_records,
@@ -20,6 +22,7 @@ from propray.gold.gold import Gold, GoldCache
 from propray.paths import to_path
 from propray.pool.pool import Pool
 from propray.pool.prepare import prepare_pool, stored_pool
+from propray.pool.select import Selection
 from propray.recipe.loading import iteration_recipes, load_recipe, variants_of
 from propray.recipe.model import is_word_vector_file
 from propray.recipe.schema import Recipe
@@ -87,6 +90,17 @@ class Plan:
         return self.recipe.method.ratio_at(iteration) if self.gold.train.records else "0:1"
 
     @property
+    def students(self) -> int:
+        """The number of students to train, which is 0 if nothing in the pool is on-task."""
+        return 0 if self.pool is not None and not self.pool else self.recipe.method.iterations
+
+    @property
+    def selection(self) -> Selection | None:
+        """How the pool's on-task units are selected, or None if the whole pool is used."""
+        gold = self.gold.training_records
+        return plan_selection(self.iterations[0], gold, self.described_teacher, self._pool_rows_needed)
+
+    @property
     def trains_controls(self) -> bool:
         """Whether each student gets a control, which learns from the gold alone and so needs some."""
         return self.recipe.method.control is True and bool(self.gold.train.records)
@@ -100,7 +114,7 @@ class Plan:
     def inputs_digest(self) -> str:
         """The digest of all that the run reads: its gold, its pool rows and the models it starts from."""
         gold = [split.digest for split in self.gold.splits.values()]
-        pool = self.pool and self.pool.digest(0, self.silver_rows * self.recipe.method.fresh_passes)
+        pool = self.pool.digest(0, self.silver_rows * self.recipe.method.fresh_passes) if self.pool else None
         model_digests = (
             self.teacher_digest,
             self.tagger_digest,
@@ -113,7 +127,7 @@ class Plan:
     def with_variants(self, change: Callable[["Plan"], "Plan"]) -> "Plan":
         """Return the plan with `change` applied to each variant, and the first pool that any of them has."""
         variants = {name: change(variant) for name, variant in self.variants.items()}
-        pool = next((variant.pool for variant in variants.values() if variant.pool), None)
+        pool = next((variant.pool for variant in variants.values() if variant.pool is not None), None)
         return replace(self, variants=variants, pool=pool)
 
     def with_pool(self, backend: Backend) -> "Plan":
@@ -126,9 +140,12 @@ class Plan:
         if not recipe.method.iterations:
             self._check_request_cap()
             return self
-        pool = prepare_pool(
-            to_path(recipe.store), recipe.data, self.parts, self.gold, self._pool_rows_needed, backend
+        prepare = functools.partial(
+            prepare_pool, to_path(recipe.store), recipe.data, self.parts, self.gold, backend=backend
         )
+        pool = prepare(self._pool_rows_needed)
+        if selection := self.selection:
+            pool = selection.run(pool, prepare, backend)
         rejected = pool.report["rejected"]
         gauges.Panel("Pool").set(rows_read=pool.report["rows"] + rejected, rows_rejected=rejected)
         plan = replace(self, pool=pool, pool_units=len(pool))
@@ -146,10 +163,14 @@ class Plan:
         recipe = self.recipe
         if self.variants:
             return self.with_variants(Plan.with_stored_pool)
-        if self.pool or not recipe.method.iterations:
+        if self.pool is not None or not recipe.method.iterations:
             return self
         pool = stored_pool(to_path(recipe.store), recipe.data, self.parts, self.gold, self._pool_rows_needed)
-        return replace(self, pool=pool, pool_units=len(pool) if pool else self._pool_rows_needed or 2**40)
+        if pool and (selection := self.selection):
+            pool = selection.stored(pool)
+        return replace(
+            self, pool=pool, pool_units=self._pool_rows_needed or 2**40 if pool is None else len(pool)
+        )
 
     def _check_request_cap(self) -> None:
         """Refuse a run that would stop at the cap on requests to its language model, before it sends any."""

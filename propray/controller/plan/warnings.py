@@ -13,17 +13,19 @@ def plan_warnings(plan: Plan) -> list[str]:
     method, rows = plan.recipe.method, plan.silver_rows
     gold_units, pool_units, iterations = plan.gold_units, plan.pool_units, plan.iterations
     warnings = _unused_row_warnings(plan)
-    if method.iterations and not method.min_silver and (method.silver_rows(gold_units) or 0) > rows:
-        warnings.append(f"The pool has only {pool_units:,} units, fewer than method.silver_size asks for.")
+    if not plan.students:
+        return warnings
+    if not method.min_silver and (method.silver_rows(gold_units) or 0) > rows:
+        warnings.append(f"The pool gives only {pool_units:,} units, fewer than method.silver_size asks for.")
     if rows * method.fresh_passes > pool_units:
         warnings.append(
             f"The pool's {pool_units:,} units are too few for {method.iterations} iterations of {rows:,} "
             "fresh ones, so teachers tag some of them again."
         )
-    if method.iterations and method.labels == "hard" and method.balance not in ("none", "auto"):
+    if method.labels == "hard" and method.balance not in ("none", "auto"):
         warnings.append("method.balance rescales soft labels, so it does nothing with method.labels=hard.")
     only_soft_spans = plan.recipe.task_info.finds_spans and method.labels == "soft" and not gold_units
-    if method.iterations and only_soft_spans and plan.recipe.model.operating_point.gap in (0, "auto"):
+    if only_soft_spans and plan.recipe.model.operating_point.gap in (0, "auto"):
         warnings.append(
             "Soft labels do not say where a span begins, and there is no gold that does. "
             "Set model.operating_point.gap=1, or method.labels=hard."

@@ -46,7 +46,7 @@ class Stages(StageKeys):
         """The details of each model, by name, which the output's `evidence.json` holds."""
         self.predictions: dict[str, AnyPath] = {}
         """The stored prediction files, by their names in the output."""
-        log.uses(*(stage for leaf in plan.leaves if leaf.pool for stage in leaf.pool.stages))
+        log.uses(*(stage for leaf in plan.leaves if leaf.pool is not None for stage in leaf.pool.stages))
 
     @property
     def tagger(self) -> AnyPath | None:

@@ -1,0 +1,83 @@
+"""The first step of selection: a scan that keeps the units whose words are most like the task's."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from propray import progress
+from propray.backends.base import Backend, map_unless_small
+from propray.paths import AnyPath
+from propray.pool.ngram_scorer import NgramScorer
+from propray.pool.pool import Pool, kept_rows_file, read_kept_rows, write_kept_rows
+from propray.store.files import digest
+
+TRAINING_UNITS = 40_000
+_SLICES_PER_TASK = 4
+_MAX_TASKS = 512
+_MAX_SLICES_IN_DRIVER = 16
+
+
+@dataclass(frozen=True)
+class WordFilter:
+    """A scorer, and the score from which a unit is a candidate."""
+
+    scorer: NgramScorer
+    threshold: float
+
+    @classmethod
+    def fit(cls, wanted: Sequence[str], pool: Pool, share: float) -> "WordFilter":
+        """Return the filter that passes about this `share` of the pool."""
+        texts = pool.texts(0, TRAINING_UNITS)
+        # The scorer has learned to give its own rows a low score, so other rows set the threshold.
+        scorer = NgramScorer.fit(pa.array(wanted), texts[::2])
+        return cls(
+            scorer, float(np.quantile(scorer.scores(texts[1::2]), 1 - share)) if share < 1 else -np.inf
+        )
+
+    @property
+    def digest(self) -> str:
+        return digest(hashlib.sha256(self.scorer.table.tobytes()).hexdigest(), self.threshold)
+
+    def passes(self, texts: pa.Array) -> np.ndarray:
+        return self.scorer.scores(texts) >= self.threshold
+
+
+def find_candidates(backend: Backend, pool: Pool, word_filter: WordFilter, folder: AnyPath) -> Pool:
+    """Return the pool of the units that pass the filter. Each slice's are committed under `folder`."""
+    # A killed attempt may have learned another filter, so each filter has a folder of its own.
+    folder = folder / word_filter.digest
+    slices = range(len(pool.sizes))
+    step = max(_SLICES_PER_TASK, math.ceil(len(slices) / _MAX_TASKS))
+    tasks = [slices[first : first + step] for first in slices[::step]]
+    sizes, done = [0] * len(slices), 0
+    with progress.bar("Scanning the pool", len(pool), "units") as update:
+        scan = _ScanSlices(pool, word_filter, folder)
+        for index, counts in map_unless_small(backend, scan, tasks, len(slices) <= _MAX_SLICES_IN_DRIVER):
+            sizes[index * step : (index + 1) * step] = counts
+            update(done := done + sum(pool.sizes[number] for number in tasks[index]))
+    digests = [digest(slice_digest, folder.name) for slice_digest in pool.digests]
+    return Pool(pool.slices, folder, sizes, digests, pool.report, pool.stages)
+
+
+@dataclass(frozen=True)
+class _ScanSlices:
+    """A task that commits the candidates of some slices, and returns how many each has."""
+
+    pool: Pool
+    word_filter: WordFilter
+    folder: AnyPath
+
+    def __call__(self, slices: Sequence[int]) -> list[int]:
+        return [len(self._candidates(number)) for number in slices]
+
+    def _candidates(self, number: int) -> np.ndarray:
+        if kept_rows_file(self.folder, number).is_file():
+            return read_kept_rows(self.folder, number)
+        rows = read_kept_rows(self.pool.prepared, number)
+        rows = rows[self.word_filter.passes(self.pool.slice_texts(number))]
+        write_kept_rows(self.folder, number, rows)
+        return rows
