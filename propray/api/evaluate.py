@@ -9,7 +9,13 @@ from propray.api.inputs import Data, source_of
 from propray.errors import ConfigError, DataError
 from propray.formats.gold import LocatedRecord
 from propray.formats.in_memory import is_table
-from propray.formats.labels import normalise_labels, spelled_as_gold, unify_spelling
+from propray.formats.labels import (
+    check_not_joined,
+    find_joined_labels,
+    normalise_labels,
+    spelled_as_gold,
+    unify_spelling,
+)
 from propray.formats.notes import Notes
 from propray.gold.predictions import Kind, check_were_predicted, choose_predictions, kinds_in
 from propray.gold.scores import as_number, has_score_column, read_scores, with_scores
@@ -168,6 +174,9 @@ def _normalised(
     predictions: list[Record], gold_records: list[Record], name: str
 ) -> tuple[list[Record], list[Record]]:
     gold_records = normalise_labels(gold_records, name)
+    # Predictions that have such a label show that it is one class.
+    if not any(find_joined_labels(predictions)):
+        check_not_joined(gold_records, name, None)
     # A ranking score can exceed 1, and a row that already has a label needs no normalising.
     if not all(record.probs and record.classes for record in predictions):
         predictions = normalise_labels(predictions, "Predictions")

@@ -66,7 +66,10 @@ def validated(section: Any, **values: Any) -> Any:
         return section(**values)
     except ValidationError as error:
         problem = error.errors()[-1]
-        raise ConfigError(f"{problem['loc'][0]} is {problem['input']!r}. {problem['msg']}.") from None
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise ConfigError(
+            f"{problem['loc'][0]} is {problem['input']!r}. {reason[0].upper()}{reason[1:]}."
+        ) from None
 
 
 def check_at_least(name: str, value: int, least: int) -> None:

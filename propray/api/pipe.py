@@ -12,6 +12,7 @@ from propray.api.inputs import source_of
 from propray.api.models import Models, load
 from propray.errors import ConfigError
 from propray.formats import discovery, jsonl, texts
+from propray.formats.compression import as_utf8
 from propray.formats.corpus import Tally
 from propray.formats.discovery import Part
 from propray.formats.parsing import parsed
@@ -74,9 +75,9 @@ def pipe(
 
 def _stdin_batches(source: Source) -> Iterator[list[Row]]:
     """Yield the rows that have arrived on stdin so far, so that a slow writer gets each answer at once."""
-    rest, lines_read = b"", 0
+    stdin, rest, lines_read = as_utf8(sys.stdin.buffer, source.encoding), b"", 0
     while True:
-        data = sys.stdin.buffer.read1(2**18)  # type: ignore[union-attr]
+        data = stdin.read1(2**18)  # type: ignore[attr-defined]
         # The input's last line may lack a newline.
         final_newline = b"\n" if rest else b""
         *lines, rest = (rest + (data or final_newline)).split(b"\n")

@@ -23,9 +23,12 @@ TEXT_OPTIONS = {
     ),
     "text_column": (
         "text",
-        "The column that holds the text: its name, or in a table without a header its number, from 1.",
+        "The column that holds the text or a chat: its name, a path such as meta.title, or in a table "
+        "without a header its number, from 1.",
     ),
     "id_column": ("id", "The column that holds each row's id."),
+    "encoding": (None, "The encoding of text files, such as cp1252 or utf-16. Default: UTF-8."),
+    "quote": ('"', "The character that quotes a table's cells."),
     "lang": (None, "The language of rows that have none."),
     "sheet": (None, "The sheet to read, if a workbook has several."),
     "config": (None, "The configuration to read, if a Hugging Face dataset has several."),

@@ -10,7 +10,7 @@ from typing import IO
 from propray import progress
 from propray.errors import first_few
 from propray.formats import texts
-from propray.formats.compression import decompressed, opened, uncompressed_name
+from propray.formats.compression import as_utf8, decompressed, opened, uncompressed_name
 from propray.formats.rows import Row
 from propray.paths import AnyPath
 from propray.recipe.data import Source
@@ -29,7 +29,7 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
     unread = Counter[str]()
     with opened(path) as file:
         for number, (name, member) in enumerate(_text_members(file, unread, nested=False), 1):
-            text, problem = texts.decode(member)
+            text, problem = texts.decode(as_utf8(member, source.encoding))
             if "\n" in text.strip() and texts.container_reader(text.encode(), source):
                 problem = "it holds many documents. Unpack the archive, and name the folder."
             if problem:

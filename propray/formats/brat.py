@@ -36,7 +36,8 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
     text = row.values[source.text_column]
     spans: list[dict[str, Any]] = []
     notes = set()
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
+    annotations = path.read_text(encoding=source.encoding or "utf-8").removeprefix("\ufeff")
+    for number, line in enumerate(annotations.split("\n"), 1):
         if match := _SPAN.fullmatch(line.rstrip("\r")):
             try:
                 line_spans = _parse_span_line(match, text, source)

@@ -1,6 +1,7 @@
-"""Opens a file through the compression that its first bytes show."""
+"""Opens a file through the compression that its first bytes show, and the encoding that the user names."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -43,17 +44,39 @@ def decompressed(file: IO[bytes]) -> IO[bytes]:
     return next((reader(file) for magic, reader in _READERS.items() if re.match(magic, start)), file)
 
 
+def as_utf8(file: IO[bytes], encoding: str | None) -> IO[bytes]:
+    """Return a file of the same text in UTF-8. Bytes that `encoding` lacks stay invalid."""
+    return io.BufferedReader(_Recoded(file, encoding), HEAD_BYTES) if encoding else file
+
+
+class _Recoded(io.RawIOBase):
+    def __init__(self, file: Any, encoding: str) -> None:
+        self._texts = codecs.iterdecode(
+            iter(lambda: file.read1(HEAD_BYTES), b""), encoding, "surrogateescape"
+        )
+        self._rest = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._rest or next(self._texts, "").encode(errors="surrogatepass")
+        size = min(len(data), len(buffer))
+        buffer[:size], self._rest = data[:size], data[size:]
+        return size
+
+
 @contextmanager
-def opened(path: AnyPath) -> Iterator[IO[bytes]]:
-    """Open the file for reading bytes, and decompress it if it is compressed."""
+def opened(path: AnyPath, encoding: str | None = None) -> Iterator[IO[bytes]]:
+    """Open the file for reading bytes, which are decompressed, and turned from `encoding` into UTF-8."""
     with path.open("rb") as raw, decompressed(raw) as file:
-        yield file
+        yield as_utf8(file, encoding)
 
 
-def head(path: AnyPath, size: int = HEAD_BYTES) -> bytes:
+def head(path: AnyPath, size: int = HEAD_BYTES, encoding: str | None = None) -> bytes:
     """Return the start of the file's content, or nothing if it is damaged, which its reader will report."""
     try:
-        with opened(path) as file:
+        with opened(path, encoding) as file:
             return file.read(size)
-    except DAMAGE:
+    except (*DAMAGE, UnicodeError):
         return b""

@@ -49,7 +49,7 @@ def matches(start: bytes, tags_come_last: bool) -> bool:
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
-    with opened(path) as raw, io.TextIOWrapper(raw, "utf-8-sig") as file:
+    with opened(path, source.encoding) as raw, io.TextIOWrapper(raw, "utf-8-sig") as file:
         names, sentences = split_sentences(path, [line.rstrip("\n") for line in file])
     if not sentences:
         return

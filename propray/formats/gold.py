@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from propray.errors import DataError
+from propray.formats.class_folders import labelled_by_folder
 from propray.formats.discovery import Part, parts
 from propray.formats.labels import label_key
 from propray.formats.notes import Notes
@@ -14,7 +15,7 @@ from propray.formats.tools.prodigy import with_verdicts
 from propray.formats.tools.reading import Reading
 from propray.formats.unread_columns import unread_annotation_notes
 from propray.recipe.data import Source
-from propray.records import Record, Span, is_classified
+from propray.records import Record, Span, has_spans_or_labels, is_classified
 from propray.text.units import words
 
 
@@ -35,10 +36,13 @@ def read_with_locations(source: Source, notes: Notes) -> list[LocatedRecord]:
     """Read all labelled records with their places. A bad row or a repeated id raises `DataError`."""
     tasks: _Tasks = {}
     first_use_of_id: dict[str, tuple[str, str, str | None]] = {}
-    for part in parts(source):
+    listed = parts(source)
+    are_documents = True
+    for part in listed:
         for row, reading, record in _read_part(part, source, notes):
             for note in (*row.notes, *reading.notes, *unread_annotation_notes(reading.values, record)):
                 notes.add(note, row.place)
+            are_documents &= part.format == "text" and row.line is None and not has_spans_or_labels(record)
             if reading.by_hand or part.format == "brat":
                 record = _trim_spans(record, row.place, notes)
             # doccano writes a file for each annotator.
@@ -74,6 +78,8 @@ def read_with_locations(source: Source, notes: Notes) -> list[LocatedRecord]:
         if verdict_note:
             notes.add(verdict_note, chosen[0].place)
             chosen = [replace(placed, record=record) for placed, record in zip(chosen, records, strict=True)]
+    if are_documents and len(chosen) == len(listed):
+        chosen = _with_folders_as_labels(chosen, listed, notes)
     places: dict[str, str] = {}
     for placed in chosen:
         if placed.record.id in places:
@@ -89,6 +95,16 @@ def read_with_locations(source: Source, notes: Notes) -> list[LocatedRecord]:
             f"{source} holds no work of the annotator {source.annotator!r}. Check the id or name."
         )
     return chosen
+
+
+def _with_folders_as_labels(
+    documents: list[LocatedRecord], files: list[Part], notes: Notes
+) -> list[LocatedRecord]:
+    records = labelled_by_folder([placed.record for placed in documents], [file.name for file in files])
+    if records is None:
+        return documents
+    notes.add("each file's label is the name of its folder", documents[0].place)
+    return [replace(placed, record=record) for placed, record in zip(documents, records, strict=True)]
 
 
 def _read_part(part: Part, source: Source, notes: Notes) -> list[tuple[Row, Reading, Record]]:

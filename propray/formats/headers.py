@@ -123,13 +123,37 @@ def separator_without_header(lines: list[str], source: Source) -> str | None:
     # In a single column, the tab is the separator that splits nothing.
     best, best_count = "\t", 0
     for separator in "\t;|,":
-        quote = None if separator == "\t" else '"'
+        quote = None if separator == "\t" and source.quote == '"' else source.quote
         rows = [cells for cells in csv.reader(lines, delimiter=separator, quotechar=quote) if any(cells)]
         width = _usual_width(rows)
         count = sum(len(cells) == width for cells in rows)
         if width >= max(2, int(source.text_column)) and count > best_count and 2 * count >= len(rows):
             best, best_count = separator, count
-    return best if has_numbered_columns(list(csv.reader(lines, delimiter=best)), source) else None
+    rows = list(csv.reader(lines, delimiter=best, quotechar=source.quote))
+    return best if has_numbered_columns(rows, source) else None
+
+
+def is_single_quoted(lines: list[str]) -> bool:
+    """Return whether a table's first rows have one width only if `'` is taken to quote their cells."""
+
+    def has_one_width(separator: str, quote: str) -> bool:
+        reader = csv.reader(lines, delimiter=separator, quotechar=quote, strict=True)
+        widths: set[int] = set()
+        try:
+            widths.update(len(cells) for cells in reader if cells)
+        except csv.Error:
+            # The last of these lines may end inside a cell.
+            if reader.line_num < LINES_ABOVE_HEADER:
+                return False
+        return len(widths) == 1 and widths != {1}
+
+    start = "".join(lines)
+    return any(
+        re.search(f"(?m)(^|[{separator}])'", start)
+        and has_one_width(separator, "'")
+        and not has_one_width(separator, '"')
+        for separator in ",;|"
+    )
 
 
 def _column_names(cells: list[str], place: str) -> list[str]:
@@ -143,7 +167,8 @@ def _column_names(cells: list[str], place: str) -> list[str]:
 def is_header(cells: list[str], source: Source) -> bool:
     names = {cell.strip().lower() for cell in cells}
     known = ("tokens" in names and len(names) > 1) or jigsaw.text_column(names, source) is not None
-    return source.text_column.lower() in names or known
+    column = source.text_column.lower()
+    return column in names or ("." in column and column.partition(".")[0] in names) or known
 
 
 def are_titles(above: Sequence[list[str]], header: list[str]) -> bool:
@@ -192,7 +217,7 @@ def find_header(lines: list[str], path: AnyPath, source: Source) -> tuple[int, s
     candidates = []
     for index, line in enumerate(lines):
         for separator in preferred + _SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator), [])
+            cells = next(csv.reader([line], delimiter=separator, quotechar=source.quote), [])
             if is_header(cells, source) and _is_below_titles(lines[:index], line, separator):
                 is_title = sum(map(bool, cells)) == 1 < len(cells)
                 candidates.append((is_title, index, separator))

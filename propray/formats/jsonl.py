@@ -10,6 +10,7 @@ from typing import IO, Any, AnyStr
 
 from propray.errors import DataError
 from propray.formats.compression import opened, peek
+from propray.formats.nested import with_values_at
 from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, Row, find_column
 from propray.paths import AnyPath
 from propray.recipe.data import Source
@@ -24,7 +25,7 @@ _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
-    with opened(path) as file:
+    with opened(path, source.encoding) as file:
         yield from read_rows(path, file, source)
 
 
@@ -81,10 +82,12 @@ def _wrapped_items(values: Mapping[str, Any], source: Source) -> list[Any] | Non
     """Return the one list of rows in an object that is no row itself, or None."""
 
     def is_row(item: Any) -> bool:
-        has_text = isinstance(item, dict) and find_column(item, source.text_column) and "start" not in item
-        return bool(has_text) or _is_training_pair(item)
+        return (isinstance(item, dict) and has_text(item) and "start" not in item) or _is_training_pair(item)
 
-    if find_column(values, source.text_column) or find_column(values, "tokens"):
+    def has_text(item: Mapping[str, Any]) -> bool:
+        return bool(find_column(with_values_at(item, [source.text_column]), source.text_column))
+
+    if has_text(values) or find_column(values, "tokens"):
         return None
     lists = [items for items in values.values() if isinstance(items, list) and any(map(is_row, items))]
     return lists[0] if len(lists) == 1 else None

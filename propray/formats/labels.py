@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -20,6 +20,9 @@ _MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null")
 """The words that stand for an empty cell in a column of numbers."""
 _NO_VALUE = re.compile(r"#(N/A|NAME\?|(REF|VALUE|NUM|NULL|DIV/0|SPILL|CALC)!)|<NA>", re.IGNORECASE)
 """What a spreadsheet or pandas writes where it has no value. It is never a class."""
+_USUAL_SEPARATORS = ("|", ";", ",", "#")
+_SEPARATOR = re.compile(r" and |_{2,}|\s*[|;,#]|[^\w.'|;,#-]+")
+"""What may stand between labels. A single hyphen, underscore or point is part of a name."""
 _SHARE_OF_WORD = {"true": 1.0, "yes": 1.0, "x": 1.0, "false": 0.0, "no": 0.0, "": 0.0, "none": 0.0}
 
 
@@ -86,7 +89,10 @@ def normalise_labels(records: Sequence[Record], source: object) -> list[Record]:
 
     A share from 0 to 1 is read as a soft label: the probability of the class `1`.
     """
-    numbers = {label: _number(label) for label in {record.label for record in records} if label is not None}
+    names = {record.label for record in records if record.label is not None}
+    if are_joined_numbers(names):
+        return list(records)
+    numbers = {label: _number(label) for label in names}
     words = {label for label, number in numbers.items() if number is None}
     missing = words if words != set(numbers) and all(word.lower() in _MISSING for word in words) else set()
     non_shares = {
@@ -123,6 +129,62 @@ def normalise_labels(records: Sequence[Record], source: object) -> list[Record]:
         return record
 
     return list(map(normalise, records))
+
+
+def are_joined_numbers(labels: Collection[str]) -> bool:
+    """Return whether labels such as `4,27` list the numbers of classes, and have no decimal comma.
+
+    They do if most consist of numbers that are labels by themselves, and none is like `3,3` or `3,05`.
+    """
+    lists = [label.split(",") for label in labels if re.fullmatch(r"\d+(,\d+)+", label)]
+    if any(len(set(parts)) < len(parts) or any(re.match(r"0\d", part) for part in parts) for parts in lists):
+        return False
+    return 2 * sum(all(part in labels for part in parts) for parts in lists) > len(lists)
+
+
+def find_joined_labels(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
+    """Yield each label that looks like several, with what separates them.
+
+    With one of the usual separators, it is enough that a part is a label by itself, or that parts come in
+    either order, which rules out a hierarchy. Any other separator, and any in labels that were already split,
+    must give nothing but labels in most places.
+    """
+    was_split = any(len(record.classes) > 1 for record in records)
+    cells = dict.fromkeys(record.label for record in records if record.label)
+    names = dict.fromkeys(name for record in records for name in record.classes) if was_split else cells
+    separators = (found.strip() or found for name in names for found in _SEPARATOR.findall(name))
+    for separator in dict.fromkeys(separators):
+        parts_of = {name: [part.strip() for part in name.split(separator)] for name in names}
+        parts_of = {name: parts for name, parts in parts_of.items() if len(parts) > 1 and all(parts)}
+        joined = [name for name, parts in parts_of.items() if all(part in names for part in parts)]
+        if separator in _USUAL_SEPARATORS:
+            shared = {parts[0] for parts in parts_of.values()} & {parts[-1] for parts in parts_of.values()}
+            joined += [
+                name
+                for name, parts in parts_of.items()
+                if name in cells and any(part in names or part in shared for part in parts)
+            ]
+        elif 2 * len(joined) <= len(parts_of):
+            continue
+        yield from ((name, separator) for name in dict.fromkeys(joined))
+
+
+def check_not_joined(records: Sequence[Record], source: object, separator: str | None) -> None:
+    """Raise `DataError` if a label looks like several. The cells were split at `separator`, if any."""
+    for label, found in find_joined_labels(records):
+        if separator:
+            raise DataError(
+                f"{source}: {label!r} looks like several labels, but the label separator is {separator!r}. "
+                "Use one separator throughout, or rename this class."
+            )
+        if any(record.label == label for record in records):
+            otherwise = "set label_separator to a character that no label has"
+            if _number(label.replace(",", ".")):
+                otherwise = "write numbers with a decimal point"
+            raise DataError(
+                f"{source}: {label!r} looks like several labels. If it is, pass --label-separator {found!r}, "
+                f"or set label_separator: {found!r} beside the path in a recipe. If not, {otherwise}."
+            )
 
 
 def label_key(label: str) -> str:

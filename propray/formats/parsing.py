@@ -4,6 +4,8 @@ import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import Any
+from urllib.parse import unquote
 
 from propray import paths
 from propray.errors import DataError
@@ -21,9 +23,10 @@ from propray.formats import (
     tools,
     workbooks,
 )
-from propray.formats.causes import cause_of_failure, other_kind
+from propray.formats.causes import cause_of_failure, other_kind, with_encoding_advice
 from propray.formats.compression import DAMAGE, head
 from propray.formats.discovery import Part
+from propray.formats.nested import dotted_columns, with_values_at
 from propray.formats.rows import Row, find_column, to_record
 from propray.formats.tools.reading import Reading
 from propray.formats.tools.tokens import with_class_names
@@ -46,6 +49,7 @@ READERS: dict[Format, Callable[[AnyPath, Source], Iterator[Row]]] = {
     "ptc": ptc.read,
     "nlp4if": nlp4if.read,
 }
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def parsed(
@@ -70,19 +74,44 @@ def readings(
 
     def true_cause() -> str | None:
         is_file = part.format != "datasets" and part.size
-        return other_kind(head(paths.to_path(part.path)), part.format) if is_file else None
+        if not is_file:
+            return None
+        return other_kind(head(paths.to_path(part.path), encoding=source.encoding), part.format)
+
+    partition, dotted = partition_columns(part), dotted_columns(source)
 
     try:
         for count, row in enumerate(rows or READERS[part.format](paths.to_path(part.path), source)):
-            if row.values is None and not count:
-                row.problem = true_cause() or row.problem
+            if row.values is None:
+                cause = None if count else true_cause()
+                row.problem = with_encoding_advice(cause or str(row.problem), source)
+            elif partition or dotted:
+                _add_columns(row, partition, dotted)
             yield row, *_parse(row, part, source, labelled, spans_only)
-    except DataError:
-        if cause := true_cause():
-            raise DataError(f"{part.path}: {cause}") from None
-        raise
-    except (*DAMAGE, UnicodeDecodeError, OverflowError, tarfile.TarError) as error:
-        raise DataError(cause_of_failure(paths.to_path(part.path), part.format, error)) from None
+    except DataError as error:
+        message = f"{part.path}: {cause}" if (cause := true_cause()) else str(error)
+        raise DataError(with_encoding_advice(message, source)) from None
+    except (*DAMAGE, UnicodeError, OverflowError, tarfile.TarError) as error:
+        message = cause_of_failure(paths.to_path(part.path), part.format, error)
+        raise DataError(with_encoding_advice(message, source)) from None
+
+
+def partition_columns(part: Part) -> dict[str, str | None]:
+    """Return the columns that folders such as `source=web/` hold, as Hive, Spark and pandas write them."""
+    pairs = (folder.partition("=") for folder in part.name.split("/")[:-1])
+    return {
+        unquote(name): None if value == _NULL_PARTITION else unquote(value)
+        for name, equals, value in pairs
+        if name and equals
+    }
+
+
+def _add_columns(row: Row, partition: dict[str, Any], dotted: list[str]) -> None:
+    """Give the row the columns of its folders that it lacks, and those that the source names by a path."""
+    values = row.values or {}
+    lacking = {name: value for name, value in partition.items() if find_column(values, name) is None}
+    row.values = with_values_at({**values, **lacking}, dotted)
+    row.features = row.features and with_values_at(row.features, dotted)
 
 
 def _parse(

@@ -10,6 +10,7 @@ from typing import Any
 from propray.errors import DataError
 from propray.formats import labels
 from propray.formats.literals import as_list
+from propray.formats.nested import chat_as_text, path_to_a_string
 from propray.formats.offsets import parse_spans
 from propray.formats.prob_columns import gathered
 from propray.paths import AnyPath
@@ -106,9 +107,8 @@ def to_record(
             f"there is no column {source.text_column!r}, only {', '.join(map(repr, remaining)) or '{}'}. "
             + NAME_THE_TEXT
         )
-    text = remaining.pop(text_name)
-    if not isinstance(text, str):
-        raise DataError(f"the text is {'null' if text is None else repr(text)[:40]}. Give a string.")
+    # A chat keeps its messages as a column, since its text does not give them back.
+    text = remaining.pop(text_name) if isinstance(remaining[text_name], str) else _chat(remaining, text_name)
     id_name = find_column(remaining, source.id_column)
     if id_name is None and source.id_column != "id":
         raise DataError(f"there is no id column {source.id_column!r}, only {', '.join(map(repr, values))}.")
@@ -142,6 +142,17 @@ def to_record(
         columns=columns,
         **{field: value for field, value in fields.items() if value is not None},
     )
+
+
+def _chat(values: Mapping[str, Any], name: str) -> str:
+    """Return the text of a column that holds no string. Raise `DataError` unless it holds a chat."""
+    value = values[name]
+    if text := chat_as_text(value):
+        return text
+    remedy = "Give a string"
+    if isinstance(value, dict) and (path := path_to_a_string(value, name)):
+        remedy = f"To read one of its fields, {option_hint('text_column', path)}"
+    raise DataError(f"the text is {'null' if value is None else repr(value)[:40]}. {remedy}.")
 
 
 def find_column(values: Mapping[str, Any], column: str) -> str | None:
@@ -201,14 +212,18 @@ def _take_labels(
             cell_fields = labels.from_cell(remaining[name], source.label_separator)
         except (TypeError, ValueError):
             if label_column:
-                raise DataError(
-                    f"cannot read the label {remaining[name]!r:.60}. Give a name, or a list."
-                ) from None
+                raise _unreadable_label(remaining[name], name) from None
             continue
         # A Parquet file of propray's has both columns, of which one is null.
         if remaining.pop(name) is not None or len(present) == 1:
             fields |= cell_fields
     return fields
+
+
+def _unreadable_label(value: Any, name: str) -> DataError:
+    path = None if isinstance(value, str) else path_to_a_string(value, name)
+    remedy = f"To read one of its fields, give a path such as {path}" if path else "Give a name, or a list"
+    return DataError(f"cannot read the label {value!r:.60}. {remedy}.")
 
 
 def _is_unchanged(field: str, value: Any, parsed: Any) -> bool:

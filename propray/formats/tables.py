@@ -14,6 +14,7 @@ from propray.formats.headers import (
     Cells,
     NoHeaderError,
     find_header,
+    is_single_quoted,
     names_and_rows,
     separator_without_header,
 )
@@ -32,23 +33,30 @@ _MARKDOWN_FENCE = "```"
 _TRIAL_CHARACTERS = 200_000
 """So much of a TSV file is read before any row is given out, to see whether it uses quoting."""
 _UNQUOTED = "the file does not follow the rules of quoting, so its quotes are read as text"
+_SINGLE_QUOTES = """pass --quote "'", or set quote: "'" beside the path in a recipe"""
 
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
     # The row limit is checked per row, so that one large cell does not end the file.
     csv.field_size_limit(2**31 - 1)
-    with opened(path) as raw, io.TextIOWrapper(raw, "utf-8-sig", "surrogateescape", newline="") as file:
+    with (
+        opened(path, source.encoding) as raw,
+        io.TextIOWrapper(raw, "utf-8-sig", "surrogateescape", newline="") as file,
+    ):
         head = list(islice(file, LINES_ABOVE_HEADER))
         if not head:
             raise NoHeaderError(f"{path} is empty.")
+        if source.quote == '"' and is_single_quoted(head):
+            raise DataError(f"{path}: its cells are in single quotes. To read it, {_SINGLE_QUOTES}.")
         separator = separator_without_header(head, source)
         is_numbered = separator is not None
         skipped, separator = (0, separator) if separator else find_header(head, path, source)
         top = "".join(head) if is_numbered else head[skipped]
         # Spaces that follow every separator of the header belong to the separator.
         padded = top.count(f"{separator} ") == top.count(separator) > 0
-        uses_quoting = separator != "\t" or ('"' in top and not is_numbered)
-        rows = _split(path, chain(head[skipped:], file), skipped + 1, separator, padded, uses_quoting)
+        uses_quoting = separator != "\t" or source.quote != '"' or ('"' in top and not is_numbered)
+        lines = chain(head[skipped:], file)
+        rows = _split(path, lines, skipped + 1, separator, source.quote, padded, uses_quoting)
         has_title = any(line.strip(f"{separator} \r\n") for line in head[:skipped])
         names, rows = names_and_rows(path, rows, source, is_numbered, has_title)
         is_unlisted_sheet = _QUOTED_COLUMN not in names and not _SUGGESTIONS.isdisjoint(names)
@@ -66,11 +74,19 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
                     f"{len(cells)} cells under {len(names)} columns. Quote text that holds {separator!r} "
                     "or a line break."
                 )
+                if source.quote == '"' and any(cell.startswith("'") for cell in cells):
+                    problem += f" If the file has single quotes, {_SINGLE_QUOTES}."
             yield Row(path, number, None if problem else row_values(names, cells, source), problem, notes)
 
 
 def _split(
-    path: AnyPath, lines: Iterator[str], first: int, separator: str, padded: bool, uses_quoting: bool
+    path: AnyPath,
+    lines: Iterator[str],
+    first: int,
+    separator: str,
+    quote: str,
+    padded: bool,
+    uses_quoting: bool,
 ) -> Iterator[Cells]:
     """Yield the cells of each row, from the line numbered `first` on.
 
@@ -84,7 +100,9 @@ def _split(
             held_lines.append(line)
             yield line
 
-    reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=padded, strict=True)
+    reader = csv.reader(
+        remembered(), delimiter=separator, quotechar=quote, skipinitialspace=padded, strict=True
+    )
     number, width, characters = first, 0, 0
     try:
         for cells in reader:
@@ -102,9 +120,10 @@ def _split(
                 held_lines.clear()
     except csv.Error as error:
         if uses_quoting:
-            raise DataError(
-                f'{path} line {number}: {error}. Close the quote, and write a quote inside a cell as "".'
-            ) from None
+            remedy = f"Close the quote, and write a quote inside a cell as {quote * 2}."
+            if quote == '"':
+                remedy += f" If the file has single quotes, {_SINGLE_QUOTES}."
+            raise DataError(f"{path} line {number}: {error}. {remedy}") from None
         start = held_rows[0].number if held_rows else number
         held_rows.clear()
         for number, line in enumerate(chain(held_lines, lines), start):

@@ -7,7 +7,7 @@ from typing import IO
 
 from propray.formats import jsonl
 from propray.formats.causes import other_kind
-from propray.formats.compression import HEAD_BYTES, opened, peek, uncompressed_name
+from propray.formats.compression import HEAD_BYTES, as_utf8, opened, peek, uncompressed_name
 from propray.formats.dumps import DUMP_NAME, WARC, WIKIEXTRACTOR, read_wet, read_wikiextractor
 from propray.formats.rows import MAX_ROW_BYTES, NOT_UTF8, TOO_LARGE, UNDECODED, Row, find_column, option_hint
 from propray.paths import AnyPath
@@ -26,11 +26,11 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
 
     If the user names the format `text`, only a file that is named like a dump can be a container.
     """
-    with opened(path) as file:
+    with opened(path, source.encoding) as file:
         start = file.read(MAX_ROW_BYTES + 1)
     is_document = source.format == "text" and not DUMP_NAME.fullmatch(uncompressed_name(path.name))
     if not is_document and (reader := container_reader(start, source)):
-        with opened(path) as file:
+        with opened(path, source.encoding) as file:
             yield from reader(path, file, source)
     elif cause := other_kind(start, "text"):
         yield Row(path, None, problem=cause)
@@ -43,13 +43,13 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
 def read_document(path: AnyPath, source: Source) -> Row:
     """Return the file as one row, whatever it holds, for annotations that lie in another file."""
     with path.open("rb") as file:
-        text, problem = decode(file)
+        text, problem = decode(as_utf8(file, source.encoding))
     return Row(path, None, None if problem else {source.text_column: text}, problem)
 
 
 def read_lines(path: AnyPath, source: Source) -> Iterator[Row]:
     """Yield a row for each line that is not blank."""
-    with opened(path) as file:
+    with opened(path, source.encoding) as file:
         yield from _line_rows(path, file, source)
 
 

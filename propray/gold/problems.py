@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from propray.errors import first_few
-from propray.formats.labels import label_key, quoted_apart
+from propray.formats.labels import find_joined_labels, label_key, quoted_apart
 from propray.metrics import is_scored
 from propray.records import Record, Span, is_classified, span_labels
 from propray.text.units import words
@@ -21,18 +21,6 @@ def find_problems(splits: Splits) -> list[dict[str, Any]]:
         problem = problems.setdefault(what, {"what": what, "count": 0, "place": place, "example": example})
         problem["count"] += 1
     return list(problems.values())
-
-
-def find_joined_labels(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
-    """Yield each label that looks like several labels joined by a separator, with that separator.
-
-    A label looks so if one of its parts is also a label by itself.
-    """
-    names = dict.fromkeys(record.label for record in records if record.label)
-    for separator in "|;#,":
-        for name in names:
-            if separator in name and any(part.strip() in names for part in name.split(separator)):
-                yield name, separator
 
 
 def _nothing_found(splits: Splits) -> Iterator[tuple[str, str, str]]:
@@ -105,7 +93,7 @@ def _class_problems(splits: Splits) -> Iterator[tuple[str, str, str]]:
         yield "only one class was found", place, repr(label)
     for label, separator in find_joined_labels([record for rows in splits.values() for _, record in rows]):
         place = all_labels[label_key(label)][0]
-        example = f"{label!r}; if it is, the label separator is {separator!r}"
+        example = f"{label!r}; if it is, pass --label-separator {separator!r}"
         yield "a label looks like several", place, example
     for split in filter(labels_by_split.get, splits):
         for place, record in splits[split]:

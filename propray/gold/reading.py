@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from propray import formats, progress
 from propray.errors import DataError, first_few
-from propray.formats.labels import normalise_labels, unify_spelling
-from propray.gold.problems import find_joined_labels
+from propray.formats.labels import check_not_joined, normalise_labels, unify_spelling
 from propray.recipe.data import Source
 from propray.recipe.schema import Recipe
 from propray.records import Record, is_classified
@@ -76,6 +75,7 @@ def _keep_labelled_texts(
             f"{source} holds no labels ({len(records)} rows). Call their column `label`, or name it with "
             f"--set data.{role}.label_column=NAME.{hint}"
         )
+    check_not_joined(records, source, source.label_separator)
     labelled, empty_ids = [], []
     for record in records:
         classes, probs = record.classes, record.probs
@@ -103,13 +103,5 @@ def _keep_labelled_texts(
         progress.warn(
             f"{source}: {len(empty_ids):,} rows have an empty label and are left out: "
             f"{first_few(empty_ids)}. {remedy}."
-        )
-    if source.label_separator or multi_label:
-        return labelled
-    if joined_label := next(find_joined_labels(labelled), None):
-        label, separator = joined_label
-        raise DataError(
-            f"{source}: {label!r} looks like several labels. If it is, set label_separator: '{separator}' "
-            "beside the path; if not, set label_separator to a character that no label has."
         )
     return labelled

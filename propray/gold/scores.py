@@ -11,6 +11,7 @@ import numpy as np
 
 from propray.errors import ConfigError, DataError, first_few
 from propray.formats.gold import LocatedRecord, read_with_locations
+from propray.formats.labels import are_joined_numbers
 from propray.formats.notes import Notes
 from propray.formats.rows import find_column
 from propray.metrics.scores import is_scored, scores_of
@@ -85,6 +86,8 @@ def with_scores_if_any(rows: Sequence[LocatedRecord], notes: Notes) -> list[Reco
     """
     records = [row.record for row in rows]
     if any(record.spans is not None for record in records):
+        return []
+    if are_joined_numbers({record.label for record in records if record.label}):
         return []
     from_label = any(map(is_classified, records))
     cells = [_cell(record, from_label) for record in records]

@@ -10,6 +10,7 @@ import pyarrow as pa
 from propray.errors import DataError
 from propray.formats import in_memory
 from propray.formats.discovery import Part
+from propray.formats.nested import dotted_columns, with_values_at
 from propray.formats.parsing import parsed
 from propray.formats.prob_columns import without_maps
 from propray.formats.rows import Row, find_column, renamed_input_column
@@ -166,6 +167,7 @@ class Model:
 
     def _row_as_record(self, values: Mapping[str, Any], index: int, source: Source) -> tuple[Record, bool]:
         """Read a table's row as `tag` reads a file's, and return it with whether it has a text."""
+        values = with_values_at(values, dotted_columns(source))
         if (text_name := find_column(values, source.text_column)) is None:
             raise DataError(
                 f"Row {index} has no column {source.text_column!r}, only {', '.join(map(repr, values))}. "

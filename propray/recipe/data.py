@@ -29,8 +29,8 @@ class Source(Section):
     text on each line needs `lines`, since a text file is otherwise one document.
     """
     text_column: Column = "text"
-    """The column that holds the text. In a table without a header, give this and the other columns by number,
-    counted from 1.
+    """The column that holds the text, or a list of chat messages. This and the other columns may be dotted
+    paths into objects, such as `meta.title`. In a table without a header, give their numbers, counted from 1.
     """
     id_column: Column = "id"
     """The column that holds each row's id. A row without one gets its file name and line number as its id."""
@@ -41,6 +41,10 @@ class Source(Section):
     """
     label_separator: Annotated[str, Field(min_length=1)] | None = None
     """The string that separates the labels in a cell that holds several."""
+    encoding: str | None = None
+    """The encoding of text files that are not UTF-8, such as `cp1252` or `utf-16`."""
+    quote: Annotated[str, Field(min_length=1, max_length=1)] = '"'
+    """The character that quotes the cells of a CSV or TSV file."""
     lang: Language | dict[str, Language] | None = None
     """The language of rows that do not state one. Give a language code, or a mapping from file name patterns
     to codes, in which the first matching pattern wins.
@@ -67,6 +71,24 @@ class Source(Section):
     @classmethod
     def _from_path(cls, value: Any) -> Any:
         return value if isinstance(value, dict | Source) else {"path": value}
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, UnicodeError):
+            raise ValueError(
+                "no encoding has this name. Give one such as cp1252, latin-1 or utf-16"
+            ) from None
+        return name
+
+    @field_validator("quote")
+    @classmethod
+    def _check_quote(cls, quote: str) -> str:
+        if quote in ",;|" or quote.isspace():
+            raise ValueError("that character separates cells. Give one such as '")
+        return quote
 
     @model_serializer
     def _dump_shortest_form(self) -> Any:

@@ -10,6 +10,7 @@ from propray.recipe.schema import Recipe
 
 Origins = dict[tuple[str, ...], str]
 """The place where each key was last set: a file and line, or a `--set` argument."""
+_READ_AS_RECIPE = "A YAML file is read as a recipe. If this one holds data, save that as CSV or JSON Lines."
 
 
 def explain(error: ValidationError, origins: Origins, prefix: tuple[str, ...] = ()) -> str:
@@ -20,13 +21,15 @@ def explain(error: ValidationError, origins: Origins, prefix: tuple[str, ...] = 
     known_keys = set(_all_keys(Recipe))
     reasons_by_key: dict[tuple[str, ...], list[str]] = {}
     bad_values = {}
-    lines = []
+    lines, is_foreign = [], False
     for problem in error.errors():
         key = tuple(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
             name = ".".join((*prefix, *key))
             place = _origin_prefix((*prefix, *key), origins)
-            lines.append(f"{place}unknown key {name}. {_suggest_key(key, known_keys)}")
+            suggestion = _suggest_key(key, known_keys)
+            is_foreign |= "." not in name and " line " in place and suggestion.startswith("Choose")
+            lines.append(f"{place}unknown key {name}. {suggestion}")
             continue
         # A key that takes several types gets one error per type, under a longer path.
         while key[:2] != ("method", "overrides") and key and key not in known_keys:
@@ -43,7 +46,7 @@ def explain(error: ValidationError, origins: Origins, prefix: tuple[str, ...] = 
         value = "" if isinstance(bad_values[key], dict) else f" is {bad_values[key]!r}"
         key = (*prefix, *key)
         lines.append(f"{_origin_prefix(key, origins)}{'.'.join(key)}{value}: {' or '.join(reasons)}.")
-    return "\n".join(lines)
+    return "\n".join([*lines, _READ_AS_RECIPE] if is_foreign else lines)
 
 
 def _all_keys(section: type[BaseModel]) -> Iterator[tuple[str, ...]]:

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from propray.formats.rows import find_column
-from propray.formats.tools import dataturks, doccano, jigsaw, label_studio, prodigy, tokens
+from propray.formats.tools import argilla, dataturks, doccano, jigsaw, label_studio, prodigy, tokens
 from propray.formats.tools.reading import Reading
 from propray.recipe.data import Source
 
 _DIALECTS = (
+    argilla.read,
     label_studio.read_task,
     label_studio.read_flat,
     prodigy.read,

@@ -24,9 +24,15 @@ _BOOKKEEPING = ("annotation_id", "annotator", "created_at", "updated_at", "lead_
 
 
 def read_task(task: dict[str, Any], source: Source) -> Reading | None:
-    if not isinstance(task.get("data"), dict) or find_column(task, source.text_column):
+    is_named_by_path = source.text_column.startswith("data.") and "annotations" in task
+    if not isinstance(task.get("data"), dict) or (
+        find_column(task, source.text_column) and not is_named_by_path
+    ):
         return None
-    values = {source.id_column: task.get("id"), **task["data"]}
+    values = {source.id_column: task.get(source.id_column, task.get("id")), **task["data"]}
+    if is_named_by_path and source.text_column in task:
+        values.pop(source.text_column.removeprefix("data."), None)
+        values[source.text_column] = task[source.text_column]
     values = _rename_as_input(values, "spans")
     texts = [name for name, value in task["data"].items() if isinstance(value, str)]
     if source.text_column == "text" and len(texts) == 1:
