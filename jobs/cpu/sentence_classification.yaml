@@ -2,17 +2,14 @@
 # threshold on articles held out of train. Without a pool it trains on the gold alone.
 #
 #   propray run cpu/sentence_classification --set data.train=nlp4if/train-labels-SLC
-task: text_classification
-metric: f1
-seed: 0
-
-data:
-  unit: sentence
+extends: sentence_classification
 
 model:
   encoder: distilbert/distilroberta-base
   max_tokens: 64
   long_text: ends
+  positive: null
+  threshold: auto
 
 train:
   epochs: 1
@@ -21,12 +18,12 @@ train:
   checkpoint_every: 200
   lr: 4e-5
   head_lr: 5e-4
+  class_weights: none
   negatives: 1.5
   freeze_embeddings: true
   attention_dropout: 0
 
 method:
-  select: all
   iterations: 1
   without_pool: teacher
   silver_size: 0.5x

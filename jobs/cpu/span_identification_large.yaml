@@ -3,16 +3,10 @@
 #   propray fetch ptc
 #   propray run cpu/span_identification_large --set data.train=data/ptc/train-task-si.labels \
 #     --set data.test=data/ptc/dev-task-si.labels
-task: tagging
-seed: 0
-
-data:
-  unit: sentence
+extends: cpu/span_identification
 
 model:
   encoder: FacebookAI/roberta-base
-  head: linear
-  max_tokens: 128
 
 train:
   steps: 1800
@@ -20,10 +14,6 @@ train:
   eval_every: 450
   checkpoint_every: 150
   lr: 3e-5
-  head_lr: 1e-3
-  freeze_embeddings: true
-  attention_dropout: 0
 
 method:
-  select: all
   iterations: 0

@@ -1,10 +1,9 @@
 # toxicity_co_training sized for two CPU cores: a small multilingual encoder throughout, and English in
 # place of translations. docs/papers.md has the command.
-task: text_classification
-metric: auc
-seed: 0
+extends: toxicity_co_training
 
 data:
+  train: {lang: null}
   dev_share: 0.06
   test_share: 0.2
 
@@ -12,7 +11,6 @@ model:
   encoder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
   max_tokens: 64
   long_text: ends
-  threshold: 0.5
 
 train:
   steps: 100
@@ -26,13 +24,13 @@ train:
   attention_dropout: 0
 
 method:
-  name: co_training
-  select: all
   silver_size: 1000
   ratio: 3:1
+  upsample: 1
   student_steps: 250
   translated_rows: 300
   nudge: fit
+  keep: best
   rounds:
     - {weight: 0.8}
     - {weight: 0.5}

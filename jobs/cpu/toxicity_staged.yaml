@@ -1,10 +1,9 @@
 # toxicity_staged sized for two CPU cores: a small multilingual encoder, one part, and English in place
 # of translations. docs/papers.md has the command.
-task: text_classification
-metric: auc
-seed: 0
+extends: toxicity_staged
 
 data:
+  train: {lang: null}
   dev_share: 0.06
   test_share: 0.2
 
@@ -12,11 +11,8 @@ model:
   encoder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
   max_tokens: 64
   long_text: ends
-  threshold: 0.5
 
 train:
-  epochs: 1
-  batch_size: 16
   eval_every: 10000       # only at the end, where the rate has fallen to zero
   checkpoint_every: 200
   lr: 5e-5
@@ -26,7 +22,7 @@ train:
   attention_dropout: 0
 
 method:
-  name: staged
+  parts: 1
   phases:
     - {gold: train, train: {steps: 100}}
     - {gold: in_language}
