@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: install demo test test-cluster soak gpu seaweedfs lint keys surface
+.PHONY: install demo test test-cluster soak bench gpu seaweedfs lint keys surface
 
 install: .venv/installed
 
@@ -26,6 +26,13 @@ test-cluster: install
 
 soak: install
 	tests/offline $(BIN)/pytest tests/soak tests/cluster tests/multinode tests/annotate -m soak -v $(ARGS)
+
+# DATA holds data sets as benchmarks/scores.py describes. BANKING77 is fetched into it if it is missing.
+DATA ?= data
+bench: install
+	$(BIN)/propray fetch banking77 --output $(DATA)/banking77
+	$(BIN)/python benchmarks/scores.py $(DATA) --seeds 0 $(ARGS)
+	$(BIN)/python benchmarks/tagging.py peers $(DATA)/banking77/pool.csv --rounds 1
 
 # It installs nothing, so that it also runs where torch for CUDA came with the machine.
 gpu:

@@ -17,13 +17,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from paired import format_comparison
+import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 import propray
 from propray import Record, Span, formats, metrics
 from propray.analysis.error_report import read_run_predictions
+from propray.analysis.intervals import score, spread_of_documents
 from propray.api.inputs import source_of
 from propray.gold.gold import read_gold
 from propray.models.folder import find_model, read_description
@@ -107,6 +108,33 @@ def _phrases_in(text: str) -> Iterator[tuple[str, int, int]]:
     for first in range(len(ranges)):
         for last in range(first, min(first + LONGEST_PHRASE, len(ranges))):
             yield " ".join(folded[first : last + 1]), ranges[first][0], ranges[last][1]
+
+
+def format_comparison(
+    predicted: Sequence[Record],
+    baseline: Sequence[Record],
+    gold: Sequence[Record],
+    settings: Mapping[str, Any],
+) -> str:
+    """Return both scores in points, and the gain of `predicted` over `baseline` with a 95% interval.
+
+    The interval covers the variation between documents, but not between seeds.
+    """
+    sides = [
+        metrics.by_document(records, gold, *metrics.metric_and_positive(settings))
+        for records in (predicted, baseline)
+    ]
+    groups = sorted({group for side in sides for counts in side.values() for group in counts})
+    counts = np.array(
+        [
+            [[[document.get(group, [0] * 4) for group in groups] for document in side.values()]]
+            for side in sides
+        ],
+        float,
+    )
+    first, second = 100 * score(counts.sum(2))[:, 0]
+    margin, gain = 100 * spread_of_documents(*counts).margin(1), first - second
+    return f"{first:.2f} against {second:.2f}: {gain:+.2f} ({gain - margin:+.2f} to {gain + margin:+.2f})"
 
 
 def main() -> None:

@@ -1,23 +1,32 @@
-"""Compares `propray tag` with the usual alternatives, on the same sentences, encoder and CPU cores.
+"""Measures the speed of tagging on this machine's CPU cores.
 
-    python benchmarks/tagging.py data/ptc/train-articles
+    python benchmarks/tagging.py peers TEXT
+    python benchmarks/tagging.py scaling TEXT
+    python benchmarks/tagging.py startup TEXT RUN EXPORT...
 
-The baseline is Ray Data with the transformers pipeline, one actor per core, at its best batch size and in
-propray's default precision for this CPU.
-A rate runs from the first batch's start to the last one's end, and the rest of the wall time is start-up.
-Faster contenders tag the sentences several times over, and the slowest a third of them.
-Heads are untrained, which costs the same. Each round runs every contender once, and figures are medians
-over the rounds.
+TEXT is real text in any format that propray reads. Each round runs every contender once, and figures are
+medians over the rounds. A rate runs from the first batch's start to the last one's end, and the rest of the
+wall time is start-up. Heads are untrained, which costs the same.
+
+peers: `propray tag` beside the usual alternatives, on the same sentences and encoder. The baseline is Ray
+    Data with the transformers pipeline, one actor per core, at its best batch size and in propray's default
+    precision. Faster contenders tag the sentences several times over, and the slowest a third of them.
+scaling: the rate by the number of one-core actors, each of which has two shards to tag.
+startup: the time and memory of a new process up to its first answer (Linux), for `propray.load(RUN)` and for
+    its ONNX exports, and how far their predictions agree.
 """
 
 import argparse
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from material import (
     CORES,
@@ -31,13 +40,22 @@ from material import (
 )
 from transformers import AutoModelForTokenClassification, pipeline
 
-from propray import progress
+from propray import formats, progress
+from propray.api.inputs import source_of
 from propray.backends.ray.session import RaySession
+from propray.deploy.comparison import Comparison, unlabelled
+from propray.deploy.onnx_export import open_export
 from propray.nn.encoders import SAFE_LOADING, load_config, load_encoder, load_tokenizer, quiet_transformers
 from propray.nn.precision import best_precision
 from propray.records import CHUNK_ROWS
 
+_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _ROWS_PER_CALL = 50
+_LOAD = "import propray; model = propray.load(sys.argv[1], precision='fp32', device='cpu')"
+_LOAD_EXPORT = "sys.path.insert(0, sys.argv[1]); from predict import Model; model = Model()"
+_ANSWER = """import sys; {load}
+model.predict([sys.argv[2]])
+print(next(line.split()[1] for line in open('/proc/self/status') if line.startswith('VmHWM')), flush=True)"""
 
 
 def classifier(encoder: str) -> Any:
@@ -131,14 +149,7 @@ def hand_written(encoder: str, dtype: torch.dtype, sentences: list[str]) -> Timi
     return len(marked) / (time.time() - started), started - loading
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("text", help="real text in any format that propray reads")
-    parser.add_argument("--encoder", default="FacebookAI/roberta-base")
-    parser.add_argument("--student", default="sentence-transformers/all-MiniLM-L6-v2")
-    parser.add_argument("--only", default="", help="run only the baseline and the contenders that start so")
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
+def peers(arguments: argparse.Namespace) -> None:
     # Repeated four times, these sentences fill one shard for each core.
     encoder, sentences = arguments.encoder, real_sentences(arguments.text, CHUNK_ROWS // 4 * CORES)
     torch.manual_seed(0)
@@ -186,6 +197,69 @@ def main() -> None:
         times = f"{statistics.median(ratios):6.2f} times ({min(ratios):.2f} to {max(ratios):.2f})"
         share = f", {rate * flops / max(ceilings):.0%} of the ceiling" if name.endswith(f", {auto}") else ""
         print(f"{name:34}{rate:8.1f}/s {times}, start-up {start_up:.0f} s{share}")
+
+
+def scaling(arguments: argparse.Namespace) -> None:
+    encoder, sentences = arguments.encoder, real_sentences(arguments.text, 2 * CHUNK_ROWS)
+    rates: dict[int, list[float]] = {2**power: [] for power in range(CORES.bit_length())}
+    with tempfile.TemporaryDirectory() as scratch, RaySession(Path(scratch, "ray.log")) as session:
+        session.connect()
+        model = save_untrained(load_encoder(encoder), load_tokenizer(encoder), Path(scratch, "model"))
+        for _ in range(arguments.rounds):
+            for actors, round_rates in rates.items():
+                round_rates.append(
+                    propray_tag(model, "auto", sentences * actors, workers=actors, cpus=1, gpus=0)[0]
+                )
+    for actors, round_rates in rates.items():
+        ratios = [rate / single_rate for rate, single_rate in zip(round_rates, rates[1], strict=True)]
+        times = f"{statistics.median(ratios):.2f} times ({min(ratios):.2f} to {max(ratios):.2f})"
+        print(f"{actors:3} actors {statistics.median(round_rates):8.1f}/s  {times}")
+
+
+def first_answer(load: str, folder: str, text: str) -> tuple[float, float]:
+    """Return the seconds until a new process has answered for the text, and its peak memory in megabytes."""
+    command = [sys.executable, "-c", _ANSWER.format(load=load), folder, text]
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        kilobytes = int(process.stdout.readline())
+        return time.perf_counter() - started, kilobytes * 1024 / 1e6
+
+
+def startup(arguments: argparse.Namespace) -> None:
+    records = list(map(unlabelled, formats.read_labelled(source_of(arguments.text))[: arguments.rows]))
+
+    sides = [(_LOAD, arguments.model), *((_LOAD_EXPORT, folder) for folder in arguments.exports)]
+    rounds = [[first_answer(*side, records[0].text) for side in sides] for _ in range(1 + arguments.rounds)]
+    (base_seconds, base_megabytes), *medians = np.median(rounds[1:], 0)
+    print(f"propray.load: first answer in {base_seconds:.2f} s, peak {base_megabytes:.0f} MB")
+    for folder, (seconds, megabytes) in zip(arguments.exports, medians, strict=True):
+        agreement = Comparison.of(Path(arguments.model), open_export(Path(folder)), records).agreement()
+        print(
+            f"{folder}: first answer in {seconds:.2f} s ({seconds / base_seconds:.3f} of propray.load's), "
+            f"peak {megabytes:.0f} MB ({megabytes / base_megabytes:.2f}), "
+            f"the same spans or labels on {agreement['same_rows']:,} of {agreement['rows']:,} rows, "
+            f"scores at most {agreement['largest_error']:.1g} apart"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    commands = parser.add_subparsers(required=True)
+    parsers = {measure: commands.add_parser(measure.__name__) for measure in (peers, scaling, startup)}
+    for measure, command in parsers.items():
+        command.set_defaults(measure=measure)
+        command.add_argument("text")
+        command.add_argument("--rounds", type=int, default=3)
+    parsers[peers].add_argument("--encoder", default="FacebookAI/roberta-base")
+    parsers[peers].add_argument("--student", default=_MINILM)
+    parsers[peers].add_argument("--only", default="", help="run the baseline and the names that start so")
+    parsers[scaling].add_argument("--encoder", default=_MINILM)
+    parsers[startup].add_argument("model", help="a run's output or a model folder")
+    parsers[startup].add_argument("exports", nargs="+", help="ONNX exports of that model")
+    parsers[startup].add_argument("--rows", type=int, default=2500, help="the most rows on which to compare")
+    arguments = parser.parse_args()
+    arguments.measure(arguments)
 
 
 if __name__ == "__main__":
