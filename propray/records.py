@@ -43,6 +43,8 @@ FIELDS: tuple[str, ...] = tuple(SCHEMA.names)
 _SPAN_FIELDS = tuple(SPANS.value_type.names)
 RANKING_SCORE = "ranking_score"
 """The name of the column for a post-processed score, which ranks rows but is not a probability."""
+CONFIDENCE = "confidence"
+"""The name of the column for the probability that a text classifier's answer is right."""
 
 _HOLDS_JSON = {b"propray.encoding": b"json"}
 

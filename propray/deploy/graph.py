@@ -21,10 +21,11 @@ class _OneWindow(nn.Module):
         super().__init__()
         self.network, self._settings = network, settings
 
-    def forward(self, input_ids: Tensor, second: Tensor | None = None) -> Tensor:
+    def forward(self, input_ids: Tensor, second: Tensor | None = None) -> Tensor | tuple[Tensor, Tensor]:
         """Return a tagger's emissions (words, layers * tags), or a text's probabilities or score as one row.
 
         The second input is a tagger's `positions` of the words' first tokens, or a classifier's `features`.
+        A calibrated classifier has a second output, the text's familiarity.
         """
         network, settings = self.network, self._settings
         mask = torch.ones_like(input_ids)
@@ -34,10 +35,12 @@ class _OneWindow(nn.Module):
             return network.projection(network.lstm(words)[0] if network.lstm else words)[0]
         pooled = network.pooling.of_padded(tokens, torch.ones_like(tokens[:, :, 0]))
         # The cosine head's layer norm needs a width that is a constant of the graph.
-        logits = network.logits(pooled.reshape(1, int(pooled.shape[1])), second)
+        pooled = pooled.reshape(1, int(pooled.shape[1]))
+        logits = network.logits(pooled, second)
         if settings["predicts"] == "score":
             return logits
-        return logits.sigmoid() if settings["independent"] else logits.softmax(1)
+        probabilities = logits.sigmoid() if settings["independent"] else logits.softmax(1)
+        return (probabilities, network.familiarity(pooled, logits)) if network.familiarity else probabilities
 
 
 def write_graph(network: nn.Module, settings: Mapping[str, Any], path: Path) -> None:
@@ -59,7 +62,7 @@ def write_graph(network: nn.Module, settings: Mapping[str, Any], path: Path) -> 
                 tuple(inputs.values()),
                 str(path),
                 input_names=list(inputs),
-                output_names=["scores"],
+                output_names=["scores", "familiarity"] if "confidence" in settings else ["scores"],
                 dynamic_axes=axes,
                 opset_version=_OPSET,
                 dynamo=False,

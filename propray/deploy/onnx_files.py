@@ -14,7 +14,16 @@ from propray.tasks.tokenizing import Tokens
 
 SETTINGS = "settings.json"
 GRAPH = "model.onnx"
-_KEPT = ("labels", "unit", "operating_point", "independent", "positive", "long_text", "tag_columns")
+_KEPT = (
+    "labels",
+    "unit",
+    "operating_point",
+    "independent",
+    "positive",
+    "long_text",
+    "tag_columns",
+    "confidence",
+)
 
 
 def write_files(folder: Path, target: Path) -> None:

@@ -84,13 +84,14 @@ class Predictor:
         scores = self.scores(row)
         if settings["predicts"] == "score":
             return {"score": float(scores[0])}
-        prediction = choose_labels(scores, settings)
+        prediction = choose_labels(scores[:-1], settings)
+        prediction["confidence"] = _confidence(prediction, scores[-1], settings)
         if settings.get("ranking"):
             prediction["ranking_score"] = self._ranking_score(row, prediction["probs"][settings["positive"]])
         return prediction
 
     def scores(self, row: Row) -> np.ndarray:
-        """Return what an ensemble averages: the probabilities of words' tags or of labels, or the score."""
+        """Return what an ensemble averages: the probabilities of words' tags, or a text's `text_scores`."""
         if self.settings["kind"] == "chain":
             return self.members[-1].scores({**row, **self._through(self.members[:-1], row)})
         if self.members:
@@ -119,7 +120,7 @@ class Predictor:
     def _ranking_score(self, row: Row, probability: float) -> float:
         """Nudge the probability along its trend over the members, and weigh it by the row's language."""
         settings, ranking = self.settings, self.settings["ranking"]
-        trends = np.zeros(2) + (self._weighted_sum(row, "trend") if settings["trend"] else 0)
+        trends = np.zeros(3) + (self._weighted_sum(row, "trend") if settings["trend"] else 0)
         trend = float(trends[settings["labels"].index(settings["positive"])])
         nudged = probability + ranking["nudge"] * trend * (probability if trend < 0 else 1 - probability)
         return nudged * ranking["multipliers"].get(_base_language(row), 1.0)
@@ -156,13 +157,13 @@ class Network:
                 begin, border = tokens[first], (first + done) // 2
                 done = int(np.searchsorted(tokens, begin + self.room))
                 positions = tokens[first:done] - begin + len(self.settings["tokens"]["prefix"])
-                scores = self._run(ids[begin : begin + self.room], positions=positions.astype(np.int64))
+                scores = self._run(ids[begin : begin + self.room], positions=positions.astype(np.int64))[0]
                 table[part][border:done] = scores[border - first :]
                 first = int(np.searchsorted(tokens, begin + self.room * 2 // 3))
         return table.reshape(-1, layers, tags).transpose(1, 0, 2)
 
     def text_scores(self, row: Row) -> np.ndarray:
-        """Return the labels' probabilities or the score, joined over the text's windows."""
+        """Return the score, or the labels' probabilities and then the familiarity, over a text's windows."""
         ids, room, policy = self._tokenize(row["text"])[0], self.room, self.settings["long_text"]
         if len(ids) <= room or policy == "start":
             windows = [ids[:room]]
@@ -172,7 +173,10 @@ class Network:
             starts = np.linspace(0, len(ids) - room, -(-len(ids) // room)).astype(int)
             windows = [ids[start : start + room] for start in starts]
         inputs = {"features": _features(row, self.settings)} if self.settings["features"] else {}
-        return join_windows(np.array([self._run(one, **inputs)[0] for one in windows], float), self.settings)
+        outputs = [self._run(window, **inputs) for window in windows]
+        joined = join_windows(np.array([scores[0] for scores, *_ in outputs], float), self.settings)
+        familiarity = max((float(rest[0][0, 0]) for _, *rest in outputs if rest), default=1.0)
+        return joined if self.settings["predicts"] == "score" else np.append(joined, familiarity)
 
     def _tokenize(self, text: str) -> tuple[list[int], list[int]]:
         """Return the id and the end of each token."""
@@ -180,13 +184,13 @@ class Network:
         ids = [tokens["unknown"] if token in tokens["special"] else token for token in encoding.ids]
         return ids, [end for _, end in encoding.offsets]
 
-    def _run(self, ids: list[int], **inputs: np.ndarray) -> np.ndarray:
+    def _run(self, ids: list[int], **inputs: np.ndarray) -> list[np.ndarray]:
         tokens = self.settings["tokens"]
         window = np.array([[*tokens["prefix"], *(ids or [tokens["unknown"]]), *tokens["suffix"]]], np.int64)
-        (scores,) = self.session.run(None, {"input_ids": window, **inputs})
-        if not np.isfinite(scores).all():
+        outputs = self.session.run(None, {"input_ids": window, **inputs})
+        if not np.isfinite(outputs[0]).all():
             raise RuntimeError("The model gave NaN or infinite scores.")
-        return scores
+        return outputs
 
 
 class Splitter:
@@ -341,6 +345,20 @@ def choose_labels(probabilities: np.ndarray, settings: Row) -> dict[str, Any]:
         return {"label": max(probs, key=probs.__getitem__), "probs": probs}
     (negative,) = probs.keys() - {positive}
     return {"label": positive if probs[positive] >= threshold else negative, "probs": probs}
+
+
+def _confidence(prediction: Row, familiarity: float, settings: Row) -> float:
+    """Return the probability that the prediction is right, which is low for a text of no class."""
+    calibration = settings.get("confidence", {"temperature": 1, "everything_else": None})
+    chosen = prediction["labels"] if settings["independent"] else [prediction["label"]]
+    probs, power = np.array(list(prediction["probs"].values())), 1 / calibration["temperature"]
+    is_chosen = np.isin(settings["labels"], chosen)
+    if settings["independent"]:
+        right = np.where(is_chosen, probs, 1 - probs)
+        sureness = (right**power / (right**power + (1 - right) ** power)).prod()
+    else:
+        sureness = _normalised(probs**power)[is_chosen].sum()
+    return float(sureness * (familiarity if set(chosen) - {calibration["everything_else"]} else 1))
 
 
 def _features(row: Row, settings: Row) -> np.ndarray:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from propray.models.base import ModelInfo
 from propray.record_columns import in_languages, probs_from_arrow, with_columns
+from propray.records import CONFIDENCE
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Blend:
         """Return all `rows`, blended with `predicted`, which has a row for each that is `selected`."""
         from propray.tasks.classification.decisions import text_label_columns
 
+        rows = rows.select([name for name in rows.column_names if name != CONFIDENCE])
         is_selected = in_languages(rows, self.languages)
         selected = rows.filter(is_selected)
         old, new = (
@@ -32,5 +34,7 @@ class Blend:
             for table in (selected, predicted)
         )
         columns = text_label_columns((1 - self.weight) * old + self.weight * new, model.settings)
+        # Only a model can give a confidence, and training reads none.
+        del columns[CONFIDENCE]
         both = pa.concat_tables([rows.filter(~is_selected), with_columns(selected, columns)])
         return both.take(np.argsort(np.argsort(is_selected, kind="stable")))

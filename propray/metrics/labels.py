@@ -27,6 +27,11 @@ _ALL_CLEAR_NAMES = frozenset(
 )
 """The names that say that there is nothing to find, so that the other class is the one looked for."""
 _NEGATIONS = ("no", "non", "not", "un", "in", "ir", "il", "im", "dis")
+_MIN_MAJORITY_SHARE = 0.75
+_EVERYTHING_ELSE = re.compile(
+    r"others?|none( of (these|the above))?|misc(ellaneous)?|unknown|irrelevant|unrelated|background"
+    r"|off topic|out of (scope|domain)|oos|no (class|label|intent|topic)"
+)
 
 
 def choose_positive_class(counts: Mapping[str, float], requested: str | None = None) -> str | None:
@@ -57,6 +62,25 @@ def named_positive(labels: Collection[str]) -> str | None:
     beside_clear = not_clear if len(not_clear) == 1 < len(names) else []
     negated = [label for label, name in names.items() if {no + name for no in _NEGATIONS} & {*names.values()}]
     return next(iter(means_yes + beside_clear + negated), None)
+
+
+def everything_else(settings: Mapping[str, Any]) -> str | None:
+    """Return the class to which any text can belong, if a classifier with these settings has one.
+
+    Its name says so, as `other` does. Or it is the one of two that only lacks what the other is named for, or
+    that most of the gold has.
+    """
+    labels, positive = settings["labels"], settings["positive"]
+    if positive:
+        other = labels[1 - labels.index(positive)]
+        # One sentiment is not the lack of the other.
+        is_lack = named_positive(labels) and not other.casefold().startswith("neg")
+        if is_lack or settings["shares"][labels.index(other)] > _MIN_MAJORITY_SHARE:
+            return other
+    named = (
+        label for label in labels if _EVERYTHING_ELSE.fullmatch(re.sub(r"[-_\s]+", " ", label.casefold()))
+    )
+    return next(named, None)
 
 
 def positive_class_of_format_1(counts: Mapping[str, float]) -> str:

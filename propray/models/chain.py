@@ -14,7 +14,7 @@ from propray.models import side_by_side
 from propray.models.base import Predictor, Work
 from propray.paths import AnyPath
 from propray.recipe.tasks import TASK_INFO, TaskInfo
-from propray.records import RANKING_SCORE
+from propray.records import CONFIDENCE, RANKING_SCORE
 
 if TYPE_CHECKING:
     from propray.tasks.base import Scores
@@ -49,7 +49,7 @@ def input_columns_of(folder: AnyPath) -> InputColumns:
     span_tasks = [task for task in tasks if "spans" in task.writes]
     writes = {name for task in tasks for name in task.writes}
     if any(task.labels_texts for task in tasks):
-        writes.add(RANKING_SCORE)
+        writes |= {CONFIDENCE, RANKING_SCORE}
     return InputColumns(bool(span_tasks) and span_tasks[0].reads_spans, frozenset(writes))
 
 

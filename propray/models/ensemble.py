@@ -1,6 +1,7 @@
 """An ensemble averages its members' probabilities."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from propray.records import RANKING_SCORE
 from propray.tasks import TASKS
 from propray.tasks.base import Scores
 from propray.tasks.batching import on_device_or_host
+from propray.tasks.classification.base import ItemScores
 
 
 class _Routed(NamedTuple):
@@ -86,6 +88,7 @@ class Ensemble:
         if len(routes) > 1:
             languages, indices = languages_of(rows)
             work.counts["unrouted"] += int(np.isin(languages, list(routes), invert=True)[indices].sum())
+        unfamiliar_before = work.counts["unfamiliar"]
         scored = {
             number: (indices, self._members[number].score(part, work))
             for number, (indices, part) in prepared.parts.items()
@@ -97,6 +100,10 @@ class Ensemble:
             return scores
 
         scores = on_device_or_host(decoded, _weighted_sum(scored, self._weights(rows, "weights")))
+        if isinstance(scores, ItemScores) and "confidence" in self.info.settings:
+            familiarity = _mean_familiarity(scored, self._weights(rows, "weights"))
+            scores = replace(scores, familiarity=familiarity)
+            work.counts["unfamiliar"] = unfamiliar_before + int((familiarity < 0.5).sum())
         is_ranked = self.description.get("ranking")
         return Averaged(scores, _weighted_sum(scored, self._weights(rows, "trend")) if is_ranked else None)
 
@@ -122,6 +129,14 @@ def _weighted_sum(scored: Mapping[int, tuple[np.ndarray, Scores]], weights: np.n
         factors = upload(weights[indices, number].repeat(lengths[indices]), total.device)
         total.index_add_(0, items, factors[:, None].to(total.dtype) * probabilities.to(total.device))
     assert total is not None
+    return total
+
+
+def _mean_familiarity(scored: Mapping[int, tuple[np.ndarray, Any]], weights: np.ndarray) -> np.ndarray:
+    """Average the members' familiarity with each row. A member that has none finds every row familiar."""
+    total = np.zeros(len(weights))
+    for number, (indices, scores) in scored.items():
+        total[indices] += weights[indices, number] * (1 if scores.familiarity is None else scores.familiarity)
     return total
 
 

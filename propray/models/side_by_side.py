@@ -12,7 +12,7 @@ from propray.models.base import ModelInfo, Predictor, Work
 from propray.paths import AnyPath
 from propray.recipe.tasks import SCORE, TASK_INFO
 from propray.record_columns import with_columns
-from propray.records import RANKING_SCORE
+from propray.records import CONFIDENCE, RANKING_SCORE
 
 KIND = "side_by_side"
 NAME = re.compile(r"[A-Za-z]\w*", re.ASCII)
@@ -34,7 +34,7 @@ def predicted_columns(folder: AnyPath) -> list[str]:
     columns: list[str] = []
     for description in model_folder.descriptions_in_order(folder):
         if TASK_INFO[description["task"]].labels_texts:
-            columns += ["labels" if description["settings"]["independent"] else "label", "probs"]
+            columns += ["labels" if description["settings"]["independent"] else "label", "probs", CONFIDENCE]
         elif TASK_INFO[description["task"]].scores_texts:
             columns.append(SCORE)
         elif "spans" not in columns:

@@ -84,6 +84,8 @@ class Single:
                 self.network, encoded, Outputs(values, outputs.order), silver=work.silver
             )
             decode(scores)
+            if (familiarity := getattr(scores, "familiarity", None)) is not None:
+                work.counts["unfamiliar"] += int((familiarity < 0.5).sum())
             return scores
 
         return on_device_or_host(decoded, outputs.values)
@@ -129,7 +131,11 @@ def load_network(task: Task, folder: Path, dropouts: tuple[float, float] = (0.0,
         source = str(folder / model_folder.ENCODER)
         network = task.network(load_encoder(source, None, dropouts), dropouts[0], load_pooling(source))
         weights = {name: value for name, value in network.state_dict().items() if name.startswith(PRETRAINED)}
-        network.load_state_dict(weights | load_file(folder / model_folder.HEAD))
+        head = load_file(folder / model_folder.HEAD)
+        if "confidence" not in task.settings:
+            # A student goes on from its teacher's weights, and is calibrated anew.
+            head = {name: value for name, value in head.items() if not name.startswith("familiarity.")}
+        network.load_state_dict(weights | head)
     except (OSError, RuntimeError, SafetensorError) as error:
         raise ConfigError(
             f"The weights in {folder} are missing or damaged ({error}). Copy the model again."

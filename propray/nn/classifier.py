@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from propray.nn.batch import Batch, Segments
+from propray.nn.familiarity import Familiarity, with_familiarity
 from propray.nn.flat_encoders import encode_tokens
 from propray.nn.losses import Loss
 from propray.nn.pooling import FIRST_TOKEN, Pooling
@@ -58,6 +59,7 @@ class Classifier(nn.Module):
         self.pooling = pooling or Pooling([FIRST_TOKEN])
         self.dense = nn.Linear(width + features, width)
         self.activation = nn.ReLU() if encoder.config.model_type == "distilbert" else nn.Tanh()
+        self.familiarity: Familiarity | None = None
         self.dropout = nn.Dropout(dropout)
         self.projection = nn.Linear(width, len(loss.weights))
         with torch.no_grad():
@@ -78,10 +80,13 @@ class Classifier(nn.Module):
             return self.projection(self.dropout(self.activation(self.dense(pooled))))
 
     def forward(self, batch: Batch) -> Tensor:
-        """Return the logits (batch, labels), or if the batch has `targets` the loss summed over rows."""
-        scores, targets = self.logits(self.pool(batch), batch.table("features")), batch.table("targets")
+        """Return the logits `with_familiarity`, or if the batch has `targets` the loss summed over rows."""
+        pooled, targets = self.pool(batch), batch.table("targets")
+        scores = self.logits(pooled, batch.table("features"))
+        if targets is None:
+            return with_familiarity(scores, pooled, self.familiarity)
         with torch.autocast(scores.device.type, enabled=False):
-            return scores if targets is None else self.loss(scores, targets).sum()
+            return self.loss(scores, targets).sum()
 
 
 @torch.no_grad()

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from propray.nn.batch import Batch
+from propray.nn.familiarity import Familiarity, with_familiarity
 from propray.nn.flat_encoders import encode_tokens
 from propray.nn.losses import Loss
 from propray.nn.pooling import Pooling
@@ -26,6 +27,7 @@ class CosineClassifier(nn.Module):
         """The gold's mean embedding. Without subtracting it, many encoders give all texts a cosine near 1."""
         self.class_vectors = nn.Parameter(functional.normalize(torch.randn(labels, width)))
         self.bias = nn.Parameter(loss.prior_logits.clone())
+        self.familiarity: Familiarity | None = None
         self.feature_weights = nn.Parameter(torch.zeros(labels, features)) if features else None
 
     def pool(self, batch: Batch) -> Tensor:
@@ -41,10 +43,13 @@ class CosineClassifier(nn.Module):
             return scores + SCALE * features @ self.feature_weights.T
 
     def forward(self, batch: Batch) -> Tensor:
-        """Return the logits (batch, labels), or if the batch has `targets` the loss summed over rows."""
-        scores, targets = self.logits(self.pool(batch), batch.table("features")), batch.table("targets")
+        """Return the logits `with_familiarity`, or if the batch has `targets` the loss summed over rows."""
+        pooled, targets = self.pool(batch), batch.table("targets")
+        scores = self.logits(pooled, batch.table("features"))
+        if targets is None:
+            return with_familiarity(scores, pooled, self.familiarity)
         with torch.autocast(scores.device.type, enabled=False):
-            return scores if targets is None else self.loss(scores, targets).sum()
+            return self.loss(scores, targets).sum()
 
     @torch.no_grad()
     def start_at_class_means(self, pooled: Tensor, targets: Tensor) -> None:

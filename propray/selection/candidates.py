@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from propray.records import RANKING_SCORE, Record, is_classified, span_labels
+from propray.records import CONFIDENCE, RANKING_SCORE, Record, is_classified, span_labels
 from propray.selection.uncertainty import Doubt, doubt_about, labels_whole_text
 from propray.text.hashing import text_hash
 from propray.text.units import units
 
 _NO_DOUBT = Doubt(0.0, {})
-_MODEL_COLUMNS = ("marginals", RANKING_SCORE)
+_MODEL_COLUMNS = ("marginals", RANKING_SCORE, CONFIDENCE)
 
 
 class Candidate(NamedTuple):

@@ -112,11 +112,16 @@ class Task(Protocol):
         """Return the predicted columns of the records that were scored."""
 
     @staticmethod
-    def needs_calibration(settings: dict[str, Any]) -> bool:
-        """Return whether `calibrated` has anything to tune under these settings."""
+    def tunes_decoding(settings: dict[str, Any]) -> bool:
+        """Return whether `tuned_on` has anything to tune under these settings."""
 
-    def calibrated(self, scores: Any) -> Self:
+    def tuned_on(self, scores: Any) -> Self:
         """Return this task with its decoding tuned on the scored gold."""
+
+    def calibrate(
+        self, network: Any, sources: Sequence[IndexedExamples], dev: Any, device: torch.device
+    ) -> None:
+        """Fit the `confidence`, if the task has one, to a trained network. The gold is the first source."""
 
     def settings_without_dev(self) -> dict[str, Any]:
         """Return the settings for decoding when there is no gold to tune them on."""

@@ -108,11 +108,16 @@ class Regression:
         return {SCORE: pa.array(scores.probabilities[:, 0].numpy(), pa.float64())}
 
     @staticmethod
-    def needs_calibration(settings: dict[str, Any]) -> bool:
+    def tunes_decoding(settings: dict[str, Any]) -> bool:
         return False
 
-    def calibrated(self, scores: ItemScores) -> Self:
+    def tuned_on(self, scores: ItemScores) -> Self:
         return self
+
+    def calibrate(
+        self, network: Any, sources: Sequence[IndexedExamples], dev: Any, device: torch.device
+    ) -> None:
+        """Do nothing, since only a text classifier has a `confidence`."""
 
     def settings_without_dev(self) -> dict[str, Any]:
         return self.settings

@@ -10,7 +10,7 @@ from propray.models.chain import input_columns_of
 from propray.models.folder import SETTINGS, asks_language_model, descriptions_in_order, read_description
 from propray.paths import AnyPath, local_copy
 from propray.recipe.tasks import SCORE
-from propray.records import RANKING_SCORE, Record, Span
+from propray.records import CONFIDENCE, RANKING_SCORE, Record, Span
 
 _REQUIREMENTS = (
     "ahocorasick-rs google-re2 numpy pyarrow pydantic pytorch-crf regex rich ruamel.yaml safetensors "
@@ -53,6 +53,7 @@ def _signature(folder: Path) -> Any:
         "label": "string",
         "labels": Array("string"),
         "probs": Map("double"),
+        CONFIDENCE: "double",
         RANKING_SCORE: "double",
         SCORE: "double",
     }
@@ -70,6 +71,9 @@ def _signature(folder: Path) -> Any:
 def _output_columns(folder: Path) -> list[str]:
     last, writes = descriptions_in_order(folder)[-1], input_columns_of(folder).writes
     label_columns = ["labels" if last["settings"].get("independent") else "label", "probs"]
+    # The signature of a saved model without a calibration has no such column.
+    if "confidence" in last["settings"]:
+        label_columns.append(CONFIDENCE)
     if last.get("ranking"):
         label_columns.append(RANKING_SCORE)
     return [name for name in ("spans", *label_columns, SCORE) if name in writes]

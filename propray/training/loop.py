@@ -129,7 +129,7 @@ class Trainer:
 
     def _score_dev(self, order: np.ndarray, values: torch.Tensor) -> tuple[Task, dict[str, Any]]:
         scores = self.task.scores(self.network, self.dev, Outputs(values, order))
-        task = self.task.calibrated(scores)
+        task = self.task.tuned_on(scores)
         return task, metrics.score(
             decode_records(task, scores), self.job.dev, *metrics.metric_and_positive(task.settings)
         )
@@ -241,6 +241,8 @@ class Trainer:
         if job.dev:
             self.network.load_state_dict(state.best_weights)
         self.task.settings = state.best_settings if job.dev else self.task.settings_without_dev()
+        with self._autocast():
+            self.task.calibrate(self.network.eval(), self.batches.sources, self.dev, self.group.device)
         self.save()
         summary = {
             "steps": state.step,

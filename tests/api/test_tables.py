@@ -49,6 +49,7 @@ def test_predict_and_annotate_answer_each_row(model, kind):
     assert list(rows_of(annotated)) == [
         {"Body": row["Body"], "input_label": row["label"], "n": row["n"], "label": one.label}
         | {f"probs.{label}": pytest.approx(p) for label, p in one.probs.items()}
+        | {"confidence": pytest.approx(one.columns["confidence"])}
         for row, one in zip(ROWS, wanted, strict=True)
     ]
     assert kind != "pandas" or list(annotated.index) == [7] * 6
@@ -105,6 +106,7 @@ def test_an_empty_frame_gets_the_columns(model):
         "label",
         "probs.not toxic",
         "probs.toxic",
+        "confidence",
     ]
 
 

@@ -147,7 +147,7 @@ def tuned(make, record, chance, **model):
     task, network = make([record], max_tokens=64, **model)
     layout = encode_records(task, [record])
     scores = task.scores(network, layout, outputs_for(layout, chance))
-    task = task.calibrated(scores)
+    task = task.tuned_on(scores)
     return task.settings["operating_point"], decode_records(task, scores)[0]
 
 

@@ -1,7 +1,5 @@
 """Decides what a run's pool is compared with, in order to select its on-task units."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +7,7 @@ import numpy as np
 from propray.backends.base import Resources
 from propray.controller.plan.described_teacher import DescribedTeacher
 from propray.controller.plan.iteration import Iteration
-from propray.metrics.labels import named_positive
+from propray.metrics.labels import everything_else
 from propray.paths import to_path
 from propray.pool.judging import Encoder
 from propray.pool.on_task import TaskTexts
@@ -23,11 +21,6 @@ _MAX_GOLD_UNITS = 2000
 _MIN_GOLD_UNITS = 20
 """Fewer units than these cannot be cross-validated, and serve as queries."""
 _MIN_EMPTY_SHARE = 0.25
-_MIN_MAJORITY_SHARE = 0.75
-_EVERYTHING_ELSE = re.compile(
-    r"others?|none( of (these|the above))?|misc(ellaneous)?|unknown|irrelevant|unrelated|background"
-    r"|off topic|out of (scope|domain)|oos|no (class|label|intent|topic)"
-)
 
 
 def plan_selection(
@@ -52,7 +45,7 @@ def plan_selection(
     return Selection(
         to_path(recipe.store),
         task,
-        _everything_else(planned, gold, empty_share),
+        _everything_else(planned, empty_share),
         Encoder(model.encoder, model.revision, recipe.tag.precision),
         planned.encoder_digest,
         Resources.of(recipe.tag),
@@ -76,19 +69,12 @@ def _gold_units(gold: Sequence[Record], planned: Iteration) -> tuple[list[str], 
     return texts, [class_of_text[text] for text in texts], empty / max(1, count)
 
 
-def _everything_else(planned: Iteration, gold: Sequence[Record], empty_share: float) -> str | None:
+def _everything_else(planned: Iteration, empty_share: float) -> str | None:
     """Return a phrase for the class to which any text can belong, if the task has one."""
     settings, task = planned.settings, planned.recipe.task_info
     if task.scores_texts:
         return None
     if not task.labels_texts or settings["independent"]:
         return "text with no label" if empty_share >= _MIN_EMPTY_SHARE else None
-    names = {re.sub(r"[-_\s]+", " ", label.casefold()): label for label in settings["labels"]}
-    label = next((label for name, label in names.items() if _EVERYTHING_ELSE.fullmatch(name)), None)
-    if positive := settings["positive"]:
-        other = next(label for label in settings["labels"] if label != positive)
-        is_majority = Counter(record.label for record in gold)[other] > _MIN_MAJORITY_SHARE * len(gold)
-        # A sentiment is no absence of the other one.
-        is_absence = named_positive(settings["labels"]) and not other.casefold().startswith("neg")
-        label = other if is_majority or is_absence else label
+    label = everything_else(settings)
     return label and f"the class {label}"

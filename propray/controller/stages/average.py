@@ -42,7 +42,7 @@ def write_average(
         "ranking": ranking_keys if any(ranking_keys.values()) else None,
     }
     model_folder.describe(folder, description, members)
-    if dev and ("fit" in ranking_keys.values() or TASKS[first["task"]].needs_calibration(first["settings"])):
+    if dev and ("fit" in ranking_keys.values() or TASKS[first["task"]].tunes_decoding(first["settings"])):
         description |= backend.call(
             functools.partial(_fit_on_dev, folder, recipe, dev), Resources.of(recipe.tag)
         )
@@ -77,7 +77,7 @@ def _fit_on_dev(folder: AnyPath, recipe: Recipe, dev: list[Record]) -> dict[str,
     tag, trusted = recipe.tag, recipe.method.trust_remote_code
     ensemble = open_ensemble(folder, Runtime.of(tag.precision, None, tag.token_budget, trusted=trusted))
     computed = ensemble.compute(ensemble.prepare(as_table(dev, ensemble.info.tag_columns)), Work())
-    fitted = {"settings": ensemble.task.calibrated(computed.scores).settings}
+    fitted = {"settings": ensemble.task.tuned_on(computed.scores).settings}
     if ranking_keys := ensemble.description["ranking"]:
         truth = np.array([fitted["settings"]["positive"] in record.classes for record in dev])
         scores, trend, languages = ensemble.ranking_inputs(computed)

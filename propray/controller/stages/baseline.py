@@ -59,7 +59,7 @@ def score_baseline(
         for name in splits
     }
     if tune_on_dev:
-        task = task.calibrated(scores["dev"])
+        task = task.tuned_on(scores["dev"])
     metric, positive = metrics.metric_and_positive(settings)
     figures = {
         name: metrics.score(decode_records(task, scores[name]), splits[name], metric, positive)

@@ -19,7 +19,7 @@ from propray.nn.losses import Loss
 from propray.nn.pooling import Pooling
 from propray.nn.pooling_files import load_pooling, one_token_pooling
 from propray.recipe.schema import Recipe
-from propray.tasks.base import Targets
+from propray.tasks.base import IndexedExamples, Targets
 from propray.tasks.batching import Outputs, by_example
 from propray.tasks.soft_label_format import SoftLabelFormat
 from propray.tasks.tokenizing import Tokens
@@ -46,6 +46,8 @@ class ItemScores:
     """The probabilities (items, labels), on the host."""
     bounds: np.ndarray
     """The index of each record's first item, then the number of items, as (records + 1,)."""
+    familiarity: np.ndarray | None = None
+    """The probability that each item is like the texts that the model learned from, if the model knows."""
 
 
 class Classification(ABC):
@@ -97,6 +99,11 @@ class Classification(ABC):
 
     def download(self, scores: ItemScores, *, silver: bool = False) -> None:  # noqa: B027
         """Do nothing, since a classifier's scores are its result, and are on the host already."""
+
+    def calibrate(  # noqa: B027
+        self, network: Any, sources: Sequence[IndexedExamples], dev: EncodedItems, device: torch.device
+    ) -> None:
+        """Do nothing, unless the task has a `confidence`."""
 
     def settings_without_dev(self) -> dict[str, Any]:
         return self.settings

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from propray.arrays import bounds_of
 from propray.record_columns import Spans, probs_to_arrow
+from propray.records import CONFIDENCE
 
 Settings = Mapping[str, Any]
 _THRESHOLDS = sorted(np.arange(2, 99) / 100, key=lambda threshold: abs(threshold - 0.5))
@@ -38,8 +39,10 @@ def span_label_column(rows: pa.Table, probabilities: np.ndarray, labels: Sequenc
     return labelled.to_arrow(len(rows), labels, probs_to_arrow(table, labels))
 
 
-def text_label_columns(table: np.ndarray, settings: Settings) -> dict[str, pa.Array]:
-    """Return the texts' predicted `label` or `labels`, and their `probs`, from a table (texts, labels)."""
+def text_label_columns(
+    table: np.ndarray, settings: Settings, familiarity: np.ndarray | None = None
+) -> dict[str, pa.Array]:
+    """Return the texts' `label` or `labels`, `probs` and `confidence`, from a table (texts, labels)."""
     names, is_chosen = settings["labels"], chosen_labels(table, settings)
     label = pa.array(names, pa.string()).take(is_chosen.nonzero()[1])
     labels = pa.nulls(len(table), pa.list_(pa.string()))
@@ -48,7 +51,36 @@ def text_label_columns(table: np.ndarray, settings: Settings) -> dict[str, pa.Ar
         label = pa.nulls(len(table), pa.string())
     # The positive class comes last, which is how a reader of the output knows it.
     order = np.argsort([name == settings["positive"] for name in names], kind="stable")
-    return {"label": label, "labels": labels, "probs": probs_to_arrow(table[:, order], names, order)}
+    return {
+        "label": label,
+        "labels": labels,
+        "probs": probs_to_arrow(table[:, order], names, order),
+        CONFIDENCE: pa.array(confidences(table, is_chosen, familiarity, settings), pa.float32()),
+    }
+
+
+def confidences(
+    table: np.ndarray, is_chosen: np.ndarray, familiarity: np.ndarray | None, settings: Settings
+) -> np.ndarray:
+    """Return the probability that all that is chosen for each text is right, and all else wrong.
+
+    A text that is unlike the model's own belongs to no class, unless one stands for everything else. A model
+    that was not calibrated gives the plain probability of its answer.
+    """
+    calibration = settings.get("confidence", {"temperature": 1, "everything_else": None})
+    power = 1 / calibration["temperature"]
+    if settings["independent"]:
+        right = np.where(is_chosen, table, 1 - table)
+        sureness = (right**power / (right**power + (1 - right) ** power)).prod(1)
+    else:
+        tempered = table if power == 1 else table**power
+        sureness = tempered[is_chosen] / np.maximum(tempered.sum(1), 1e-30)
+    if familiarity is None:
+        return sureness
+    names_a_class = is_chosen[:, [name != calibration["everything_else"] for name in settings["labels"]]].any(
+        1
+    )
+    return np.where(names_a_class, familiarity * sureness, sureness)
 
 
 def with_threshold(truth: np.ndarray, table: np.ndarray, settings: Settings) -> Settings:

@@ -72,10 +72,10 @@ class SpanClassification(Classification):
         return {"spans": span_label_column(scores.rows, scores.probabilities.numpy(), self._labels)}
 
     @staticmethod
-    def needs_calibration(settings: dict[str, Any]) -> bool:
+    def tunes_decoding(settings: dict[str, Any]) -> bool:
         return False
 
-    def calibrated(self, scores: ItemScores) -> Self:
+    def tuned_on(self, scores: ItemScores) -> Self:
         return self
 
     def _inputs(self, rows: pa.Table) -> EncodedItems:

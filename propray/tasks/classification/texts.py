@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,23 +10,33 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from propray.arrays import Examples, Ragged, flatten_lists, row_of_each, take_examples
+from propray.arrays import Examples, Ragged, concatenate_examples, flatten_lists, row_of_each, take_examples
 from propray.errors import ConfigError, DataError
-from propray.metrics.labels import choose_positive_class
+from propray.metrics.labels import choose_positive_class, everything_else
 from propray.nn.classifier import Classifier
 from propray.nn.cosine import CosineClassifier
+from propray.nn.familiarity import Familiarity
 from propray.nn.pooling import Pooling
 from propray.recipe.schema import Recipe
 from propray.record_columns import label_indices, probs_from_arrow
 from propray.records import FIELDS, Record
 from propray.tasks.base import IndexedExamples, Targets
-from propray.tasks.batching import default_budget, pack_batches, run_batches, sorted_batches
+from propray.tasks.batching import (
+    Outputs,
+    by_example,
+    default_budget,
+    pack_batches,
+    run_batches,
+    sorted_batches,
+)
+from propray.tasks.classification import calibration
 from propray.tasks.classification.base import Classification, EncodedItems, ItemScores, shared_settings
 from propray.tasks.classification.column_tags import column_tags
 from propray.tasks.classification.decisions import text_label_columns, with_threshold
 from propray.tasks.classification.long_texts import choose_long_text, encode_texts, join_windows
 
 _MAX_TAGS = 500
+_LARGE_GOLD = 500
 _EXAMPLES_PER_CLASS_MEAN = 32
 _MAX_EXAMPLES_SEARCHED = 50_000
 
@@ -66,9 +77,52 @@ class TextClassification(Classification):
     def network(
         self, encoder: Any, dropout: float, pooling: Pooling | None = None
     ) -> Classifier | CosineClassifier:
+        network: Classifier | CosineClassifier
         if self.settings["head"] == "cosine":
-            return CosineClassifier(encoder, self._loss(), len(self._feature_tags), pooling)
-        return Classifier(encoder, self._loss(), dropout, len(self._feature_tags), pooling=pooling)
+            network = CosineClassifier(encoder, self._loss(), len(self._feature_tags), pooling)
+        else:
+            network = Classifier(encoder, self._loss(), dropout, len(self._feature_tags), pooling=pooling)
+        if "confidence" in self.settings:
+            width = network.pooling.width(encoder.config.hidden_size)
+            network.familiarity = Familiarity(width, len(self._labels), self.settings["independent"])
+        return network
+
+    def calibrate(
+        self, network: Any, sources: Sequence[IndexedExamples], dev: EncodedItems, device: torch.device
+    ) -> None:
+        gold, silver = sources
+        # The sample has to show every class, and with no silver it is all that shows their spread.
+        parts = [_some_of_each_class(gold, len(self._labels))] if len(gold) else []
+        parts += [calibration.sample(gold)] if len(gold) > _LARGE_GOLD and not len(silver) else []
+        network.familiarity = calibration.fit_familiarity(
+            network,
+            concatenate_examples(parts) if parts else None,
+            silver,
+            dev.examples,
+            self._tokens,
+            device,
+        )
+        confidence = {
+            "temperature": calibration.usual_temperature(self.settings),
+            "everything_else": everything_else(self.settings),
+        }
+        self.settings = {**self.settings, "confidence": confidence}
+        if len(dev.rows):
+            batches = pack_batches(dev.examples, sorted_batches(dev.examples, default_budget(device)), device)
+            scores = self.scores(network, dev, run_batches(network, batches, device))
+            confidence["temperature"] = calibration.best_temperature(
+                scores, self._targets(dev.rows, soft=False) > 0, self.settings
+            )
+
+    def scores(
+        self, network: Any, encoded: EncodedItems, outputs: Outputs, *, silver: bool = False
+    ) -> ItemScores:
+        if "confidence" not in self.settings or not len(encoded.rows):
+            return super().scores(network, encoded, outputs, silver=silver)
+        values, order = outputs
+        scores = super().scores(network, encoded, Outputs(values[:, :-1], order), silver=silver)
+        windows = by_example(Outputs(values[:, -1], order))
+        return replace(scores, familiarity=np.maximum.reduceat(windows, encoded.item_bounds[:-1]))
 
     @torch.no_grad()
     def initialize_head(self, network: Any, gold: IndexedExamples, device: torch.device) -> None:
@@ -90,13 +144,13 @@ class TextClassification(Classification):
         return ItemScores(rows, probabilities, np.arange(len(rows) + 1))
 
     def decode(self, scores: ItemScores, *, silver: bool = False) -> dict[str, pa.Array]:
-        return text_label_columns(scores.probabilities.numpy(), self.settings)
+        return text_label_columns(scores.probabilities.numpy(), self.settings, scores.familiarity)
 
     @staticmethod
-    def needs_calibration(settings: dict[str, Any]) -> bool:
+    def tunes_decoding(settings: dict[str, Any]) -> bool:
         return settings.get("threshold_search") == "auto"
 
-    def calibrated(self, scores: ItemScores) -> Self:
+    def tuned_on(self, scores: ItemScores) -> Self:
         tuned, truth = copy.copy(self), self._targets(scores.rows, soft=False) > 0
         tuned.settings = dict(with_threshold(truth, scores.probabilities.numpy(), self.settings))
         return tuned

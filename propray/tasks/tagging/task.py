@@ -134,15 +134,20 @@ class Tagging:
         return columns
 
     @staticmethod
-    def needs_calibration(settings: dict[str, Any]) -> bool:
+    def tunes_decoding(settings: dict[str, Any]) -> bool:
         return "operating_point_search" in settings
 
-    def calibrated(self, scores: Lattice) -> Self:
+    def tuned_on(self, scores: Lattice) -> Self:
         search, metric = self.settings["operating_point_search"], self.settings["metric"]
         point = operating_point.pick(scores, self._labels, search, metric)
         tuned = copy.copy(self)
         tuned.settings = {**self.settings, "operating_point": asdict(point)}
         return tuned
+
+    def calibrate(
+        self, network: Any, sources: Sequence[IndexedExamples], dev: Any, device: torch.device
+    ) -> None:
+        """Do nothing, since only a text classifier has a `confidence`."""
 
     def settings_without_dev(self) -> dict[str, Any]:
         point = operating_point.simplest(self.settings["operating_point_search"])
