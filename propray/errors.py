@@ -68,3 +68,8 @@ def first_few(names: Sequence[str]) -> str:
     """Join the first five names for a message, and say how many more there are."""
     shown = ", ".join(names[:5])
     return f"{shown} and {len(names) - 5:,} more" if len(names) > 5 else shown
+
+
+def counted(number: int, one: str, several: str = "") -> str:
+    """Return the number with the words that agree with it, as in "1 row has" and "1,200 rows have"."""
+    return f"{number:,} {one if number == 1 else several or f'{one}s'}"

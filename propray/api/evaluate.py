@@ -6,7 +6,7 @@ from typing import Any
 
 from propray import formats, metrics, progress
 from propray.api.inputs import Data, source_of
-from propray.errors import ConfigError, DataError
+from propray.errors import ConfigError, DataError, counted
 from propray.formats.gold import LocatedRecord
 from propray.formats.in_memory import is_table
 from propray.formats.labels import (
@@ -184,9 +184,8 @@ def _normalised(
     predictions = spelled_as_gold(predictions, gold_records)
     is_unlabelled = [bool(record.text) and not is_classified(record) for record in predictions]
     if any(is_unlabelled) and all(any(map(is_classified, side)) for side in (predictions, gold_records)):
-        progress.warn(
-            f"{sum(is_unlabelled):,} rows have no predicted label, and count as labelled with none."
-        )
+        lacking = counted(sum(is_unlabelled), "row has", "rows have")
+        progress.warn(f"{lacking} no predicted label, which counts as a prediction of none.")
         predictions = [
             metrics.with_empty_answer(record) if lacks_label else record
             for record, lacks_label in zip(predictions, is_unlabelled, strict=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from propray import paths, progress
-from propray.errors import ConfigError
+from propray.errors import ConfigError, counted
 from propray.formats import brat, discovery, nlp4if, ptc, synonyms
 from propray.models.folder import encoder_files, propray_model_at
 from propray.paths import S3Path
@@ -105,7 +105,7 @@ class InputUpload:
             copies.update({copy: file for copy, file in local_files.items() if copy not in present})
         if copies:
             size = sum(file.stat().st_size for file in copies.values())
-            progress.note(f"Copying {len(copies):,} input files, {size / 1e6:,.1f} MB, to {target}.")
+            progress.note(f"Copying {counted(len(copies), 'input file')}, {size / 1e6:,.1f} MB, to {target}.")
             with ThreadPoolExecutor(8) as threads:
                 list(threads.map(S3Path.upload, copies, copies.values()))
         return moved

@@ -13,7 +13,7 @@ from propray.controller.plan.plan import Plan, cluster_needs, make_plan
 from propray.controller.plan.warnings import plan_warnings
 from propray.controller.run import Follower, identity, open_log, run_method, with_precision
 from propray.controller.stages.locks import StageLocks
-from propray.errors import ConfigError, ProprayError
+from propray.errors import ConfigError, ProprayError, counted
 from propray.gold.gold import GoldCache
 from propray.paths import AnyPath, to_path
 from propray.recipe.schema import Recipe
@@ -86,8 +86,9 @@ def execute_sweep(
         sweep, backend, parallel, sum(cell["trainings"] > 0 for cell in remaining["cells"])
     )
     progress.note(
-        f"Cells: {len(sweep.cells)}, with {remaining['trainings']} trainings and "
-        f"{remaining['tagging_passes']} tagging passes to do, {concurrency} at a time."
+        f"Cells: {len(sweep.cells)}, with {counted(remaining['trainings'], 'training')} and "
+        f"{counted(remaining['tagging_passes'], 'tagging pass', 'tagging passes')} to do, "
+        f"{concurrency} at a time."
     )
     # Cells are about to be replaced, and an earlier sweep's list of them would mix the two.
     for name in (*REPORTS, SWEEP_RESULT):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from propray.errors import DataError
+from propray.errors import DataError, counted
 from propray.formats.compression import opened
 from propray.formats.headers import (
     LINES_ABOVE_HEADER,
@@ -71,8 +71,8 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
                 len(cells) < len(names) and (is_numbered or _UNQUOTED in notes)
             ):
                 problem = (
-                    f"{len(cells)} cells under {len(names)} columns. Quote text that holds {separator!r} "
-                    "or a line break."
+                    f"{counted(len(cells), 'cell')} under {counted(len(names), 'column')}. "
+                    f"Quote text that holds {separator!r} or a line break."
                 )
                 if source.quote == '"' and any(cell.startswith("'") for cell in cells):
                     problem += f" If the file has single quotes, {_SINGLE_QUOTES}."

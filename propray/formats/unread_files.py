@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from propray import paths, progress
-from propray.errors import first_few
+from propray.errors import counted, first_few
 from propray.paths import AnyPath, Entry
 
 
 def warn_of_unread(folder: AnyPath, files: Sequence[AnyPath], reason: str) -> None:
     if files:
         names = first_few([paths.relative(file, folder) or str(file) for file in files])
-        count = "1 file is" if len(files) == 1 else f"{len(files):,} files are"
+        count = counted(len(files), "file is", "files are")
         progress.warn(f"{progress.short_path(str(folder))}: {count} not read: {names}. {reason}")
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from propray import progress
-from propray.errors import DataError, first_few
+from propray.errors import DataError, counted, first_few
 from propray.gold.leaks import without_leaks
 from propray.gold.reading import Roles
 from propray.gold.splits import classes_in
@@ -40,7 +40,8 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
             annotation = "label" if labels_texts else "span"
             raise DataError(
                 f"{data.train}: splitting by {data.split_by} leaves no {annotation} in "
-                f"{role} ({len(roles[role])} rows). Add gold, {remedy}, or name data.dev and data.test."
+                f"{role} ({counted(len(roles[role]), 'row')}). Add gold, {remedy}, "
+                "or name data.dev and data.test."
             )
     if recipe.task_info.finds_spans or not data.train:
         return roles

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from statistics import fmean
 
 from propray import progress
+from propray.errors import counted
 from propray.gold.reading import Roles
 from propray.metrics import is_scored
 from propray.recipe.schema import Recipe
@@ -46,7 +47,8 @@ def _without_scored_texts(roles: Roles, scored_roles: Collection[str], key: Call
         filtered[role] = [record for record in roles[role] if key(record.text) not in scored]
         if dropped := len(roles[role]) - len(filtered[role]):
             progress.warn(
-                f"{dropped:,} rows of {role} have the text of a dev or test row, and are not learned."
+                f"{counted(dropped, 'row is', 'rows are')} left out of {role} for having the text of a "
+                "dev or test row."
             )
     return filtered
 
@@ -73,7 +75,7 @@ def _without_scored_translations(roles: Roles) -> Roles:
         if labels_agree and fmean(labels_agree.values()) >= _MIN_LABEL_AGREEMENT:
             filtered[role] = [record for record in roles[role] if record.id not in labels_agree]
             progress.warn(
-                f"{len(labels_agree):,} rows of {role} have the id of a dev or test row in another language. "
-                "They are taken for its translations, and are not learned."
+                f"{counted(len(labels_agree), 'row is', 'rows are')} left out of {role} as a likely "
+                "translation, with the id of a dev or test row in another language."
             )
     return filtered

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from propray import formats, progress
-from propray.errors import DataError, first_few
+from propray.errors import DataError, counted, first_few
 from propray.formats.labels import check_not_joined, normalise_labels, unify_spelling
 from propray.recipe.data import Source
 from propray.recipe.schema import Recipe
@@ -41,13 +41,15 @@ def _read_span_gold(source: Source, labelled: bool) -> list[Record]:
         has_text_labels = any(map(is_classified, records))
         hint = " For labels of whole texts, use the recipe `classification`." if has_text_labels else ""
         raise DataError(
-            f"{source} holds no spans ({len(records)} rows). Gold rows look like "
+            f"{source} holds no spans in its {counted(len(records), 'row')}. Gold rows look like "
             f'{{"text": "...", "spans": [{{"start": 0, "end": 5}}]}}, with [] where nothing was found.{hint}'
         )
     if len(annotated) < len(records):
+        left_out = counted(
+            len(records) - len(annotated), "row has no `spans` and is", "rows have no `spans` and are"
+        )
         progress.warn(
-            f"{source}: {len(records) - len(annotated):,} rows have no `spans` and are left out. "
-            "Write [] for a row that was annotated and holds nothing."
+            f"{source}: {left_out} left out. Write [] for a row that was annotated and holds nothing."
         )
     if labelled:
         _check_spans_have_labels(annotated, source)
@@ -72,8 +74,8 @@ def _keep_labelled_texts(
         columns = ", ".join(dict.fromkeys(name for record in records[:100] for name in record.columns))
         hint = f" Its other columns: {columns}." if columns else ""
         raise DataError(
-            f"{source} holds no labels ({len(records)} rows). Call their column `label`, or name it with "
-            f"--set data.{role}.label_column=NAME.{hint}"
+            f"{source} holds no labels in its {counted(len(records), 'row')}. Call their column `label`, or "
+            f"name it with --set data.{role}.label_column=NAME.{hint}"
         )
     check_not_joined(records, source, source.label_separator)
     labelled, empty_ids = [], []
@@ -100,8 +102,8 @@ def _keep_labelled_texts(
             if multi_label
             else "If no label applies, set data.multi_label=true"
         )
-        progress.warn(
-            f"{source}: {len(empty_ids):,} rows have an empty label and are left out: "
-            f"{first_few(empty_ids)}. {remedy}."
+        left_out = counted(
+            len(empty_ids), "row has an empty label and is", "rows have an empty label and are"
         )
+        progress.warn(f"{source}: {left_out} left out: {first_few(empty_ids)}. {remedy}.")
     return labelled

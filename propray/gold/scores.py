@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from propray.errors import ConfigError, DataError, first_few
+from propray.errors import ConfigError, DataError, counted, first_few
 from propray.formats.gold import LocatedRecord, read_with_locations
 from propray.formats.labels import are_joined_numbers
 from propray.formats.notes import Notes
@@ -44,7 +44,7 @@ def read_scores(source: Source, how_to_name: str | None) -> list[Record]:
         if how_to_name:
             remedy = f"Call their column `score`, or name it with {how_to_name}."
         hint = f" Its other columns: {columns}." if columns else ""
-        raise DataError(f"{source} holds no scores ({len(rows)} rows). {remedy}{hint}")
+        raise DataError(f"{source} holds no scores in its {counted(len(rows), 'row')}. {remedy}{hint}")
     first = rows[0].record
     if (
         how_to_name

@@ -93,7 +93,7 @@ def test_odd_labels_are_named_by_check_and_by_run(text_recipe, command):
     assert code == 0 and "student 1" in out
     for words in (
         "'TOXIC' (once) is read as 'toxic'",
-        "1 rows have an empty label",
+        "1 row has an empty label",
         "No example in dev has spam",
     ):
         assert words in error

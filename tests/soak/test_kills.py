@@ -79,6 +79,6 @@ def test_a_kill_loses_no_row_doubles_none_and_redoes_no_shard(start, clean, requ
 
     again = start(output, tmp_path, rng.choice([1, 2]))
     totals = again.communicate(timeout=300)[0].decode()
-    assert again.returncode == 0 and f"{100 * SHARDS:,} rows" in totals and "1 bad rows" in totals
+    assert again.returncode == 0 and f"{100 * SHARDS:,} rows" in totals and "1 bad row " in totals
     assert toy.rows_in(output) == clean
     assert len(finished) < SHARDS and not set(finished) & set(begun.read_text()[position:].split())

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from propray.api.describe import describe_pool, selection_with_examples
 from propray.cli.display.teachers import described_teacher
 from propray.cli.display.text import Figures, duration, table
+from propray.errors import counted
 from propray.progress import short_path
 
 _OVER_CAP = "The run would pass the cap. Raise method.teacher.llm.max_requests, or lower method.silver_size."
@@ -34,8 +35,8 @@ def data(figures: Figures) -> str:
 
 def written(figures: Figures) -> str:
     """Format the result of `convert` or `export review`."""
-    spans = f" with {figures['spans']:,} spans" if figures["spans"] else ""
-    lines = [f"{figures['rows']:,} rows{spans} in {short_path(figures['output'])}."]
+    spans = f" with {counted(figures['spans'], 'span')}" if figures["spans"] else ""
+    lines = [f"{counted(figures['rows'], 'row')}{spans} in {short_path(figures['output'])}."]
     if figures.get("interface"):
         lines.append(f"Paste {short_path(figures['interface'])} into the project's labelling interface.")
     return "\n".join([*lines, *_notes(figures)])
@@ -52,8 +53,7 @@ def recipe(figures: Figures) -> str:
     if pool := figures["pool"]:
         parts.append(
             f"The pool has about {pool['rows']:,} rows, {pool['units']:,} clean units and "
-            f"{pool['tokens']:,} tokens, going by a sample.\n"
-            + describe_pool({**pool["sample"], "rows": pool["rows"]})
+            f"{pool['tokens']:,} tokens, going by a sample.\n" + describe_pool(pool["sample"])
         )
         if pool["selection"]:
             parts.append(f"In the sample: {selection_with_examples(pool['selection'])}")

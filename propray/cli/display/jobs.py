@@ -4,11 +4,12 @@ import shlex
 from datetime import datetime
 
 from propray.cli.display.text import Figures, table
+from propray.errors import counted
 from propray.progress import short_path
 
 
 def tagged(totals: Figures) -> str:
-    summary = f": {totals['spans']:,} spans, {totals['marked']:.1%} of the text marked"
+    summary = f": {counted(totals['spans'], 'span')}, {totals['marked']:.1%} of the text marked"
     if totals["labels"] and not totals["spans"]:
         commonest = sorted(totals["labels"].items(), key=lambda label_count: -label_count[1])
         summary = ": " + ", ".join(f"{count:,} {label}" for label, count in commonest[:5])
@@ -17,29 +18,32 @@ def tagged(totals: Figures) -> str:
     elif not totals["spans"] and totals.get("distribution"):
         summary = ""
     output, rows = short_path(totals["output"]), totals["rows"]
-    text = f"{rows:,} rows in {output}{summary}, in {totals['precision']}."
+    text = f"{counted(rows, 'row')} in {output}{summary}, in {totals['precision']}."
     if totals.get("dropped"):
         lowest = (
             "" if totals["threshold"] is None else f" The lowest kept score is {_score(totals['threshold'])}."
         )
+        kept, share = totals["kept"], f"({totals['kept'] / rows:.1%})"
         text = (
-            f"{rows:,} rows tagged{summary}, in {totals['precision']}.\n{totals['kept']:,} rows "
-            f"({totals['kept'] / rows:.1%}) are kept in {output}, and {totals['dropped']:,} dropped.{lowest}"
+            f"{counted(rows, 'row')} tagged{summary}, in {totals['precision']}.\n"
+            f"{counted(kept, f'row {share} is', f'rows {share} are')} kept in {output}, and "
+            f"{totals['dropped']:,} dropped.{lowest}"
         )
     if totals["unrouted"]:
-        text += f"\n{totals['unrouted']:,} rows have no language or another one, and took the default route."
+        unrouted = counted(totals["unrouted"], "row has", "rows have")
+        text += f"\n{unrouted} no language or another one, and took the default route."
     if long_rows := totals.get("long_rows"):
-        text += (
-            f"\n{long_rows:,} rows were longer than the model's window. --long-text sets how those are read."
-        )
+        long_rows = counted(long_rows, "row was", "rows were")
+        text += f"\n{long_rows} longer than the model's window. --long-text sets how such rows are read."
     if unlabelled := totals.get("unlabelled"):
-        text += f"\n{unlabelled:,} rows have no prediction: no term matched, or no answer could be used."
+        unlabelled = counted(unlabelled, "row has", "rows have")
+        text += f"\n{unlabelled} no prediction: no term matched, or no answer could be used."
     if dropped := totals.get("dropped_quotes"):
-        text += f"\n{dropped:,} quotes were dropped, as they are not in their text or have an unlisted label."
+        dropped = counted(dropped, "quote was", "quotes were")
+        text += f"\n{dropped} dropped for not being in the text, or for an unlisted label."
     if totals["rejected"]:
-        text += (
-            f"\n{totals['rejected']:,} bad rows were set aside in {short_path(totals['rejected_folder'])}."
-        )
+        rejected = counted(totals["rejected"], "bad row was", "bad rows were")
+        text += f"\n{rejected} set aside in {short_path(totals['rejected_folder'])}."
     return "\n\n".join(filter(None, [text, _distribution(totals.get("distribution"), rows)]))
 
 
@@ -102,9 +106,8 @@ def cleaned(figures: Figures) -> str:
     verb = "Would free" if figures["dry_run"] else "Freed"
     lines.append(f"{verb} {figures['bytes'] / 1e6:,.1f} MB in {short_path(figures['store'])}.")
     if figures["left_for_running_jobs"]:
-        lines.append(
-            f"{figures['left_for_running_jobs']:,} more stages stay while a job that may use them runs."
-        )
+        left = counted(figures["left_for_running_jobs"], "more stage stays", "more stages stay")
+        lines.append(f"{left} while a job runs on this store.")
     return "\n".join(lines)
 
 

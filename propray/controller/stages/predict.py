@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from propray import paths, progress
-from propray.errors import DataError
+from propray.errors import DataError, counted
 from propray.formats import parquet
 from propray.gold.subset import GoldSubset
 from propray.inference.shards import Shard, TaggedRows
@@ -42,11 +42,12 @@ def check_silver(summary: Mapping[str, Any], title: str, asked_llm: bool) -> Non
             f"{title}: {cause} any of {summary['rows']:,} rows. `propray check` shows the teacher."
         )
     if summary["unlabelled"]:
-        progress.note(f"{title}: {cause} {summary['unlabelled']:,} rows, which are set aside.")
+        rows = counted(summary["unlabelled"], "row, which is", "rows, which are")
+        progress.note(f"{title}: {cause} {rows} set aside.")
     if summary["dropped_quotes"]:
         progress.note(
-            f"{title}: {summary['dropped_quotes']:,} quotes were dropped, "
-            "as they are not in their text or have an unlisted label."
+            f"{title}: {counted(summary['dropped_quotes'], 'quote was', 'quotes were')} dropped for not "
+            "being in the text, or for an unlisted label."
         )
 
 
