@@ -1,4 +1,9 @@
-"""Reads CoNLL and token tables, which have a line per token. A sentence is a row."""
+"""Reads CoNLL and token tables, which have a line per token. A sentence is a row.
+
+A file may have a header, comments, blank tokens, `-DOCSTART-` or `# newdoc` between documents, a column that
+numbers the sentences, and a language prefix on every token, as WikiANN has. The tag may stand before the
+token, or among the features in CoNLL-U's last column, as in `name=B-ORG`.
+"""
 
 import io
 import re

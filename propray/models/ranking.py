@@ -13,7 +13,11 @@ _FACTORS = sorted(np.arange(80, 126, 2) / 100, key=lambda factor: abs(factor - 1
 
 
 def apply_trend(scores: np.ndarray, trend: np.ndarray, weight: float) -> np.ndarray:
-    """Move each score the share `weight * |trend|` of its way to 0, or to 1 if its trend is upwards."""
+    """Move each score the share `weight * |trend|` of its way to 0, or to 1 if its trend is upwards.
+
+    The trend is a score's mean change over the rounds. The Jigsaw winners' formula for a rise lacks the
+    weight on its last term, so that above a weight of 1 a rise can lower a score. The two agree at 1.
+    """
     return scores + weight * trend * np.where(trend < 0, scores, 1 - scores)
 
 
