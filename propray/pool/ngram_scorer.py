@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-_BITS = 20
+BITS = 20
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class NgramScorer:
         from propray.text import ngrams
 
         texts = pa.concat_arrays([part.cast(pa.large_string()) for part in (wanted, others)])
-        hashes, bounds = ngrams.features(texts, _BITS)
+        hashes, bounds = ngrams.features(texts, BITS)
         seen, columns = np.unique(hashes, return_inverse=True)
-        table, counts = np.zeros((2**_BITS, 1), np.float32), np.diff(bounds)
+        table, counts = np.zeros((2**BITS, 1), np.float32), np.diff(bounds)
         if len(seen):
             matrix = sparse.csr_matrix((np.repeat(np.maximum(counts, 1) ** -0.5, counts), columns, bounds))
             matrix.sum_duplicates()

@@ -33,13 +33,13 @@ class Shortlist:
         self.labels: set[str] = set()
         """The labels that the predictions name."""
         self._size = size
-        self._gold_keys = {_key(text) for record in gold for text in _texts_labelled_by(record)}
+        self._gold_keys = {text_key(text) for record in gold for text in _texts_labelled_by(record)}
         self._queue: list[tuple[float, int]] = []
         self._by_key: dict[int, Candidate] = {}
 
     def add(self, records: Iterable[Record]) -> None:
         for record in records:
-            doubt, key = doubt_about(record), _key(record.text)
+            doubt, key = doubt_about(record), text_key(record.text)
             if doubt:
                 self.has_predictions = True
                 self.labels.update(record.probs or () if labels_whole_text(record) else span_labels(record))
@@ -63,7 +63,19 @@ class Shortlist:
         self._by_key[key] = Candidate(replace(record, columns=columns), doubt)
 
 
-def _key(text: str) -> int:
+def with_new_ids(records: Sequence[Record], gold_ids: set[str], prefix: str) -> list[Record]:
+    """Prefix the ids that the gold or an earlier row has, since gold with a repeated id is refused."""
+    taken, renamed = set(gold_ids), []
+    for record in records:
+        while record.id in taken:
+            record = replace(record, id=f"{prefix}:{record.id}")
+        taken.add(record.id)
+        renamed.append(record)
+    return renamed
+
+
+def text_key(text: str) -> int:
+    """Return a 64-bit hash that is the same for texts that differ only in case and spacing."""
     return text_hash(" ".join(text.casefold().split()))
 
 

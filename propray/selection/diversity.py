@@ -40,7 +40,9 @@ def choose_varied(candidates: Sequence[Candidate], count: int, embed: Embed | No
     for number in range(groups):
         start, stop = (len(ordered) * edge // groups for edge in (number, number + 1))
         group, share = ordered[start:stop], count * stop // len(ordered) - len(ranked)
-        chosen = _cover(group, _similarities(group, embed), share)
+        doubts = np.array([candidate.doubt.level for candidate in group], np.float32)
+        documents = [candidate.record.doc_id for candidate in group]
+        chosen = cover(_similarities(group, embed), doubts, documents, share)
         ranked += enumerate(group[index] for index in chosen)
     return [candidate for _, candidate in sorted(ranked, key=lambda pair: pair[0])]
 
@@ -72,21 +74,28 @@ def _terms(text: str) -> list[str]:
     return [word[start : start + 4] for word in padded for start in range(max(1, len(word) - 3))]
 
 
-def _cover(candidates: Sequence[Candidate], similarities: np.ndarray, count: int) -> list[int]:
+def cover(
+    similarities: np.ndarray,
+    doubts: np.ndarray,
+    documents: Sequence[str],
+    count: int,
+    covered: np.ndarray | None = None,
+) -> list[int]:
     """Return the indices of `count` candidates in the order in which they were chosen.
 
     A row's gain is also weighted by its own doubt, since a label for a row of which the model is sure teaches
     nothing about its neighbours. A document gives more than two rows only when no other has any left.
+    `covered` is each candidate's similarity to the nearest row that has a label already.
     """
-    weights = np.array([candidate.doubt.level for candidate in candidates], np.float32) + _LEAST_WEIGHT
-    covered, per_document = np.zeros_like(weights), Counter[str]()
+    weights, per_document = doubts + _LEAST_WEIGHT, Counter[str]()
+    covered = np.zeros_like(weights) if covered is None else covered.copy()
 
     def rank_of(index: int) -> tuple[int, float, int]:
-        excess = max(0, per_document[candidates[index].record.doc_id] + 1 - _MAX_PER_DOCUMENT)
+        excess = max(0, per_document[documents[index]] + 1 - _MAX_PER_DOCUMENT)
         gain = np.maximum(similarities[index] - covered, 0) @ weights
         return excess, -float(gain) * float(weights[index]), index
 
-    queue, chosen = sorted(map(rank_of, range(len(candidates)))), list[int]()
+    queue, chosen = sorted(map(rank_of, range(len(doubts)))), list[int]()
     while len(chosen) < count:
         # Ranks only get worse, so a row that is still first after its rank is renewed is the best.
         renewed = rank_of(heapq.heappop(queue)[-1])
@@ -94,6 +103,6 @@ def _cover(candidates: Sequence[Candidate], similarities: np.ndarray, count: int
             heapq.heappush(queue, renewed)
             continue
         chosen.append(index := renewed[-1])
-        per_document[candidates[index].record.doc_id] += 1
+        per_document[documents[index]] += 1
         np.maximum(covered, similarities[index], out=covered)
     return chosen

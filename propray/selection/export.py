@@ -16,7 +16,7 @@ from propray.recipe.tasks import SCORE
 from propray.recipe.values import Unit
 from propray.records import Record, has_spans_or_labels
 from propray.results.output_rules import check_output_is_new, new_output
-from propray.selection.candidates import Shortlist
+from propray.selection.candidates import Shortlist, with_new_ids
 from propray.selection.diversity import Embed, choose_varied
 from propray.selection.reading import read_gold, read_rows, run_named_by
 from propray.selection.sheets import sheet_row, without_score
@@ -51,7 +51,7 @@ def write_review(
         shortlist.add(read_rows(source, unit))
         _check_shortlist(shortlist, source)
         chosen = [candidate.record for candidate in choose_varied(shortlist.candidates, rows, embed)]
-        chosen = _with_new_ids(chosen, gold_ids, output.name)
+        chosen = with_new_ids(chosen, gold_ids, output.name)
 
         # The predictions show what is to be annotated, and before there are any the gold does.
         example = next(filter(has_spans_or_labels, [*chosen, *gold_records]), None)
@@ -122,17 +122,6 @@ def _check_shortlist(shortlist: Shortlist, source: Source) -> None:
             f"The model behind {source} was sure of every row, as term lists and quotes are, so these rows "
             "are no less certain than others. Tag the pool with a student, and name that output."
         )
-
-
-def _with_new_ids(records: Sequence[Record], gold_ids: set[str], prefix: str) -> list[Record]:
-    """Prefix the ids that the gold or an earlier row has, since gold with a repeated id is refused."""
-    taken, renamed = set(gold_ids), []
-    for record in records:
-        while record.id in taken:
-            record = replace(record, id=f"{prefix}:{record.id}")
-        taken.add(record.id)
-        renamed.append(record)
-    return renamed
 
 
 def _known_labels(run: AnyPath | None, records: Sequence[Record], labels_texts: bool) -> set[str]:
