@@ -23,7 +23,6 @@ from propray.recipe.schema import Recipe
 from propray.recipe.tag import Tag
 from propray.recipe.teacher import Endpoint
 from propray.recipe.train import Train
-from propray.records import CHUNK_ROWS
 from propray.results.overwrite_checks import resolved_yaml
 from propray.results.pool_findings import overrepresented
 from propray.results.result import Result
@@ -135,6 +134,8 @@ def identity(plan: Plan) -> str:
     """
     excluded_keys: dict[str, Any] = {
         "backend": True,
+        # A newer format must not keep a run from resuming. The inputs' digest covers how the gold is split.
+        "format": True,
         "store": True,
         "tracking": True,
         "sweep": True,
@@ -143,19 +144,7 @@ def identity(plan: Plan) -> str:
     }
     if (teacher := plan.recipe.method.teacher_keys) and teacher.llm:
         excluded_keys["method"] = {"teacher": {"llm": set(Endpoint.model_fields)}}
-    values = hashed_values(plan.recipe, excluded_keys)
-    # A newer format must not keep a run from resuming. The digest of the inputs covers how the gold is split.
-    values["format"] = 1
-    if plan.recipe.model.long_text == "auto":
-        # Stored runs hold the reading itself here.
-        readings = (planned.settings.get("long_text", "windows") for planned in plan.iterations)
-        values["model"]["long_text"] = next(readings, "windows")
-    # Stored runs hold this key in their identity at any value, though their train stages do not.
-    values["train"]["masking"] = plan.recipe.train.masking
-    if plan.recipe.tag.shard_rows == "auto":
-        # Stored runs hold the number here, and shards of any size give the same silver.
-        values["tag"]["shard_rows"] = CHUNK_ROWS
-    return digest(values, plan.inputs_digest)
+    return digest(hashed_values(plan.recipe, excluded_keys), plan.inputs_digest)
 
 
 def with_precision(plan: Plan, backend: Backend, *, keep: bool = True) -> Plan:

@@ -27,7 +27,6 @@ from propray.recipe.data import Data
 from propray.recipe.hashing import hashed_values
 from propray.records import Record
 from propray.store import contents
-from propray.store.contents import Sighting
 from propray.store.files import atomic_write, digest
 from propray.store.stages import Stage
 from propray.text.hashing import SeenHashes
@@ -59,7 +58,6 @@ def prepare_pool(
 ) -> Pool:
     """Return a pool of at least `min_units` units, or of all units if there are fewer or it is None."""
     preparation = _Preparation(store, data, parts, protected_gold(data, gold), min_units)
-    preparation.sighting.remember(store)
     preparation.stage.ensure(functools.partial(preparation.run, backend))
     return preparation.pool()
 
@@ -101,12 +99,9 @@ class _Preparation:
         self._protected_records, self._min_units = protected, min_units
         self._bytes = sum(part.size for part in parts)
         self._slice_count = max(1, math.ceil(self._bytes / SLICE_BYTES))
-        reading = self._source.reading
-        self.sighting = Sighting.of(
-            digest(reading, [part.signature for part in parts], data.seed, data.max_rejected),
-            (contents.sample(paths.to_path(part.path)) for part in parts if part.format != "datasets"),
-        )
-        self._corpus_key = self.sighting.key(store)
+        signatures = [part.signature for part in parts]
+        samples = [contents.sample(paths.to_path(part.path)) for part in parts if part.format != "datasets"]
+        self._corpus_key = digest(self._source.reading, signatures, samples, data.seed, data.max_rejected)
         texts = [(record.doc_id, record.text, record.lang) for record in protected]
         key = digest(self._corpus_key, data.unit, hashed_values(data.clean, {"deduplicate"}), texts)
         self.folder = Stage.at(store, "refine", 1, key).folder

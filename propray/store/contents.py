@@ -6,12 +6,9 @@ version is already a digest of its content.
 
 import functools
 import hashlib
-from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from propray.paths import AnyPath, entry
-from propray.store.files import digest, read_json, write_json
 
 _BLOCK_BYTES = 2**13
 _BLOCKS = 8
@@ -45,32 +42,3 @@ def _cached_digest(file: AnyPath, *status: int | str) -> str:
     """Hash a file once for as long as its status stays. No program can set the time of its last change."""
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()[:20]  # type: ignore[call-overload]
-
-
-class Sighting(NamedTuple):
-    """Some files' `listing`, a digest of their names, sizes and times, beside one of their `content`.
-
-    A store remembers the first content that it saw under each listing, and keys that content by the listing
-    alone. So work that was stored before contents were compared stays valid.
-    """
-
-    listing: str
-    content: str
-
-    @classmethod
-    def of(cls, listing: str, digests: Iterable[str]) -> "Sighting":
-        return cls(listing, digest(list(digests)))
-
-    def key(self, store: AnyPath) -> str:
-        """Return the digest that stands for these files in the store's keys."""
-        file = self._file(store)
-        is_first = not file.is_file() or read_json(file) == self.content
-        return self.listing if is_first else digest(self)
-
-    def remember(self, store: AnyPath) -> None:
-        """Record the content if the listing is new. Call this before any work is stored under `key`."""
-        if not self._file(store).is_file():
-            write_json(self._file(store), self.content, first_wins=True)
-
-    def _file(self, store: AnyPath) -> AnyPath:
-        return store / "contents" / f"{self.listing}.json"

@@ -242,8 +242,6 @@ def test_equal_name_size_and_time_do_not_hide_a_new_pool_or_encoder(
         return len(work["trainings"])
 
     assert trainings() == 2
-    # A store from before contents were compared keeps its work.
-    shutil.rmtree(tmp_path / "store/contents")
     assert trainings() == 0
     pool.write_text(pool.read_text().replace("the", "eht"))
     assert trainings() == 1

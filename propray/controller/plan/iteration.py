@@ -16,7 +16,6 @@ from propray.recipe.model import ModelConfig, is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.records import Record
 from propray.store import contents
-from propray.store.contents import Sighting
 from propray.store.files import digest
 from propray.training.mixer import steps_to_read_silver
 
@@ -33,8 +32,6 @@ class Iteration:
     encoder_digest: str
     inputs_digest: str
     """The digest of the encoder, and of the synonyms and tagger that training reads."""
-    sightings: Sequence[Sighting] = ()
-    """The contents of the local files behind those digests, which the store must learn before it is used."""
 
 
 def training_steps(recipe: Recipe, iteration: int, gold: int, silver: int) -> int:
@@ -100,33 +97,27 @@ def plan_iteration(
     inputs: list[Any] = []
     if tagger and recipe.task_info.tagger_gives == "tags":
         inputs, settings["tagger_labels"] = [tagger[0]], tagger[1] or [""]
-    commit, encoder = _encoder_version(model)
+    commit, version = _encoder_version(model)
     if not is_word_vector_file(model.encoder):
         # This refuses a pooling that the head cannot follow.
         TASKS[recipe.task](None, settings).pooling_for(model.encoder, commit)
-    store, sightings = to_path(recipe.store), [] if commit else [encoder]
-    version = encoder.listing if commit else encoder.key(store)
     if train.augment.method == "synonyms":
         files = synonyms.files(to_path(str(train.augment.synonyms)))
-        inputs += map(paths.entry, files)
-        sightings.append(Sighting.of(digest(version, inputs), map(contents.sample, files)))
-        inputs_digest = sightings[-1].key(store)
-    else:
-        inputs_digest = digest(version, inputs)
+        inputs += [(paths.entry(file), contents.sample(file)) for file in files]
     pinned = recipe.model_copy(update={"model": model.model_copy(update={"revision": commit})})
-    return Iteration(pinned, settings, version, inputs_digest, sightings)
+    return Iteration(pinned, settings, version, digest(version, inputs))
 
 
-def _encoder_version(model: ModelConfig) -> tuple[str | None, Sighting]:
-    """Check the encoder, and return its commit on the hub, if it has one, and its digests."""
+def _encoder_version(model: ModelConfig) -> tuple[str | None, str]:
+    """Check the encoder, and return its commit on the hub, if it has one, and its digest."""
     from propray.nn import encoders
 
     encoder_path = to_path(model.encoder)
     if is_word_vector_file(model.encoder):
         if not encoder_path.is_file():
             raise ConfigError(f"There is no file of word vectors {encoder_path}. Correct model.encoder.")
-        listing = digest(paths.entry(encoder_path), model.vocabulary, model.gru_size)
-        return None, Sighting.of(listing, [contents.sample(encoder_path)])
+        file = paths.entry(encoder_path), contents.sample(encoder_path)
+        return None, digest(file, model.vocabulary, model.gru_size)
     commit = encoders.hub_commit(model.encoder, model.revision)
     encoders.check_weights(model.encoder, commit)
     longest = encoders.longest_input(encoders.load_config(model.encoder, commit))
@@ -135,5 +126,5 @@ def _encoder_version(model: ModelConfig) -> tuple[str | None, Sighting]:
             f"{model.encoder} reads at most {longest} tokens. Set model.max_tokens={longest} or less."
         )
     files = [] if commit else list(map(paths.entry, encoder_files(encoder_path)))
-    hashes = (contents.whole(file.path) for file in files if isinstance(file.path, Path))
-    return commit, Sighting.of(digest(model.encoder, commit, digest(files)), hashes)
+    hashes = [contents.whole(file.path) for file in files if isinstance(file.path, Path)]
+    return commit, digest(model.encoder, commit, digest([*files, *hashes]))

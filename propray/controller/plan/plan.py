@@ -135,8 +135,6 @@ class Plan:
         recipe = self.recipe
         if self.variants:
             return self.with_variants(lambda variant: variant.with_pool(backend))
-        for sighting in {sighting for planned in self.iterations for sighting in planned.sightings}:
-            sighting.remember(to_path(recipe.store))
         if not recipe.method.iterations:
             self._check_request_cap()
             return self

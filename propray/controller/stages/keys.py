@@ -22,7 +22,6 @@ from propray.records import CHUNK_ROWS, GPU_CHUNK_SCALE
 from propray.results.result import has_collapsed
 from propray.store.files import digest
 from propray.store.stages import Stage
-from propray.training.job import RelabellingConfig
 
 # These recipe keys say where work runs and how often it is checkpointed, and do not change its result.
 PLACEMENT = {"workers", "cpus", "gpus", "checkpoint_every"}
@@ -242,7 +241,7 @@ class StageKeys(ABC):
             ),
             warm_start and warm_start.stage.key,
             silver and (silver.key, self._mix_settings(planned, spec.iteration)),
-            *([_hashed_fields(relabelling)] if relabelling else []),
+            *([asdict(relabelling)] if relabelling else []),
         )
         if self._is_external_teacher(spec):
             stage = Stage.at(self._store, "train", 3, "given", self.plan.teacher_digest)
@@ -267,11 +266,6 @@ class StageKeys(ABC):
         if trained.stage.done:
             return trained.stage.summary["planned_steps"]
         return trained.spec.steps(self.plan.gold_units, self.plan.silver_rows)
-
-
-def _hashed_fields(relabelling: RelabellingConfig) -> dict[str, Any]:
-    """Return the fields, without one that stored keys lack as long as it is off."""
-    return {name: value for name, value in asdict(relabelling).items() if value or name != "keeps_spans"}
 
 
 def _with_training_length(planned: Iteration, length: dict[str, Any]) -> Iteration:
