@@ -188,8 +188,8 @@ def check_not_joined(records: Sequence[Record], source: object, separator: str |
 
 
 def label_key(label: str) -> str:
-    """Return what is the same for labels that differ only in letter case, spacing or Unicode form."""
-    return _tidy(unicodedata.normalize("NFKC", label)).casefold()
+    """Return what is the same for labels that differ only in case, spacing, Unicode form or a final stop."""
+    return re.sub(r"(?<=\w)\.$", "", _tidy(unicodedata.normalize("NFKC", label)).casefold())
 
 
 def unify_spelling(groups: Sequence[Sequence[Record]], source: object) -> list[list[Record]]:

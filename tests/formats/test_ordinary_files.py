@@ -11,7 +11,7 @@ import pytest
 from propray import api, formats
 from propray.api.inputs import source_of
 from propray.errors import ConfigError, DataError
-from propray.formats.labels import check_not_joined, normalise_labels
+from propray.formats.labels import check_not_joined, normalise_labels, unify_spelling
 from propray.records import Record
 from tests import toy
 
@@ -189,6 +189,11 @@ def test_joined_labels_are_refused_with_their_separator(labels, separator):
         return
     with pytest.raises(DataError, match=f"--label-separator ' ?[{separator}]+ ?'"):
         check_not_joined(records, "gold", None)
+
+
+def test_a_stop_after_a_label_makes_no_class():
+    records = [Record(str(n), "a", label=label) for n, label in enumerate(["late", "late", "Late.", "."])]
+    assert [record.label for record in unify_spelling([records], "gold")[0]] == ["late", "late", "late", "."]
 
 
 def test_a_second_separator_is_refused(tmp_path):
