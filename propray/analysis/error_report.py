@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ NOTHING = "(nothing)"
 _UNLABELLED = "(no label)"
 _FEATURES_SHOWN = 15
 _MAX_LABELS_DRAWN = 20
+_WORST_LABELS_DRAWN = 10
 _CONFUSIONS_SHOWN = 6
 _CONTEXT_CHARACTERS = 200
 _CONTEXT_WHEN_COMPARED = 60
@@ -33,7 +35,7 @@ def analyze_errors(
 ) -> dict[str, Any]:
     """Write the error report to `page`, with `name` in its title, and return its figures.
 
-    The page shows up to `examples` errors of each kind.
+    Labels are sorted by their share of errors. The page shows up to `examples` errors of each kind.
     """
     if has_score_column(predicted) and not any(one.classes or one.spans is not None for one in predicted):
         raise DataError(
@@ -46,16 +48,16 @@ def analyze_errors(
     by_label: dict[str, list[Outcome]] = {}
     for outcome in outcomes.gold:
         by_label.setdefault(outcome.label or _UNLABELLED, []).append(outcome)
+    worst_first = sorted(
+        by_label, key=lambda label: (fmean(one.share == 1 for one in by_label[label]), -len(by_label[label]))
+    )
     features = worsening_features({"gold": outcomes.gold, "predicted": outcomes.predicted})
-    confusion = _confusion(outcomes)
+    confusion = confusion_of(outcomes)
     harmful_features = [feature for feature in features if feature["with"] < feature["without"]]
     result = {
         "task": outcomes.task.name,
         "overall": _coverage_counts(outcomes.gold),
-        "labels": {
-            label: _coverage_counts(by_label[label])
-            for label in sorted(by_label, key=lambda label: -len(by_label[label]))
-        },
+        "labels": {label: _coverage_counts(by_label[label]) for label in worst_first},
         "predicted": _coverage_counts(outcomes.predicted) if outcomes.predicted else None,
         "features_tried": len(features),
         "features": harmful_features[:_FEATURES_SHOWN],
@@ -69,7 +71,7 @@ def analyze_errors(
         name=name,
         task_info=outcomes.task,
         min_items=MIN_ITEMS,
-        matrix=confusion and _confusion_plot(confusion),
+        matrix=confusion and _confusion_plot({label: confusion[label] for label in worst_first}),
         examples=_sample_errors(outcomes, examples),
     )
     return result
@@ -105,7 +107,7 @@ def _coverage_counts(outcomes: Sequence[Outcome]) -> dict[str, int]:
     }
 
 
-def _confusion(outcomes: Outcomes) -> dict[str, dict[str, int]]:
+def confusion_of(outcomes: Outcomes) -> dict[str, dict[str, int]]:
     """Count the predicted labels for each gold label. The result is empty unless both sides have labels."""
     if not any(outcome.label and outcome.other for outcome in outcomes.gold):
         return {}
@@ -119,9 +121,14 @@ def _confusion(outcomes: Outcomes) -> dict[str, dict[str, int]]:
 
 
 def _confusion_plot(confusion: Mapping[str, Mapping[str, int]]) -> Plot:
-    rows = list(confusion)[:_MAX_LABELS_DRAWN]
-    extra_labels = {label for row in rows for label in confusion[row]} - set(rows)
-    columns = list(rows)
+    """Draw the first labels' rows, with further columns for the labels that those are most taken for."""
+    rows = list(confusion)[
+        : _MAX_LABELS_DRAWN if len(confusion) <= _MAX_LABELS_DRAWN else _WORST_LABELS_DRAWN
+    ]
+    taken_for = sum((Counter(confusion[row]) for row in rows), Counter[str]())
+    others = [label for label, _ in taken_for.most_common() if label not in (*rows, NOTHING)]
+    columns = [*rows, *others][:_MAX_LABELS_DRAWN]
+    extra_labels, rest = taken_for.keys() - set(columns), len(columns)
     if extra_labels - {NOTHING}:
         columns.append("(other)")
     if NOTHING in extra_labels:
@@ -129,7 +136,7 @@ def _confusion_plot(confusion: Mapping[str, Mapping[str, int]]) -> Plot:
     table = np.zeros((len(rows), len(columns)))
     for line, row in zip(table, rows, strict=True):
         for label, count in confusion[row].items():
-            line[columns.index(label) if label in columns else len(rows)] += count
+            line[columns.index(label) if label in columns else rest] += count
     table /= table.sum(1, keepdims=True)
     with new_figure(2 + 0.36 * len(rows)) as figure:
         plot = figure.axes[0]
@@ -142,7 +149,7 @@ def _confusion_plot(confusion: Mapping[str, Mapping[str, int]]) -> Plot:
         plot.set_yticks(np.arange(len(rows)) + 0.5, names[: len(rows)], size=8)
         plot.set(xlabel="predicted", ylabel="gold", ylim=(len(rows), 0))
         plot.grid(False)
-        note = f"The {len(rows)} commonest of {len(confusion)} labels." if len(rows) < len(confusion) else ""
+        note = f"The {len(rows)} worst of {len(confusion)} labels." if len(rows) < len(confusion) else ""
         return Plot("Percent of each gold label", as_image(figure), note)
 
 

@@ -1,10 +1,12 @@
-"""Estimates the uncertainty of a paired score difference, from seeds and from the sampling of documents."""
+"""Estimates the uncertainty of a score or a paired difference, from seeds and the sampling of documents."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
+
+from propray import metrics
 
 CONFIDENCE = 0.95
 
@@ -38,6 +40,29 @@ def score(counts: np.ndarray) -> np.ndarray:
     return np.divide(
         2 * precision_hits * recall_hits, denominator, out=np.zeros_like(denominator), where=denominator != 0
     ).mean(-1)
+
+
+def proportion_interval(share: float, count: float) -> tuple[float, float]:
+    """Return Clopper and Pearson's 95% interval for a share of `count` items."""
+    hits, tail = share * count, (1 - CONFIDENCE) / 2
+    low = stats.beta.ppf(tail, hits, count - hits + 1) if share > 0 else 0
+    return float(low), float(stats.beta.isf(tail, hits + 1, count - hits) if share < 1 else 1)
+
+
+def score_interval(counts: np.ndarray, metric: str) -> tuple[float, float]:
+    """Return a 95% interval for one model's score, from its counts as (documents, groups, 4).
+
+    The variance is the jackknife's. A score from 0 to 1 gets Korn and Graubard's interval, which is that of a
+    proportion with the same variance, and so has some width even if the model made no mistake.
+    """
+    value, variance = float(score(counts.sum(0))), spread_of_documents(counts[None], 0 * counts[None])
+    if metric in metrics.scores.METRICS:
+        low, high = value - variance.margin(1), value + variance.margin(1)
+        return (max(-1, low), min(1, high)) if metrics.in_points(metric) else (max(0, low), high)
+    if variance.total < 1e-15 or not 0 < value < 1:
+        return proportion_interval(min(1, value), max(1, counts[..., 3].any(1).sum()))
+    widened = (variance.margin(1) / stats.norm.isf((1 - CONFIDENCE) / 2)) ** 2
+    return proportion_interval(value, value * (1 - value) / widened)
 
 
 def spread_of_documents(counts: np.ndarray, baseline_counts: np.ndarray) -> Spread:

@@ -42,15 +42,22 @@ def score_plots(study: Study, gains: Mapping[Arm, Gain]) -> list[Plot]:
         _swept_axis(key, values) for key, values in study.factors.items() if key not in student_keys
     ]
     axes = student_axes + swept_axes if gains else swept_axes
-    return [_score_plot(study, gains, axis) for axis in axes]
+    return [plot for axis in axes if (plot := _score_plot(study, gains, axis))]
 
 
 def drift_plot(study: Study, students: Sequence[Arm]) -> Plot:
-    """Plot the share of the silver that each iteration's teacher marked, or assigned to one label."""
+    """Plot the share of the silver that each iteration's teacher marked, or assigned to one label.
+
+    That is the positive class, or else the label whose share has moved furthest from the gold's.
+    """
     scores = students[0].members[0].entry[study.picking_split]
     supports = {name: figures["support"] for name, figures in scores["labels"].items()}
-    label = None if "marked" in scores else scores.get("positive") or max(supports, key=supports.__getitem__)
-    unit = "rows" if "rows" in scores else "spans"
+    unit, last = "rows" if "rows" in scores else "spans", students[-1].members[0].entry["silver"]
+
+    def gap(name: str) -> float:
+        return abs(last["labels"].get(name, 0) / max(1, last[unit]) - supports[name] / scores[unit])
+
+    label = None if "marked" in scores else scores.get("positive") or max(supports, key=gap)
 
     def share(silver: Mapping[str, Any]) -> float:
         return 100 * (silver["labels"].get(label, 0) / max(1, silver[unit]) if label else silver["marked"])
@@ -76,9 +83,9 @@ def drift_plot(study: Study, students: Sequence[Arm]) -> Plot:
         return Plot(title, _finish_image(figure, ticks, shown, {f"{study.picking_split}'s gold": line}), note)
 
 
-def prediction_plot(study: Study) -> Plot:
-    """Plot the numbers that the best regression model predicted against the gold's, for its first seed."""
-    arm = max(study.arms, key=lambda arm: arm.merit(study.picking_split))
+def prediction_plot(study: Study, arm: Arm | None = None) -> Plot:
+    """Plot the numbers that a regression model predicted against the gold's. By default it is the best."""
+    arm = arm or max(study.arms, key=lambda arm: arm.merit(study.picking_split))
     member = arm.members[0]
     cell = next(cell for cell in study.cells if any(one is member for one in cell.members))
     predicted, gold = (
@@ -106,7 +113,7 @@ def _swept_axis(key: str, values: list[str]) -> _Axis:
     return _Axis(key, key, place)
 
 
-def _score_plot(study: Study, gains: Mapping[Arm, Gain], axis: _Axis) -> Plot:
+def _score_plot(study: Study, gains: Mapping[Arm, Gain], axis: _Axis) -> Plot | None:
     title, by_iteration = f"Score against {axis.title}", axis.key == "method.iterations"
     subjects = [arm for arm in study.arms if arm in gains or (arm.stands_alone and not by_iteration)]
     places = {arm: place for arm in subjects if (place := axis.place(arm))}
@@ -125,8 +132,9 @@ def _score_plot(study: Study, gains: Mapping[Arm, Gain], axis: _Axis) -> Plot:
             arms.insert(0, teacher)
             places[teacher] = (0, "0 (teacher)")
     ticks = sorted(set(places.values()))
-    if len(ticks) < 2:
-        return Plot(title, note=f"Every student has {ticks[0][1]}." if ticks else "There is no student.")
+    # For a single run, a table says more than a line between two points.
+    if len(ticks) < (2 if len(study.cells) > 1 else 3):
+        return None
 
     shown, note = _best_series(series, study.picking_split)
     factor = 100 if metrics.in_points(study.metric) else 1

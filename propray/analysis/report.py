@@ -11,12 +11,15 @@ from propray.analysis.class_shares import class_shares
 from propray.analysis.excerpts import Piece, excerpt
 from propray.analysis.pages import write_page
 from propray.analysis.report_csv import as_csv, worker_seconds
+from propray.analysis.run_page import run_findings
+from propray.analysis.shown_samples import shown_samples
 from propray.analysis.study import Arm, Cell, Study, read_study
 from propray.analysis.verdict import Gain, contrasts_of, gains_of, verdict_of
 from propray.paths import AnyPath
 from propray.recipe.tasks import SCORE
+from propray.records import CONFIDENCE, Record, Span
 from propray.results.pool_findings import describe_overrepresented, describe_selection
-from propray.results.result import REPORTS, baseline_method, describe_agreement
+from propray.results.result import REPORTS, SWEEP_RESULT, baseline_method, describe_agreement
 from propray.store.files import atomic_write
 
 _CONTEXT_CHARACTERS = 300
@@ -39,9 +42,12 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
     agreement = shown_student.members[0].entry.get("agreement") if shown_student else None
     is_regression = bool(study.arms) and study.metric in metrics.scores.METRICS
     page, csv_file = (folder / name for name in REPORTS)
+    run = None if (folder / SWEEP_RESULT).is_file() else run_findings(study)
+    has_trend = len(gains) > (2 if run else 0)
     write_page(
         page,
-        "report",
+        "run" if run else "report",
+        run=run,
         study=study,
         metric=study.arms and metrics.title(study.metric),
         shown=functools.partial(_shown, study),
@@ -61,12 +67,14 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
         balance=dict.fromkeys([study.picking_split, study.split])
         if has_scores and study.metric != "technique" and not is_regression
         else (),
-        predictions=has_scores and is_regression and plots.prediction_plot(study),
+        predictions=has_scores
+        and is_regression
+        and plots.prediction_plot(study, run["kept"] if run else None),
         average=has_scores
         and not is_regression
         and metrics.average_note(study.arms[0].members[0].entry[study.split]),
         languages=languages,
-        drift=plots.drift_plot(study, list(gains)) if gains and not is_regression else None,
+        drift=plots.drift_plot(study, list(gains)) if has_trend and not is_regression else None,
         costs=list(map(_cell_cost, study.cells)),
         distinct_seconds=_distinct_training_seconds(study),
         has_gold=any(arm.members[0].entry["training"]["drawn"]["gold"] for arm in study.arms),
@@ -75,9 +83,7 @@ def write_report(folder: AnyPath) -> dict[str, Any]:
             {role: _silver_example(record) for role, record in pair.items()}
             for pair in (agreement["differing"] if agreement else ())
         ],
-        samples=list(map(_silver_example, shown_student.members[0].details["silver"]))
-        if shown_student
-        else [],
+        silver_samples=shown_student and _silver_samples(study, shown_student),
     )
     with atomic_write(csv_file) as draft:
         draft.write_bytes(as_csv(study, gains | contrasts).encode())
@@ -107,6 +113,25 @@ def _pool_findings(study: Study) -> dict[str, Any]:
         "sentences": list(dict.fromkeys(map(describe_selection, selections))),
         "examples": next((selection for selection in selections if selection["dropped"]), None),
     }
+
+
+def _silver_samples(study: Study, student: Arm) -> dict[str, Any]:
+    """Return the samples of a student's silver, with any class that took too much of it first."""
+    member = student.members[0]
+    records = [
+        Record(
+            **{key: row[key] for key in ("id", "text", "label", "labels", "probs") if key in row},
+            spans=[Span(**span) for span in row["spans"]] if "spans" in row else None,
+            columns={key: row[key] for key in (SCORE, CONFIDENCE) if key in row},
+        )
+        for row in member.details["silver"]
+    ]
+    swollen = [one["label"] for cell in study.cells for one in cell.pool.get("overrepresented") or ()]
+    scores = member.entry[study.split] or {"positive": member.details["settings"].get("positive")}
+    # Without scores, the classes that took most of the silver are the likeliest to hold off-task text.
+    counts = member.entry["silver"]["labels"]
+    commonest = [] if "labels" in scores else sorted(counts, key=lambda label: -counts[label])
+    return shown_samples(records, scores, [*swollen, *commonest])
 
 
 def _shown(study: Study, value: float | None, sign: str = "") -> str:

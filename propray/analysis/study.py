@@ -320,6 +320,11 @@ def _read_versioned(path: AnyPath, newest_format: int) -> dict[str, Any]:
     return content
 
 
+def has_stored_predictions(cell: Cell, split: str) -> bool:
+    assert cell.folder is not None
+    return (cell.folder / PREDICTIONS / GOLD / f"{split}.parquet").is_file()
+
+
 def stored_predictions(cell: Cell, model: str | None, split: str) -> list[Record]:
     """Read the stored predictions of the model with this name, or the gold if `model` is None."""
     assert cell.folder is not None

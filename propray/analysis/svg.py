@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 GREY = "#555555"
+FULL_WIDTH, HALF_WIDTH = 8.5, 4.6
 _STYLE: Any = {
     "text.parse_math": False,
     "svg.fonttype": "none",
@@ -35,11 +36,11 @@ class Plot:
 
 
 @contextmanager
-def new_figure(height: float = 3.6) -> Iterator[Figure]:
-    """Yield a figure with one set of axes, `height` inches high. The style applies only in the block."""
+def new_figure(height: float = 3.6, width: float = FULL_WIDTH) -> Iterator[Figure]:
+    """Yield a figure with one set of axes, and its size in inches. The style applies only in the block."""
     # The browser draws the text, so a glyph that matplotlib's own font lacks is no cause for a warning.
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
-        figure = Figure((8.5, height), layout="constrained")
+        figure = Figure((width, height), layout="constrained")
         figure.add_subplot()
         yield figure
 

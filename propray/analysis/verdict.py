@@ -10,6 +10,10 @@ from propray.results.result import has_collapsed
 
 MIN_SEEDS = 3
 MIN_DOCUMENTS = 5
+_WITHOUT_SCORES = (
+    "Cannot tell how good the models are, or whether silver helps: no gold was held out. "
+    "Name other labelled rows as data.test, or audit a model's output with `propray audit draw`."
+)
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
     A student whose gain has an interval is preferred to any whose gain has none.
     """
     if not study.is_scored:
-        return Verdict("cannot tell", " ".join([*_without_scores(study), *_study_caveats(study)]))
+        return Verdict("cannot tell", " ".join([_WITHOUT_SCORES, *study_caveats(study)]))
     picking = study.picking_split
     if not gains:
         reason = "no cell has a student" if study.cells else "no cell finished"
@@ -92,7 +96,7 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
         if len(study.arms) > 1:
             best = max(study.arms, key=lambda arm: arm.merit(picking))
             sentences.append(f"The best on {picking} is {best.label}.")
-        return Verdict("cannot tell", " ".join([*sentences, *_study_caveats(study)]))
+        return Verdict("cannot tell", " ".join([*sentences, *study_caveats(study)]))
     gain = max(gains.values(), key=lambda gain: (gain.spread is not None, gain.subject.merit(picking)))
     student, seeds = gain.subject, gain.subject.seeds
     who = f"the best student on {picking} ({student.label})" if len(gains) > 1 else "the student"
@@ -127,24 +131,12 @@ def verdict_of(study: Study, gains: dict[Arm, Gain]) -> Verdict:
                 f"Cannot tell whether the silver helps: {finding}. "
                 f"{advice} {bottleneck} would narrow the interval most."
             )
-    return Verdict(answer, " ".join([sentence, *_gain_caveats(study, gain), *_study_caveats(study)]), gain)
+    return Verdict(answer, " ".join([sentence, *_gain_caveats(study, gain), *study_caveats(study)]), gain)
 
 
 def _amount(metric: str, value: float) -> str:
     unit = " points" if metrics.in_points(metric) else ""
     return f"{metrics.shown(metric, value)} {metrics.title(metric)}{unit}"
-
-
-def _without_scores(study: Study) -> list[str]:
-    """Say what is and is not known of models that were not scored."""
-    sentences = ["Cannot tell how good the models are, or whether silver helps: no gold was held out."]
-    for baseline in baselines_of(study)[:1]:
-        if baseline["cross_validated"] is not None:
-            sentences.append(
-                f"As a rough guide, the {baseline['label']} scores "
-                f"{_amount(study.metric, baseline['cross_validated'])} in cross-validation on the gold."
-            )
-    return [*sentences, "To know more, label a few hundred other rows and name them as data.test."]
 
 
 def _gain_caveats(study: Study, gain: Gain) -> list[str]:
@@ -161,7 +153,7 @@ def _gain_caveats(study: Study, gain: Gain) -> list[str]:
     return caveats
 
 
-def _study_caveats(study: Study) -> list[str]:
+def study_caveats(study: Study) -> list[str]:
     caveats = []
     if study.arms and study.is_scored:
         sign, split = metrics.sign(study.metric), study.split

@@ -102,6 +102,6 @@ def _answers_that_just_miss(answers: Answers, target: float) -> np.ndarray:
     good = np.diff((np.ceil(target * from_top - 1e-9) - 1).clip(0), prepend=0).astype(np.int64)
     good = good[::-1].reshape(-1, 2).T
     yes, drawn = np.zeros((*sizes.shape, _SIMULATED_AUDITS)), answers.answered > 0
-    urns = (one[drawn, None].astype(np.int64) for one in (good, sizes - good, answers.answered))
-    yes[drawn] = np.random.default_rng(0).hypergeometric(*urns, (drawn.sum(), _SIMULATED_AUDITS))
+    yeses, noes, draws = (one[drawn, None].astype(np.int64) for one in (good, sizes - good, answers.answered))
+    yes[drawn] = np.random.default_rng(0).hypergeometric(yeses, noes, draws, (drawn.sum(), _SIMULATED_AUDITS))
     return yes

@@ -1,7 +1,7 @@
 """Divides a corpus into strata of a score, and draws rows from them, in memory that does not grow with it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +60,9 @@ class Design:
             counts[row.side, row.bin] += 1
         return counts
 
+    def bins_of(self, scores: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.edges, scores, "right")
+
     def side(self, side: int) -> np.ndarray:
         """Return a mask of the bins on one side of the audited cut."""
         return np.broadcast_to(np.arange(2)[:, None] == side, self.sizes.shape)
@@ -94,24 +97,30 @@ def design_for(corpus: Corpus) -> Design:
 
 
 def draw(
-    corpus: Corpus, design: Design, rows: int, kept_share: float, seed: int, earlier: Sequence[Drawn] = ()
+    corpus: Corpus,
+    design: Design,
+    rows: int,
+    kept_share: float,
+    seed: int,
+    earlier: Sequence[Drawn] = (),
+    left_out: Sequence[Drawn] = (),
 ) -> list[Drawn]:
-    """Draw up to `rows` rows that are not among the `earlier` ones, in one pass, and return them shuffled.
+    """Draw up to `rows` rows that are neither `earlier` nor `left_out`, in one pass and in the corpus's order.
 
     About `kept_share` of them come from above the cut.
     """
-    wanted = allocation(design, rows, kept_share, earlier)
-    rng = np.random.default_rng([seed, len(earlier)])
-    samples, taken, start = list(map(_Smallest, wanted)), np.array([row.position for row in earlier]), 0
+    available = replace(design, sizes=design.sizes - design.count(left_out))
+    wanted = allocation(available, rows, kept_share, earlier)
+    rng, taken = np.random.default_rng(seed), np.array([row.position for row in (*earlier, *left_out)])
+    samples, start = list(map(_Smallest, wanted)), 0
     for scores, is_kept in corpus():
-        positions, bins = start + np.arange(len(scores)), np.searchsorted(design.edges, scores, "right")
+        positions, bins = start + np.arange(len(scores)), design.bins_of(scores)
         strata = np.where(np.isin(positions, taken), -1, design.strata[is_kept.astype(int), bins])
         priorities, described = rng.random(len(scores)), np.column_stack([positions, is_kept, bins])
         for stratum, sample in enumerate(samples):
             sample.add(priorities[strata == stratum], described[strata == stratum])
         start += len(scores)
-    drawn = sorted(Drawn(*row) for sample in samples for row in sample.values().tolist())
-    return [drawn[index] for index in rng.permutation(len(drawn))]
+    return sorted(Drawn(*row) for sample in samples for row in sample.values().tolist())
 
 
 def allocation(design: Design, rows: int, kept_share: float, earlier: Sequence[Drawn] = ()) -> np.ndarray:
@@ -152,11 +161,11 @@ def _edges(sample: np.ndarray, total: int, kept: int) -> list[float]:
         if np.isfinite(score := scores[rank]):
             lower = scores[rank + rank // 200 + 1 :]
             lower = lower[np.isfinite(lower) & (lower < score)]
-            edges.append(_shortest_between(lower[0] if len(lower) else score - abs(score) / 100, score))
+            edges.append(shortest_between(lower[0] if len(lower) else score - abs(score) / 100, score))
     return edges
 
 
-def _shortest_between(low: float, high: float) -> float:
+def shortest_between(low: float, high: float) -> float:
     """Return a number of few digits above `low` and up to `high`, or else `high`.
 
     Scores are mostly stored as float32, and `--keep` compares in that type. So the number must lie in the

@@ -5,6 +5,8 @@ Beside `id`, `text` and the corpus's own columns, a sheet has these:
 - `label`, `labels` or `keep` takes the answer: one label, a JSON list of labels, or `yes` or `no`.
 - `audit_row` ties the row to its audit. Rows are matched by it alone, since spreadsheets rewrite ids.
 - `audit_question` and `audit_choices` say, in the first row, what is asked and which answers there are.
+- `audit_cut` is the audited condition, unless that is the output's own filter.
+- `audit_notes` says, in the first row, how many rows were drawn, and which were left out as training text.
 - `answered_by` names the model that answered, in a sheet that a model filled in.
 """
 
@@ -28,7 +30,10 @@ YES, NO = "yes", "no"
 NO_LABEL = "none"
 """The answer for a row to which none of the model's labels applies."""
 _KEY, _QUESTION, _CHOICES, _ANSWERED_BY = "audit_row", "audit_question", "audit_choices", "answered_by"
-_OWN_COLUMNS = ("id", "text", *ANSWER_COLUMNS, _KEY, _QUESTION, _CHOICES, _ANSWERED_BY)
+_CUT, _NOTES = "audit_cut", "audit_notes"
+_OWN_COLUMNS = ("id", "text", *ANSWER_COLUMNS, _KEY, _QUESTION, _CHOICES, _CUT, _NOTES, _ANSWERED_BY)
+_MAX_LEFT_OUT = 2500
+"""A spreadsheet's cell holds no more positions."""
 _SUFFIXES = (".csv", ".tsv", ".xlsx")
 
 
@@ -53,6 +58,11 @@ class Sheet:
     question: str
     choices: Sequence[str]
     rows: Sequence[SheetRow]
+    cut: str = ""
+    drawn: int = 0
+    """The number of rows that were drawn, which is more than the sheet has if some have been deleted."""
+    left_out: Sequence[int] = ()
+    """The positions in the output of the rows that were passed over because the model was trained on them."""
 
     def with_answers(self, answers: Mapping[str, str]) -> "Sheet":
         """Return the sheet with a person's answers, given by the rows' keys. An empty one clears its cell."""
@@ -73,9 +83,14 @@ def write_sheet(sheet: Sheet, path: AnyPath) -> None:
     check_sheet_name(path)
     has_model_answers = any(row.answered_by for row in sheet.rows)
     instructions = {_QUESTION: sheet.question, _CHOICES: json.dumps(list(sheet.choices), ensure_ascii=False)}
-    records = []
+    instructions[_NOTES] = json.dumps(
+        {"drawn": sheet.drawn, "left_out": list(sheet.left_out[:_MAX_LEFT_OUT])}
+    )
+    records: list[Record] = []
     for row in sheet.rows:
         columns = {sheet.answer_column: row.answer, _KEY: row.key, **({} if records else instructions)}
+        if sheet.cut:
+            columns[_CUT] = sheet.cut
         if has_model_answers:
             columns[_ANSWERED_BY] = row.answered_by
         for name, value in row.columns.items():
@@ -88,7 +103,7 @@ def write_sheet(sheet: Sheet, path: AnyPath) -> None:
 def read_sheet(path: AnyPath) -> Sheet:
     """Read a sheet, whose rows and columns may have been moved, added to or saved in another format."""
     source = Source(path=[str(path)])
-    rows, instructions, answer_columns = [], {}, set()
+    rows, instructions, answer_columns = [], dict[str, str](), set()
     for part in discovery.parts(source):
         for row, record in parsed(part, source, labelled=False):
             if row.values is None:
@@ -105,7 +120,9 @@ def read_sheet(path: AnyPath) -> Sheet:
                 )
             present = [name for name in ANSWER_COLUMNS if name in cells]
             answer_columns.update(present)
-            instructions |= {name: cells[name] for name in (_QUESTION, _CHOICES) if cells.get(name)}
+            instructions |= {
+                name: cells[name] for name in (_QUESTION, _CHOICES, _CUT, _NOTES) if cells.get(name)
+            }
             answer, answered_by = "".join(cells[name] for name in present), cells.get(_ANSWERED_BY, "")
             key, row_id, text = cells[_KEY].strip(), cells.get("id", ""), cells.get("text", "")
             rows.append(SheetRow(key, row_id, text, answer.strip(), answered_by, others, row.place))
@@ -117,7 +134,18 @@ def read_sheet(path: AnyPath) -> Sheet:
             f"{len(answer_columns) or 'none'}. Keep the one that `propray audit draw` wrote."
         )
     choices = as_list(instructions.get(_CHOICES)) or []
-    return Sheet(answer_columns.pop(), instructions.get(_QUESTION, ""), choices, rows)
+    question, cut = (instructions.get(name, "") for name in (_QUESTION, _CUT))
+    return Sheet(
+        answer_columns.pop(), question, choices, rows, cut, *_read_notes(instructions.get(_NOTES), path)
+    )
+
+
+def _read_notes(cell: str | None, path: AnyPath) -> tuple[int, list[int]]:
+    try:
+        notes: Any = json.loads(cell) if cell else {"drawn": 0, "left_out": []}
+        return int(notes["drawn"]), list(map(int, notes["left_out"]))
+    except (ValueError, TypeError, KeyError):
+        raise DataError(f"{path}: the cell in {_NOTES} has been changed. Restore it, or empty it.") from None
 
 
 def _as_text(value: Any) -> str:

@@ -53,7 +53,7 @@ def test_in_a_browser_plots_show_nothing_is_fetched_and_text_stays_text(swept, b
         page.locator("p").first.inner_text()
         == json.loads((swept / "sweep.json").read_text())["verdict"]["sentence"]
     )
-    assert page.locator("mark small").first.inner_text() == HOSTILE
+    assert page.locator("#samples h3").first.inner_text() == HOSTILE
     assert f"{HOSTILE}." in page.locator("#samples").inner_text()
     assert HOSTILE in page.locator("table").first.inner_text()
 
@@ -81,9 +81,17 @@ def test_a_moved_sweep_is_reported_and_analysed_without_its_store(swept, command
     assert code == 0 and "Kruskal-Wallis p" in out and "teachers and students" in out
 
 
-def test_a_single_run_gets_a_report_that_claims_nothing(toy_recipe, toy_result, command):
-    page = (toy_recipe.parent / "out/report.html").read_text()
-    assert "one seed cannot show" in page and "No control was trained" in page and "<mark>" in page
+def test_a_single_run_opens_with_its_score_and_claims_nothing_of_the_silver(
+    toy_recipe, toy_result, command, browser
+):
+    page = browser.new_page()
+    page.goto((toy_recipe.parent / "out/report.html").as_uri())
+    assert page.title() == "toy: can I use this model?"
+    assert f"{100 * toy_result.test['score']:.2f}\n95% interval" in page.locator("#headline").inner_text()
+    verdict = page.locator("#verdict").inner_text()
+    assert "one seed cannot show" in verdict and "No control was trained" in verdict
+    assert page.locator("#predictions mark").count() and page.locator("#samples mark").count()
+    assert page.locator("h2 + h2, h3 + h3, h3 + h2").count() == 0
     assert "fewer than 3 seeds" in command("analyze", "significance", toy_recipe.parent / "out")[1]
 
 

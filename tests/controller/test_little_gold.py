@@ -49,7 +49,7 @@ def test_all_the_gold_is_learned_and_the_run_says_that_it_has_no_score(recipe, k
     assert (result["best_iteration"], result["dev"]["score"], result["test"]) == (1, None, None)
     page = Path("out/report.html").read_text()
     assert "no gold was held out" in page and "Classes in the silver" in page and "Sample silver" in page
-    assert ("in cross-validation on the gold" in page) == (recipe == "cpu/classification")
+    assert "propray audit draw" in page and "rough guide" not in page + out
     assert "has not been scored" in Path("out/model/README.md").read_text()
     assert command("status")[0] == command("check", recipe, *flags(keys))[0] == 0
     for analysis in ("errors", "significance"):

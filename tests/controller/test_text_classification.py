@@ -24,7 +24,7 @@ def test_self_training_has_a_control_and_a_report_of_its_silver(out):
     assert student["test"]["f1"] > 0.9 and student["control"]["training"]["drawn"]["silver"] == 0
     assert sum(student["silver"]["labels"].values()) == student["silver"]["rows"]
     page = (out / "report.html").read_text()
-    assert "Share of the silver labelled toxic" in page and '<b class="label">not toxic</b>' in page
+    assert "--keep &#39;probs.toxic&gt;=" in page and ">not toxic</h3>" in page.partition("Sample silver")[2]
 
 
 def test_an_export_agrees_with_the_pipeline_and_can_teach(out, command, text_recipe, work):

@@ -20,6 +20,11 @@ from propray.api.describe import (
 from propray.cli.display.text import Figures, table, wrapped
 from propray.progress import short_path
 
+_UNSCORED = (
+    "No gold was held out, so it has no score. Name other labelled rows as data.test, or tag a corpus and "
+    "measure the result with `propray audit draw`."
+)
+
 
 def run(result: Figures) -> str:
     models, kept_entry = models_in(result), result["iterations"][result["best_iteration"]]
@@ -36,7 +41,7 @@ def run(result: Figures) -> str:
         rows.insert(0, {"model": BASELINE_TITLE, **_score_columns(baseline, split)})
     header = list(dict.fromkeys(name for row in reversed(rows) for name in row))
     split_scores = kept_entry[split] or {}
-    notes = [_scores_note(split_scores, split) if split_scores else _unscored_note(baseline)]
+    notes = [_scores_note(split_scores, split) if split_scores else _UNSCORED]
     if agreement := kept_entry.get("agreement"):
         notes.append(describe_agreement(agreement))
     if split_scores and not result.get("picked_on_dev", True):
@@ -82,16 +87,6 @@ def _scores_note(scores: Figures, split: str) -> str:
     if "mae" in scores:
         note += f", where always predicting the median gives an MAE of {scores['constant_mae']:.4g}"
     return note + "."
-
-
-def _unscored_note(baseline: Figures | None) -> str:
-    note = "No gold was held out, so it has no score. To get one, name other labelled rows as data.test."
-    if baseline and (scores := baseline["cross_validated"]):
-        note += (
-            f" As a rough guide, the {BASELINE_TITLE} has {metric_title(scores['metric'])} "
-            f"{_fraction(scores['score'], 2)} in cross-validation on the gold."
-        )
-    return note
 
 
 def _merit(scores: Figures | None) -> float:

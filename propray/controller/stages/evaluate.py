@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -16,10 +15,13 @@ from propray.nn.precision import release_device_memory
 from propray.paths import AnyPath
 from propray.recipe.schema import Recipe
 from propray.recipe.tasks import SCORE
-from propray.records import FIELDS, RANKING_SCORE, Record, from_table, is_classified, to_table
+from propray.records import CONFIDENCE, FIELDS, RANKING_SCORE, Record, from_table, is_classified, to_table
+from propray.results.samples import ends_by_class
 from propray.store.files import atomic_write, write_json
 
-_SAMPLE_ROWS = 8
+_SEARCHED_ROWS = 2000
+_SEARCHED_SHARDS = 20
+_KEPT_CHARACTERS = 300
 
 Splits = Mapping[str, list[Record]]
 
@@ -57,28 +59,42 @@ def _answer(predicted: Record, gold: Record) -> Record:
 
 def write_records(records: Sequence[Record], path: AnyPath) -> None:
     """Write records to a Parquet file, with their scores but without the user's other columns."""
-    columns = [RANKING_SCORE] if isinstance(records[0].columns.get(RANKING_SCORE), float) else []
+    columns = [
+        name for name in (RANKING_SCORE, CONFIDENCE) if isinstance(records[0].columns.get(name), float)
+    ]
     columns = [SCORE] if metrics.is_scored(records[0]) else columns
     with atomic_write(path) as draft:
         table = to_table(records, [pa.field(name, pa.float64()) for name in columns])
         pq.write_table(table, draft, compression="zstd")
 
 
-def read_silver(shard: AnyPath) -> list[Record]:
-    """Read a silver shard's rows with their predictions, without what only a student needs."""
-    table = parquet.table(shard)
-    return from_table(table.select([name for name in table.column_names if name in (*FIELDS, SCORE)]))
+def read_silver(shard: AnyPath, rows: int | None = None) -> list[Record]:
+    """Read a silver shard's first `rows` with their predictions, without what only a student needs."""
+    table = parquet.table(shard).slice(0, rows)
+    wanted = (*FIELDS, SCORE, CONFIDENCE)
+    return from_table(table.select([name for name in table.column_names if name in wanted]))
 
 
-def sample_silver(shard: AnyPath) -> list[dict[str, Any]]:
-    """Return the first rows of a silver shard that have a span, a label or a score.
+def sample_silver(shards: Sequence[AnyPath]) -> list[dict[str, Any]]:
+    """Return the surest and the borderline rows of each class among the first rows of the silver."""
+    records: list[Record] = []
+    for shard in shards[:_SEARCHED_SHARDS]:
+        if len(records) < _SEARCHED_ROWS:
+            records += read_silver(shard, _SEARCHED_ROWS - len(records))
+    samples = (sample for ends in ends_by_class(records).values() for end in ends for sample in end)
+    return [
+        _abridged(record).to_dict() for record in {id(one.record): one.record for one in samples}.values()
+    ]
 
-    The pool is ordered by a hash, so they are a fair sample.
-    """
-    answered = (
-        one for one in read_silver(shard) if one.spans or is_classified(one) or metrics.is_scored(one)
-    )
-    return [record.to_dict() for record in islice(answered, _SAMPLE_ROWS)]
+
+def _abridged(record: Record) -> Record:
+    """Drop what a report does not show of a row."""
+    if record.spans and not is_classified(record):
+        return replace(record, spans=[replace(span, probs=None) for span in record.spans])
+    probs = record.probs and {
+        label: p for label, p in record.probs.items() if label in record.classes or len(record.probs) == 2
+    }
+    return replace(record, text=record.text[:_KEPT_CHARACTERS], probs=probs, spans=None)
 
 
 def without_ranking_score(record: Record) -> Record:

@@ -113,7 +113,7 @@ class Stages(StageKeys):
             "task": description["task"],
             "settings": settings,
             "members": list(description.get("members", ())),
-            "silver": evaluate_stage.sample_silver(silver.files[0]) if silver else [],
+            "silver": evaluate_stage.sample_silver(silver.files) if silver else [],
             "silver_folder": silver and str(silver.files[0].parent),
             "silver_shards": silver and [file.name for file in silver.files],
         }
