@@ -46,6 +46,8 @@ def reliability_plot(ranking: Ranking) -> Plot:
         ylabel = "rows of the class" if ranking.own_threshold else "right"
         plot.set(xlabel="the model's score", ylabel=ylabel, xlim=(0, 1.02), ylim=(0, 1.02))
         plot.yaxis.set_major_formatter(PercentFormatter(1, 0))
-        gap = np.average(np.abs(claimed - right), weights=sizes)
+        # The many rows that plainly lack a rare class would hide how far off the others are.
+        weights = sizes * (claimed + right if ranking.own_threshold else 1)
+        gap = np.average(np.abs(claimed - right), weights=weights)
         note = f"Scores that can be read as probabilities lie on the dashed line. These are {100 * gap:.0f} "
         return Plot("Reliability", as_image(figure), note + "points from it on average.")

@@ -2,9 +2,10 @@
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from propray import progress
 from propray.paths import AnyPath
@@ -38,16 +39,13 @@ def mirror_to_mlflow(recipe: Recipe, state: AnyPath) -> Iterator[dict[str, str]]
     # Imported before the thread starts: two threads that import large packages at once can deadlock.
     from propray.tracking.replay import Replay
 
-    uri = recipe.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
-    # SQLite needs a local disk, so a remote store cannot hold the database.
-    local_folder = Path(".propray" if "://" in recipe.store else recipe.store).resolve()
     replay: Replay | None = None
     failing = False
 
     def sync(last: bool = False) -> None:
         nonlocal replay, failing
         try:
-            replay = replay or Replay(uri, local_folder, recipe.tracking.experiment)
+            replay = replay or Replay(*_destination(recipe))
             if state.is_file():
                 logged.update(replay.sync(read_json(state)))
             failing = False
@@ -63,6 +61,32 @@ def mirror_to_mlflow(recipe: Recipe, state: AnyPath) -> Iterator[dict[str, str]]
             yield logged
     finally:
         sync(last=True)
+
+
+def log_audit(recipe: Recipe, state: Mapping[str, Any]) -> dict[str, str] | None:
+    """Log an audit where the recipe's runs are logged, and return its place, or None if it was not logged."""
+    if not recipe.tracking.enabled:
+        return None
+    set_defaults()
+    from propray.tracking.replay import Replay
+
+    try:
+        return Replay(*_destination(recipe)).sync(state)
+    # MLflow passes on the errors of every database, HTTP and storage client beneath it.
+    except Exception as error:
+        progress.warn(f"Cannot log to MLflow: {without_password(str(error))[:200]}. Score again to log it.")
+        return None
+
+
+def _destination(recipe: Recipe) -> tuple[str | None, Path, str]:
+    """Return the URI, the folder for a database if there is no URI, and the experiment."""
+    # SQLite needs a local disk, so a remote store cannot hold the database.
+    local_folder = Path(".propray" if "://" in recipe.store else recipe.store).resolve()
+    return (
+        recipe.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI"),
+        local_folder,
+        recipe.tracking.experiment,
+    )
 
 
 def set_defaults() -> None:

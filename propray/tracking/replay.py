@@ -59,9 +59,12 @@ class Replay:
             self._experiment = self._find_or_create_experiment(experiment, artifacts)
 
     def sync(self, state: Mapping[str, Any]) -> dict[str, str]:
-        """Log whatever is new in a run's or a sweep's state, and return where it is in MLflow."""
+        """Log whatever is new in the state of a run, a sweep or an audit, and return where it is in MLflow."""
         check_database(self._uri)
-        run = self._sync_sweep(state) if "cells" in state else self._sync_run(state, {})
+        if "audit" in state:
+            run = self._sync_audit(state)
+        else:
+            run = self._sync_sweep(state) if "cells" in state else self._sync_run(state, {})
         return {"uri": without_password(self._uri), "experiment_id": self._experiment, "run_id": run.id}
 
     def _sync_sweep(self, state: Mapping[str, Any]) -> _Mirror:
@@ -81,14 +84,25 @@ class Replay:
                 self._client.log_text(parent.id, to_path(file).read_text("utf-8"), to_path(file).name)
             self._client.set_tag(parent.id, "mlflow.note.content", _escape_markdown(verdict["sentence"]))
             self._client.set_tag(parent.id, "propray.verdict", verdict["answer"])
-            # A sweep can grow, and MLflow shows the value at a key's last step.
-            step = sum(key == "verdict/gain" for key, _ in parent.points)
-            points = _metric_points({key: verdict[key] for key in ("gain", "low", "high")}, step, "verdict/")
-            latest_metrics = self._client.get_run(parent.id).data.metrics
-            if any(latest_metrics.get(point.key) != point.value for point in points):
-                self._log(parent, {}, points, parent.status)
+            self._log_if_changed(parent, {key: verdict[key] for key in ("gain", "low", "high")}, "verdict/")
         self._log(parent, state["params"], [], _STATUS[state["status"]])
         return parent
+
+    def _sync_audit(self, state: Mapping[str, Any]) -> _Mirror:
+        run, result = self._find_or_create_run(state["id"], state["name"], {}), state["audit"]
+        self._client.log_text(run.id, to_path(result["page"]).read_text("utf-8"), "audit.html")
+        self._client.log_dict(run.id, result, "audit.json")
+        self._client.set_tag(run.id, "propray.cut", result["cut"] or "")
+        self._log_if_changed(run, result, "audit/")
+        self._log(run, state["params"], [], "FINISHED")
+        return run
+
+    def _log_if_changed(self, run: _Mirror, figures: Mapping[str, Any], prefix: str) -> None:
+        """Log new figures at a further step. A sweep or an audit can grow, and MLflow shows the last step."""
+        step = max((step + 1 for key, step in run.points if key.startswith(prefix)), default=0)
+        points, latest = _metric_points(figures, step, prefix), self._client.get_run(run.id).data.metrics
+        if any(latest.get(point.key) != point.value for point in points):
+            self._log(run, {}, points, run.status)
 
     def _sync_run(self, state: Mapping[str, Any], tags: dict[str, str]) -> _Mirror:
         new = state["id"] not in self._mirrors
