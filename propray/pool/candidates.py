@@ -2,8 +2,9 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,8 @@ from propray.paths import AnyPath
 from propray.pool.ngram_scorer import NgramScorer
 from propray.pool.pool import Pool, kept_rows_file, read_kept_rows, write_kept_rows
 from propray.store.files import digest
+
+T = TypeVar("T")
 
 TRAINING_UNITS = 40_000
 _SLICES_PER_TASK = 4
@@ -50,17 +53,23 @@ def find_candidates(backend: Backend, pool: Pool, word_filter: WordFilter, folde
     """Return the pool of the units that pass the filter. Each slice's are committed under `folder`."""
     # A killed attempt may have learned another filter, so each filter has a folder of its own.
     folder = folder / word_filter.digest
-    slices = range(len(pool.sizes))
-    step = max(_SLICES_PER_TASK, math.ceil(len(slices) / _MAX_TASKS))
-    tasks = [slices[first : first + step] for first in slices[::step]]
-    sizes, done = [0] * len(slices), 0
-    with progress.bar("Scanning the pool", len(pool), "units") as update:
-        scan = _ScanSlices(pool, word_filter, folder)
-        for index, counts in map_unless_small(backend, scan, tasks, len(slices) <= _MAX_SLICES_IN_DRIVER):
-            sizes[index * step : (index + 1) * step] = counts
-            update(done := done + sum(pool.sizes[number] for number in tasks[index]))
+    counts = dict(scan_slices(backend, pool, _ScanSlices(pool, word_filter, folder), "Scanning the pool"))
+    sizes = [size for first in sorted(counts) for size in counts[first]]
     digests = [digest(slice_digest, folder.name) for slice_digest in pool.digests]
     return Pool(pool.slices, folder, sizes, digests, pool.report, pool.stages)
+
+
+def scan_slices(
+    backend: Backend, pool: Pool, scan: Callable[[Sequence[int]], T], title: str
+) -> Iterator[tuple[int, T]]:
+    """Call `scan` on runs of the pool's slices, and yield each run's index and result, in any order."""
+    slices = range(len(pool.sizes))
+    step = max(_SLICES_PER_TASK, math.ceil(len(slices) / _MAX_TASKS))
+    tasks, done = [slices[first : first + step] for first in slices[::step]], 0
+    with progress.bar(title, len(pool), "units") as update:
+        for index, result in map_unless_small(backend, scan, tasks, len(slices) <= _MAX_SLICES_IN_DRIVER):
+            update(done := done + sum(pool.sizes[number] for number in tasks[index]))
+            yield index, result
 
 
 @dataclass(frozen=True)

@@ -99,3 +99,7 @@ class Section(BaseModel):
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+NGRAMS = "ngrams"
+"""The value of `model.encoder` for a table over hashed words and pairs, and the kind of that model."""
