@@ -8,10 +8,12 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, pipeline
 
 import propray
 from propray import Record, api
+from propray.controller.plan.plan import make_plan
 from propray.deploy import predict
 from propray.models import folder as model_folder
 from propray.models.single import new_network, save_model
 from propray.models.teachers import class_names
+from propray.recipe.loading import load_recipe
 from propray.tasks import TASKS, build_task
 from tests import sentence_encoders
 
@@ -67,6 +69,12 @@ def test_dense_layers_are_fine_tuned_stored_and_exported(encoders, text_recipe, 
         assert exported["probs"] == pytest.approx(probs, abs=1e-3)
     with pytest.raises(propray.ConfigError, match=r"pooling cls \+ Dense \+ Normalize \+ Dense.*--to onnx"):
         api.export_model([model], tmp_path / "plain", "transformers")
+
+
+def test_a_pooling_that_cannot_be_followed_is_refused_before_any_training(encoders, text_recipe, tmp_path):
+    encoder = sentence_encoders.save(encoders["bert"], tmp_path / "encoder", {}, ["LSTM"])
+    with pytest.raises(propray.ConfigError, match="lists Transformer, Pooling, LSTM"):
+        make_plan(load_recipe(text_recipe, {"model.encoder": str(encoder)}))
 
 
 def test_a_transformers_export_reads_the_first_token_if_the_encoder_does(encoders, tmp_path):

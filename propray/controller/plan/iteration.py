@@ -84,6 +84,7 @@ def plan_iteration(
 
     `tagger` is the digest and the labels of `model.tagger`, if the recipe names one.
     """
+    from propray.nn.pooling_files import load_pooling
     from propray.tasks import TASKS
 
     model, train = recipe.model, recipe.train
@@ -98,9 +99,9 @@ def plan_iteration(
     if tagger and recipe.task_info.tagger_gives == "tags":
         inputs, settings["tagger_labels"] = [tagger[0]], tagger[1] or [""]
     commit, version = _encoder_version(model)
-    if not is_word_vector_file(model.encoder):
-        # This refuses a pooling that the head cannot follow.
-        TASKS[recipe.task](None, settings).pooling_for(model.encoder, commit)
+    if recipe.task_info.has_baseline and not is_word_vector_file(model.encoder):
+        # This refuses a pooling that the baseline and the head could not follow.
+        load_pooling(model.encoder, commit)
     if train.augment.method == "synonyms":
         files = synonyms.files(to_path(str(train.augment.synonyms)))
         inputs += [(paths.entry(file), contents.sample(file)) for file in files]
