@@ -84,8 +84,16 @@ def probs_to_arrow(table: np.ndarray, labels: Labels, columns: np.ndarray | None
     return pa.MapArray.from_arrays(bounds.astype(np.int32), keys, values, type=PROBS)
 
 
+def probs_to_struct(table: np.ndarray, labels: Sequence[str], is_null: np.ndarray | None = None) -> pa.Array:
+    """Return the rows of `table` as a struct with a field for each label, as outputs store them."""
+    fields = list(map(pa.array, np.ascontiguousarray(table.T, np.float32)))
+    return pa.StructArray.from_arrays(fields, labels, mask=None if is_null is None else pa.array(is_null))
+
+
 def probs_from_arrow(column: pa.Array | pa.ChunkedArray, labels: Labels) -> np.ndarray:
-    """Return a column of maps as a table (rows, labels), with 0 for each label that a row lacks."""
+    """Return a column of maps or structs as a table (rows, labels), with 0 for what a row lacks."""
+    if pa.types.is_struct(column.type):
+        return np.stack([np.asarray(pc.struct_field(column, [label]).fill_null(0)) for label in labels], 1)
     pairs, bounds = flatten_lists(column.cast(pa.list_(PROBS.field(0))))
     # Labels that are not the task's land in an extra last column.
     table = np.zeros((len(column), len(labels) + 1), np.float32)

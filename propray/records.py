@@ -11,7 +11,7 @@ import pyarrow as pa
 from propray import notebook
 from propray.errors import DataError
 
-FORMAT = 1
+FORMAT = 2
 
 PROBS = pa.map_(pa.string(), pa.float32())
 SPANS = pa.list_(

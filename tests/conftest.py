@@ -50,6 +50,7 @@ from hypothesis import settings
 import propray
 from propray import cli
 from propray.backends.local import LocalBackend
+from propray.inference.worker import ShardTagger
 from propray.paths import S3Path
 from tests import toy
 
@@ -175,15 +176,13 @@ def s3(bucket):
 
 @pytest.fixture
 def work(monkeypatch):
-    """The trainings and shards that reach the backend."""
+    """The trainings and shards that run in this process."""
     seen = {"trainings": [], "shards": []}
-    train, tag = LocalBackend.train, LocalBackend.tag
+    train, prepare = LocalBackend.train, ShardTagger.prepare
     monkeypatch.setattr(
         LocalBackend, "train", lambda self, job: seen["trainings"].append(job) or train(self, job)
     )
     monkeypatch.setattr(
-        LocalBackend,
-        "tag",
-        lambda self, job, shards, n: seen["shards"].extend(shards) or tag(self, job, shards, n),
+        ShardTagger, "prepare", lambda self, shard: seen["shards"].append(shard) or prepare(self, shard)
     )
     return seen

@@ -8,14 +8,12 @@ from typing import Any
 from propray.analysis.excerpts import Piece, aligned_excerpts, excerpt
 from propray.analysis.pages import check_page, write_page
 from propray.formats.tables import is_formula
+from propray.outputs.output import Output
 from propray.paths import AnyPath
 from propray.progress import short_path
 from propray.records import Record, Span
-from propray.results.output_rules import books_beside
 from propray.selection.suspects import Suspect
 from propray.store.files import atomic_write
-from propray.store.writers import sole_writer
-from propray.store.written import WrittenFiles
 
 _COLUMNS = (
     *("place", "id", "kind", "gold", "suggested", "suspicion"),
@@ -29,12 +27,7 @@ def check_outputs(page: AnyPath) -> None:
     """Raise unless the page and the table beside it are each new or as propray wrote them."""
     check_page(page)
     table = page.with_suffix(".csv")
-    _record_of(table).check_replaceable([table.name])
-
-
-def _record_of(table: AnyPath) -> WrittenFiles:
-    # The table has its own record. In the run's, notes that a user adds would block the run's next training.
-    return WrittenFiles(table.parent, books_beside(table))
+    Output(table, is_file=True).check_replaceable([table.name])
 
 
 def write_suspects(
@@ -57,8 +50,8 @@ def write_suspects(
         for (index, suspect), versions in zip(suspects, excerpts, strict=True)
     ]
     table = page.with_suffix(".csv")
-    with sole_writer(books_beside(table), "labels", table), _record_of(table).rewriting([table.name]):
-        _write_table(rows, table)
+    with Output.open(table, "labels", is_file=True) as output, output.replacing() as draft:
+        _write_table(rows, draft / table.name)
     result = {
         "rows": len(gold),
         "folds": folds,

@@ -1,1 +1,1 @@
-"""Implements the `tag` command, which cuts a corpus into shards once and tags those that are missing."""
+"""Implements the `tag` command, which plans ranges of a corpus, tags those that are missing, and filters."""

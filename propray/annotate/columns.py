@@ -1,17 +1,19 @@
 """Finds one set of types for the input's other columns, over all its files."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import pyarrow as pa
 
-from propray import paths, progress
+from propray import progress
 from propray.errors import DataError
-from propray.formats import column_types, parquet
-from propray.formats.discovery import Part
-from propray.records import Record, holds_json, json_field
+from propray.formats import column_types
+from propray.records import FIELDS, holds_json
 
-_MAX_COLUMNS = 2000
+
+def other_fields(schema: pa.Schema) -> list[pa.Field]:
+    """Return the columns of a table of records that are no field of a record."""
+    return [field for field in schema if field.name not in FIELDS]
 
 
 class Columns:
@@ -21,7 +23,6 @@ class Columns:
         """Start from the merged results of earlier calls to `dump`."""
         self._known: dict[str, tuple[pa.Field, str]] = {}
         """The field of each column by name, with the file that determined its type."""
-        self._declared: tuple[Part | None, pa.Schema] = (None, pa.schema([]))
         for dump in dumps:
             for encoded, file in dump:
                 self._widen(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(encoded))).field(0), file)
@@ -36,10 +37,6 @@ class Columns:
     def fields(self) -> list[pa.Field]:
         return [field for field, _ in self._known.values()]
 
-    def for_parquet(self) -> list[pa.Field]:
-        """Return the fields with types that Parquet can store."""
-        return list(map(column_types.for_parquet, self.fields()))
-
     def note_json_columns(self) -> None:
         """Name the columns whose values are too irregular for an Arrow type."""
         for field, file in self._known.values():
@@ -49,27 +46,12 @@ class Columns:
                     "holds them as JSON text."
                 )
 
-    def learn(self, records: Sequence[Record], part: Part) -> None:
-        """Widen the known types to fit these records, which come from `part`.
-
-        A Parquet file declares its columns' types. Those of other formats are inferred.
-        """
-        if self._declared[0] != part:
-            has_schema = part.format == "parquet"
-            self._declared = (part, parquet.schema(paths.to_path(part.path)) if has_schema else pa.schema([]))
-        declared = self._declared[1]
-        names = dict.fromkeys(name for record in records for name in record.columns)
-        if len(names.keys() | self._known.keys()) > max(_MAX_COLUMNS, len(declared)):
-            raise DataError(
-                f"{part.path}: the rows have more than {_MAX_COLUMNS:,} different keys, and each would be a "
-                "column. Move the keys that vary into one object."
-            )
-        for name in names:
-            original = name if name in declared.names else name.removeprefix("input_")
-            field = declared.field(original) if original in declared.names else None
-            if field is None or pa.types.is_dictionary(field.type):
-                field = column_types.infer_field(name, [record.columns.get(name) for record in records])
-            self._widen(json_field(name) if holds_json(field) else pa.field(name, field.type), part.path)
+    def learn(self, schema: pa.Schema, file: str) -> None:
+        """Widen the known types to fit a table of records, which comes from `file`."""
+        for field in other_fields(schema):
+            self._widen(field, file)
+        if len(self._known) > max(column_types.MAX_COLUMNS, len(schema)):
+            raise column_types.too_many_columns(file)
 
     def _widen(self, field: pa.Field, file: str) -> None:
         known, known_file = self._known.get(field.name, (field, file))

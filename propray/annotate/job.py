@@ -1,254 +1,299 @@
-"""Brings a folder of tagged shards up to date with the input.
+"""Brings a folder of tagged shards up to date with the input: plans, tags what is missing, and commits.
 
-The plan, which lists the bundles of input files, is drafted in the spool. It becomes the folder's marker
-before tagging if nothing is lost by that, and otherwise once the new shards are ready to replace the old.
+While shards are being tagged, the plan is saved now and then in the folder's staging area.
 """
 
+import math
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
 from propray import gauges, paths, progress
-from propray.annotate.bundles import InputFiles, cut_bundles
 from propray.annotate.columns import Columns
-from propray.annotate.dispatch import summarise_shards, tag_missing_shards
-from propray.annotate.request import TagRequest, work_folder
-from propray.annotate.shard_folder import ShardFolder, check_unchanged, for_each, shards_among
-from propray.annotate.spool import REJECTED, Bundle, BundleCutter, SpooledRows
-from propray.backends.base import Backend
-from propray.errors import ConfigError, DataError
+from propray.annotate.dispatch import SECONDS_BETWEEN_SAVES, showing_progress
+from propray.annotate.forms import Form, KeptWriter, Target
+from propray.annotate.plan import InputFiles, Plan, Range, Reading, new_ranges, range_of
+from propray.annotate.request import TagRequest
+from propray.annotate.shard_folder import SHARDS_FOR_ONE_PROCESS, ShardFolder, check_unchanged
+from propray.annotate.spool import spooling
+from propray.annotate.stream import RangeStream, ShardSize
+from propray.annotate.survey import survey
+from propray.backends.base import Backend, Show, map_unless_small
+from propray.backends.local import LocalBackend
+from propray.errors import DataError
 from propray.formats import parquet
 from propray.formats.corpus import Tally
-from propray.formats.finished import MARKER
-from propray.inference.shards import Shard, read_totals, write_shard
+from propray.inference.shards import Totals, read_totals, write_shard
 from propray.inference.worker import TagJob
 from propray.models.base import LlmAccess
 from propray.models.chain import input_columns_of
-from propray.models.outputs import predictions_of
+from propray.models.loading import needs_torch, shard_scale
+from propray.outputs.manifest import Kind, Manifest, State
 from propray.paths import AnyPath
-from propray.records import FIELDS, GPU_CHUNK_SCALE, holds_json, with_schema
-from propray.store.files import atomic_write, digest, read_json, write_json
+from propray.records import GPU_CHUNK_SCALE
+from propray.store.files import digest, for_each, read_json, write_json
 
+REJECTED = "_rejected"
+_REJECTS_FILE = re.compile(r"\d{6,}-[0-9a-f]{8}\.jsonl")
 _LARGE_INPUT_BYTES = 32_000_000
 """The size from which an input has enough large shards for several GPUs."""
-_REJECTS_FILE = re.compile(r"\d{6}-[0-9a-f]{8}\.jsonl")
+_FAST_SHARDS_WITHOUT_RAY = 32
+"""The number of shards that a fast model tags in about the time that Ray takes to start."""
+_MAX_SHARE_OF_A_WORKER = 1.5
+"""A range is spooled if it is larger than so many times an even share of the work."""
 
 
 class TaggingJob:
-    """The work that `folder` lacks, if it is to hold all the input's rows as the model tags them."""
+    """Tags the shards that are missing from a folder."""
 
-    def __init__(self, request: TagRequest, files: InputFiles, model: str, folder: ShardFolder) -> None:
-        """`model` is the digest of the request's model."""
-        self.folder, self._request, self._files, self._model = folder, request, files, model
-        self._home = work_folder(request.output)
-        self._draft_path = folder.spool / MARKER
-        self._draft = read_json(self._draft_path) if self._draft_path.is_file() else {}
-        self._precision = request.precision
-        if self._precision == "auto":
-            plans = (plan for plan in (folder.marker, self._draft) if plan.get("model") == model)
-            self._precision = next(plans, {}).get("precision", "auto")
-
-    @property
-    def is_current(self) -> bool:
-        """Whether the folder was finished with this input, model and settings."""
-        marker = self.folder.marker
-        is_same = self.folder.is_finished and marker["whole"] == self._input_key
-        return is_same and all(map(self._files.hold, bundles_in(marker)))
-
-    @property
-    def keeps_tagged_rows(self) -> bool:
-        """Whether the input still has all the files whose rows are tagged, though they may have moved."""
-        folder = self.folder
-        return bool(folder.marker) and all(
-            self._files.hold(bundle)
-            for bundle in bundles_in(folder.marker)
-            if folder.is_finished or bundle.shard(0) in folder.shards
+    def __init__(
+        self,
+        request: TagRequest,
+        files: InputFiles,
+        model: str,
+        folder: ShardFolder,
+        form: Form,
+        backend: Backend,
+    ) -> None:
+        """Make the plan, or refuse the input, without writing anything. `model` is the model's digest."""
+        self._request, self._files, self._folder, self._backend = request, files, folder, backend
+        self._draft_file, manifest = folder.output.staging / "_plan.json", folder.output.manifest
+        stored = [read_json(self._draft_file)] if self._draft_file.is_file() else []
+        stored += [manifest.job] if manifest and manifest.kind != Kind.KEPT else []
+        earlier = [plan for plan in map(Plan.of, stored) if plan.model == model]
+        precision = earlier[-1].precision if earlier and request.precision == "auto" else self._precision()
+        settings = digest(model, precision, request.source.reading, *{request.unit} - {"row"})
+        self._reading = Reading(
+            request.source, input_columns_of(request.model), request.unit, request.max_rejected
         )
-
-    def run(self, backend: Backend, *, is_last_step: bool = True) -> None:
-        """Bring the folder up to date. Unless this is the last step, readers still see it as unfinished."""
-        folder = self.folder
-        if self.is_current and folder.shards == set(shard_names(folder.marker)):
-            progress.note("Already tagged.")
-            bundles = [asdict(self._files.with_samples(bundle)) for bundle in bundles_in(folder.marker)]
-            marker = {**folder.marker, **self._description(), "bundles": bundles}
-            if marker != folder.marker:
-                folder.save_marker(marker)
-            folder.remove_temporary_files()
-            return
-        if self._precision == "auto":
-            self._precision = backend.call(_best_precision, self._request.resources)
-        with self._undone_if_refused():
-            plan = self._cut(backend)
-            tally = Tally.of([Tally(**bundle.tally) for bundle in bundles_in(plan)])
-            gauges.Panel("Input").set(rows_read=tally.accepted + tally.rejected, rows_rejected=tally.rejected)
-            tally.check(self._request.max_rejected)
-            if not tally.accepted:
-                raise DataError(f"{self._request.source} holds no rows to tag.")
-            self._tag(plan, backend)
-        totals = summarise_shards([folder.path / name for name in shard_names(plan)])
-        summary = {
-            "output": str(self._request.output),
-            **totals,
-            "precision": self._precision,
-            "rejected": tally.rejected,
-            "rejected_folder": str(self._home / REJECTED) if tally.rejected else None,
-        }
-        if is_last_step:
-            folder.finish(summary)
-        else:
-            folder.marker["summary"] = summary
-
-    @property
-    def _settings_key(self) -> str:
-        return digest(self._model, self._precision, self._request.source.reading)
-
-    @property
-    def _input_key(self) -> str:
-        return digest(self._settings_key, list(self._files.parts))
-
-    def _description(self) -> dict[str, Any]:
-        predictions = predictions_of(self._request.model)
-        return {
-            "model": self._model,
-            "input": list(self._request.source.path),
-            "predictions": {name: prediction._asdict() for name, prediction in predictions.items()},
-        }
-
-    def _cut(self, backend: Backend) -> dict[str, Any]:
-        """Cut the input into spool files, and return the plan."""
-        request, folder = self._request, self.folder
-        earlier = self._earlier_plan()
-        scale = earlier.get("shard_scale")
-        if not scale:
-            is_large = sum(part.size for part in self._files.parts.values()) >= _LARGE_INPUT_BYTES
-            scale = GPU_CHUNK_SCALE if is_large and backend.uses_gpus(request.resources) else 1
-        plan = {
-            **self._description(),
-            "precision": self._precision,
-            "settings": self._settings_key,
-            "whole": self._input_key,
-            "shard_scale": scale,
-            "columns": earlier.get("columns"),
-        }
-
-        def save(bundles: Sequence[Bundle]) -> None:
-            write_json(self._draft_path, {**plan, "bundles": list(map(asdict, bundles))})
-
-        cutter = BundleCutter(
-            request.source, request.max_rejected, folder.spool, input_columns_of(request.model), scale
-        )
-        stored, key = folder.shards | paths.names(folder.spool), (self._settings_key, scale)
-        bundles = cut_bundles(self._files, bundles_in(earlier), stored, key, cutter, backend, save)
-        return {**plan, "bundles": list(map(asdict, bundles))}
-
-    def _earlier_plan(self) -> dict[str, Any]:
-        """Return the latest plan whose bundles can serve again, or an empty one."""
-        for plan in (self._draft, self.folder.marker):
-            # One file is written in input order, which bundles that were added later would break.
-            is_in_order = self._home == self._request.output or (
-                plan.get("whole") == self._input_key and all(map(self._files.hold, bundles_in(plan)))
-            )
-            if plan.get("settings") == self._settings_key and is_in_order:
-                return plan
-        if self.folder.shards:
+        models = list(map(str, request.model_sources))
+        self.plan = plan = Plan(model, dict(form.predictions), models, {}, precision, settings, self._reading)
+        if not any(map(self._take_over, earlier)) and folder.shards:
             progress.note("The input or the settings have changed, so everything is tagged again.")
-        return {}
+        self._form = replace(form, predictions=plan.predictions)
+        self._columns = Columns(one.columns for one in plan.ranges)
+        self._add_ranges()
 
-    def _tag(self, plan: dict[str, Any], backend: Backend) -> None:
-        """Tag the plan's missing shards, and leave exactly its shards in the folder, under one schema."""
-        request, folder, wanted = self._request, self.folder, set(shard_names(plan))
-        all_columns = Columns(bundle.columns for bundle in bundles_in(plan))
-        all_columns.note_json_columns()
-        columns = all_columns.for_parquet()
-        schema_key = digest([f"{field} as JSON" if holds_json(field) else field for field in columns])
-        stale, tagged = folder.shards - wanted, wanted & (folder.shards | paths.names(folder.spool))
-        has_one_schema = not tagged or plan["columns"] == schema_key
-        plan["columns"] = schema_key if has_one_schema else None
-        check_unchanged(folder.path / name for name in (stale if has_one_schema else folder.shards))
-        write_json(self._draft_path, plan)
+    @property
+    def todo(self) -> list[Range]:
+        shards = self._folder.shards
+        return [one for one in self.plan.ranges if not (one.tally and shards.issuperset(one.shards.values()))]
 
-        replaces_output = bool(stale) or folder.is_finished
-        if not replaces_output:
-            self._adopt(plan)
-        target = folder.spool if replaces_output else folder.path
-        shards = [
-            Shard(SpooledRows(folder.spool / bundle.spool_file(index), rows), target / bundle.shard(index))
-            for bundle in bundles_in(plan)
-            for index, rows in enumerate(bundle.rows)
-            if not (replaces_output and bundle.shard(index) in folder.shards)
-        ]
-        llm = LlmAccess(request.llm, self._home / "_answers") if request.llm else None
-        job = TagJob(request.model, self._precision, columns=columns, trusted=request.trusted, llm=llm)
-        if request.imported and tagged != wanted:
-            job = replace(job, model=folder.spool / "model")
-            paths.copy_tree(request.model, job.model)
-        if shards:
-            tag_missing_shards(backend, job, shards, request.resources, "Tagging")
+    def run(self, home: AnyPath, answers: AnyPath, kept: KeptWriter | None = None) -> None:
+        """Carry out the plan. Bad rows go below `home`, and a language model's replies to `answers`."""
+        plan, folder = self.plan, self._folder
+        wanted = {one.name for one in plan.ranges}
+        stale = [name for name in folder.in_place if range_of(name) not in wanted]
+        check_unchanged(folder.path / name for name in stale)
+        if todo := self.todo:
+            folder.begin(self._manifest())
+            self._save_draft()
+            try:
+                self._tag(todo, answers, kept)
+            finally:
+                self._save_draft()
+        else:
+            progress.note("Already tagged.")
+        tally = Tally.of([one.tally for one in plan.ranges if one.tally])
+        gauges.Panel("Input").set(rows_read=tally.accepted + tally.rejected, rows_rejected=tally.rejected)
+        self._check_tally(tally, bool(plan.shards))
+        self._give_one_schema()
+        totals = Totals.sum([one.totals for one in plan.ranges if one.totals])
+        rates = {name: plan.summary.get(name) for name in ("rows_per_second", "megabytes_per_second")}
+        plan.summary = totals.summary() | rates | {"precision": plan.precision, "rejected": tally.rejected}
         if stale:
-            progress.note(f"Removing {len(stale):,} shards whose input has changed or gone.")
-        if replaces_output:
-            self._adopt(plan)
-        folder.shards = wanted
-        if not has_one_schema:
-            predicted = plan["predictions"]
-            for_each(lambda name: _rewrite_with_columns(folder.path / name, columns, predicted), tagged)
-            folder.marker["columns"] = schema_key
+            progress.note(f"Removing {len(stale):,} shards whose input or model has changed.")
+        self._move_rejects(home / REJECTED)
+        folder.commit(self._manifest(), plan.shards)
 
-    def _adopt(self, plan: dict[str, Any]) -> None:
-        """Make the plan the folder's marker, with the shards and rejected rows that are ready for it."""
-        self.folder.switch_to(plan, shard_names(plan))
-        wanted = {f"{bundle.name}.jsonl" for bundle in bundles_in(plan)}
-        rejected, spooled = self._home / REJECTED, self.folder.spool / REJECTED
-        for name in filter(_REJECTS_FILE.fullmatch, paths.names(rejected) - wanted):
-            (rejected / name).unlink()
-        for name in paths.names(spooled) & wanted:
-            paths.move(spooled / name, rejected / name)
-        paths.remove_if_empty(rejected)
+    def _precision(self) -> str:
+        request = self._request
+        if request.precision != "auto":
+            return request.precision
+        return (
+            self._backend.call(_best_precision, request.resources) if needs_torch(request.model) else "fp32"
+        )
 
-    @contextmanager
-    def _undone_if_refused(self) -> Iterator[None]:
-        """Put the folder back as it was, if the block meets bad input or settings before it tags a shard."""
-        folder, rejected = self.folder, self._home / REJECTED
-        places = (folder.path, folder.spool, folder.spool / REJECTED, rejected)
-        before = {place: paths.names(place) for place in places}
-        books = {
-            file: file.read_bytes() for file in (folder.path / MARKER, self._draft_path) if file.is_file()
+    def _take_over(self, earlier: Plan) -> bool:
+        """Give the plan those ranges of an earlier one that can serve again, and return whether it could."""
+        plan, files = self.plan, self._files
+        ranges = list(filter(files.hold, earlier.ranges))
+        # One file is written in input order, which ranges that were added later would break.
+        order = list(dict.fromkeys(signature for one in ranges for signature in one.files))
+        is_in_order = not self._request.is_file or order == list(files.parts)[: len(order)]
+        # A model may write more columns than it did. Its stored shards serve unless the filter needs those.
+        stored = earlier.predictions.keys() or plan.predictions.keys()
+        if earlier.settings != plan.settings or not is_in_order or not self._request.view.columns <= stored:
+            return False
+        if ranges:
+            plan.predictions = {name: kind for name, kind in plan.predictions.items() if name in stored}
+        plan.ranges = [replace(one, samples=[files.samples[file] for file in one.files]) for one in ranges]
+        plan.summary = earlier.summary
+        return True
+
+    def _add_ranges(self) -> None:
+        """Choose the size of the shards, and plan the files that no range has yet."""
+        request, plan, files = self._request, self.plan, self._files
+        planned = {signature for one in plan.ranges for signature in one.files}
+        unplanned = [part for signature, part in files.parts.items() if signature not in planned]
+        if not (parts := unplanned or [part for one in self.todo[:1] for part in files.parts_of(one)[:1]]):
+            return
+        is_large = sum(part.size for part in files.parts.values()) >= _LARGE_INPUT_BYTES
+        on_gpus = is_large and needs_torch(request.model) and self._backend.uses_gpus(request.resources)
+        self._size = ShardSize.scaled(GPU_CHUNK_SCALE if on_gpus else shard_scale(request.model))
+        found = survey(parts, self._reading, self._size, self._columns, self._backend)
+        self._rows_in_shard, self._is_counted = found.rows_in_shard, bool(found.tally) and not planned
+        if found.tally and not planned:
+            self._check_tally(found.tally, found.tally.accepted > 0)
+        if unplanned:
+            first = 1 + max((int(one.name.partition("-")[0]) for one in plan.ranges), default=-1)
+            key = digest(plan.settings, list(plan.predictions))
+            plan.ranges += new_ranges(files, found.slices, found.rows_in_range, key, first)
+
+    def _tag(self, todo: Sequence[Range], answers: AnyPath, kept: KeptWriter | None) -> None:
+        request, plan, folder, started = self._request, self.plan, self._folder, time.monotonic()
+        llm = LlmAccess(request.llm, answers) if request.llm else None
+        job = TagJob(request.model, plan.precision, columns=None, trusted=request.trusted, llm=llm)
+        streams = self._streams(todo, Target(folder.place, self._form, kept))
+        left, shards = sum(one.expected_rows for one in streams), sum(one.expected_shards for one in streams)
+        rows, about = sum(one.expected_rows for one in plan.ranges), "" if self._is_counted else "about "
+        positions = {one.name: index for index, one in enumerate(plan.ranges)}
+        earlier, last_saved = folder.shards, started
+        totals: dict[str, Totals] = {}
+        with showing_progress(job, rows, left, len(earlier), shards, about=about) as show:
+            for result in self._results(streams, job, show):
+                if isinstance(result, Range):
+                    names = result.shards.values()
+                    for name in set(names) - earlier:
+                        folder.add(name)
+                    # The totals of a spooled shard are lost if its worker dies later.
+                    if all(name in totals for name in names):
+                        result.totals = Totals.sum([totals[name] for name in names])
+                    plan.ranges[positions[result.name]] = result
+                else:
+                    totals[result.shard] = result
+                    if result.shard not in earlier:
+                        show(result)
+                if time.monotonic() - last_saved > SECONDS_BETWEEN_SAVES:
+                    self._save_draft()
+                    last_saved = time.monotonic()
+        new = Totals.sum([shard for name, shard in totals.items() if name not in earlier])
+        seconds = time.monotonic() - started
+        plan.summary = {
+            "rows_per_second": new.rows / seconds,
+            "megabytes_per_second": new.text_bytes / 1e6 / seconds,
         }
-        try:
-            yield
-        except (ConfigError, DataError):
-            new = {place: paths.names(place) - before[place] for place in places}
-            if not any(map(shards_among, new.values())):
-                for file in (file for file in books if file.read_bytes() != books[file]):
-                    with atomic_write(file) as draft:
-                        draft.write_bytes(books[file])
-                paths.remove_tree(folder.spool / "model")
-                for place in (rejected, folder.spool / REJECTED, folder.spool, folder.path):
-                    for name in new[place] - {"_ray.log"}:
-                        (place / name).unlink(missing_ok=True)
-                    paths.remove_if_empty(place)
-            raise
+
+    def _streams(self, todo: Sequence[Range], target: Target) -> list[RangeStream]:
+        folder, columns, streams = self._folder, self._columns.dump(), []
+        starts = {name: start for one in todo for start, name in one.shards.items()}
+        committed: dict[str, dict[int, AnyPath]] = {one.name: {} for one in todo}
+        for name in folder.shards:
+            if (files := committed.get(range_of(name))) is not None:
+                files[starts.get(name, int(name.removesuffix(".parquet").rpartition("-")[2]))] = folder.file(
+                    name
+                )
+        for one in todo:
+            parts, files = self._files.parts_of(one), committed[one.name]
+            rows = max(1, one.expected_rows - len(files) * self._rows_in_shard)
+            rejects, shards = (
+                folder.output.staging / REJECTED / f"{one.name}.jsonl",
+                math.ceil(rows / self._rows_in_shard),
+            )
+            streams.append(
+                RangeStream(
+                    one, parts, self._reading, self._size, columns, target, files, rejects, rows, shards
+                )
+            )
+        return streams
+
+    def _results(self, streams: Sequence[RangeStream], job: TagJob, show: Show) -> Iterator[Totals | Range]:
+        """Tag the streams, through the spool where that gives idle workers a share of a large one."""
+        request, backend, staging = self._request, self._backend, self._folder.output.staging
+        rows = sum(stream.expected_rows for stream in streams)
+        is_fast = shard_scale(request.model) > GPU_CHUNK_SCALE
+        is_small = rows <= self._rows_in_shard * (_FAST_SHARDS_WITHOUT_RAY if is_fast else 1)
+        shards = sum(stream.expected_shards for stream in streams)
+        # A language model's server does the work. In one process its limits hold, and no worker gets the key.
+        workers = 0 if job.llm else backend.tagger_count(job, request.resources, shards, is_small)
+        if not workers:
+            yield from (result for _, result in LocalBackend().tag(job, streams, request.resources))
+            return
+        if request.imported:
+            job = replace(job, model=staging / "model")
+            paths.copy_tree(request.model, job.model)
+        # No other machine can read a table in memory.
+        limit = 0 if request.in_memory else max(self._rows_in_shard, _MAX_SHARE_OF_A_WORKER * rows / workers)
+        direct = [stream for stream in streams if stream.expected_rows <= limit]
+        large = [stream for stream in streams if stream.expected_rows > limit]
+        of_large: list[Any] = []
+        with spooling(large, staging / "spool", workers, of_large) as lanes:
+            yield from (result for _, result in backend.tag(job, [*lanes, *direct], request.resources, show))
+        yield from of_large
+
+    def _give_one_schema(self) -> None:
+        """Rewrite the shards that were written before a column was added or widened, or in another form."""
+        plan, folder = self.plan, self._folder
+        columns = Columns(one.columns for one in plan.ranges)
+        columns.note_json_columns()
+        key = self._form.key(columns.fields())
+        ranges = [one for one in plan.ranges if not (one.totals and one.totals.form == key)]
+        check_unchanged(folder.file(name) for one in ranges for name in one.shards.values())
+        totals = dict.fromkeys((name for one in ranges for name in one.shards.values()), Totals())
+        for_each(lambda name: totals.update({name: read_totals(folder.file(name))}), list(totals))
+        if names := [name for name in totals if totals[name].form != key]:
+            # A kill must not leave rewritten shards beside a plan that vouches for their earlier form.
+            for one in ranges:
+                one.totals = None
+            self._save_draft()
+            tasks = [
+                (folder.file(name), folder.place(name), totals[name]._replace(form=key)) for name in names
+            ]
+            rewrite = _Rewrite(self._form, columns.fields())
+            for index, _ in map_unless_small(
+                self._backend, rewrite, tasks, len(tasks) <= SHARDS_FOR_ONE_PROCESS
+            ):
+                folder.add(names[index])
+        for one in ranges:
+            one.totals = Totals.sum([totals[name] for name in one.shards.values()])._replace(form=key)
+
+    def _move_rejects(self, folder: AnyPath) -> None:
+        wanted, staged = (
+            {f"{one.name}.jsonl" for one in self.plan.ranges},
+            self._folder.output.staging / REJECTED,
+        )
+        for name in filter(_REJECTS_FILE.fullmatch, paths.names(folder) - wanted):
+            (folder / name).unlink()
+        for_each(lambda name: paths.move(staged / name, folder / name), paths.names(staged) & wanted)
+        paths.remove_if_empty(folder)
+
+    def _check_tally(self, tally: Tally, has_rows: bool) -> None:
+        tally.check(self._request.max_rejected)
+        if not has_rows:
+            raise DataError(f"{self._request.source} holds no rows to tag.")
+
+    def _manifest(self) -> Manifest:
+        kind = Kind.TAGGED if self._form.has_rows else Kind.SCORES
+        return Manifest(kind, State.WRITING, list(self._request.source.path), self.plan.stored())
+
+    def _save_draft(self) -> None:
+        write_json(self._draft_file, self.plan.stored())
 
 
-def bundles_in(plan: dict[str, Any]) -> list[Bundle]:
-    return [Bundle(**fields) for fields in plan.get("bundles", ())]
+@dataclass(frozen=True)
+class _Rewrite:
+    """A task that copies a shard to another path, in this form and with these other columns."""
 
+    form: Form
+    columns: Sequence[pa.Field]
 
-def shard_names(plan: dict[str, Any]) -> list[str]:
-    """Return the names of a plan's shards, in order."""
-    return [name for bundle in bundles_in(plan) for name in bundle.shards]
-
-
-def _rewrite_with_columns(file: AnyPath, columns: Sequence[pa.Field], predicted: Collection[str]) -> None:
-    """Give a tagged shard the columns that later input has added or widened."""
-    table = parquet.table(file)
-    own = [field for field in table.schema if field.name in predicted and field.name not in FIELDS]
-    write_shard(with_schema(table, [*columns, *own]), read_totals(file), file, first_wins=False)
+    def __call__(self, task: tuple[AnyPath, AnyPath, Totals]) -> None:
+        source, target, totals = task
+        write_shard(self.form.of(parquet.table(source), self.columns), totals, target, first_wins=False)
 
 
 def _best_precision() -> str:

@@ -1,23 +1,37 @@
-"""Fills the folder or file that `tag` was asked for, after checking that nothing is lost by that."""
+"""Fills the folder or file that `tag` was asked for, after checking that nothing is lost by that.
 
+A plain folder holds the tagged shards themselves. A filtered folder, or a file, is made from the input and
+from the predictions for all its rows, which lie in a hidden folder beside it. So another cut needs no model.
+"""
+
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from propray import paths, progress
-from propray.annotate.bundles import InputFiles
+from propray.annotate.filtering.kept import Filtered, check_replaceable, write_kept
+from propray.annotate.filtering.stored_rows import StoredRows
+from propray.annotate.filtering.tagged_output import TaggedOutput, scores_folder
 from propray.annotate.filtering.view import View
-from propray.annotate.job import TaggingJob
+from propray.annotate.forms import Form, KeptWriter
+from propray.annotate.job import REJECTED, TaggingJob
+from propray.annotate.plan import InputFiles, Plan, range_of
 from propray.annotate.request import TagRequest, work_folder
-from propray.annotate.targets import Tagged, open_target
+from propray.annotate.shard_folder import ShardFolder, StoredShard
 from propray.backends.base import Backend
 from propray.errors import ConfigError
 from propray.formats import discovery
 from propray.formats.in_memory import is_saved_table
+from propray.formats.overlap import Input, check_not_an_input
 from propray.models.folder import weights_digest
+from propray.outputs import upgrade
+from propray.outputs.manifest import Kind, Manifest, State, hidden_folder
+from propray.outputs.output import Output
 from propray.paths import AnyPath
-from propray.results.output_rules import Input, books_beside, check_not_an_input
 from propray.store.files import digest
-from propray.store.writers import sole_writer
+
+_ANSWERS = "_answers"
+_REMEDY = "Name another output, or replace this one with --overwrite."
 
 
 def model_digest(model: AnyPath) -> str:
@@ -25,68 +39,134 @@ def model_digest(model: AnyPath) -> str:
         return weights_digest(folder)
 
 
-def tag_corpus(request: TagRequest, model: str, view: View, backend: Backend) -> dict[str, Any]:
+def tag_corpus(request: TagRequest, model: str, backend: Backend) -> dict[str, Any]:
     """Tag whatever the output still lacks of the input, and return a summary of the whole output.
 
     `model` is the digest of the request's model.
     """
-    output, parts = request.output, discovery.parts(request.source)
+    path, view, parts = request.output, request.view, discovery.parts(request.source)
     links = [part.path for part in parts if "://" not in part.path and Path(part.path).is_symlink()]
-    _check_apart(output, [request.source, *request.model_sources, *links])
-    files = InputFiles(parts)
-    job_key = digest(model, request.source.path, request.source.reading, view.key([], None))
-    with sole_writer(work_folder(output), job_key, output):
-        target = open_target(output)
-        rows = target.all_rows(view)
+    _check_apart(path, [request.source, *request.model_sources, *links])
+    files, key = InputFiles(parts), digest(model, request.source.path, request.source.reading, view.key)
+    with Output.open(path, key, is_file=request.is_file) as output:
+        folder, manifest = ShardFolder(output), output.manifest
         # Each server is another model. An output whose digest covers no server goes on with any.
-        if request.llm and (rows.marker or target.state).get("model") != model:
+        if request.llm and (manifest and manifest.job.get("model")) != model:
             model = digest(model, request.llm.server)
-        job = TaggingJob(request, files, model, rows)
-        if target.holds_rows or (job.folder.shards and job.folder.path != books_beside(output)):
-            _check_same_job(
-                request, model, job, job.folder.marker or target.state, target.state.get("source")
-            )
-        if not job.is_current:
-            target.check_replaceable()
-        elif target.holds_rows and view.is_plain and not (target.state or job.folder.shards):
-            # Release 700684b removed the shards once it had written a file.
-            progress.note("Already tagged.")
-            totals = job.folder.marker["summary"]
-            return totals | {"kept": totals["rows"], "dropped": 0, "threshold": None, "distribution": None}
-        # Rows that are tagged in the output itself, and have yet to be cut, must not pass for the result.
-        job.run(backend, is_last_step=view.is_plain or job.folder.path != output)
-        return target.write(Tagged.of(job.folder), view, backend)
+        if not request.overwrite:
+            _check_same_job(request, model, files, folder)
+        if output.is_file or view.drops_rows or (manifest and manifest.kind == Kind.KEPT):
+            upgrade.move_all_rows(path, output.is_file, scores_folder(path))
+            with Output.open(scores_folder(path), key) as scores:
+                return _tag_and_filter(request, model, files, ShardFolder(scores), folder, backend)
+        job = TaggingJob(
+            request, files, model, folder, Form(view.predictions, view.probs_as_columns), backend
+        )
+        job.run(path, path / _ANSWERS)
+        view = replace(view, predictions=job.plan.predictions)
+        shards = [StoredShard(name, path / name, view.predictions) for name in job.plan.shards]
+        return _summary(output, job.plan.summary, None, view.distribution(shards))
 
 
-def filter_tagged(
-    input: AnyPath, tagged: Tagged, output: AnyPath, view: View, backend: Backend
+def filter_output(
+    source: TaggedOutput, path: AnyPath, view: View, overwrite: bool, backend: Backend
 ) -> dict[str, Any]:
-    """Write a view of the rows behind `input`, which `tag` has finished, to another output."""
-    _check_apart(output, [input])
-    with sole_writer(work_folder(output), view.key(tagged.shards, None), output):
-        target = open_target(output)
-        if (target.holds_rows or "bundles" in target.state) and target.state.get("source") != str(input):
-            raise ConfigError(f"{output} was not filtered from {input}. Name another output, or remove it.")
-        progress.note(f"Cutting all {tagged.marker['summary']['rows']:,} rows that were tagged for {input}.")
-        return target.write(tagged, view, backend, str(input))
+    """Write those rows of an earlier output that the view keeps to another."""
+    _check_apart(path, [source.path])
+    is_file = work_folder(path) != path
+    with Output.open(path, digest(source.fingerprint, view.key), is_file=is_file) as output:
+        folder, manifest = ShardFolder(output), output.manifest
+        if (
+            manifest
+            and folder.holds_rows
+            and not overwrite
+            and manifest.job.get("source") != str(source.path)
+        ):
+            raise ConfigError(f"{path} was not filtered from {source.path}. {_REMEDY}")
+        rows = source.shown()
+        progress.note(f"Filtering the {source.summary['rows']:,} rows of {source.path}.")
+        summary = source.summary | {"rejected": 0, "rows_per_second": None, "megabytes_per_second": None}
+        job = Filtered(source.model, source.predictions, source.models, summary, str(source.path))
+        job = write_kept(rows, view, folder, source.inputs, job, backend)
+        # Any predictions there are those of an earlier job.
+        paths.remove_tree(scores_folder(path))
+        return _summary(output, summary, job, view.distribution(rows.shards))
 
 
-def _check_same_job(
-    request: TagRequest, model: str, job: TaggingJob, earlier: dict[str, Any], source: str | None
-) -> None:
-    """Refuse to replace rows that the `earlier` books ascribe to another model, input or `source` output."""
-    if source:
-        problem = f"was cut from {source}"
-    elif earlier.get("model") != model:
+def _tag_and_filter(
+    request: TagRequest,
+    model: str,
+    files: InputFiles,
+    scores: ShardFolder,
+    kept: ShardFolder,
+    backend: Backend,
+) -> dict[str, Any]:
+    job = TaggingJob(request, files, model, scores, Form(request.view.predictions, has_rows=False), backend)
+    plan, inputs, home = job.plan, list(request.source.path), kept.output.home
+    view, filtered = (
+        replace(request.view, predictions=plan.predictions),
+        Filtered(model, plan.predictions, plan.models),
+    )
+    if job.todo:
+        check_replaceable(kept)
+        kept.begin(Manifest(Kind.KEPT, State.WRITING, inputs, filtered.stored()))
+    # Replies may quote rows that are dropped.
+    answers = home / _ANSWERS if (home / _ANSWERS).is_dir() else hidden_folder(kept.path) / _ANSWERS
+    job.run(home, answers, None if view.top_share else KeptWriter(view, kept.place))
+    rows = StoredRows.of_scores(plan, scores.path, files, request.in_memory)
+    filtered = write_kept(rows, view, kept, inputs, replace(filtered, summary=plan.summary), backend)
+    return _summary(kept.output, plan.summary, filtered, view.distribution(rows.shards))
+
+
+def _check_same_job(request: TagRequest, model: str, files: InputFiles, folder: ShardFolder) -> None:
+    """Refuse to replace the rows of another model or input, or all rows with some of them."""
+    output, manifest = folder.output, folder.output.manifest
+    if not manifest:
+        return
+    tagged = folder
+    if manifest.kind == Kind.KEPT:
+        tagged = ShardFolder(
+            Output(upgrade.all_rows_folder(output.path, output.is_file) or scores_folder(output.path))
+        )
+    if not (folder.holds_rows or (tagged.holds_rows and not output.is_file)):
+        return
+    if source := manifest.job.get("source"):
+        problem = f"was filtered from {source}"
+    elif manifest.job["model"] != model:
         problem = "was tagged by another model"
-    elif not job.keeps_tagged_rows and earlier["input"] != list(request.source.path):
-        names = ("another table" if is_saved_table(name) else name for name in earlier["input"])
+    elif manifest.inputs != list(request.source.path) and not _keeps_tagged_rows(tagged, files):
+        names = ("another table" if is_saved_table(name) else name for name in manifest.inputs)
         problem = f"holds the tagged rows of {', '.join(names)}, which would be removed"
+    elif manifest.kind == Kind.TAGGED and request.view.drops_rows:
+        problem = f"holds all the tagged rows, and `propray tag {output.path} NEW --keep ...` filters them"
     else:
         return
-    raise ConfigError(f"{request.output} {problem}. Name another output, or remove this one.")
+    raise ConfigError(f"{output.path} {problem}. {_REMEDY}")
+
+
+def _keeps_tagged_rows(tagged: ShardFolder, files: InputFiles) -> bool:
+    """Return whether the input still has all the files whose rows are tagged, though they may have moved."""
+    manifest, begun = tagged.output.manifest, set(map(range_of, tagged.in_place))
+    ranges = Plan.of(manifest.job).ranges if manifest else []
+    return bool(ranges) and all(
+        files.hold(one) for one in ranges if tagged.output.is_finished or one.name in begun
+    )
 
 
 def _check_apart(output: AnyPath, inputs: list[Input]) -> None:
     is_folder = work_folder(output) == output
-    check_not_an_input([output, output / "part-0.parquet"] if is_folder else [output], inputs, output)
+    check_not_an_input(output, inputs, [output, output / "part-0.parquet"] if is_folder else [output])
+
+
+def _summary(
+    output: Output, totals: dict[str, Any], filtered: Filtered | None, distribution: Any
+) -> dict[str, Any]:
+    kept = filtered.summary["rows"] if filtered else totals["rows"]
+    return totals | {
+        "output": str(output.path),
+        "rejected_folder": str(output.home / REJECTED) if totals["rejected"] else None,
+        "kept": kept,
+        "dropped": totals["rows"] - kept,
+        "threshold": filtered and filtered.threshold,
+        "distribution": distribution,
+    }

@@ -1,17 +1,19 @@
-"""The arguments of one `tag` command, and where its output keeps its books."""
+"""The arguments of one `tag` command, and the folder in which it works."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from propray import paths
+from propray.annotate.filtering.view import View
 from propray.backends.base import JobRequirements, Resources
 from propray.errors import ConfigError
 from propray.formats import discovery
 from propray.formats.writing import SUFFIXES
+from propray.outputs.manifest import hidden_folder
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.recipe.teacher import Endpoint
-from propray.results.output_rules import books_beside
+from propray.recipe.values import Unit
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class TagRequest:
     source: Source
     output: AnyPath
     model: AnyPath
+    view: View
     precision: str
     resources: Resources
     max_rejected: float
@@ -32,6 +35,12 @@ class TagRequest:
     """Whether the input is a table that only this machine has, so that no worker can read it."""
     model_sources: Sequence[AnyPath] = ()
     """The folders that the user named, from which `model` may have been copied."""
+    unit: Unit = "row"
+    overwrite: bool = False
+
+    @property
+    def is_file(self) -> bool:
+        return work_folder(self.output) != self.output
 
     @property
     def needs(self) -> JobRequirements:
@@ -41,8 +50,13 @@ class TagRequest:
         return JobRequirements([self.resources], {work_folder(self.output): "The output"}, reads)
 
 
+def check_unit(unit: Unit, reads_spans: bool) -> None:
+    if reads_spans and unit != "row":
+        raise ConfigError("This model labels the spans that come with each row, so --unit must be row.")
+
+
 def work_folder(output: AnyPath) -> AnyPath:
-    """Return the folder for the shards: `output` itself, or a hidden one beside it if it names a file."""
+    """Return the folder for the manifest: `output` itself, or a hidden one beside it if it names a file."""
     remedy = f"Name a folder, or a file that ends in {', '.join(SUFFIXES)}."
     looks_like_file = discovery.format_of(output.name) or output.suffix.lower() in (
         ".xls",
@@ -56,4 +70,4 @@ def work_folder(output: AnyPath) -> AnyPath:
         return output
     if not output.name.lower().endswith(SUFFIXES):
         raise ConfigError(f"Cannot write {output}. {remedy}")
-    return books_beside(output)
+    return hidden_folder(output)

@@ -1,102 +1,110 @@
-"""Cuts a bundle of input files into Arrow files of bounded size, which any worker can then take."""
+"""Shares out ranges that are too large for one worker, such as a single gzip file.
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from itertools import chain, groupby, islice, tee
+This process reads them, and puts each shard's rows as an Arrow file in a lane that has room. A lane is a
+folder, and the task of tagging whatever arrives in it. So the spool holds a few shards for each worker.
+"""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from propray.annotate.columns import Columns
-from propray.annotate.shard_folder import shard_name
-from propray.formats.corpus import Tally, read_corpus
-from propray.formats.discovery import Part
-from propray.formats.input_columns import InputColumns
-from propray.formats.rejects import rejects_file
+from propray import paths
+from propray.annotate.forms import OutputShard, Target
+from propray.annotate.stream import InputRows, RangeStream
 from propray.paths import AnyPath
-from propray.recipe.data import Source
-from propray.records import chunks, to_table
-from propray.store.files import atomic_write
+from propray.recipe.values import Unit
+from propray.store.files import atomic_write, write_json
 
-REJECTED = "_rejected"
-
-
-@dataclass
-class Bundle:
-    """A group of input files that are cut into shards together, as the output's marker records it."""
-
-    name: str
-    """A name that sorts in input order, and identifies the files' versions and how they were read."""
-    files: list[str]
-    """The signatures of the input files."""
-    rows: list[int] = field(default_factory=list)
-    """The number of rows in each shard."""
-    tally: dict[str, Any] = field(default_factory=dict)
-    """The counts of accepted and rejected rows. It is empty until the bundle has been cut."""
-    columns: list[list[str]] = field(default_factory=list)
-    """The types of the other columns, as `Columns.dump` returns them."""
-    samples: list[str] = field(default_factory=list)
-    """A digest of some bytes of each input file. A bundle without these is taken to match any content."""
-
-    @property
-    def shards(self) -> list[str]:
-        return list(map(self.shard, range(len(self.rows))))
-
-    def shard(self, index: int) -> str:
-        """Return the name of the file that holds the tagged rows of shard `index`."""
-        return shard_name(self.name, index)
-
-    def spool_file(self, index: int) -> str:
-        """Return the name of the file that holds the input rows of shard `index`."""
-        return f"{self.name}-{index:06}.arrow"
+_SHARDS_IN_LANE = 2
+_LANES_PER_WORKER = 2
+_SECONDS_BETWEEN_LOOKS = 0.05
+_END, _SUFFIX = "end", ".arrow"
 
 
 @dataclass(frozen=True)
-class SpooledRows:
-    """The input rows of one shard, stored as an Arrow file in the spool."""
+class Lane:
+    folder: AnyPath
+    unit: Unit
+    target: Target
+    expected_rows: int
+    expected_shards: int
 
-    path: AnyPath
-    rows: int
+    def __str__(self) -> str:
+        return f"the first shard in {self.folder}"
 
-    def __len__(self) -> int:
-        return self.rows
+    def steps(self) -> Iterator[OutputShard | None]:
+        """Yield the shards as they arrive, and None while waiting. Each must be committed before the next."""
+        while True:
+            has_ended = self.folder.with_name(_END).is_file()
+            waiting = sorted(name for name in paths.names(self.folder) if name.endswith(_SUFFIX))
+            for file in (self.folder / name for name in waiting):
+                rows = InputRows(pa.ipc.open_file(file.read_bytes()).read_all(), self.unit)
+                yield OutputShard(rows, self.target.place(file.stem), file.stem, self.target)
+                file.unlink(missing_ok=True)
+            if has_ended:
+                return
+            if not waiting:
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+                yield None
 
-    def read(self) -> pa.Table:
-        return pa.ipc.open_file(self.path.read_bytes()).read_all()
+
+@contextmanager
+def spooling(
+    streams: Sequence[RangeStream], spool: AnyPath, workers: int, results: list[Any]
+) -> Iterator[list[Lane]]:
+    """Yield the lanes that the block must tag. The streams' other steps are added to `results`."""
+    if not streams:
+        yield []
+        return
+    rows, shards = sum(one.expected_rows for one in streams), sum(one.expected_shards for one in streams)
+    count, first, is_stopped = min(_LANES_PER_WORKER * workers, shards), streams[0], threading.Event()
+    lanes = [
+        Lane(spool / str(n), first.reading.unit, first.target, rows // count, shards // count)
+        for n in range(count)
+    ]
+
+    def lanes_with_room() -> Iterator[Lane]:
+        while not is_stopped.is_set():
+            filled = Counter(entry.path.parent for entry in paths.listing(spool))
+            free = [
+                lane for level in range(_SHARDS_IN_LANE) for lane in lanes if filled[lane.folder] <= level
+            ]
+            yield from free
+            is_stopped.wait(0 if free else _SECONDS_BETWEEN_LOOKS)
+
+    def fill() -> None:
+        free = lanes_with_room()
+        try:
+            for step in (step for stream in streams for step in stream.steps()):
+                if not isinstance(step, OutputShard):
+                    results.append(step)
+                elif lane := next(free, None):
+                    assert isinstance(step.rows, InputRows)
+                    _write(step.rows.table, lane.folder / (step.name + _SUFFIX))
+                else:
+                    return
+        finally:
+            write_json(spool / _END, None)
+
+    paths.remove_tree(spool)
+    with ThreadPoolExecutor(1) as thread:
+        filling = thread.submit(fill)
+        try:
+            yield lanes
+        finally:
+            is_stopped.set()
+    paths.remove_tree(spool)
+    filling.result()
 
 
-@dataclass(frozen=True)
-class BundleCutter:
-    """A task that reads one bundle's input files and writes a spool file for each shard."""
-
-    source: Source
-    max_rejected: float
-    spool: AnyPath
-    input_columns: InputColumns
-    shard_scale: int
-
-    def __call__(self, earlier_and_parts: tuple[Bundle, Sequence[Part]]) -> Bundle:
-        """Cut the bundle. One that was cut before is cut at the same rows, as some shards may be tagged."""
-        earlier, parts = earlier_and_parts
-        name = earlier.name
-        bundle = Bundle(name, earlier.files, samples=earlier.samples)
-        tally, columns = Tally(), Columns()
-        options = pa.ipc.IpcWriteOptions(compression="zstd")
-        with rejects_file(self.spool / REJECTED / f"{name}.jsonl") as rejects:
-            ahead, behind = tee(
-                read_corpus(parts, self.source, self.max_rejected, tally, rejects, self.input_columns)
-            )
-            records = (record for _, record in ahead)
-            as_before = (list(islice(records, rows)) for rows in earlier.rows)
-            for index, chunk in enumerate(chain(as_before, chunks(records, self.shard_scale))):
-                for part, pairs in groupby([next(behind) for _ in chunk], key=lambda pair: pair[0]):
-                    columns.learn([record for _, record in pairs], part)
-                table = to_table(chunk, columns.fields())
-                with (
-                    atomic_write(self.spool / bundle.spool_file(index)) as draft,
-                    pa.ipc.new_file(str(draft), table.schema, options=options) as writer,
-                ):
-                    writer.write_table(table)
-                bundle.rows.append(len(chunk))
-        bundle.tally, bundle.columns = asdict(tally), columns.dump()
-        return bundle
+def _write(table: pa.Table, file: AnyPath) -> None:
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with atomic_write(file) as draft, pa.ipc.new_file(str(draft), table.schema, options=options) as writer:
+        writer.write_table(table)

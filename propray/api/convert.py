@@ -6,16 +6,18 @@ from propray.api.inputs import Data, PathLike, source_of
 from propray.errors import DataError
 from propray.formats.gold import read_with_locations
 from propray.formats.notes import Notes
+from propray.formats.overlap import check_not_an_input
 from propray.formats.writing import format_for, save
+from propray.outputs.new import new_output
 from propray.paths import to_path
-from propray.results.output_rules import new_output
 
 
 def convert(input: Data, output: PathLike, to: str | None = None, **reading: Any) -> dict[str, Any]:
     """Write data to a new file in another format, and list in `notes` what that format cannot hold."""
     source, target = source_of(input, **reading), to_path(output)
     format, notes = format_for(target, to), Notes()
-    with new_output(target, [source]) as draft:
+    with new_output(target) as draft:
+        check_not_an_input(target, [source])
         records = [placed.record for placed in read_with_locations(source, notes)]
         if not records:
             raise DataError(f"{source} holds no rows.")

@@ -11,9 +11,10 @@ from propray.api.inputs import PathLike, as_list
 from propray.api.models import opened_model_folder
 from propray.deploy.support import check_fits_onnx, check_onnx_is_installed
 from propray.errors import ConfigError, suggest
+from propray.formats.overlap import check_not_an_input
 from propray.models.folder import copy_model, find_model, propray_model_at
+from propray.outputs.new import new_output
 from propray.paths import AnyPath, copy_tree, to_path
-from propray.results.output_rules import new_output
 from propray.tracking.pyfunc import save_pyfunc
 
 _FORMATS = ("onnx", "transformers", "mlflow", "propray")
@@ -47,8 +48,9 @@ def export_model(
     if to == "onnx":
         check_onnx_is_installed()
     originals = list(map(propray_model_at, models))
+    check_not_an_input(to_path(output), filter(None, originals))
     with (
-        new_output(to_path(output), filter(None, originals)) as draft,
+        new_output(to_path(output)) as draft,
         tempfile.TemporaryDirectory(prefix="propray-") as scratch,
         opened_model_folder(models, False) as (folder, _),
     ):

@@ -3,12 +3,14 @@
 import io
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
 from propray import progress
 from propray.annotate.filtering.view import View
-from propray.api.inputs import source_of
+from propray.annotate.request import check_unit
+from propray.api.inputs import source_of, validated
 from propray.api.models import Models, load
 from propray.errors import ConfigError
 from propray.formats import discovery, jsonl, texts
@@ -18,8 +20,9 @@ from propray.formats.discovery import Part
 from propray.formats.parsing import parsed
 from propray.formats.prob_columns import spread
 from propray.formats.rows import MAX_ROW_BYTES, Row
-from propray.recipe.data import Source
+from propray.recipe.data import Data, Source
 from propray.records import Record
+from propray.text.units import cut
 
 _STDIN = Part("stdin", "jsonl", "stdin", 0, "")
 
@@ -34,13 +37,15 @@ def pipe(
     long_text: str = "auto",
     llm: Mapping[str, Any] | None = None,
     keep: Sequence[str] | None = None,
-    probs: str = "map",
+    probs: str = "struct",
+    unit: str = "row",
     **reading: Any,
 ) -> None:
     """Write each tagged row of `input` to stdout. The input `-` is stdin."""
     source, from_stdin = source_of(input, **reading), input == "-"
     if from_stdin and source.format not in (None, "text", "lines", "jsonl"):
         raise ConfigError("stdin holds a text per line, or with --format jsonl a JSON object per line.")
+    checked = validated(Data, unit=unit)
     parts, tally = [] if from_stdin else discovery.parts(source), Tally()
 
     def accepted(pairs: Iterable[tuple[Row, Record | str]]) -> Iterator[Record]:
@@ -51,12 +56,14 @@ def pipe(
                 tally.reject(row.place, record)
             else:
                 tally.accepted += 1
-                yield record
+                for piece in [record] if unit == "row" else cut(record, checked.unit):
+                    yield replace(record, id=piece.id, text=piece.text, offset=piece.offset)
 
     model = load(
         models, precision=precision, long_text=long_text, trust_remote_code=trust_remote_code, llm=llm
     )
     reads_spans = model._input_columns.reads_spans
+    check_unit(checked.unit, reads_spans)
     view = View.of(model._predictions, keep, None, None, probs)
     groups = (parsed(part, source, labelled=reads_spans, spans_only=True) for part in parts)
     if from_stdin:

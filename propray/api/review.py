@@ -1,13 +1,18 @@
 """The `export review` command."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
+from propray import progress
 from propray.api.inputs import Data, PathLike, check_at_least, source_of, validated
+from propray.errors import DataError
 from propray.formats.in_memory import is_table
 from propray.paths import to_path
 from propray.recipe import data as data_keys
+from propray.recipe.data import Source
+from propray.records import Record, from_table
 
 
 def export_review(
@@ -44,12 +49,32 @@ def export_review(
     check_at_least("rows", rows, 1)
     is_several = isinstance(gold, list | tuple) and not is_table(gold)
     named_gold: Any = gold if is_several else [] if gold is None else [gold]
+    source = source_of(silver, **reading)
     return write_review(
-        source_of(silver, **reading),
+        source,
         to_path(output),
         to=tool,
         rows=rows,
         gold=list(map(source_of, named_gold)),
         unit=validated(data_keys.Data, unit=unit).unit,
         encoder=os.fspath(encoder) if encoder else None,
+        tagged=_both_sides(source),
     )
+
+
+def _both_sides(source: Source) -> Iterator[Record] | None:
+    """Return the kept and the dropped rows, if the source is a filtered output of `tag` that has them."""
+    from propray.annotate.filtering.tagged_output import TaggedOutput
+
+    (name, *others), is_plain = source.path, source.reading == Source(path=source.path).reading
+    is_path = not others and ("://" not in name or name.startswith("s3://"))
+    tagged = TaggedOutput.at(to_path(name)) if is_path and is_plain else None
+    if not (tagged and tagged.has_dropped_rows):
+        return None
+    try:
+        tables = tagged.rows()
+        first = next(tables)
+    except DataError as error:
+        progress.warn(f"{error} Only kept rows are chosen.")
+        return None
+    return (record for table, _ in chain([first], tables) for record in from_table(table))

@@ -10,6 +10,7 @@ from propray import progress, tracking
 from propray.api.inputs import PathLike, check_at_least, recipe_of
 from propray.controller.plan.plan import cluster_needs, make_plan
 from propray.controller.plan.warnings import plan_warnings
+from propray.outputs.output import Output
 from propray.paths import AnyPath, check_bucket, to_path
 from propray.pool.report import describe_pool
 from propray.recipe.copying import copy_built_in
@@ -21,13 +22,11 @@ from propray.results.overwrite_checks import (
     check_output,
     check_sweep_output,
     is_recipe_of,
-    written_files,
 )
 from propray.results.pool_findings import describe_selection
 from propray.results.result import REPORTS, RESULT, SWEEP_RESULT, Result
 from propray.store.drivers import registered_driver
 from propray.store.files import digest
-from propray.store.writers import sole_writer
 
 
 def run(
@@ -50,7 +49,7 @@ def run(
 
     with (
         open_backend(loaded.backend, folder / "ray.log", cluster_needs([plan])) as backend,
-        sole_writer(folder, digest(loaded.model_dump())),
+        Output.open(folder, digest(loaded.model_dump())),
         registered_driver(store),
     ):
         # Another run may have written here while this one was being planned.
@@ -63,9 +62,9 @@ def run(
         for warning in plan_warnings(plan):
             progress.warn(warning)
         if is_recipe_of(folder, recipe_file):
-            written_files(folder).record(RECIPE)
+            Output(folder).record([RECIPE])
         result = execute(plan, backend, folder, functools.partial(tracking.mirror_to_mlflow, plan.recipe))
-        with written_files(folder).rewriting(REPORTS):
+        with Output(folder).rewriting(REPORTS):
             _write_report(folder)
     return result
 
@@ -100,9 +99,9 @@ def sweep(
             return sweeps.dry_run(plan, backend)
         follow = functools.partial(tracking.mirror_to_mlflow, loaded)
         with (
-            sole_writer(folder, digest([cell.recipe.model_dump() for cell in cells])),
+            Output.open(folder, digest([cell.recipe.model_dump() for cell in cells])) as written,
             registered_driver(store),
-            written_files(folder).rewriting((SWEEP_RESULT, *REPORTS)),
+            written.rewriting((SWEEP_RESULT, *REPORTS)),
         ):
             return sweeps.execute_sweep(plan, backend, parallel, folder, follow, _write_report)
 
@@ -113,7 +112,7 @@ def report(folder: PathLike | AnyPath) -> dict[str, Any]:
     if not any((output / name).is_file() for name in (RESULT, SWEEP_RESULT)):
         # This says what is missing, and leaves no record in a folder that is not ours.
         return _write_report(output)
-    with sole_writer(output, "report"), written_files(output).rewriting(REPORTS):
+    with Output.open(output, "report") as written, written.rewriting(REPORTS):
         return _write_report(output)
 
 

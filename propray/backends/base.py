@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from propray.inference.shards import Shard, Totals
+from propray.inference.shards import Task, Totals
 from propray.inference.worker import TagJob
 from propray.paths import AnyPath
 from propray.recipe.tag import Tag
@@ -14,6 +14,7 @@ from propray.training.job import TrainJob
 
 S = TypeVar("S")
 T = TypeVar("T")
+Show = Callable[[Totals], None]
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,16 @@ class Backend(Protocol):
     def train(self, job: TrainJob) -> None:
         """Train a model, and return once the job's output is written."""
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], resources: Resources) -> Iterator[tuple[int, Totals]]:
-        """Tag the shards, and yield each one's index and totals once it is committed, in any order."""
+    def tag(
+        self, job: TagJob, tasks: Sequence[Task], resources: Resources, show: Show = lambda _: None
+    ) -> Iterator[tuple[int, Any]]:
+        """Carry out the tasks, and yield each one's index with the result of each of its steps, in order.
+
+        That of a shard is its totals. Where results come late, another thread may `show` totals before.
+        """
+
+    def tagger_count(self, job: TagJob, resources: Resources, shards: int, is_small: bool) -> int:
+        """Return the number of workers that would tag so many shards, or 0 if this process is to."""
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
         """Apply `function` to each item, and yield the item's index and its result, in any order.

@@ -1,11 +1,12 @@
 """The local backend, which runs everything in this process as one worker."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from propray.backends import allocator
-from propray.backends.base import Resources
-from propray.inference.shards import Shard, Totals
+from propray.backends.base import Resources, Show
+from propray.inference.shards import Task
 from propray.inference.worker import ShardTagger, TagJob
 from propray.training.job import TrainJob
 
@@ -23,8 +24,22 @@ class LocalBackend:
         Trainer(job, ProcessGroup(default_device())).run()
         allocator.release_freed_memory()
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], resources: Resources) -> Iterator[tuple[int, Totals]]:
-        return enumerate(ShardTagger(job, sum(len(shard.rows) for shard in shards))(shards))
+    def tag(
+        self, job: TagJob, tasks: Sequence[Task], resources: Resources, show: Show = lambda _: None
+    ) -> Iterator[tuple[int, Any]]:
+        indices: deque[int] = deque()
+
+        def steps() -> Iterator[Any]:
+            for index, task in enumerate(tasks):
+                for step in task.steps():
+                    indices.append(index)
+                    yield step
+
+        tagger = ShardTagger(job, sum(task.expected_rows for task in tasks))
+        return ((indices.popleft(), result) for result in tagger(steps()))
+
+    def tagger_count(self, job: TagJob, resources: Resources, shards: int, is_small: bool) -> int:
+        return 0
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
         return enumerate(map(function, items))

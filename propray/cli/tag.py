@@ -27,7 +27,7 @@ def tag(
         list[str] | None,
         typer.Option(
             help="A model folder, or a classifier's folder or hub name. Several run in turn, "
-            "or side by side if each is given as NAME=MODEL. Without one, INPUT is an earlier output to cut."
+            "or side by side if each is given as NAME=MODEL. Without one, INPUT is an output to filter."
         ),
     ] = None,
     keep: Annotated[
@@ -46,8 +46,15 @@ def tag(
         typer.Option(help="What to rank the rows by and show the distribution of, such as probs.sports."),
     ] = None,
     probs: Annotated[
-        str, typer.Option(help="How to write probabilities: as one map, or as plain columns, one per label.")
-    ] = "map",
+        str, typer.Option(help="How to write probabilities: as one struct, or as columns, one per label.")
+    ] = "struct",
+    unit: Annotated[
+        str,
+        typer.Option(help="What to tag and write as a row: each row, paragraph or sentence of the input."),
+    ] = "row",
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an unedited output of another model or input.")
+    ] = False,
     workers: Annotated[
         int | None,
         typer.Option(min=1, help="The number of workers. Default: as many as the GPUs or CPUs can use."),
@@ -109,6 +116,7 @@ def tag(
     options: dict[str, Any] = {
         "keep": keep,
         "probs": probs,
+        "unit": unit,
         "precision": precision,
         "long_text": long_text,
         "max_rejected": max_rejected,
@@ -129,6 +137,7 @@ def tag(
             model=models,
             keep_top=keep_top,
             by=by,
+            overwrite=overwrite,
             workers=workers,
             cpus=cpus,
             gpus=gpus,

@@ -15,13 +15,13 @@ from propray.controller.run import Follower, identity, open_log, run_method, wit
 from propray.controller.stages.locks import StageLocks
 from propray.errors import ConfigError, ProprayError, counted
 from propray.gold.gold import GoldCache
+from propray.outputs.output import Output
 from propray.paths import AnyPath, to_path
 from propray.recipe.schema import Recipe
 from propray.recipe.sweep_cells import Cell
 from propray.results.result import REPORTS, SWEEP_FORMAT, SWEEP_RESULT
 from propray.store.files import digest, write_json
 from propray.store.runs import RunLog
-from propray.store.writers import sole_writer
 
 # A cell that waits for a shared stage takes no room, so there are more threads than running stages.
 _THREADS_PER_RUNNING_STAGE = 4
@@ -181,7 +181,7 @@ class _CellRunner:
             log = open_log(plan, folder, sweep=self._log["id"], setting=cell.setting)
             with self._lock:
                 self._log.update(cells={**self._log["cells"], cell.name: str(log.path)})
-            with sole_writer(folder, "cell"):
+            with Output.open(folder, "cell"):
                 result = run_method(plan, self._backend, log, self._locks, folder)
         # Whatever ends one cell, the others go on.
         except Exception as error:

@@ -4,9 +4,10 @@ from propray.controller.model_card import model_card
 from propray.controller.stages import evaluate as evaluate_stage
 from propray.controller.stages.runner import Stages
 from propray.models.chain import write_chain
-from propray.models.folder import CARD, SETTINGS, copy_model
+from propray.models.folder import CARD, copy_model
+from propray.outputs.output import Output
 from propray.paths import AnyPath, to_path
-from propray.results.overwrite_checks import RECIPE, replaced_by_run, resolved_yaml, written_files
+from propray.results.overwrite_checks import RECIPE, replaced_by_run, resolved_yaml
 from propray.results.result import CHAIN, FORMAT, GOLD, MODEL_DETAILS, PREDICTIONS, RESULT, Result
 from propray.store.files import atomic_write, write_json
 
@@ -15,10 +16,11 @@ def write_output(output: AnyPath, result: Result, stages: Stages) -> None:
     """Write a run's recipe, model, card, predictions and result to `output`, in place of an earlier run's.
 
     Nothing there changes until all of it is ready. Then `result.json` and the model's description go first
-    and come back last, so that neither ever stands beside the files of another model.
+    and come back last, so that neither ever stands beside the files of another model. Meanwhile the model
+    loads from its staged copy.
     """
-    plan, written = stages.plan, written_files(output)
-    with written.publishing(replaced_by_run(written), seals=(RESULT, SETTINGS)) as draft:
+    plan, written = stages.plan, Output(output)
+    with written.replacing(replaced_by_run(written)) as draft:
         _write_text(draft / RECIPE, resolved_yaml(plan.recipe))
         _write_models(draft, to_path(result.iterations[result.best_iteration]["model"]), stages)
         _write_text(draft / "model" / CARD, model_card(plan, result.to_dict()))
@@ -33,7 +35,7 @@ def write_output(output: AnyPath, result: Result, stages: Stages) -> None:
 
 
 def rewrite_result(output: AnyPath, result: Result) -> None:
-    with written_files(output).rewriting([RESULT]):
+    with Output(output).rewriting([RESULT]):
         write_json(output / RESULT, result.to_dict())
 
 

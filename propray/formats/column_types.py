@@ -4,14 +4,18 @@ Arrow alone would give each object every key that any object has, which changes 
 size quadratic.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
 
+from propray.errors import DataError
 from propray.records import holds_json, json_field
 
-_LARGEST_EXACT_FLOAT = 2**53
+LARGEST_EXACT_FLOAT = 2**53
+MAX_COLUMNS = 2000
+_MAX_DEPTH = 20
+"""Readers of Arrow and Parquet refuse types that are nested much deeper."""
 
 
 def infer_field(name: str, values: Sequence[Any]) -> pa.Field:
@@ -34,31 +38,38 @@ def widened(left: pa.Field, right: pa.Field) -> pa.Field | None:
 
 
 def for_parquet(field: pa.Field) -> pa.Field:
-    """Return the field with each empty struct replaced by a map of strings.
-
-    Parquet has no struct without fields, which is what a column of `{}` is inferred as.
-    """
-    if pa.types.is_struct(field.type):
-        fields = list(map(for_parquet, field.type))
-        return field.with_type(pa.struct(fields) if fields else pa.map_(pa.string(), pa.string()))
-    if pa.types.is_list(field.type):
-        return field.with_type(pa.list_(for_parquet(field.type.value_field).type))
-    return field
+    """Return the field, or a JSON field if it holds a struct without fields, which Parquet lacks."""
+    return json_field(field.name) if holds_type(field.type, pa.struct([]).equals) else field
 
 
-def _common_type(values: Sequence[Any]) -> pa.DataType:
+def holds_type(data_type: pa.DataType, is_wanted: Callable[[pa.DataType], bool]) -> bool:
+    """Return whether the type, or one at any depth in it, is wanted."""
+    children = (data_type.field(index).type for index in range(data_type.num_fields))
+    return is_wanted(data_type) or any(holds_type(child, is_wanted) for child in children)
+
+
+def too_many_columns(file: str) -> DataError:
+    return DataError(
+        f"{file}: the rows have more than {MAX_COLUMNS:,} different keys, and each would be a column. "
+        "Move the keys that vary into one object."
+    )
+
+
+def _common_type(values: Sequence[Any], depth: int = 0) -> pa.DataType:
     """Return the type that holds all the values as they are. Raise `TypeError` if there is none."""
     values = [value for value in values if value is not None]
     kinds = set(map(type, values))
+    if depth > _MAX_DEPTH:
+        raise TypeError
     if kinds == {dict}:
         keys = values[0].keys()
         if any(value.keys() != keys for value in values):
             raise TypeError
-        return pa.struct([(key, _common_type([value[key] for value in values])) for key in keys])
+        return pa.struct([(key, _common_type([value[key] for value in values], depth + 1)) for key in keys])
     if kinds and kinds <= {list, tuple}:
-        return pa.list_(_common_type([item for value in values for item in value]))
+        return pa.list_(_common_type([item for value in values for item in value], depth + 1))
     if kinds == {int, float}:
-        if any(type(value) is int and abs(value) > _LARGEST_EXACT_FLOAT for value in values):
+        if any(type(value) is int and abs(value) > LARGEST_EXACT_FLOAT for value in values):
             raise TypeError
     elif len(kinds) > 1:
         raise TypeError

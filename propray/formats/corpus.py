@@ -11,6 +11,7 @@ from propray.formats.discovery import Part
 from propray.formats.headers import TITLE_NOTE
 from propray.formats.input_columns import InputColumns
 from propray.formats.parsing import parsed
+from propray.formats.rows import Row
 from propray.recipe.data import Source
 from propray.records import Record
 
@@ -71,17 +72,19 @@ def read_corpus(
     source: Source,
     max_rejected: float,
     tally: Tally,
-    rejects: IO[str],
+    rejects: IO[str] | None,
     input_columns: InputColumns | None = None,
+    rows: Iterable[Row] | None = None,
 ) -> Iterator[tuple[Part, Record]]:
     """Yield each good record with its part, and write bad rows to `rejects` as JSON Lines.
 
-    Rows are counted in `tally`, which the caller must check.
+    Rows are counted in `tally`, which the caller must check. Without `rejects`, nothing is reported. `rows`
+    are some raw rows of a single part, to read instead of the whole.
     """
     reads_spans = bool(input_columns and input_columns.reads_spans)
-    has_noted_title = False
+    has_noted_title = rejects is None
     for part in parts:
-        for row, record in parsed(part, source, labelled=reads_spans, spans_only=True):
+        for row, record in parsed(part, source, labelled=reads_spans, spans_only=True, rows=rows):
             if TITLE_NOTE in row.notes and not has_noted_title:
                 progress.warn(f"{row.place}: {TITLE_NOTE}.")
                 has_noted_title = True
@@ -91,7 +94,8 @@ def read_corpus(
                 yield part, record
                 continue
             tally.reject(row.place, record)
-            rejects.write(json.dumps({"file": str(row.file), "line": row.line, "reason": record}) + "\n")
+            if rejects:
+                rejects.write(json.dumps({"file": str(row.file), "line": row.line, "reason": record}) + "\n")
             # A wrong column name must not cost a pass over a huge file.
             if not tally.accepted and tally.rejected >= _EARLY_CHECK_ROWS and max_rejected < 1:
                 tally.check(max_rejected)

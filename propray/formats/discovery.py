@@ -15,10 +15,10 @@ from propray.formats.causes import other_kind
 from propray.formats.compression import head, uncompressed_name
 from propray.formats.conll_lines import PLAIN_TAG
 from propray.formats.dumps import DUMP_NAME
-from propray.formats.finished import check_all_are_finished, check_all_have_arrived, check_was_not_begun
 from propray.formats.headers import LINES_ABOVE_HEADER
 from propray.formats.rows import MAX_ROW_BYTES
 from propray.formats.unread_files import unreachable, warn_of_unread
+from propray.outputs.reading import require_all_arrived, require_finished, require_finished_shards
 from propray.paths import AnyPath, Entry
 from propray.recipe.data import Source
 from propray.recipe.values import Format
@@ -50,8 +50,8 @@ _FORMAT_HINT = (
     "lines for a text per line, or text for a document per file."
 )
 _HIDDEN = re.compile(r"(^|/)[._]")
-_KEPT_BY_PROGRAMS = re.compile(r"/\._[^/]*$|/(_tagged|_spool|_rejected|\.[^/]*propray)/")
-"""The ._NAME that macOS leaves beside each file that it copies, and propray's own bookkeeping."""
+_KEPT_BY_PROGRAMS = re.compile(r"/\._[^/]*$|/(_tagged|_staging|_rejected|\.[^/]*propray)/")
+"""The ._NAME that macOS leaves beside each file that it copies, and propray's own folders."""
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -93,8 +93,8 @@ def parts(source: Source) -> list[Part]:
         name for name in source.path if name.startswith(hub.SCHEME) or source.format == "datasets"
     ]
     expanded = [_expand(paths.to_path(name), source) for name in source.path if name not in dataset_names]
-    for root, found in expanded:
-        check_all_are_finished(root, [file.path for file, _ in found])
+    for _, found in expanded:
+        require_finished_shards(file.path for file, _ in found)
     # Names start below the folder that all paths share, so a file keeps its name when others join it.
     common_prefix = os.path.commonprefix([str(root).removesuffix("/") + "/" for root, _ in expanded])  # noqa: RUF071
     start = common_prefix.rfind("/") + 1
@@ -139,7 +139,7 @@ def _expand(path: AnyPath, source: Source) -> tuple[AnyPath, list[tuple[Entry, F
         if requested == task or (requested is None and not is_numbered and reader.matches(path)):
             files = list(map(paths.entry, reader.files(path)))
             if not is_file:
-                check_all_have_arrived(listed := paths.listing(path))
+                require_all_arrived(listed := paths.listing(path))
                 unread = sorted({file.path for file in listed} - {file.path for file in files}, key=str)
                 warn_of_unread(path, _visible(unread, path), "They are not part of this split.")
             return path.parent, [(Entry(path, sum(file.size for file in files), ptc.version(files)), task)]
@@ -224,7 +224,7 @@ def _files_in(
     def is_meant(file: AnyPath) -> bool:
         return not steps or _matches_glob(str(paths.relative(file, root)).split("/"), steps)
 
-    check_all_have_arrived(listed := paths.listing(root))
+    require_all_arrived(listed := paths.listing(root))
     broken = _visible(filter(is_meant, unreachable(root, listed)), root)
     warn_of_unread(
         root, broken, "Each is a broken link, no regular file, or a folder that may not be opened."
@@ -235,7 +235,7 @@ def _files_in(
         if is_meant(file.path):
             (visible if _visible([file.path], root) else hidden).append(file)
     if not visible:
-        check_was_not_begun(root)
+        require_finished(root)
     if steps and not visible:
         raise _nothing_at(path, "matches no file")
     chosen = _files_of_one_format(path, visible, source, requested)

@@ -26,7 +26,7 @@ class InputColumns:
             return record
         columns = dict(record.columns)
         originals: dict[str, Any] = {
-            name: columns.pop(name) for name in record.columns if self._overwrites(name)
+            name: columns.pop(name) for name in record.columns if self.overwrites(name)
         }
         originals |= {
             name: getattr(record, name) for name in self.writes if name in FIELDS and name != "spans"
@@ -42,7 +42,7 @@ class InputColumns:
         }
         return replace(record, columns=columns | renamed) if renamed else record
 
-    def _overwrites(self, name: str) -> bool:
+    def overwrites(self, name: str) -> bool:
         """Return whether the model writes this column, or may as a column `probs.LABEL`."""
         stem = name.partition(".")[0]
         return name in self.writes or (stem.endswith("probs") and stem in self.writes)

@@ -31,7 +31,7 @@ def read(path: AnyPath, source: Source) -> Iterator[Row]:
 
 def read_rows(path: AnyPath, file: IO[bytes], source: Source) -> Iterator[Row]:
     """Yield the rows of an open file. If it is a single object around a list of rows, yield those."""
-    rows = _read_array(path, file, source) if _READ_WHOLE.match(peek(file)) else _read_lines(path, file)
+    rows = _read_array(path, file, source) if is_read_whole(file) else read_lines(path, file)
     first_rows = list(islice(rows, 2))
     if len(first_rows) == 1 and (items := _wrapped_items(first_rows[0].values or {}, source)):
         # An annotation tool writes null for a text that was skipped.
@@ -63,8 +63,12 @@ def dumped(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _read_lines(path: AnyPath, file: IO[bytes]) -> Iterator[Row]:
-    for number, line in enumerate(bounded_lines(file, b"\n"), 1):
+def is_read_whole(file: IO[bytes]) -> bool:
+    return bool(_READ_WHOLE.match(peek(file)))
+
+
+def read_lines(path: AnyPath | str, file: IO[bytes], first: int = 1) -> Iterator[Row]:
+    for number, line in enumerate(bounded_lines(file, b"\n"), first):
         if line is None:
             yield Row(path, number, problem=TOO_LARGE)
         elif line.removeprefix(b"\xef\xbb\xbf").strip():

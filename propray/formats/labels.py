@@ -81,7 +81,7 @@ def from_columns(cells: Mapping[str, Any]) -> dict[str, Any]:
 def probabilities(value: Any) -> dict[str, float]:
     """Parse probabilities by label from a mapping, a list of pairs, or the JSON of either."""
     pairs = json.loads(value) if isinstance(value, str) else value
-    return {str(name): float(p) for name, p in dict(pairs).items()}
+    return {str(name): float(p) for name, p in dict(pairs).items() if p is not None}
 
 
 def normalise_labels(records: Sequence[Record], source: object) -> list[Record]:

@@ -10,16 +10,19 @@ import pyarrow.parquet as pq
 from propray.formats.column_types import for_parquet, infer_field
 from propray.formats.compression import peek
 from propray.formats.notes import Notes
+from propray.formats.prob_columns import labels_in, without_maps
 from propray.formats.rows import Row
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import Record, decoded_rows, from_table, holds_json, to_table
 
+_UNIQUE = ("id", "doc_id", "text")
+
 
 def read(path: AnyPath, source: Source) -> Iterator[Row]:
     # Buffering keeps a row group from being in memory whole. Batches are short, as rows may be large.
     with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=2**22, pre_buffer=False) as file:
-        yield from _rows(path, file.schema_arrow, file.iter_batches(batch_size=32, use_threads=False))
+        yield from rows_of(path, file.schema_arrow, file.iter_batches(batch_size=32, use_threads=False))
 
 
 def read_arrow(path: AnyPath, source: Source) -> Iterator[Row]:
@@ -27,16 +30,18 @@ def read_arrow(path: AnyPath, source: Source) -> Iterator[Row]:
     with path.open("rb") as raw:
         if peek(raw).startswith(b"ARROW1"):
             file = pa.ipc.open_file(raw)
-            yield from _rows(path, file.schema, map(file.get_batch, range(file.num_record_batches)))
+            yield from rows_of(path, file.schema, map(file.get_batch, range(file.num_record_batches)))
         else:
             stream = pa.ipc.open_stream(raw)
-            yield from _rows(path, stream.schema, stream)
+            yield from rows_of(path, stream.schema, stream)
 
 
-def _rows(path: AnyPath, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[Row]:
+def rows_of(
+    path: AnyPath, schema: pa.Schema, batches: Iterable[pa.RecordBatch], first: int = 1
+) -> Iterator[Row]:
     features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features")
     rows = (values for batch in batches for values in decoded_rows(batch, "lossy"))
-    for number, values in enumerate(rows, 1):
+    for number, values in enumerate(rows, first):
         yield Row(path, number, values, features=features)
 
 
@@ -48,7 +53,31 @@ def write(records: Iterable[Record], draft: Path, name: str, losses: Notes) -> N
         losses.add(
             f"the column {column.name} has no one type that Parquet holds, so it is written as JSON", name
         )
-    pq.write_table(to_table(records, map(for_parquet, columns)), draft, compression="zstd")
+    write_table(to_table(records, map(for_parquet, columns)), draft)
+
+
+def write_table(records: pa.Table, draft: Path) -> None:
+    """Write a table of records as a file of its own, with the labels that its probabilities name."""
+    records = without_maps(records, labels_in(records))
+    with writer(draft, records.schema) as file:
+        file.write_table(records)
+
+
+def writer(draft: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Open a file for writing. Dictionaries and statistics are left out where values are unique."""
+    paths = [
+        path for field in schema if field.name not in _UNIQUE for path in _leaves(field.name, field.type)
+    ]
+    return pq.ParquetWriter(draft, schema, compression="zstd", use_dictionary=paths, write_statistics=paths)
+
+
+def _leaves(path: str, data_type: pa.DataType) -> list[str]:
+    """Return the paths by which Parquet knows the columns that hold this one, other than probabilities."""
+    if pa.types.is_struct(data_type):
+        return [leaf for field in data_type for leaf in _leaves(f"{path}.{field.name}", field.type)]
+    if pa.types.is_list(data_type) or pa.types.is_large_list(data_type):
+        return _leaves(f"{path}.list.element", data_type.value_type)
+    return [] if data_type == pa.float32() else [path]
 
 
 def footer(path: AnyPath) -> pq.FileMetaData:
@@ -64,12 +93,6 @@ def schema(path: AnyPath) -> pa.Schema:
 def table(path: AnyPath) -> pa.Table:
     """Read a whole file into memory. Use this only for files that are known to be small."""
     return pq.ParquetFile(pa.BufferReader(path.read_bytes())).read(use_threads=False)
-
-
-def columns(path: AnyPath, names: Iterable[str]) -> pa.Table:
-    """Read only these columns of a shard."""
-    with path.open("rb") as file:
-        return pq.ParquetFile(file).read(list(names), use_threads=False)
 
 
 def records(path: AnyPath) -> list[Record]:

@@ -105,7 +105,7 @@ class Model:
             ((_, predicted),) = self._predict_in_chunks([Record("", "", spans=())])
             tables = [predicted.slice(0, 0)]
         predicted = pa.concat_tables(table.select(self._predictions) for table in tables)
-        added = without_maps(predicted.replace_schema_metadata(), self._predictions)
+        added = without_maps(predicted.replace_schema_metadata(), self._predictions, as_columns=True)
         has_text = np.array([has_text for _, has_text in rows], bool)
         added = added.take(pa.array(np.cumsum(has_text) - 1, mask=~has_text))
         # Gold `labels` beside a predicted `label` would be read back in its place.

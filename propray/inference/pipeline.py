@@ -15,14 +15,14 @@ def run_pipelined(
 ) -> Iterator[D]:
     """Yield `finish(compute(prepare(item)))` for each item in order, with at most three under way.
 
-    This thread reads `items` and calls `compute`. `prepare` and `finish` run in background threads.
+    This thread calls `compute`. Reading `items`, `prepare` and `finish` happen in background threads.
     """
+    prepared = ((prepare(item),) for item in items)
     with ThreadPoolExecutor(2) as executor:
-        started = (executor.submit(prepare, item) for item in items)
-        preparing, finishing = next(started, None), None
-        while preparing:
-            ready, preparing = preparing.result(), next(started, None)
-            computed = compute(ready)
+        preparing, finishing = executor.submit(next, prepared, None), None
+        while ready := preparing.result():
+            preparing = executor.submit(next, prepared, None)
+            computed = compute(ready[0])
             if finishing:
                 yield finishing.result()
             finishing = executor.submit(finish, computed)

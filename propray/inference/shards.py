@@ -2,13 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from propray.formats import parquet
 from propray.models.base import ModelInfo, Work
@@ -54,24 +53,51 @@ class TaggedRows:
         return parquet.table(self.path)
 
 
+class Task(Protocol):
+    """The work that one worker takes at a time."""
+
+    @property
+    def expected_rows(self) -> int: ...
+
+    @property
+    def expected_shards(self) -> int: ...
+
+    def steps(self) -> Iterator[Any]:
+        """Yield each shard to tag. Anything else is a result that goes to the driver as it is."""
+
+
 @dataclass(frozen=True)
 class Shard:
-    """A unit of tagging work: some rows, and the file that receives their predictions."""
+    """Some rows, and the file that receives their predictions. It is also the task of tagging them."""
 
     rows: Rows
     output: AnyPath
+    expected_shards = 1
+
+    @property
+    def expected_rows(self) -> int:
+        return len(self.rows)
+
+    def steps(self) -> Iterator["Shard"]:
+        yield self
+
+    def commit(self, tagged: pa.Table, totals: "Totals") -> "Totals":
+        """Store the tagged rows, and return their totals as they are stored."""
+        write_shard(tagged, totals, self.output, first_wins=True)
+        return totals
 
 
 class Totals(NamedTuple):
-    """The counts and the time of one tagged shard."""
+    """The counts and the time of one tagged shard, or of several. Footers hold them in this order."""
 
-    rows: int
-    spans: int
-    characters: int
-    marked: int
-    seconds: float
-    tokens: int
-    padding: int
+    rows: int = 0
+    spans: int = 0
+    characters: int = 0
+    """The length of the texts, if they have spans."""
+    marked: int = 0
+    seconds: float = 0
+    tokens: int = 0
+    padding: int = 0
     labels: Mapping[str, int] = {}
     """The number of spans or texts that got each label."""
     unrouted: int = 0
@@ -82,31 +108,66 @@ class Totals(NamedTuple):
     """The number of a language model's quotes that are not in their text, or have an unlisted label."""
     long_rows: int = 0
     """The number of rows that a classifier or a regression model could not read in one window."""
+    unfamiliar: int = 0
+    """The number of rows that a text classifier finds unlike its gold."""
+    text_bytes: int = 0
+    input_rows: int = 0
+    """The number of input rows that the rows were split from. Zero means one each."""
+    shard: str = ""
+    """The name that the shard has in an output of `tag`."""
+    form: str = ""
+    """The digest of the schema that the shard has there."""
 
     @classmethod
     def of(cls, tagged: pa.Table, model: ModelInfo, work: Work, seconds: float) -> "Totals":
-        spans, labels = [tagged[name] for name in model.span_columns], Counter[str]()
+        spans = [tagged[name] for name in model.span_columns if tagged[name].null_count < len(tagged)]
+        labels = Counter[str]()
         for name, prefix in model.label_columns.items():
             labels.update({prefix + label: count for label, count in count_labels(tagged[name]).items()})
         return cls(
             len(tagged),
             sum(len(pc.list_flatten(column)) for column in spans),
-            pc.sum(pc.utf8_length(tagged["text"]), min_count=0).as_py(),
+            pc.sum(pc.utf8_length(tagged["text"]), min_count=0).as_py() if spans else 0,
             marked_characters(spans),
             seconds,
             work.counts["tokens"],
             work.counts["padding"],
             labels,
-            **{name: work.counts[name] for name in ("unrouted", "unlabelled", "dropped_quotes")},
-            long_rows=work.long_rows.total(),
+            work.counts["unrouted"],
+            work.counts["unlabelled"],
+            work.counts["dropped_quotes"],
+            work.long_rows.total(),
+            work.counts["unfamiliar"],
+            pc.sum(pc.binary_length(tagged["text"]), min_count=0).as_py(),
         )
+
+    @classmethod
+    def sum(cls, parts: Collection["Totals"]) -> "Totals":
+        """Add up the totals of some shards. The sum has their `form` if they all have the same."""
+        labels, forms = Counter[str](), {part.form for part in parts}
+        for part in parts:
+            labels.update(part.labels)
+        numbers = (name for name, default in cls._field_defaults.items() if default == 0)
+        sums: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in numbers}
+        return cls(**sums, labels=dict(sorted(labels.items())), form=forms.pop() if len(forms) == 1 else "")
+
+    def summary(self) -> dict[str, Any]:
+        counts = ("unrouted", "unlabelled", "dropped_quotes", "long_rows", "unfamiliar")
+        return {
+            "rows": self.rows,
+            "spans": self.spans,
+            "marked": self.marked / max(1, self.characters),
+            "labels": self.labels,
+            **{name: getattr(self, name) for name in counts},
+            "rows_per_worker_second": self.rows / self.seconds if self.seconds else None,
+        }
 
 
 def write_shard(table: pa.Table, totals: Totals, path: AnyPath, *, first_wins: bool) -> None:
     """Write a shard atomically. The totals go in the footer, so they are committed with the rows."""
     with (
         atomic_write(path, first_wins=first_wins) as draft,
-        pq.ParquetWriter(draft, table.schema, compression="zstd") as writer,
+        parquet.writer(draft, table.schema) as writer,
     ):
         writer.write_table(table)
         writer.add_key_value_metadata({_TOTALS_KEY: json.dumps(totals)})

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from propray.inference.blend import Blend
 from propray.inference.pipeline import run_pipelined
-from propray.inference.shards import Shard, Totals, write_shard
+from propray.inference.shards import Shard, Totals
 from propray.models.base import LlmAccess, Work
 from propray.models.folder import find_model
 from propray.paths import AnyPath
@@ -25,8 +25,8 @@ class TagJob:
     precision: str
     token_budget: int | None = None
     silver: bool = False
-    columns: Sequence[pa.Field] = ()
-    """The input's other columns, in the types that all shards share."""
+    columns: Sequence[pa.Field] | None = ()
+    """The input's other columns, in the types that all shards share, or None to take them as they come."""
     trusted: bool = False
     """Whether the model's own code may run."""
     patience: float = 600
@@ -63,13 +63,22 @@ class ShardTagger:
         self._predictor = open_predictor(find_model(job.model), runtime)
         self._clock_lock, self._counted_until = threading.Lock(), 0.0
 
-    def __call__(self, shards: Iterable[Shard]) -> Iterator[Totals]:
-        """Yield each shard's totals once it is committed, with the steps of three shards overlapping."""
-        return run_pipelined(shards, self.prepare, self.compute, self.commit)
+    def __call__(self, steps: Iterable[Any]) -> Iterator[Any]:
+        """Yield each shard's totals once it is committed, with three shards under way at once.
+
+        A step that is no shard is yielded in its turn.
+        """
+        return run_pipelined(
+            steps,
+            lambda step: self.prepare(step) if isinstance(step, Shard) else step,
+            lambda step: self.compute(step) if isinstance(step, ShardUnderWay) else step,
+            lambda step: self.commit(step) if isinstance(step, ShardUnderWay) else step,
+        )
 
     def prepare(self, shard: Shard) -> ShardUnderWay:
         job, started = self._job, time.perf_counter()
-        rows = with_schema(shard.rows.read(), job.columns)
+        rows = shard.rows.read()
+        rows = rows if job.columns is None else with_schema(rows, job.columns)
         prepared = self._predictor.prepare(job.blend.selected(rows) if job.blend else rows)
         return ShardUnderWay(shard, rows, started, Work(job.silver, self._heartbeat), prepared)
 
@@ -84,8 +93,7 @@ class ShardTagger:
         with self._clock_lock:
             started, self._counted_until = max(computed.started, self._counted_until), time.perf_counter()
             seconds = self._counted_until - started
-        totals = Totals.of(tagged, model, computed.work, seconds)
-        write_shard(tagged, totals, computed.shard.output, first_wins=True)
+        totals = computed.shard.commit(tagged, Totals.of(tagged, model, computed.work, seconds))
         # Arrow keeps what it has freed for each thread apart.
         pa.default_memory_pool().release_unused()
         return totals

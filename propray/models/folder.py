@@ -6,10 +6,12 @@ It imports no torch, so that a command can check a folder at once.
 import os
 import re
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from propray.errors import ConfigError
+from propray.outputs.reading import staged_version
 from propray.paths import AnyPath, Entry, copy_tree, listing, relative, to_path
 from propray.store.files import files_digest, read_json, write_json
 
@@ -28,9 +30,10 @@ ANY_LANGUAGE = "*"
 
 def propray_model_at(path: str | os.PathLike[str] | AnyPath) -> AnyPath | None:
     """Return the model folder at `path`, or the one inside it if `path` is a run's output, or None."""
-    return next(
-        (folder for folder in (to_path(path), to_path(path) / "model") if (folder / SETTINGS).is_file()), None
-    )
+    folders = (to_path(path), to_path(path) / "model")
+    # A run that was killed while it replaced its model has left the new one whole in another place.
+    candidates = chain(folders, filter(None, map(staged_version, folders)))
+    return next((folder for folder in candidates if (folder / SETTINGS).is_file()), None)
 
 
 def find_model(path: str | os.PathLike[str] | AnyPath) -> AnyPath:

@@ -25,6 +25,14 @@ KINDS = {
 }
 """The callable that opens each kind, given the folder and a `Runtime`, by its place in this package."""
 _WITHOUT_TORCH = ("terms", "llm", "chain", side_by_side.KIND)
+SHARD_SCALES: dict[str, int] = {}
+"""How many times the usual rows and characters a shard holds, for the kinds that are much faster."""
+
+
+def shard_scale(folder: AnyPath) -> int:
+    """Return the size of the model's shards on a CPU, as a multiple. Its slowest member decides."""
+    members = map(shard_scale, model_folder.members_of(folder).values())
+    return SHARD_SCALES.get(model_folder.read_description(folder)["kind"]) or min(members, default=1)
 
 
 def needs_torch(folder: AnyPath) -> bool:

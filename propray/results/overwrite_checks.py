@@ -1,34 +1,24 @@
 """Decides what a run or a sweep may replace in its output folder."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from ruamel.yaml import YAML, YAMLError
 
 from propray import paths
 from propray.errors import ConfigError
+from propray.formats.overlap import Input, check_not_an_input
 from propray.models.folder import propray_model_at
+from propray.outputs.manifest import Kind
+from propray.outputs.output import Output
 from propray.paths import AnyPath
 from propray.recipe.loading import iteration_recipes, to_yaml, variants_of, without_password
 from propray.recipe.schema import Recipe
-from propray.results.output_rules import Input, check_not_an_input
 from propray.results.result import CHAIN, MODEL_DETAILS, PREDICTIONS, REPORTS, RESULT, SWEEP_RESULT
-from propray.store.written import WrittenFiles
 
 RECIPE = "recipe.yaml"
 _HEADER = "# Resolved by `propray run`, which rewrites this file. Copy it before you edit it.\n"
 _FILES = (RECIPE, RESULT, MODEL_DETAILS, *REPORTS)
 _FOLDERS = ("model", CHAIN, PREDICTIONS)
-_UNRECORDED = re.compile(
-    r"(model|chain)/(members/.+|encoder/[^/]+|propray\.json|README\.md|head\.safetensors|terms\.\w+)"
-    r"|predictions/([^/]+\.|gold/)(dev|test)\.parquet"
-)
-"""The files in the folders of a run that kept no record of them."""
-
-
-def written_files(output: AnyPath) -> WrittenFiles:
-    """Return the files that runs or sweeps have written in this folder."""
-    return WrittenFiles(output, unrecorded=_unrecorded_files(output))
 
 
 def check_output(output: AnyPath, recipe: Recipe | None = None, recipe_file: AnyPath | None = None) -> None:
@@ -36,16 +26,14 @@ def check_output(output: AnyPath, recipe: Recipe | None = None, recipe_file: Any
 
     If the run is of the folder's own `recipe.yaml`, which `recipe_file` says, edits to it are carried over.
     """
-    if output.is_file():
-        raise ConfigError(f"{output} is a file. Name a folder with --output.")
+    written = _folder_of_files(output)
     if (output / SWEEP_RESULT).exists():
         raise ConfigError(f"{output} holds a sweep. Name another --output.")
     if recipe:
-        check_not_an_input([output / name for name in (*_FILES, *_FOLDERS)], inputs_of(recipe), output)
-    written = written_files(output)
+        check_not_an_input(output, inputs_of(recipe), [output / name for name in (*_FILES, *_FOLDERS)])
     is_own_recipe = is_recipe_of(output, recipe_file)
     written.check_replaceable({*_FILES, *replaced_by_run(written)} - ({RECIPE} if is_own_recipe else set()))
-    if not written.names:
+    if not written.files:
         written.check_replaceable(_FOLDERS)
     elif recipe and not is_own_recipe:
         _check_same_job(output, recipe)
@@ -54,12 +42,12 @@ def check_output(output: AnyPath, recipe: Recipe | None = None, recipe_file: Any
 def is_recipe_of(output: AnyPath, recipe_file: AnyPath | None) -> bool:
     """Return whether the file is the `recipe.yaml` that a run wrote in this folder, perhaps since edited."""
     is_same = recipe_file is not None and paths.resolved(recipe_file) == paths.resolved(output / RECIPE)
-    return is_same and RECIPE in written_files(output).names
+    return is_same and RECIPE in Output(output).files
 
 
-def replaced_by_run(written: WrittenFiles) -> set[str]:
+def replaced_by_run(written: Output) -> set[str]:
     """Return those of propray's files in an output that a run replaces. Those of analyses stay."""
-    return {name for name in written.names if name.partition("/")[0] in (*_FILES, *_FOLDERS)}
+    return {name for name in written.files if name.partition("/")[0] in (*_FILES, *_FOLDERS)}
 
 
 def check_sweep_output(output: AnyPath, cells: Mapping[str, Recipe]) -> None:
@@ -67,13 +55,12 @@ def check_sweep_output(output: AnyPath, cells: Mapping[str, Recipe]) -> None:
 
     A sweep may be run again in its folder with other cells.
     """
-    if output.is_file():
-        raise ConfigError(f"{output} is a file. Name a folder with --output.")
+    written = _folder_of_files(output)
     if (output / RESULT).exists():
         raise ConfigError(f"{output / RESULT} was not written by a sweep. Name another --output.")
     inputs = {repr(given): given for recipe in cells.values() for given in inputs_of(recipe)}
-    check_not_an_input([output / "cells" / name for name in cells], inputs.values(), output)
-    written_files(output).check_replaceable((SWEEP_RESULT, *REPORTS))
+    check_not_an_input(output, inputs.values(), [output / "cells" / name for name in cells])
+    written.check_replaceable((SWEEP_RESULT, *REPORTS))
     for name, recipe in cells.items():
         check_output(output / "cells" / name)
         _check_same_job(output / "cells" / name, recipe)
@@ -98,6 +85,15 @@ def resolved_yaml(recipe: Recipe) -> str:
     return _HEADER + without_password(to_yaml(recipe.model_dump()))
 
 
+def _folder_of_files(output: AnyPath) -> Output:
+    if output.is_file():
+        raise ConfigError(f"{output} is a file. Name a folder with --output.")
+    written = Output(output)
+    if written.manifest and written.manifest.kind != Kind.FILES:
+        raise ConfigError(f"{output} is an output of `propray tag`. Name another --output.")
+    return written
+
+
 def _check_same_job(output: AnyPath, recipe: Recipe) -> None:
     """Refuse to replace the model of a run that shares neither its name nor its gold with this one."""
     if not (output / RECIPE).is_file():
@@ -112,15 +108,3 @@ def _check_same_job(output: AnyPath, recipe: Recipe) -> None:
             f"{output} holds the model of the run {name}, which learned from other gold. "
             "Name another --output, or remove this one."
         )
-
-
-def _unrecorded_files(output: AnyPath) -> Iterator[str]:
-    recipe, sweep = output / RECIPE, output / SWEEP_RESULT
-    if (output / MODEL_DETAILS).is_file():
-        yield from REPORTS
-    if sweep.is_file() and sweep.read_bytes().startswith(b'{\n  "format": '):
-        yield from (SWEEP_RESULT, *REPORTS)
-    if recipe.is_file() and recipe.read_bytes().startswith(_HEADER.encode()):
-        yield from _FILES
-        files = (entry.path for name in _FOLDERS for entry in paths.listing(output / name))
-        yield from filter(_UNRECORDED.fullmatch, (str(paths.relative(file, output)) for file in files))

@@ -1,21 +1,22 @@
 """Chooses the rows that are most worth labelling, and writes them as a sheet or as a tool's tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from propray import progress
 from propray.errors import ConfigError, DataError, suggest
 from propray.formats.offsets import UNTYPED
+from propray.formats.overlap import check_not_an_input
 from propray.formats.tools import label_studio
 from propray.formats.writing import SUFFIXES, format_for, save
 from propray.models.folder import propray_model_at, read_description
+from propray.outputs.new import check_output_is_new, new_output
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.recipe.tasks import SCORE
 from propray.recipe.values import Unit
 from propray.records import Record, has_spans_or_labels
-from propray.results.output_rules import check_output_is_new, new_output
 from propray.selection.candidates import Shortlist, with_new_ids
 from propray.selection.diversity import Embed, choose_varied
 from propray.selection.reading import read_gold, read_rows, run_named_by
@@ -38,17 +39,22 @@ def write_review(
     gold: Sequence[Source],
     unit: Unit,
     encoder: str | None,
+    tagged: Iterator[Record] | None = None,
 ) -> dict[str, Any]:
-    """Write up to `rows` rows of `source` that are not in `gold`, and return a summary."""
+    """Write up to `rows` rows of `source` that are not in `gold`, and return a summary.
+
+    `tagged` are its rows with those that a filter has dropped, if it is such an output.
+    """
     format = _format_of(output, to)
     if format == "label-studio":
         check_output_is_new(output.with_suffix(".xml"))
     run = run_named_by(source)
-    with new_output(output, [] if run else [source]) as draft:
+    with new_output(output) as draft:
+        check_not_an_input(output, [] if run else [source])
         embed = _embedder(encoder)
         gold_records, gold_ids = read_gold([*gold, source] if run else gold)
         shortlist = Shortlist(rows * _CANDIDATES_PER_ROW, gold_records)
-        shortlist.add(read_rows(source, unit))
+        shortlist.add(tagged or read_rows(source, unit))
         _check_shortlist(shortlist, source)
         chosen = [candidate.record for candidate in choose_varied(shortlist.candidates, rows, embed)]
         chosen = with_new_ids(chosen, gold_ids, output.name)

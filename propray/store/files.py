@@ -5,13 +5,17 @@ import json
 import os
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from propray.errors import failed_write
 from propray.paths import AnyPath, S3Path
+
+T = TypeVar("T")
+_THREADS = 16
 
 
 @contextmanager
@@ -32,8 +36,7 @@ def atomic_write(path: AnyPath, *, first_wins: bool = False) -> Iterator[Path]:
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         if first_wins:
-            with suppress(FileExistsError):
-                path.hardlink_to(draft)
+            _put_unless_there(draft, path)
         else:
             draft.replace(path)
     except Exception as error:
@@ -42,6 +45,24 @@ def atomic_write(path: AnyPath, *, first_wins: bool = False) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _put_unless_there(draft: Path, path: Path) -> None:
+    try:
+        path.hardlink_to(draft)
+    except FileExistsError:
+        pass
+    except OSError:
+        # The disk has no hard links. Of two writers in the same instant the later then wins, but whole.
+        if not path.exists():
+            draft.replace(path)
+
+
+def for_each(action: Callable[[T], object], items: Iterable[T]) -> None:
+    """Do something to many files. In S3 each takes a request, so several are under way at once."""
+    with ThreadPoolExecutor(_THREADS) as threads:
+        for _ in threads.map(action, items):
+            pass
 
 
 def write_json(path: AnyPath, value: Any, *, first_wins: bool = False) -> None:

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import regex
 import sentencex
 
 from propray.recipe.values import Unit
+from propray.record_columns import with_columns
 from propray.records import Record
 
 INVISIBLE = r"\s\p{Cc}\p{Cf}"
@@ -60,6 +64,27 @@ def cut(record: Record, unit: Unit) -> Iterator[Record]:
         yield Record(
             f"{record.id}#{start}", record.text[start:end], record.doc_id, record.offset + start, record.lang
         )
+
+
+def without_blank_rows(records: pa.Table) -> pa.Table:
+    """Return those rows of a table of records that have a unit."""
+    return records.filter(pc.match_substring_regex(records["text"], r"[^\p{Z}\p{Cc}\p{Cf}]"))
+
+
+def split_table(records: pa.Table, unit: Unit) -> pa.Table:
+    """Return a row for each unit of the records, named as `cut` names it, with its record's other columns."""
+    rows, starts, pieces = [], [], []
+    for row, (text, lang) in enumerate(
+        zip(records["text"].to_pylist(), records["lang"].to_pylist(), strict=True)
+    ):
+        for start, end in units(text, unit, lang) or [(0, len(text))]:
+            rows.append(row)
+            starts.append(start)
+            pieces.append(text[start:end])
+    repeated = with_columns(records, {"text": pa.nulls(len(records))}).take(np.array(rows))
+    ids = pc.binary_join_element_wise(repeated["id"], pa.array(starts).cast(pa.string()), "#")
+    offsets = pc.add(repeated["offset"], pa.array(starts))
+    return with_columns(repeated, {"id": ids, "offset": offsets, "text": pa.array(pieces)})
 
 
 def _sentence_ends(text: str, lang: str) -> Iterator[int]:

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import propray
 from propray import formats, records
 from propray.annotate.filtering.condition import parse_condition
+from propray.annotate.filtering.tagged_output import TaggedOutput
 from propray.annotate.filtering.top_share import thresholds
 from propray.api.inputs import source_of
 from propray.formats.prob_columns import Prediction
@@ -53,18 +54,80 @@ def test_changing_the_cut_never_runs_the_model_again(tag, tmp_path, work):
     assert (cuts[0], cuts[-1]) == (min(scores.values()), max(scores.values()))
 
     assert tag("half", input=tmp_path / "out", keep_top=0.5, by="probs.toxic")["kept"] == 20
-    totals = tag("out", keep="probs.toxic>0.5")
-    assert toxicity(rows_in(tmp_path / "out")) == {name: p for name, p in scores.items() if p > 0.5}
-    assert 0 < totals["kept"] == len(rows_in(tmp_path / "out")) == 40 - totals["dropped"] < 40
-    totals = tag("out", keep_top=0.1, by="probs.toxic")
-    assert set(toxicity(rows_in(tmp_path / "out"))) == set(ranked[:4])
-    assert totals["threshold"] == scores[ranked[3]]
-    assert tag("out", keep="probs.toxic>1")["kept"] == len(pq.read_table(tmp_path / "out")) == 0
-
-    tag("top.jsonl", input=tmp_path / "out", keep_top=0.5, by="probs.toxic", model=None)
-    assert {json.loads(line)["id"] for line in (tmp_path / "top.jsonl").open()} == set(ranked[:20])
-    assert tag("out")["kept"] == 40 and toxicity(rows_in(tmp_path / "out")) == scores
+    with pytest.raises(propray.ConfigError, match="holds all the tagged rows"):
+        tag("out", keep="probs.toxic>0.5")
     assert len(work["shards"]) == shards
+
+    totals = tag("kept", keep="probs.toxic>0.5")
+    assert toxicity(rows_in(tmp_path / "kept")) == {name: p for name, p in scores.items() if p > 0.5}
+    assert 0 < totals["kept"] == len(rows_in(tmp_path / "kept")) == 40 - totals["dropped"] < 40
+    totals = tag("kept", keep_top=0.1, by="probs.toxic")
+    assert set(toxicity(rows_in(tmp_path / "kept"))) == set(ranked[:4])
+    assert totals["threshold"] == scores[ranked[3]]
+    assert tag("kept", keep="probs.toxic>1")["kept"] == len(pq.read_table(tmp_path / "kept")) == 0
+    assert tag("kept")["kept"] == 40 and rows_in(tmp_path / "kept") == rows_in(tmp_path / "out")
+    assert len(work["shards"]) == 2 * shards
+
+
+def test_a_condition_reads_the_input_once_and_stores_no_dropped_text(tag, tmp_path, monkeypatch):
+    monkeypatch.setattr("propray.annotate.filtering.stored_rows.InputRows", None)
+    totals = tag("kept", keep="label=toxic")
+    tables = [pq.read_table(file) for file in tmp_path.rglob("*.parquet")]
+    assert sum(len(table) for table in tables if "text" in table.column_names) == totals["kept"] < 40
+    assert duckdb.sql(f"select count(*) from '{tmp_path}/kept/**/*.parquet'").fetchall() == [
+        (totals["kept"],)
+    ]
+
+
+@pytest.mark.parametrize("probs", ["struct", "columns"])
+@pytest.mark.parametrize("first", ["first", "first.parquet", "first.jsonl", "first.csv"])
+def test_a_second_filter_chooses_among_the_kept_rows_and_needs_no_input(tag, tmp_path, first, probs):
+    tag("all")
+    ranked = sorted(rows_in(tmp_path / "all"), key=lambda row: -row["probs"]["toxic"])
+    tag(first, keep_top=0.5, by="probs.toxic", probs=probs)
+    (tmp_path / "in.jsonl").unlink()
+    totals = tag("second", input=tmp_path / first, model=None, keep_top=0.25, by="probs.not toxic")
+    assert (totals["rows"], totals["kept"], sum(totals["labels"].values())) == (20, 5, 20)
+    assert sorted(rows_in(tmp_path / "second"), key=lambda row: -row["probs"]["toxic"]) == ranked[15:20]
+
+
+@pytest.mark.parametrize(("output", "from_output"), [("top", False), ("top.csv", False), ("top", True)])
+def test_both_sides_of_the_cut_can_be_read(tag, tmp_path, output, from_output):
+    tag("all")
+    rows, source = (
+        rows_in(tmp_path / "all"),
+        {"input": tmp_path / "all", "model": None} if from_output else {},
+    )
+    threshold = tag(output, keep_top=0.2, by="probs.toxic", **source)["threshold"]
+    opened, is_kept = TaggedOutput(tmp_path / output), [row["probs"]["toxic"] >= threshold for row in rows]
+    assert [bool(one) for _, kept in opened.scores() for one in kept] == is_kept
+    picked = [
+        (row["id"], one)
+        for table, kept in opened.rows([0, 8, 39])
+        for row, one in zip(table.to_pylist(), kept, strict=True)
+    ]
+    assert picked == [(rows[n]["id"], is_kept[n]) for n in (0, 8, 39)]
+    assert propray.export_review(tmp_path / output, tmp_path / "review.jsonl", "doccano", rows=30)["rows"] > 8
+
+    tag(output, keep="label=toxic", **source)
+    recut = TaggedOutput(tmp_path / output)
+    assert recut.fingerprint != opened.fingerprint and recut.rows_fingerprint == opened.rows_fingerprint
+    toy.write_jsonl(tmp_path / "in.jsonl", [{"text": "new"}])
+    tag("all")
+    with pytest.raises(propray.DataError, match="has changed"):
+        list(recut.rows())
+
+
+def test_the_default_output_loads_in_other_tools(tag, toy_result, tmp_path):
+    rows = [{"text": one.text, "meta": {}} for one in toy.comments(9, 9)]
+    for name, options in {"labels": {}, "spans": {"model": toy_result.model}}.items():
+        tag(name, input=[*rows, {"text": None}], **options)
+        folder, files = tmp_path / name, f"{tmp_path}/{name}/*.parquet"
+        pd.read_parquet(folder).to_parquet(tmp_path / "copy.parquet")
+        loaded = datasets.load_dataset(str(folder), cache_dir=tmp_path / "cache")["train"]
+        assert len(loaded) == len(pl.read_parquet(files)) == len(duckdb.read_parquet(str(folder))) == 9
+        own, again = (formats.read_labelled(source_of(path)) for path in (folder, tmp_path / "copy.parquet"))
+        assert [(one.probs, one.spans) for one in again] == [(one.probs, one.spans) for one in own]
 
 
 def test_a_file_can_be_cut_anew_too(tag, tmp_path, work):
@@ -149,9 +212,9 @@ def test_the_top_share_equals_that_of_a_stable_sort(shards, share):
 
 @pytest.mark.parametrize("output", ["out", "out.parquet", "out.csv"])
 def test_probs_as_columns_load_in_other_tools_and_read_back(tag, tmp_path, output):
-    tag("maps")
+    tag("plain")
     tag(output, probs="columns")
-    scores, kind = toxicity(rows_in(tmp_path / "maps")), "csv" if output == "out.csv" else "parquet"
+    scores, kind = toxicity(rows_in(tmp_path / "plain")), "csv" if output == "out.csv" else "parquet"
     files = str(tmp_path / ("out/*.parquet" if output == "out" else output))
     columns = [
         datasets.load_dataset(kind, data_files=files, cache_dir=tmp_path / "cache")["train"]["probs.toxic"],
@@ -178,7 +241,7 @@ def test_no_map_is_left_in_spans_or_other_columns(toy_result, span_recipe, tmp_p
 
 def test_a_cut_loses_nothing_that_it_cannot_make_again(tag, tmp_path):
     tag("top", keep="label=toxic")
-    shutil.rmtree(tmp_path / "top/_tagged")
+    shutil.rmtree(tmp_path / ".top.propray")
     with pytest.raises(propray.ConfigError, match="holds the tagged rows of"):
         tag("top", input=[{"text": "other"}], keep="label=toxic")
 
@@ -193,7 +256,7 @@ def test_a_cut_loses_nothing_that_it_cannot_make_again(tag, tmp_path):
     shards = sorted(tmp_path.glob("all/*.parquet"))
     pq.write_table(pq.read_table(shards[0]).slice(1), shards[0])
     with pytest.raises(propray.ConfigError, match="has been changed"):
-        tag("all", keep="label=toxic")
+        tag("all", probs="columns")
     assert sorted(tmp_path.glob("all/*.parquet")) == shards
 
 

@@ -4,19 +4,22 @@ import json
 import os
 import random
 import sys
+import traceback
+from itertools import count
 
 import pytest
 
 import propray
 from propray import formats, paths, records
 from propray.api.inputs import source_of
-from propray.formats import corpus
+from propray.paths import s3 as s3_paths
 from tests import toy
 
 WORDS = ("town", "road", "river")
-STEPS = ["tag"] * 3 + ["kill"] * 4 + ["edit", "edit", "add", "remove", "model", "cut", "mistype", "mistype"]
+STEPS = ["tag"] * 2 + ["kill"] * 5 + ["edit", "edit", "add", "remove", "model", "cut", "cut", "mistype"]
 MISTAKES = [{"text_column": "txet"}, {"id_column": "di"}, {"keep": "spans.twon>0"}, {"precision": "fp23"}]
-CUTS = [{}, {"keep": "spans>0"}, {"keep_top": 0.5, "by": "spans"}, {"probs": "columns"}]
+CUTS = [{}, {"keep": "spans>0"}, {"keep": "spans>1"}, {"keep_top": 0.5, "by": "spans"}, {"probs": "columns"}]
+KILLED, REFUSED = 9, 2
 
 
 @pytest.fixture(scope="module")
@@ -33,20 +36,32 @@ def models(toy_recipe, tmp_path_factory):
 
 
 def killed_at(change, command):
-    """Run the command in a child that dies, with no clean-up, just before its nth change to a file."""
-    if child := os.fork():
-        return os.waitpid(child, 0)[1] != 0
-    changes = iter(range(change))
+    """Run the command in a child that dies, with no clean-up, just before its nth change to a file.
 
-    def die(event, _):
-        if event in ("os.rename", "os.remove", "os.link") and next(changes, None) is None:
-            os._exit(9)
+    Return whether it did. If it has fewer changes to make, it must finish or be refused.
+    """
+    if child := os.fork():
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert code in (0, REFUSED, KILLED)
+        return code == KILLED
+    changes = count()
+
+    def die(event, arguments):
+        is_request = event == "http.client.send" and bytes(arguments[1][:4]) in (b"PUT ", b"DELE", b"POST")
+        if (is_request or event in ("os.rename", "os.remove", "os.link")) and next(changes) >= change:
+            os._exit(KILLED)
 
     try:
+        # The parent's connections are not the child's to use.
+        s3_paths.client.cache_clear()
         sys.addaudithook(die)
         command()
-    finally:
         os._exit(0)
+    except propray.ConfigError:
+        os._exit(REFUSED)
+    finally:
+        traceback.print_exc()
+        os._exit(1)
 
 
 def expected(folder, word, cut):
@@ -55,54 +70,62 @@ def expected(folder, word, cut):
     if "keep_top" in cut:
         # Ties go by the order in which files were tagged, so only the counts are certain.
         return sorted(count for _, _, count in counts)[-max(1, round(len(counts) / 2)) :]
-    return [row for row in counts if row[2] or "keep" not in cut]
+    return [row for row in counts if row[2] > int(cut.get("keep", ">-1").partition(">")[2])]
 
 
 def held(output):
     """What a reader gets from the output, or None if it is told that there is no whole output."""
     try:
-        return sorted((one.id, one.text, len(one.spans)) for one in formats.read_labelled(source_of(output)))
+        rows = formats.read_labelled(source_of(str(output)))
     except propray.DataError as error:
         assert any(cause in str(error) for cause in ("unfinished", "does not exist", "holds no file"))
         return None
+    return sorted((one.id, one.text, len(one.spans)) for one in rows)
 
 
 def matches(rows, answer):
     return rows == answer or sorted(count for _, _, count in rows) == answer
 
 
-def snapshot(folder):
-    return {str(file): file.is_file() and file.read_bytes() for file in folder.rglob("*")}
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("name", ["out", "out.jsonl"])
 @pytest.mark.parametrize(
-    "seed", [n if n in (0, 1, 7) else pytest.param(n, marks=pytest.mark.soak) for n in range(20)]
+    ("where", "seed"),
+    [
+        pytest.param(where, seed, marks=[] if where == "disk" and seed < 2 else [pytest.mark.soak])
+        for where, seeds in (("disk", 20), ("s3", 3))
+        for seed in range(seeds)
+    ],
 )
-def test_an_output_is_whole_and_right_or_says_that_it_is_not(models, tmp_path, monkeypatch, name, seed):
+def test_an_output_is_whole_and_right_or_says_that_it_is_not(
+    models, request, tmp_path, monkeypatch, name, where, seed
+):
     monkeypatch.setattr(records, "CHUNK_ROWS", 3)
-    monkeypatch.setattr(corpus, "BUNDLE_BYTES", 1)
-    rng, inputs, outputs = random.Random(f"{name} {seed}"), tmp_path / "in", tmp_path / "outputs"
+    monkeypatch.setattr("propray.annotate.plan._MAX_FILES_IN_RANGE", 1)
+    rng, inputs = random.Random(f"{name} {where} {seed}"), tmp_path / "in"
     inputs.mkdir()
-    outputs.mkdir()
-    output, word, cut, tagged_by = outputs / name, WORDS[0], {}, set()
+    outputs = request.getfixturevalue("s3") if where == "s3" else tmp_path / "outputs"
+    output, word, cut, kills = outputs / name, WORDS[0], CUTS[seed % len(CUTS)], 0
     answers = []
     """What the output may hold: the result of the last command that finished, or of any killed since."""
 
     def write(file):
         texts = [" ".join(["town road", *rng.choices(WORDS[:2], k=3)][n > 0 :]) for n in range(5)]
-        toy.write_jsonl(file, [{"id": f"{file.stem}-{n}", "text": text} for n, text in enumerate(texts)])
+        # A new file may bring a new column.
+        more = {f"c{rng.randrange(2)}": 1} if rng.random() < 0.3 else {}
+        toy.write_jsonl(
+            file, [{"id": f"{file.stem}-{n}", "text": text, **more} for n, text in enumerate(texts)]
+        )
         # An edit then changes neither the name, the size nor the time.
         os.utime(file, (0, 0))
 
     def tag(**options):
         options = {"backend": "local", "precision": "fp32", **cut, **options}
-        return propray.tag(inputs, output, model=models[word], **options)
+        return propray.tag(inputs, str(output), model=models[word], **options)
 
     write(inputs / "0.jsonl")
     for number, step in enumerate([*rng.choices(STEPS, k=40), "tag"], 1):
-        files, before, answer = sorted(inputs.iterdir()), snapshot(outputs), expected(inputs, word, cut)
+        files, answer = sorted(inputs.iterdir()), expected(inputs, word, cut)
         if step in ("edit", "add"):
             write(rng.choice(files) if step == "edit" else inputs / f"{number}.jsonl")
         elif step == "remove" and len(files) > 1:
@@ -112,23 +135,24 @@ def test_an_output_is_whole_and_right_or_says_that_it_is_not(models, tmp_path, m
         elif step == "cut":
             cut = rng.choice(CUTS)
         elif step == "mistype":
-            was_left_clean = not any("_writers" in file or "_spool" in file for file in before)
+            before = paths.listing(outputs)
             with pytest.raises((propray.ConfigError, propray.DataError)):
                 tag(**rng.choice(MISTAKES))
-            assert snapshot(outputs) == before or not was_left_clean
+            assert paths.listing(outputs) == before or any("_writers" in str(file.path) for file in before)
         elif step == "kill":
-            killed_at(rng.randrange(12 + 10 * len(files)), tag)
+            overwrite = rng.random() < 0.7
+            kills += killed_at(rng.randrange(rng.choice([6, 20, 50])), lambda o=overwrite: tag(overwrite=o))
             answers.append(answer)
-            tagged_by.add(word)
         elif step == "tag":
             try:
                 totals = tag()
             except propray.ConfigError as error:
-                assert "another model" in str(error) and tagged_by - {word}
-                paths.remove_tree(output) if output.is_dir() else output.unlink()
-                totals = tag()
-            answers, tagged_by = [answer], {word}
+                assert "another model" in str(error) or "holds all the tagged rows" in str(error)
+                totals = tag(overwrite=True)
+            answers = [answer]
             assert matches(held(output), answer)
             assert (totals["kept"], totals["kept"] + totals["dropped"]) == (len(answer), 5 * len(files))
+            assert not [file for file in paths.listing(outputs) if "_staging" in str(file.path)]
         rows = held(output)
         assert rows is None or any(matches(rows, allowed) for allowed in answers), (number, step)
+    assert kills >= 2

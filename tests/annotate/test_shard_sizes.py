@@ -22,7 +22,7 @@ def shard_rows(folder):
     return [pq.read_metadata(file).num_rows for file in sorted(folder.glob("*.parquet"))]
 
 
-@pytest.mark.parametrize("value", ["x" * 1000, {"pages": ["x" * 990]}])
+@pytest.mark.parametrize("value", ["x" * 1000, {"pages": ["x" * 1000]}])
 def test_other_columns_count_towards_a_shards_size(toy_result, tmp_path, monkeypatch, value):
     monkeypatch.setattr(records, "CHUNK_BYTES", 4000)
     source = write_rows(tmp_path / "in.jsonl", 10, html=value)

@@ -8,8 +8,7 @@ import pytest
 import propray
 from propray import records
 from propray.api.inputs import source_of
-from propray.formats import corpus
-from propray.inference import worker
+from propray.inference import shards
 from tests import toy
 from tests.toy import rows_in
 
@@ -103,17 +102,17 @@ def test_a_file_output_is_in_input_order_and_reads_back(tag, tmp_path, name):
 
 def test_a_rerun_after_a_failure_tags_only_unfinished_shards(tag, tmp_path, monkeypatch, work):
     source = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(15, 5))
-    write = worker.write_shard
+    write = shards.write_shard
 
     def third_fails(table, totals, path, **options):
-        assert not path.stem.endswith("2"), "the disk fails"
+        assert not path.stem.endswith("08"), "the disk fails"
         write(table, totals, path, **options)
 
     with monkeypatch.context() as patch, pytest.raises(AssertionError, match="the disk fails"):
-        patch.setattr(worker, "write_shard", third_fails)
+        patch.setattr(shards, "write_shard", third_fails)
         tag(source, tmp_path / "out")
     resumed, again = tag(source, tmp_path / "out"), tag(source, tmp_path / "out")
-    assert [int(shard.output.stem[-6:]) for shard in work["shards"]] == [0, 1, 2, 3, 2, 3]
+    assert [int(shard.output.stem[-6:]) for shard in work["shards"]] == [0, 4, 8, 12, 8, 12]
     assert resumed["spans"] == again["spans"] == tag(source, tmp_path / "clean")["spans"]
     assert rows_in(tmp_path / "out") == rows_in(tmp_path / "clean")
 
@@ -132,8 +131,8 @@ def test_a_folder_that_has_grown_costs_only_its_new_files(tag, tmp_path, work):
     assert found == [(1.0, None)] * 6 + [(0.5, "x")]
 
 
-def test_a_removed_or_changed_file_costs_only_its_bundle(tag, tmp_path, work, monkeypatch):
-    monkeypatch.setattr(corpus, "BUNDLE_BYTES", 1)
+def test_a_removed_or_changed_file_costs_only_its_range(tag, tmp_path, work, monkeypatch):
+    monkeypatch.setattr("propray.annotate.plan._MAX_FILES_IN_RANGE", 1)
     (tmp_path / "in").mkdir()
     for name in "abc":
         toy.write_jsonl(tmp_path / f"in/{name}.jsonl", [{"id": "same", "text": name}, {"text": None}])
@@ -196,19 +195,70 @@ def test_another_input_does_not_replace_tagged_rows_but_a_wider_one_adds_to_them
     assert tag(tmp_path / "*.jsonl", tmp_path / "out")["rows"] == len(work["shards"]) == 2
 
 
-def test_a_file_stays_in_input_order_when_a_later_bundle_was_cut_first(tag, tmp_path, monkeypatch):
-    def second_then_stop(backend, cut, items, little):
-        yield 1, cut(items[1])
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(corpus, "BUNDLE_BYTES", 1)
-    for name in "abc":
+def test_a_file_stays_in_input_order_when_the_input_grows(tag, tmp_path, work):
+    for name in "bca":
         toy.write_jsonl(tmp_path / f"{name}.jsonl", [{"text": name}])
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("propray.annotate.bundles.map_unless_small", second_then_stop)
         tag(tmp_path / "*.jsonl", tmp_path / "out.parquet")
-    tag(tmp_path / "*.jsonl", tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet")["text"].to_pylist() == ["a", "b", "c"]
+    assert [len(shard.rows) for shard in work["shards"]] == [1, 1, 3]
+
+
+@pytest.mark.parametrize(("unit", "output"), [("paragraph", "out"), ("sentence", "out.jsonl")])
+def test_each_piece_is_a_row_that_points_into_its_document(tag, command, toy_result, tmp_path, unit, output):
+    texts = {
+        "a": "Thé town met. The vile crooks met.\n\n  A road.",
+        "blank": " \u00a0\n",
+        "b": "The town met",
+    }
+    source = toy.write_jsonl(
+        tmp_path / "in.jsonl", [{"id": n, "text": t, "url": n} for n, t in texts.items()]
+    )
+    assert tag(source, tmp_path / output, unit=unit)["rows"] == {"paragraph": 3, "sentence": 4}[unit]
+    pieces = propray.formats.read_labelled(source_of(tmp_path / output))
+    for piece in pieces:
+        assert (
+            texts[piece.doc_id][piece.offset :].startswith(piece.text)
+            and piece.columns["url"] == piece.doc_id
+        )
+    piped = command("tag", source, "-", "--model", toy_result.model, "--unit", unit)[1].splitlines()
+    assert [json.loads(line)["id"] for line in piped] == [piece.id for piece in pieces]
+    tag(source, tmp_path / "best", unit=unit, keep_top=0.01, by="spans")
+    assert [row["id"] for row in rows_in(tmp_path / "best")] == [
+        max(pieces, key=lambda one: len(one.spans)).id
+    ]
+
+
+@pytest.mark.parametrize("depth", [18, 60, 900])
+def test_a_deeply_nested_value_is_tagged_and_reads_back(tag, tmp_path, depth):
+    value = '{"a": [' * (depth // 2) + "1" + "]}" * (depth // 2)
+    (tmp_path / "in.jsonl").write_text(f'{{"text": "a"}}\n{{"text": "b", "meta": {value}}}\n')
+    tag(tmp_path / "in.jsonl", tmp_path / "out")
+    assert json.dumps(propray.formats.read_labelled(source_of(tmp_path / "out"))[1].columns["meta"]) == value
+
+
+@pytest.mark.parametrize(
+    ("output", "options"), [("out", {}), ("out", {"keep": "spans<9"}), ("out.jsonl", {})]
+)
+def test_overwrite_replaces_another_models_rows_at_once(
+    tag, toy_result, tmp_path, monkeypatch, output, options
+):
+    source, output = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(9, 5)), tmp_path / output
+    first, second = (iteration["model"] for iteration in toy_result.iterations[:2])
+    tag(source, output, model=first, **options)
+    before, write = propray.formats.read_labelled(source_of(output)), shards.write_shard
+
+    def last_fails(table, totals, path, **options):
+        assert len(table) > 1, "the disk fails"
+        write(table, totals, path, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(AssertionError, match="the disk fails"):
+        patch.setattr(shards, "write_shard", last_fails)
+        tag(source, output, model=second, overwrite=True, **options)
+    assert propray.formats.read_labelled(source_of(output)) == before
+    tag(source, output, model=second, overwrite=True, **options)
+    tag(source, tmp_path / "clean", model=second)
+    after, clean = (propray.formats.read_labelled(source_of(path)) for path in (output, tmp_path / "clean"))
+    assert [one.spans for one in after] == [one.spans for one in clean] != [one.spans for one in before]
 
 
 def test_linked_folders_are_read_once(tag, tmp_path):

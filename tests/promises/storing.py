@@ -144,6 +144,7 @@ def tag_in_every_form():
     }
     for name, options in forms.items():
         propray.tag(source, f"forms/{name}", model=model, **LOCAL, **options)
+    propray.tag("forms/top", "forms/refiltered", keep="label==toxic", **LOCAL)
     models = {"tone": model, "insult": "runs/spans", "rating": "runs/scores"}
     propray.tag(source, "forms/side_by_side", model=models, **LOCAL)
 

@@ -2,6 +2,8 @@
 
 import inspect
 import json
+import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -14,8 +16,10 @@ from ruamel.yaml import YAML
 
 import propray
 from propray import formats, records
+from propray.annotate.filtering.tagged_output import TaggedOutput
 from propray.api.inputs import source_of
 from propray.models import folder as model_folder
+from propray.outputs.output import Output
 from propray.recipe.loading import load_recipe
 from propray.results import result
 from tests.chat_server import chat_server, text_of
@@ -136,6 +140,35 @@ def test_a_stored_output_is_filtered_without_its_model(recent, tmp_path):
     propray.tag(recent / "forms/whole", tmp_path / "kept", keep="label==toxic", backend="local")
     now, then = (predictions_in(folder / "kept") for folder in (tmp_path, recent / "forms"))
     assert [(row.id, row.probs) for row in now] == [(row.id, row.probs) for row in then]
+
+
+@pytest.mark.parametrize("name", ["whole", "columns", "top", "whole.csv", "kept.parquet"])
+def test_a_stored_output_is_brought_up_to_date_without_its_model(recent, tmp_path, monkeypatch, work, name):
+    shutil.copytree(recent / "forms", tmp_path / "forms")
+    output, source = tmp_path / "forms" / name, Path(shutil.copy(recent / "comments.jsonl", tmp_path))
+    # The archive has neither the exact times nor the paths, by which an output knows its input and its model.
+    monkeypatch.setattr(
+        "propray.annotate.output.model_digest", lambda _: read(recent / "forms/whole/_propray.json")["model"]
+    )
+    (written,) = set(
+        re.findall(r"comments.jsonl\|jsonl\|\d+\|(\d+)", (recent / "forms/whole/_propray.json").read_text())
+    )
+    os.utime(source, ns=(int(written), int(written)))
+    assert sum(len(table) for table, _ in TaggedOutput(output).rows()) == 12
+    keep = None if name in ("whole", "columns") else "label!=toxic"
+    propray.tag(source, output, model=recent / "runs/cosine", keep=keep, backend="local")
+    wanted = [row for row in predictions_in(recent / "forms/whole") if not keep or row.label != "toxic"]
+    assert [(row.id, row.probs) for row in predictions_in(output)] == [(row.id, row.probs) for row in wanted]
+    schemas = [pq.read_schema(file) for file in output.parent.glob(f".{name}.propray/**/*.parquet")]
+    assert not work["shards"] and not any("text" in schema.names for schema in schemas)
+    assert sum(pq.read_metadata(file).num_rows for file in output.glob("**/*.parquet")) in (0, len(wanted))
+    assert "map<" not in "".join(str(pq.read_schema(file)) for file in output.glob("*.parquet"))
+
+
+def test_a_stored_run_is_known_for_proprays_own(stored):
+    for run in (stored / "runs").iterdir():
+        files = Output(run).files
+        assert {"result.json", "model/propray.json", "predictions/gold/test.parquet"} <= set(files)
 
 
 def test_models_side_by_side_predict_what_they_did(recent):

@@ -1,5 +1,6 @@
 """Kills the driver or a worker of `propray tag` at seeded random moments, and runs it again."""
 
+import gzip
 import os
 import random
 import signal
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from propray import paths
+from propray.formats import parquet
 from tests import toy
 
 SHARDS = 70
@@ -22,15 +24,17 @@ def start(toy_result, tmp_path_factory):
 
     rows = [{"id": record.id, "text": record.text} for record in toy.documents(100 * SHARDS, 5)]
     source = toy.write_jsonl(tmp_path_factory.mktemp("soak") / "in.jsonl", [*rows, {"text": None}])
+    # Workers read ranges of the plain file, and get the compressed one through the spool.
+    source.with_suffix(".jsonl.gz").write_bytes(gzip.compress(source.read_bytes()))
     environment = os.environ | {"RAY_ADDRESS": ray.get_runtime_context().gcs_address}
 
-    def start(output, folder, workers):
+    def start(output, folder, workers, suffix=".jsonl"):
         command = [
             sys.executable,
             Path(__file__).with_name("driver.py"),
             folder / "begun",
             "tag",
-            source,
+            source.with_suffix(suffix),
             output,
         ]
         command += ["--model", toy_result.model, "--workers", workers, "--precision", "fp32"]
@@ -67,18 +71,21 @@ def test_a_kill_loses_no_row_doubles_none_and_redoes_no_shard(start, clean, requ
     output = request.getfixturevalue("s3") if where == "s3" else tmp_path / "out"
     begun = tmp_path / "begun"
     begun.touch()
-    driver = start(output, tmp_path, 2)
+    suffix = ".jsonl.gz" if seed % 4 > 1 else ".jsonl"
+    driver = start(output, tmp_path, 2, suffix)
     victim = driver.pid if seed % 2 else rng.choice(wait_for(workers, driver))
-    # One kill in five comes while the input is being cut.
-    folder, count = (output / "_spool" if seed % 10 in (1, 3) else output), rng.randint(1, SHARDS - 20)
-    wait_for(lambda: len(paths.names(folder)) >= count, driver)
+    count = rng.randint(1, SHARDS - 20)
+    wait_for(lambda: len(paths.names(output)) >= count, driver)
     time.sleep(rng.uniform(0, 0.05))
     os.kill(victim, signal.SIGKILL)
     finished, position = toy.shards_in(output), len(begun.read_text())
     assert driver.wait(300) == (-signal.SIGKILL if seed % 2 else 0)
 
-    again = start(output, tmp_path, rng.choice([1, 2]))
+    again = start(output, tmp_path, rng.choice([1, 2]), suffix)
     totals = again.communicate(timeout=300)[0].decode()
     assert again.returncode == 0 and f"{100 * SHARDS:,} rows" in totals and "1 bad row " in totals
     assert toy.rows_in(output) == clean
-    assert len(finished) < SHARDS and not set(finished) & set(begun.read_text()[position:].split())
+    first_ids = {parquet.table(output / name)["id"][0].as_py() for name in finished}
+    assert len(finished) < len(toy.shards_in(output)) and not first_ids & set(
+        begun.read_text()[position:].split()
+    )

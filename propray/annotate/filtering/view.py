@@ -15,17 +15,15 @@ from propray.annotate.filtering.condition import (
     quantities_of,
 )
 from propray.annotate.filtering.top_share import Threshold, thresholds
+from propray.annotate.shard_folder import SHARDS_FOR_ONE_PROCESS, StoredShard
 from propray.backends.base import Backend, map_unless_small
 from propray.errors import ConfigError, suggest
-from propray.formats import parquet
 from propray.formats.prob_columns import Predictions
-from propray.paths import AnyPath
 from propray.store.files import digest
 
-SHARDS_FOR_ONE_PROCESS = 200
-"""The number of shards that the driver filters by itself, sooner than workers would start."""
-_PROBS_FORMS = ("map", "columns")
+_PROBS_FORMS = ("struct", "columns")
 _SAMPLED_SHARDS = 50
+_MAX_SAMPLED_ROWS = 20_000
 _MAX_SHOWN_BY_DEFAULT = 8
 _TOP_SHARES = (1, 0.9, 0.75, 0.5, 0.25, 0.1, 0.05, 0.01, 0)
 
@@ -39,6 +37,8 @@ class View:
     top_share: float | None = None
     by: Quantity | None = None
     probs_as_columns: bool = False
+    keep: tuple[str, ...] = ()
+    """The conditions as they were written."""
 
     @classmethod
     def of(
@@ -63,24 +63,30 @@ class View:
         texts = [keep] if isinstance(keep, str) else keep or ()
         conditions = tuple(parse_condition(text, predictions) for text in texts)
         quantity = None if by is None else find_quantity(by, predictions, "--by")
-        return cls(predictions, conditions, top_share, quantity, probs == "columns")
+        return cls(predictions, conditions, top_share, quantity, probs == "columns", tuple(texts))
 
     @property
     def drops_rows(self) -> bool:
         return bool(self.conditions or self.top_share)
 
     @property
-    def is_plain(self) -> bool:
-        """Whether the output is the tagged shards as they are."""
-        return not (self.drops_rows or self.probs_as_columns)
+    def options(self) -> dict[str, Any]:
+        """The arguments with which `of` gives this view again."""
+        by, probs = self.by and self.by.name, _PROBS_FORMS[self.probs_as_columns]
+        return {"keep": list(self.keep), "top_share": self.top_share, "by": by, "probs": probs}
 
-    def key(self, shards: Sequence[AnyPath], schema: str | None) -> str:
-        """Return a digest of the rows and columns that this view makes of shards with this schema digest."""
+    @property
+    def key(self) -> str:
+        """A digest of which rows are kept, and in which form."""
         alternatives = [condition.alternatives for condition in self.conditions]
-        ranking = self.top_share and (self.top_share, self.by)
-        return digest([shard.name for shard in shards], schema, alternatives, ranking, self.probs_as_columns)
+        return digest(alternatives, self.top_share and (self.top_share, self.by), self.probs_as_columns)
 
-    def thresholds(self, shards: Sequence[AnyPath], backend: Backend) -> Sequence[Threshold | None]:
+    @property
+    def columns(self) -> set[str]:
+        """The columns that the options name."""
+        return {quantity.column for quantity in self._quantities}
+
+    def thresholds(self, shards: Sequence[StoredShard], backend: Backend) -> Sequence[Threshold | None]:
         """Return the threshold with which each shard does its part in keeping the top share."""
         if not self.top_share:
             return [None] * len(shards)
@@ -96,7 +102,7 @@ class View:
             is_kept &= threshold.passes(np.where(is_kept, self.by.of(table), np.nan))
         return is_kept
 
-    def distribution(self, shards: Sequence[AnyPath]) -> dict[str, Any] | None:
+    def distribution(self, shards: Sequence[StoredShard]) -> dict[str, Any] | None:
         """Return the cuts that would keep several top shares, from some evenly spaced shards.
 
         It covers the quantities that were named, or else a model's scores and probabilities if they are few.
@@ -108,8 +114,12 @@ class View:
             if not 0 < len(shown) <= _MAX_SHOWN_BY_DEFAULT:
                 return None
         picks = np.linspace(0, len(shards) - 1, min(len(shards), _SAMPLED_SHARDS)).round().astype(int)
-        tables = (parquet.columns(shards[pick], {quantity.column for quantity in shown}) for pick in picks)
-        values = np.concatenate([[quantity.of(table) for quantity in shown] for table in tables], axis=1)
+        tables = (shards[pick].read({quantity.column for quantity in shown}) for pick in picks)
+        samples = (
+            [quantity.of(table)[:: 1 + len(table) // _MAX_SAMPLED_ROWS] for quantity in shown]
+            for table in tables
+        )
+        values = np.concatenate(list(map(np.array, samples)), axis=1)
         cuts = {
             quantity.name: np.nanquantile(row, 1 - np.array(_TOP_SHARES), method="higher").tolist()
             for quantity, row in zip(shown, values, strict=True)
@@ -122,8 +132,8 @@ class View:
         named = [quantity for condition in self.conditions for quantity in condition.quantities]
         return list(dict.fromkeys([self.by, *named] if self.by else named))
 
-    def _candidate_scores(self, shard: AnyPath) -> np.ndarray:
+    def _candidate_scores(self, shard: StoredShard) -> np.ndarray:
         """Return the scores of the rows that meet the conditions. One without a score counts, and is last."""
         assert self.by
-        table = parquet.columns(shard, {quantity.column for quantity in self._quantities})
+        table = shard.read(self.columns)
         return np.nan_to_num(self.by.of(table)[self.passes(table)], nan=-np.inf)

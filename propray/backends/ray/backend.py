@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from propray import gauges, progress
-from propray.backends.base import Resources
+from propray.backends.base import Resources, Show
 from propray.backends.local import LocalBackend
 from propray.backends.ray.cluster import Cluster, nodes
 from propray.backends.ray.data import map_on_tasks
@@ -22,9 +22,10 @@ from propray.backends.ray.tagging import tag_on_actors
 from propray.backends.ray.training import train_on_workers
 from propray.backends.ray.worker import prepare_worker
 from propray.errors import ProprayError, failed_write
-from propray.inference.shards import Shard, Totals
+from propray.inference.shards import Shard, Task
 from propray.inference.worker import TagJob
 from propray.models.folder import stored_bytes
+from propray.models.loading import needs_torch
 from propray.training.job import TrainJob
 
 S = TypeVar("S")
@@ -106,17 +107,34 @@ class RayBackend:
             self._standing.close()
             self._standing = None
 
-    def tag(self, job: TagJob, shards: Sequence[Shard], resources: Resources) -> Iterator[tuple[int, Totals]]:
-        is_default = resources.workers == resources.cpus == resources.gpus == "auto"
-        if self._optional and is_default and len(shards) == 1 and self._driver_may_compute():
-            yield from LocalBackend().tag(job, shards, resources)
+    def tag(
+        self, job: TagJob, tasks: Sequence[Task], resources: Resources, show: Show = lambda _: None
+    ) -> Iterator[tuple[int, Any]]:
+        if len(tasks) == 1 and isinstance(tasks[0], Shard) and self._may_tag_here(resources):
+            yield from LocalBackend().tag(job, tasks, resources)
             return
         self.free_trainers()
-        capacity = self._cluster.capacity()
-        workers = capacity.for_tagging(resources, self._concurrency, len(shards), stored_bytes(job.model))
-        self._report_shortage("Tagging", workers, resources, capacity, max_workers=len(shards))
+        workers = self._taggers(job, resources, sum(task.expected_shards for task in tasks))
+        self._report_shortage("Tagging", workers, resources, self._cluster.capacity(), max_workers=len(tasks))
         with self._translating_errors("Tagging"):
-            yield from tag_on_actors(job, shards, workers)
+            yield from tag_on_actors(job, tasks, workers, show)
+
+    def tagger_count(self, job: TagJob, resources: Resources, shards: int, is_small: bool) -> int:
+        return (
+            0 if is_small and self._may_tag_here(resources) else self._taggers(job, resources, shards).count
+        )
+
+    def _may_tag_here(self, resources: Resources) -> bool:
+        is_default = resources.workers == resources.cpus == resources.gpus == "auto"
+        return self._optional and is_default and self._driver_may_compute()
+
+    def _taggers(self, job: TagJob, resources: Resources, shards: int) -> Workers:
+        if not needs_torch(job.model):
+            # Such a model computes in one thread.
+            resources = replace(resources, cpus=1 if resources.cpus == "auto" else resources.cpus, gpus=0)
+        return self._cluster.capacity().for_tagging(
+            resources, self._concurrency, shards, stored_bytes(job.model)
+        )
 
     def map(self, function: Callable[[S], T], items: Sequence[S]) -> Iterator[tuple[int, T]]:
         self.free_trainers()

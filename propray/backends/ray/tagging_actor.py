@@ -15,8 +15,9 @@ from typing import Any
 from propray.backends.ray.sizing import Workers
 from propray.backends.ray.worker import prepare_worker
 from propray.errors import ProprayError
-from propray.inference.shards import Shard, Totals, read_totals
+from propray.inference.shards import Shard, Task, read_totals
 from propray.inference.worker import ShardTagger, TagJob
+from propray.models.loading import needs_torch
 
 _ATTEMPTS = 3
 _SECONDS_TO_LOAD = 600
@@ -48,18 +49,18 @@ class Turnstile:
 
 
 class TagActor:
-    """An actor that takes an index into `calls`, and tags the shards of that call."""
+    """An actor that takes an index into `calls`, and carries out the tasks of that call."""
 
     def __init__(
         self,
         job: TagJob,
-        shards: Sequence[Shard],
+        tasks: Sequence[Task],
         calls: Sequence[range],
         ledger: Any,
         workers: Workers,
         rows: int,
     ) -> None:
-        self._job, self._shards, self._calls, self._ledger = job, shards, calls, ledger
+        self._job, self._tasks, self._calls, self._ledger = job, tasks, calls, ledger
         self._workers, self._rows = workers, rows
         # The model loads in the first call, where a death is counted. Ray retries a constructor for ever.
         self._tagger: ShardTagger | None = None
@@ -71,40 +72,45 @@ class TagActor:
 
         (index,) = batch["index"]
         numbers = self._calls[index]
-        result: tuple[list[Totals], int] | ProprayError
+        result: tuple[list[tuple[int, Any]], int] | ProprayError
         try:
             retries = ray.get(self._ledger.tried.remote(numbers))
-            # A retry has the actor to itself and tags one shard at a time, to blame only the one at fault.
+            # A retry has the actor to itself and takes one task at a time, to blame only the one at fault.
+            groups = [[number] for number in numbers] if retries else [numbers]
             with self._turnstile.alone() if retries else self._turnstile.together(), self._ending_if_hung():
-                result = list(map(self._retry, numbers)) if retries else self._tag(numbers), retries
+                result = [pair for group in groups for pair in self._tag(group, bool(retries))], retries
         except ProprayError as error:
             result = error
         return {"index": [index], "result": [pickle.dumps(result)]}
 
-    def _retry(self, number: int) -> Totals:
-        output = self._shards[number].output
-        return read_totals(output) if output.is_file() else self._tag([number])[0]
-
-    def _tag(self, numbers: Sequence[int]) -> list[Totals]:
+    def _tag(self, numbers: Sequence[int], is_retry: bool) -> Iterator[tuple[int, Any]]:
         import ray
 
-        shards = [self._shards[number] for number in numbers]
+        task = self._tasks[numbers[0]]
+        if is_retry and isinstance(task, Shard) and task.output.is_file():
+            yield numbers[0], read_totals(task.output)
+            return
         deaths = ray.get(self._ledger.begin.remote(numbers, ray.get_runtime_context().get_node_id()))
         if deaths >= _ATTEMPTS:
-            # Reading the shard may be what kills the worker, so it is risked only once.
-            first_id = shards[0].rows.read()["id"][0].as_py() if deaths == _ATTEMPTS else None
-            first_row_hint = f", which starts with the row {first_id!r}" if first_id else ""
+            # Reading may be what kills the worker, so it is risked only once.
             raise ProprayError(
-                f"{deaths} workers died or hung on the shard {shards[0].output}{first_row_hint}. Give them "
+                f"{deaths} workers died or hung on {_culprit(task, may_read=deaths == _ATTEMPTS)}. Give them "
                 "more memory with fewer workers, or remove the row at fault. The finished shards are kept."
             )
         on_device = self._device_thread.submit
         tagger = self._tagger or on_device(self._load).result()
-        return [tagger.commit(on_device(tagger.compute, tagger.prepare(shard)).result()) for shard in shards]
+        for number in numbers:
+            for step in self._tasks[number].steps():
+                self._heartbeat()
+                if isinstance(step, Shard):
+                    step = tagger.commit(on_device(tagger.compute, tagger.prepare(step)).result())
+                    ray.get(self._ledger.commit.remote(number, step))
+                if step is not None:
+                    yield number, step
 
     def _load(self) -> ShardTagger:
         if self._tagger is None:
-            prepare_worker(self._workers)
+            prepare_worker(self._workers, needs_torch(self._job.model))
             self._tagger = ShardTagger(self._job, self._rows, self._heartbeat)
             self._heartbeat()
         return self._tagger
@@ -129,3 +135,11 @@ class TagActor:
         # This timer needs no interpreter lock, so it ends the process wherever that hangs.
         with self._timer_lock:
             faulthandler.dump_traceback_later(seconds, exit=True, file=sys.__stderr__ or 2)
+
+
+def _culprit(task: Task, may_read: bool) -> str:
+    """Describe the first shard of the task that is not committed."""
+    shard = task if isinstance(task, Shard) else None
+    if may_read and (shard := next((step for step in task.steps() if isinstance(step, Shard)), None)):
+        return f"the shard {shard.output}, which starts with the row {shard.rows.read()['id'][0].as_py()!r}"
+    return f"the shard {shard.output}" if shard else str(task)

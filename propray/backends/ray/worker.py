@@ -7,7 +7,7 @@ from propray.backends.hardware import check_worker_gpu
 from propray.backends.ray.sizing import Workers
 
 
-def prepare_worker(workers: Workers) -> None:
+def prepare_worker(workers: Workers, uses_torch: bool = True) -> None:
     """Limit this process to one worker's GPUs and threads, and tune its memory allocator.
 
     The GPU is checked here too, because the node may have joined after the driver's check.
@@ -18,10 +18,11 @@ def prepare_worker(workers: Workers) -> None:
     # oneDNN would keep a kernel for each of the last 1,024 shapes, and nearly every flat batch has a new one.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, "64")
-    import torch
+    if uses_torch:
+        import torch
 
-    if workers.gpus:
-        check_worker_gpu()
-    torch.set_num_threads(workers.cpus)
+        if workers.gpus:
+            check_worker_gpu()
+        torch.set_num_threads(workers.cpus)
     allocator.keep_freed_memory()
     allocator.share_heaps()

@@ -7,6 +7,8 @@ from propray.cli.display.text import Figures, table
 from propray.errors import counted
 from propray.progress import short_path
 
+_MUCH_UNFAMILIAR = 0.2
+
 
 def tagged(totals: Figures) -> str:
     summary = f": {counted(totals['spans'], 'span')}, {totals['marked']:.1%} of the text marked"
@@ -29,6 +31,14 @@ def tagged(totals: Figures) -> str:
             f"{counted(kept, f'row {share} is', f'rows {share} are')} kept in {output}, and "
             f"{totals['dropped']:,} dropped.{lowest}"
         )
+    if rate := totals.get("rows_per_second"):
+        megabytes = totals["megabytes_per_second"]
+        text += f"\nThe rate was {_rate(rate)} rows and {_rate(megabytes)} MB of text a second."
+    if (unfamiliar := totals.get("unfamiliar", 0)) > _MUCH_UNFAMILIAR * rows:
+        text += (
+            f"\n{unfamiliar / rows:.0%} of the rows are unlike the gold, and may belong to no class. "
+            "Their confidence is low, so a filter such as --keep 'confidence>0.5' leaves them out."
+        )
     if totals["unrouted"]:
         unrouted = counted(totals["unrouted"], "row has", "rows have")
         text += f"\n{unrouted} no language or another one, and took the default route."
@@ -45,6 +55,10 @@ def tagged(totals: Figures) -> str:
         rejected = counted(totals["rejected"], "bad row was", "bad rows were")
         text += f"\n{rejected} set aside in {short_path(totals['rejected_folder'])}."
     return "\n\n".join(filter(None, [text, _distribution(totals.get("distribution"), rows)]))
+
+
+def _rate(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
 def _distribution(distribution: Figures | None, rows: int) -> str:

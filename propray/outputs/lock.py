@@ -23,7 +23,7 @@ _LOOKS_BEFORE_REFUSING = 3
 
 @contextmanager
 def sole_writer(folder: AnyPath, job: str, output: AnyPath | None = None) -> Iterator[None]:
-    """Be the only writer of `output`, which keeps its books in `folder` and by default is that folder.
+    """Hold the write lock on `output`, which by default is `folder`. The lock files go in `folder`.
 
     `job` is a digest of what the command does. A writer with the same job is waited for, and any other is
     refused with `ConfigError`. Folders that were made for this and are still empty go afterwards.

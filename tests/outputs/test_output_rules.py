@@ -1,7 +1,6 @@
 """The rules that keep every command from losing or mixing anything."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -13,11 +12,14 @@ import pytest
 
 import propray
 from propray import paths, records
+from propray.annotate.output import model_digest
 from propray.backends.local import LocalBackend
+from propray.inference import shards
+from propray.models.folder import find_model
+from propray.outputs import lock, output
+from propray.outputs.manifest import MANIFEST
 from propray.records import Record, Span
-from propray.store import writers
-from propray.store.files import atomic_write, read_json, write_json
-from propray.store.written import RECORD
+from propray.store.files import atomic_write
 from tests import toy
 
 
@@ -84,35 +86,29 @@ def test_tag_removes_neither_users_files_nor_a_shard_that_they_rewrote(tag, tmp_
 def test_a_failed_update_leaves_the_whole_output_and_then_resumes(tag, request, tmp_path, monkeypatch, where):
     output = request.getfixturevalue("s3") if where == "s3" else tmp_path / "out"
     tag("jan.jsonl", str(output))
-    before, tag_shards, begun = toy.rows_in(output), LocalBackend.tag, []
+    before, write, begun = toy.rows_in(output), shards.write_shard, []
     shutil.copy("feb.jsonl", "jan.jsonl")
 
-    def one_at_a_time(self, job, shards, resources):
-        begun.append(len(shards))
-        yield from tag_shards(self, job, shards[: len(begun)], resources)
-        assert len(begun) > 1, "the worker is lost"
+    def second_fails(table, totals, path, **options):
+        begun.append(len(table))
+        assert len(begun) != 2, "the worker is lost"
+        write(table, totals, path, **options)
 
-    monkeypatch.setattr(LocalBackend, "tag", one_at_a_time)
+    monkeypatch.setattr(shards, "write_shard", second_fails)
     with pytest.raises(AssertionError, match="is lost"):
         tag("jan.jsonl", str(output))
     assert toy.rows_in(output) == before
-    assert tag("jan.jsonl", str(output), keep="spans<9")["rows"] == 5 and begun == [3, 2]
+    assert tag("jan.jsonl", str(output))["rows"] == 5 and begun == [2, 2, 2, 1]
     assert [row["text"] for row in toy.rows_in(output)] == [f"feb {n}" for n in range(5)]
 
 
-def test_what_700684b_tagged_is_not_tagged_again(tag, tmp_path, work):
-    for output, marker in (("out", "out/_propray.json"), ("out.csv", ".out.csv.propray/_propray.json")):
-        tag("jan.jsonl", output)
-        books = read_json(Path(marker))
-        del books["predictions"], books["bundles"][0]["samples"]
-        write_json(Path(marker), books)
-    for file in tmp_path.glob(".out.csv.propray/*"):
-        if file.name != "_propray.json":
-            file.unlink()
-    work["shards"].clear()
-    assert tag("jan.jsonl", "out")["rows"] == tag("jan.jsonl", "out.csv")["rows"] == 5 and not work["shards"]
-    toy.write_jsonl(tmp_path / "jan.jsonl", [{"text": "new"}])
-    assert tag("jan.jsonl", "out.csv")["rows"] == 1
+def test_outputs_need_no_hard_links(tag, rerun, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr(os, "link", refuse)
+    assert propray.load(rerun().model).labels == []
+    assert tag("jan.jsonl", "all")["rows"] == tag("jan.jsonl", "kept.csv", keep="spans<9")["kept"] == 5
 
 
 @pytest.mark.parametrize("where", ["disk", "s3"])
@@ -120,13 +116,13 @@ def test_another_writer_is_refused_and_the_same_command_waits(request, tmp_path,
     output, order = request.getfixturevalue("s3") if where == "s3" else tmp_path / "new/out", []
 
     def same_command():
-        with writers.sole_writer(output, "a"):
+        with lock.sole_writer(output, "a"):
             order.append("second")
 
-    with writers.sole_writer(output, "a"):
+    with lock.sole_writer(output, "a"):
         waiting = threading.Thread(target=same_command)
         waiting.start()
-        with pytest.raises(propray.ConfigError, match="Another propray"), writers.sole_writer(output, "b"):
+        with pytest.raises(propray.ConfigError, match="Another propray"), lock.sole_writer(output, "b"):
             order.append("rival")
         order.append("first")
     waiting.join()
@@ -134,25 +130,25 @@ def test_another_writer_is_refused_and_the_same_command_waits(request, tmp_path,
 
 
 def test_a_writer_to_s3_that_was_killed_here_holds_nobody_up(s3):
-    code = "import os, sys; from propray import paths; from propray.store.writers import sole_writer\n"
+    code = "import os, sys; from propray import paths; from propray.outputs.lock import sole_writer\n"
     code += "with sole_writer(paths.to_path(sys.argv[1]), 'a'): os._exit(9)"
     assert subprocess.run([sys.executable, "-c", code, str(s3)]).returncode == 9 and paths.listing(s3)
-    with writers.sole_writer(s3, "b"):
+    with lock.sole_writer(s3, "b"):
         assert len(paths.listing(s3)) == 1
 
 
 def test_every_command_asks_to_be_the_sole_writer(tag, rerun, toy_recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr(writers, "_LOOKS_BEFORE_REFUSING", 1)
+    monkeypatch.setattr(lock, "_LOOKS_BEFORE_REFUSING", 1)
     commands = [
         rerun,
         lambda: tag("jan.jsonl", "out"),
         lambda: propray.sweep(toy_recipe, {"seed": [0]}, output="out"),
     ]
     for command in commands:
-        with writers.sole_writer(tmp_path / "out", "a"), pytest.raises(propray.ConfigError, match="Another"):
+        with lock.sole_writer(tmp_path / "out", "a"), pytest.raises(propray.ConfigError, match="Another"):
             command()
     with (
-        writers.sole_writer(tmp_path / ".new.csv.propray", "a"),
+        lock.sole_writer(tmp_path / ".new.csv.propray", "a"),
         pytest.raises(propray.ConfigError, match="Another"),
     ):
         propray.convert("jan.jsonl", "new.csv")
@@ -162,7 +158,7 @@ def test_every_command_asks_to_be_the_sole_writer(tag, rerun, toy_recipe, tmp_pa
 def test_a_run_replaces_its_own_files_and_keeps_the_users(rerun, tmp_path, has_record):
     rerun(LAST_STUDENT)
     if not has_record:
-        (tmp_path / "out" / RECORD).unlink()
+        (tmp_path / "out" / MANIFEST).unlink()
     (tmp_path / "out/model/onnx").mkdir()
     mine = [
         tmp_path / "out" / name for name in ("model/LICENSE", "model/onnx/model.onnx", "predictions/a.csv")
@@ -188,22 +184,25 @@ def test_a_run_keeps_an_edited_card_and_another_jobs_model(rerun, toy_recipe, tm
     assert snapshot(tmp_path) == before
 
 
-def test_a_model_that_is_half_replaced_is_no_model(rerun, tmp_path, monkeypatch):
-    rerun(LAST_STUDENT)
-    move = paths.move
+@pytest.mark.parametrize("where", ["disk", "s3"])
+def test_a_model_that_is_half_replaced_loads_as_the_new_one(
+    toy_recipe, toy_result, request, tmp_path, monkeypatch, where
+):
+    folder = request.getfixturevalue("s3") if where == "s3" else tmp_path / "out"
+    propray.run(toy_recipe, LAST_STUDENT, output=str(folder))
+    copy, teacher = output._copy, model_digest(Path(toy_result.iterations[0]["model"]))
 
     def dies_at_the_head(source, target):
         assert target.name != "head.safetensors", "killed"
-        move(source, target)
+        copy(source, target)
 
     with monkeypatch.context() as patch, pytest.raises(AssertionError, match="killed"):
-        patch.setattr(paths, "move", dies_at_the_head)
-        rerun(TEACHER_ONLY)
-    with pytest.raises(propray.ConfigError, match="unfinished model"):
-        propray.load(tmp_path / "out")
-    assert not (tmp_path / "out/result.json").exists()
-    result = rerun(TEACHER_ONLY)
-    assert toy.same_weights(result.model, result.iterations[0]["model"])
+        patch.setattr(output, "_copy", dies_at_the_head)
+        propray.run(toy_recipe, TEACHER_ONLY, output=str(folder))
+    assert model_digest(find_model(folder)) == model_digest(find_model(folder / "model")) == teacher
+    assert not (folder / "result.json").exists()
+    propray.run(toy_recipe, TEACHER_ONLY, output=str(folder))
+    assert model_digest(folder / "model") == teacher and not (folder / "_staging").exists()
 
 
 def test_an_output_is_never_an_input_however_it_is_spelled(tag, rerun, tmp_path):
@@ -318,7 +317,8 @@ def test_a_page_is_drawn_again_unless_it_has_been_edited(tmp_path):
     rows, page = [{"id": "a", "text": "ab", "spans": [[0, 2, "X"]]}], tmp_path / "errors.html"
     propray.analyze_errors(rows, rows, output=page)
     drawn = page.read_bytes()
-    page.write_bytes(re.sub(rb'<meta name="digest".*?>', b"", drawn))
+    # The first release kept no manifest.
+    shutil.rmtree(tmp_path / ".errors.html.propray")
     propray.analyze_errors(rows, rows, output=page)
     propray.analyze_errors(rows, rows, output=page)
     assert page.read_bytes() == drawn

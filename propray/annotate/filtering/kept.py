@@ -1,0 +1,177 @@
+"""Writes the rows that a filter keeps, as a folder of shards or as one file."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from propray import progress
+from propray.annotate.filtering.stored_rows import Group, StoredRows
+from propray.annotate.filtering.top_share import Threshold
+from propray.annotate.filtering.view import View
+from propray.annotate.forms import Form, KeptWriter
+from propray.annotate.plan import Job
+from propray.annotate.shard_folder import SHARDS_FOR_ONE_PROCESS, ShardFolder, StoredShard, check_unchanged
+from propray.backends.base import Backend, map_unless_small
+from propray.backends.local import LocalBackend
+from propray.formats import parquet
+from propray.formats.prob_columns import spread
+from propray.formats.writing import format_for, save
+from propray.inference.shards import Totals, read_totals
+from propray.outputs.manifest import Kind, Manifest, State
+from propray.paths import AnyPath
+from propray.records import CHUNK_ROWS, Record, from_table
+from propray.store import contents
+from propray.store.files import atomic_write, digest
+
+_JOINED_SHARD_BYTES = 2**24
+
+
+@dataclass
+class Filtered(Job):
+    """The job in the manifest of kept rows."""
+
+    source: str | None = None
+    """The output that the rows were chosen from, or None if their predictions lie beside this one."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """The filter, as `View.of` takes it."""
+    chosen_from: str = ""
+    """The digest of the shards that the rows were chosen from."""
+    key: str = ""
+    """The digest of the kept rows and their form."""
+    threshold: float | None = None
+
+
+def names_digest(shards: Sequence[StoredShard]) -> str:
+    return digest([shard.name for shard in shards])
+
+
+def check_replaceable(folder: ShardFolder) -> None:
+    """Refuse to go on if the user has edited the rows that the output holds."""
+    check_unchanged(folder.path / name for name in folder.in_place)
+    if folder.output.is_file:
+        folder.output.check_replaceable([folder.path.name])
+
+
+def write_kept(
+    rows: StoredRows, view: View, folder: ShardFolder, inputs: list[str], job: Filtered, backend: Backend
+) -> Filtered:
+    """Make the output hold the rows that `view` keeps, and return `job` with what has come of it.
+
+    The job's `summary` is that of all the rows.
+    """
+    output, shards = folder.output, rows.shards
+    job.options, job.chosen_from = view.options, names_digest(shards)
+    # Small shards are joined, unless those of an input that has grown are to be used again.
+    writer = KeptWriter(view, folder.place, job.chosen_from if view.top_share or job.source else "")
+    job.key = digest(job.chosen_from, view.key, writer.form.key(rows.columns))
+    is_whole = output.is_finished and (output.path.is_file() or folder.in_place == set(output.files))
+    if is_whole and output.manifest and output.manifest.job.get("key") == job.key:
+        if output.is_file and not output.is_intact(output.path.name):
+            progress.warn(f"{output.path} has been changed since propray wrote it, and is left as it is.")
+        output.commit(output.manifest, (), ())
+        return Filtered.of(output.manifest.job)
+    check_replaceable(folder)
+    folder.begin(Manifest(Kind.KEPT, State.WRITING, inputs, job.stored()))
+
+    is_small = rows.is_local or len(shards) <= SHARDS_FOR_ONE_PROCESS
+    backend = LocalBackend() if is_small else backend
+    thresholds = view.thresholds(shards, backend)
+    each, written = iter(thresholds), folder.relisted()
+    tasks = []
+    for group in rows.groups:
+        names = [writer.name(shard.name, rows.columns) for shard in group.shards]
+        # A shard that was joined from several does not show which.
+        found = {
+            index: name for index, name in enumerate(names) if name in written and not writer.ranked_among
+        }
+        files = {index: folder.file(name) for index, name in found.items()}
+        tasks.append(_Task(group, list(islice(each, len(names))), files))
+    results = dict(map_unless_small(backend, _GroupFilter(writer, rows.columns), tasks, is_small))
+    kept = [totals for index in range(len(tasks)) for totals in results[index]]
+    if not kept:
+        # Readers still need one file, to learn the columns from.
+        _, example = next(next(group for group in rows.groups if group.shards).rows([0]))
+        kept = [writer.write(example.slice(0, 0), shards[0].name, rows.columns)]
+    for totals in kept:
+        if totals.shard not in folder.in_place:
+            folder.add(totals.shard)
+
+    job.summary = job.summary | Totals.sum(kept).summary() | {"rejected": 0}
+    job.threshold = first.score if (first := thresholds[0]) and math.isfinite(first.score) else None
+    manifest, names = (
+        Manifest(Kind.KEPT, State.WRITING, inputs, job.stored()),
+        [totals.shard for totals in kept],
+    )
+    if output.is_file:
+        file = output.staged(output.path.name)
+        _join([StoredShard(name, folder.file(name), view.predictions) for name in names], view, file)
+        manifest.files = {file.name: contents.whole(file)}
+        check_replaceable(folder)
+        output.commit(manifest, [file.name], ())
+    else:
+        folder.commit(manifest, names)
+    return job
+
+
+class _Task(NamedTuple):
+    group: Group
+    thresholds: Sequence[Threshold | None]
+    written: dict[int, AnyPath]
+    """The files that hold the kept rows of some shards already, by the shard's index."""
+
+
+@dataclass(frozen=True)
+class _GroupFilter:
+    """A task that writes the kept rows of a group, and returns the totals of their shards in order."""
+
+    writer: KeptWriter
+    columns: Sequence[pa.Field]
+
+    def __call__(self, task: _Task) -> list[Totals]:
+        view, shards = self.writer.view, task.group.shards
+        totals, wanted = {}, set()
+        for index, shard in enumerate(shards):
+            count = view.passes(shard.read(view.columns or view.predictions), task.thresholds[index]).sum()
+            if index in task.written and (written := read_totals(task.written[index])).rows == count > 0:
+                totals[index] = written
+            elif count:
+                wanted.add(index)
+        waiting: dict[int, pa.Table] = {}
+        for index, table in task.group.rows(wanted):
+            waiting[index] = table.filter(view.passes(table, task.thresholds[index]))
+            is_full = sum(kept.nbytes for kept in waiting.values()) >= _JOINED_SHARD_BYTES
+            if is_full or index == max(wanted) or not self.writer.ranked_among:
+                joined = pa.concat_tables(
+                    Form(view.predictions).of(kept, self.columns) for kept in waiting.values()
+                )
+                totals[index] = self.writer.write(joined, shards[min(waiting)].name, self.columns)
+                waiting = {}
+        return [totals[index] for index in sorted(totals)]
+
+
+def _join(shards: Sequence[StoredShard], view: View, file: AnyPath) -> None:
+    """Write the shards' rows in order, in the format that the file's name implies."""
+    if file.suffix.lower() != ".parquet":
+        save(_Records(shards, view), file, format_for(file), predicted=True).warn()
+        return
+    with atomic_write(file) as draft, parquet.writer(draft, parquet.schema(shards[0].file)) as writer:
+        for shard in shards:
+            writer.write_table(parquet.table(shard.file))
+
+
+@dataclass(frozen=True)
+class _Records:
+    """The records of some shards, which can be iterated repeatedly with one shard in memory."""
+
+    shards: Sequence[StoredShard]
+    view: View
+
+    def __iter__(self) -> Iterator[Record]:
+        for shard in self.shards:
+            for batch in shard.read().to_batches(CHUNK_ROWS):
+                for record in from_table(batch):
+                    yield spread(record, self.view.predictions) if self.view.probs_as_columns else record
