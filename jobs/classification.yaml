@@ -14,8 +14,11 @@ data:
   dev_coverage: 0.5
 
 model:
+  encoder: auto
   # An encoder that was trained for sentence similarity starts far ahead when labels are few.
-  encoder: sentence-transformers/all-distilroberta-v1
+  candidates:
+    english: [sentence-transformers/all-distilroberta-v1, intfloat/e5-base-v2]
+    multilingual: sentence-transformers/paraphrase-multilingual-mpnet-base-v2
   head: cosine
   max_tokens: 256
 
@@ -25,6 +28,7 @@ train:
   batch_size: 16
   lr: 4e-5
   head_lr: 5e-4
+  class_names: auto
 
 method:
   iterations: 1
@@ -40,4 +44,4 @@ method:
   balance: auto
   overrides:
     1:
-      train: {masking: 0.15}
+      train: {masking: auto}

@@ -12,7 +12,8 @@ data:
   dev_coverage: 0.5
 
 model:
-  encoder: FacebookAI/roberta-base
+  encoder: auto
+  candidates: {english: FacebookAI/roberta-base, multilingual: FacebookAI/xlm-roberta-base}
   # A linear head can leave as a plain transformers model.
   head: linear
   max_tokens: 256

@@ -13,15 +13,18 @@ data:
   test_share: auto
 
 model:
+  encoder: auto
   # An encoder that was trained for sentence similarity starts far ahead when scores are few.
-  encoder: sentence-transformers/all-distilroberta-v1
+  candidates:
+    english: [sentence-transformers/all-distilroberta-v1, intfloat/e5-base-v2]
+    multilingual: sentence-transformers/paraphrase-multilingual-mpnet-base-v2
   max_tokens: 256
 
 train:
   epochs: 3
   min_steps: 20
   batch_size: 16
-  lr: 3e-5
+  lr: 2e-5                # at higher rates, a few scores distort the encoder
   head_lr: 5e-4
 
 method:
@@ -30,8 +33,4 @@ method:
   silver_size: 4x
   min_silver: 10000
   ratio: 1:3
-  # The student goes on from its teacher, under noise.
-  warm_start: auto
-  overrides:
-    1:
-      train: {masking: 0.15}
+  warm_start: auto        # the student goes on from its teacher

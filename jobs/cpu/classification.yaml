@@ -4,7 +4,12 @@
 extends: classification
 
 model:
-  encoder: sentence-transformers/all-MiniLM-L6-v2
+  candidates:
+    english: [sentence-transformers/all-MiniLM-L6-v2, intfloat/e5-small-v2, intfloat/e5-base-v2]
+    multilingual:
+      - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+      - sentence-transformers/paraphrase-multilingual-mpnet-base-v2
+    max_teraflops: 70
   max_tokens: 128
 
 train:

@@ -5,7 +5,9 @@
 extends: entities
 
 model:
-  encoder: distilbert/distilroberta-base
+  candidates:
+    english: distilbert/distilroberta-base
+    multilingual: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
   max_tokens: 128
 
 train:

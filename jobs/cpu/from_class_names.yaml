@@ -1,10 +1,5 @@
-# A text classifier from class names and a pool, with no gold, sized for two CPU cores.
+# A text classifier from class names and a pool, with no gold.
+# It is sized for two CPU cores, and `propray init from_class_names` shows its other keys.
 #
 #   propray run cpu/from_class_names --set method.teacher.classes=classes.txt --set data.pool=corpus/
-#
-# The teacher gives each text the class whose name has the nearest embedding. The student goes on from
-# it, and labels the pool again as it improves. Gold in data.train is mixed in, and data.test scores both.
-extends: cpu/classification
-
-method:
-  teacher: {classes: null}
+extends: [cpu/classification, from_class_names]

@@ -1,13 +1,5 @@
-# A text classifier from a table of term,label and a pool, with no gold, sized for two CPU cores.
+# A text classifier from a table of term,label and a pool, with no gold.
+# It is sized for two CPU cores, and `propray init labels_from_terms` shows its other keys.
 #
 #   propray run cpu/labels_from_terms --set method.teacher.terms=terms.csv --set data.pool=corpus/
-#
-# The student learns from the texts in which a term occurs.
-extends: cpu/classification
-
-method:
-  teacher: {terms: null}
-  balance: none           # nothing says how common the classes are
-  overrides:
-    1:
-      train: {masking: 0.3}  # The terms are often hidden, so it has to learn from the other words.
+extends: [cpu/classification, labels_from_terms]

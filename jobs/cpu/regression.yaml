@@ -4,11 +4,16 @@
 extends: regression
 
 model:
-  encoder: sentence-transformers/all-MiniLM-L6-v2
+  candidates:
+    english: [sentence-transformers/all-MiniLM-L6-v2, intfloat/e5-small-v2, intfloat/e5-base-v2]
+    multilingual:
+      - sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+      - sentence-transformers/paraphrase-multilingual-mpnet-base-v2
+    max_teraflops: 70
   max_tokens: 128
 
 train:
-  lr: 1e-4
+  lr: 3e-5
   head_lr: 1e-3
   freeze_embeddings: true
   attention_dropout: 0

@@ -1,16 +1,6 @@
-# A small tagger that learns from the spans that a language model quotes, sized for two CPU cores.
+# A tagger that learns from the spans that a language model quotes.
+# It is sized for two CPU cores, and `propray init spans_from_llm` shows its other keys.
 #
 #   propray run cpu/spans_from_llm --set method.teacher.classes=types.txt --set data.pool=corpus/ \
 #     --set method.teacher.llm.url=http://localhost:8000/v1 --set method.teacher.llm.model=NAME
-extends: cpu/entities
-
-method:
-  teacher:
-    classes: null
-    llm: {url: null, model: null}
-  silver_size: 1000       # one request each
-  keep: last              # the student is the result, even if its teacher scores higher
-  labels: hard
-  overrides:
-    1:
-      train: {masking: 0.15}
+extends: [cpu/entities, spans_from_llm]

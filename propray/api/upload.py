@@ -41,7 +41,7 @@ class InputUpload:
             self.add_source(source)
         if teacher := recipe.method.teacher_keys:
             self.add_model(teacher.nli or "")
-            for file in map(Path, filter(None, (teacher.classes, teacher.terms))):
+            for file in map(Path, filter(None, (teacher.classes, teacher.terms, teacher.rubric))):
                 if file.is_absolute():
                     self._add([str(file)], [file])
         for iteration_recipe in iteration_recipes(recipe):

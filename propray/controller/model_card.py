@@ -29,6 +29,8 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
         data = "gold and silver" if gold.train.records else "silver alone"
         origin = f"Student {number} of a self-training run, fine-tuned from {base} on {data}."
         origin += f" The first teacher {_teacher_origin(keys, base)}" if keys else ""
+        if keys and keys.terms and keys.overlay and recipe.task_info.finds_spans:
+            origin += " The model holds that list, and lays its matches over the network's spans."
     elif keys:
         origin = f"It is not trained, and {_teacher_origin(keys, base)}"
     elif name := recipe.method.teacher_name:

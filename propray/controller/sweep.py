@@ -9,6 +9,7 @@ from typing import Any
 from propray import metrics, progress
 from propray.backends.base import Backend
 from propray.controller.dry_run import MissingStages
+from propray.controller.plan.encoder_choice import EncoderChoices
 from propray.controller.plan.plan import Plan, cluster_needs, make_plan
 from propray.controller.plan.warnings import plan_warnings
 from propray.controller.run import Follower, identity, open_log, run_method, with_precision
@@ -41,8 +42,8 @@ class SweepPlan:
 
 def plan_sweep(recipe: Recipe, cells: Sequence[Cell]) -> SweepPlan:
     """Plan every cell, so that all of them are checked before any trains."""
-    gold_cache = GoldCache()
-    return SweepPlan(recipe, cells, [make_plan(cell.recipe, gold_cache) for cell in cells])
+    gold_cache, encoder_choices = GoldCache(), EncoderChoices()
+    return SweepPlan(recipe, cells, [make_plan(cell.recipe, gold_cache, encoder_choices) for cell in cells])
 
 
 def dry_run(sweep: SweepPlan, backend: Backend) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from propray.deploy.comparison import Comparison, HeldOut, Predict, score_export
 from propray.deploy.int8 import quantise
 from propray.deploy.onnx_files import GRAPH, SETTINGS, write_files
 from propray.errors import ProprayError
+from propray.models.term_overlay import remove_overlays
 from propray.records import Record, chunks
 from propray.store.files import read_json
 
@@ -38,6 +39,7 @@ def to_onnx(model: Path, target: Path, gold: HeldOut | None, int8: bool) -> tupl
     The fp32 graph must predict as the model does. An int8 one is made from it, and is then scored.
     """
     fp32 = target.with_name("fp32") if int8 else target
+    omissions = remove_overlays(model)
     write_files(model, fp32)
     parts = [read_json(file) for file in sorted(fp32.rglob(SETTINGS))]
     records = _texts_to_check(gold, parts)
@@ -54,7 +56,7 @@ def to_onnx(model: Path, target: Path, gold: HeldOut | None, int8: bool) -> tupl
     splits_sentences = any(part["predicts"] == "spans" and part["unit"] == "sentence" for part in parts)
     _write_requirements(target, splits_sentences)
     notes = card.write_onnx_card(model, target, figures, parts, int8, splits_sentences)
-    return notes, figures
+    return [*notes, *omissions], figures
 
 
 def open_export(folder: Path) -> Predict:

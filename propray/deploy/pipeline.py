@@ -13,6 +13,7 @@ from propray.deploy.comparison import HeldOut, score_export
 from propray.formats.token_tags import role_and_label
 from propray.models.folder import read_description
 from propray.models.hf_export import to_transformers
+from propray.models.term_overlay import remove_overlays
 from propray.nn.encoders import SAFE_LOADING, quiet_transformers
 from propray.recipe.tasks import SCORE, TASK_INFO
 from propray.records import Record
@@ -23,7 +24,8 @@ def to_scored_transformers(
     model: Path, target: Path, gold: HeldOut | None
 ) -> tuple[list[str], dict[str, Any]]:
     """Export the model to `target`. Return notes for the user, and the figures that its card gives."""
-    usage, figures = to_transformers(model, target), {}
+    omissions = remove_overlays(model)
+    usage, figures = [*to_transformers(model, target), *omissions], {}
     if gold:
         with quiet_transformers(), warnings.catch_warnings(action="ignore"):
             figures = score_export(model, _Pipeline(target, read_description(model)), gold)

@@ -1,4 +1,4 @@
-"""Reads the files that describe a teacher: class names, and terms with their labels."""
+"""Reads the files that describe a teacher: class names, terms with their labels, and rubrics."""
 
 import json
 import re
@@ -137,6 +137,14 @@ def read_terms(path: AnyPath) -> list[Term]:
     if not terms:
         raise DataError(f"{path} holds no terms.")
     return terms
+
+
+def read_rubric(path: AnyPath) -> str:
+    """Return the text of a rubric. Its line ends are made alike, since stored answers go by the prompt."""
+    _check_exists(path)
+    if not (rubric := "\n".join(_text_of(path).splitlines()).strip()):
+        raise DataError(f"{path} is empty. Write in it what each score means.")
+    return rubric
 
 
 def _holds_json(path: AnyPath) -> bool:

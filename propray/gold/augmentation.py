@@ -1,7 +1,8 @@
-"""Balances the classes of the training gold, by downsampling the commonest or by copying rows."""
+"""Changes the training gold: downsamples the commonest class, copies rows, or adds the classes' names."""
 
 import math
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from propray.text.units import words
 
 # Shorter words are mostly function words, for which a thesaurus has only abbreviations.
 _SHORTEST_WITH_SYNONYMS = 4
+_MIN_SHARE_OF_NAMES_IN_WORDS = 0.75
 
 
 def downsampled(records: Sequence[Record], ratio: float, seed: int) -> list[Record]:
@@ -43,6 +45,19 @@ def augmented(
     elif augment.method == "synonyms":
         copies = [replace(row, text=_with_synonyms(row.text, augment.rate, synonyms, rng)) for row in copies]
     return [*records, *copies]
+
+
+def class_name_rows(records: Sequence[Record]) -> list[Record]:
+    """Return a row for each class whose text is the class's name, or no rows if the names are codes."""
+    labels = sorted({label for record in records for label in record.classes})
+    names = [re.sub(r"_+|(?<=[a-z])(?=[A-Z])", " ", label).strip() for label in labels]
+    # A word has three letters, or two in a script beyond ASCII. Numbered classes have the same words.
+    words_of_names = {tuple(re.findall(r"[^\W\d]{3,}|[^\W\d\0-\x7f]{2}", name)) for name in names} - {()}
+    if len(words_of_names) < _MIN_SHARE_OF_NAMES_IN_WORDS * len(labels):
+        return []
+    if any(record.labels is not None for record in records):
+        return [Record(label, name, labels=[label]) for label, name in zip(labels, names, strict=True)]
+    return [Record(label, name, label=label) for label, name in zip(labels, names, strict=True)]
 
 
 def _indices_by_class(records: Sequence[Record]) -> list[list[int]]:

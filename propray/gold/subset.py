@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from propray.formats.synonyms import read_synonyms
-from propray.gold.augmentation import augmented, downsampled
+from propray.gold.augmentation import augmented, class_name_rows, downsampled
 from propray.gold.gold import Gold
 from propray.gold.splits import one_version_each
 from propray.paths import to_path
@@ -46,4 +46,8 @@ class GoldSubset:
         if rows and train.augment.method != "none":
             path = train.augment.synonyms if train.augment.method == "synonyms" else None
             rows = augmented(rows, train.augment, read_synonyms(to_path(path)) if path else {}, recipe.seed)
+        # A name has no tags to go with it.
+        reads_text_alone = not recipe.model.tag_columns and not recipe.model.tagger
+        if train.class_names == "auto" and recipe.task_info.labels_texts and reads_text_alone:
+            rows += class_name_rows(rows)
         return rows

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from propray.errors import ConfigError
 from propray.models import folder as model_folder
+from propray.models import term_overlay
 from propray.models.base import ModelInfo, Work
 from propray.models.runtime import Runtime
 from propray.nn.classifier import Classifier
@@ -55,6 +56,9 @@ class Single:
             network.encoder, runtime.precision, self._device, runtime.expected_rows
         )
         self.network = network.to(self._device)
+        self._overlay = (
+            term_overlay.TermOverlay(folder, description) if term_overlay.KEY in description else None
+        )
 
     def prepare(self, rows: pa.Table) -> _Prepared:
         encoded = self.task.encode(rows)
@@ -65,7 +69,10 @@ class Single:
         return self._run(prepared, work, lambda scores: self.task.download(scores, silver=work.silver))
 
     def finish(self, computed: Scores, work: Work) -> pa.Table:
-        return with_columns(computed.rows, self.task.decode(computed, silver=work.silver))
+        columns = self.task.decode(computed, silver=work.silver)
+        if self._overlay:
+            columns["spans"] = self._overlay.laid_over(columns["spans"], computed.rows["text"])
+        return with_columns(computed.rows, columns)
 
     def score(self, prepared: _Prepared, work: Work) -> Scores:
         return self._run(prepared, work, lambda scores: scores.probabilities)

@@ -64,7 +64,8 @@ class CosineClassifier(nn.Module):
             # Each label is a choice between its rows and the others, with the border half-way between them.
             others = _weighted_means(directions, 1 - targets)
             midpoints, means = (means + others) / 2, means - others
-            self.bias.copy_(self.bias / 2 - SCALE * (functional.normalize(means) * midpoints).sum(1))
+            borders = SCALE * (functional.normalize(means) * midpoints).sum(1)
+            self.bias.copy_((self.bias + self.loss.margins) / 2 - borders)
         has_rows = (targets.sum(0) > 0) & means.any(1)
         self.class_vectors[has_rows] = functional.normalize(means[has_rows])
 

@@ -46,9 +46,12 @@ class Regressor(nn.Module):
         return scores if targets is None else ((scores - targets) / self.target_deviation).square().sum()
 
     @torch.no_grad()
-    def start_at_ridge(self, pooled: Tensor, targets: Tensor) -> None:
-        """Set the head from the embeddings (rows, width) and the targets (rows,) of some gold."""
-        from sklearn.linear_model import RidgeCV
+    def start_at_ridge(self, pooled: Tensor, targets: Tensor, penalty_factor: float = 1) -> None:
+        """Set the head from the embeddings (rows, width) and the targets (rows,) of some gold.
+
+        The penalty is `penalty_factor` times the one that does best when one row is left out.
+        """
+        from sklearn.linear_model import Ridge, RidgeCV
 
         self.center.copy_(pooled.mean(0))
         self.target_mean.fill_(float(targets.mean()))
@@ -58,8 +61,8 @@ class Regressor(nn.Module):
             return
         self.target_deviation.fill_(float(targets.std()))
         standardised = (targets - targets.mean()) / targets.std()
-        directions = self._directions(pooled).cpu().double()
-        ridge = RidgeCV(RIDGE_PENALTIES).fit(directions.numpy(), standardised.cpu().numpy())
+        rows = self._directions(pooled).cpu().double().numpy(), standardised.cpu().numpy()
+        ridge = Ridge(penalty_factor * RidgeCV(RIDGE_PENALTIES).fit(*rows).alpha_).fit(*rows)
         self.projection.weight.copy_(torch.from_numpy(ridge.coef_))
         self.projection.bias.fill_(float(ridge.intercept_))
 

@@ -23,8 +23,8 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 JOBS = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parent / "jobs"
 
 _SOURCE_KEYS = ("train", "in_language", "dev", "test", "pool")
-_MODEL_KEYS = ("encoder", "teacher", "tagger", "nli")
-_FILE_KEYS = ("synonyms", "classes", "terms")
+_MODEL_KEYS = ("encoder", "teacher", "tagger", "nli", "english", "multilingual")
+_FILE_KEYS = ("synonyms", "classes", "terms", "rubric")
 _PER_VARIANT_KEYS = ("model", "train", "method", "seed")
 _FLOORS = {"train.epochs": "train.min_steps", "method.silver_size": "method.min_silver"}
 # Setting a key on the left drops the inherited values of those on the right.
@@ -86,7 +86,7 @@ def load_recipe(
         tree = _normalise(recipe.model_dump(), Path.cwd())
     else:
         path = locate(recipe)
-        tree = _read_with_parents(path, origins, ())
+        tree = _read_with_parents(path, origins)
         tree.setdefault("name", _default_name(path))
     for key, value in (overrides or {}).items():
         parts = tuple(key.split("."))
@@ -182,8 +182,19 @@ def _default_name(path: Path) -> str:
     return "".join(c if c.isalnum() or c in "_." else "-" for c in name).strip("-.") or "run"
 
 
-def _read_with_parents(path: Path, origins: Origins, visited: tuple[Path, ...]) -> dict[str, Any]:
-    """Read a recipe file, merge it over the recipes it extends, and add its keys' lines to `origins`.
+def _read_with_parents(path: Path, origins: Origins) -> dict[str, Any]:
+    """Read a recipe file, merge it over the recipes it extends, and add its keys' lines to `origins`."""
+    tree: dict[str, Any] = {}
+    for file, document in _documents(path, ()).items():
+        tree.pop("name", None)
+        origins.update({key: f"{file} line {line}" for key, line in _key_lines(document)})
+        tree = _merge(tree, _normalise(document, file.parent))
+        tree.pop("extends", None)
+    return tree
+
+
+def _documents(path: Path, visited: tuple[Path, ...]) -> dict[Path, Any]:
+    """Return the content of a recipe file after that of all the files that it extends, each of them once.
 
     `visited` holds the files that led here through `extends`, so that a cycle can be refused.
     """
@@ -197,13 +208,10 @@ def _read_with_parents(path: Path, origins: Origins, visited: tuple[Path, ...]) 
         raise ConfigError(f"{place}: not valid YAML: {getattr(error, 'problem', error)}.") from None
     if not isinstance(document, dict):
         raise ConfigError(f"{path} holds no recipe keys. `propray init quickstart` writes an example.")
-    tree = _normalise(document, path.parent)
-    base = {}
-    if (parent := tree.pop("extends", None)) is not None:
-        base = _read_with_parents(locate(str(parent), path.parent), origins, (*visited, path))
-        base.pop("name", None)
-    origins.update({key: f"{path} line {line}" for key, line in _key_lines(document)})
-    return _merge(base, tree)
+    parents, documents = document.get("extends"), dict[Path, Any]()
+    for parent in parents if isinstance(parents, list) else filter(None, [parents]):
+        documents |= _documents(locate(str(parent), path.parent), (*visited, path))
+    return {**documents, path: document}
 
 
 def _key_lines(node: Any, prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], int]]:

@@ -116,13 +116,14 @@ class Method(Section):
     relabel: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
     """The number of times that a student labels its soft silver again while it trains, at even intervals. It
     applies only to students that start from their teachers, and to a tagger that learns from a term list,
-    whose matches stay. It helps most when there is little gold.
+    whose matches stay. It helps most when there is little gold. A student of multi-label gold keeps its
+    teacher's labels, unless `model.threshold` or `train.class_weights` is set.
     """
     neighbours: Annotated[Auto | Annotated[int, Field(ge=0, le=100)], UnhashedAt(0)] = 0
     """The number of nearest rows to which each row is linked, so that a text classifier's soft labels and its
     gold can spread along the links. Nearness is by the student's own embeddings. `auto` is up to 5 while the
-    labels follow the embeddings, and otherwise 0. Set it to 0 if texts on the same topic often have different
-    labels.
+    labels follow the embeddings, and otherwise 0, as it is for multi-label gold. Set it to 0 if texts on the
+    same topic often have different labels.
     """
     balance: Annotated[
         Literal["none", "auto", "uniform", "gold"] | dict[Text, PositiveFloat], UnhashedAt("none")

@@ -10,6 +10,7 @@ from pydantic import (
     model_validator,
 )
 
+from propray.recipe.hashing import UnhashedAt
 from propray.recipe.values import Auto, Decoder, Listed, LongText, Punctuation, Section, Text
 
 
@@ -52,14 +53,39 @@ class OperatingPoint(Section):
 PLAIN_VITERBI = {"decoder": "viterbi", "bias": 0.0, "gap": 0, "punctuation": "none"}
 
 
+class Candidates(Section):
+    """The encoders among which `model.encoder: auto` chooses."""
+
+    english: Annotated[list[str], Listed, Field(min_length=1)] = [
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "intfloat/e5-small-v2",
+        "intfloat/e5-base-v2",
+    ]
+    """The encoders for English text, from the fastest to the slowest. `train.lr` is the rate for the first.
+    List only one if the speed of tagging matters more than the last points of the score.
+    """
+    multilingual: Annotated[list[str], Listed, Field(min_length=1)] = [
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
+    ]
+    """The encoders for text in other languages, from the fastest to the slowest."""
+    max_teraflops: PositiveFloat | None = None
+    """The arithmetic that a run may spend on training and on its silver, in trillions of operations. Two CPU
+    cores do about 20 a minute. `auto` lowers `train.min_steps` and `method.min_silver` to stay within it, and
+    passes over the encoders for which that is not enough. When unset, there is no limit.
+    """
+
+
 class ModelConfig(Section):
     """The architecture of the model, and how it reads text."""
 
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """The pretrained encoder, as a Hugging Face Hub name or a folder. For text classification it may also be
+    """The pretrained encoder, as a Hugging Face Hub name or a folder, or `auto` to choose among
+    `model.candidates` by the data. For text classification it may also be
     a `.vec` or `.vec.gz` file of word vectors, over which a GRU is trained. A larger encoder usually scores
     higher and runs slower, and text that is not English needs a multilingual one.
     """
+    candidates: Annotated[Candidates, UnhashedAt(Candidates())] = Candidates()
     revision: str | None = None
     """The branch, tag or commit of the encoder on the Hugging Face Hub. Set it to a commit to get the same
     weights after the model is updated there.
@@ -119,8 +145,8 @@ class ModelConfig(Section):
     """
     threshold: Auto | Annotated[float, Field(gt=0, lt=1)] = "auto"
     """The probability at or above which a text classifier predicts the positive class, or each label of
-    multi-label gold. `auto` picks it on dev. Set a lower value for more recall, or a higher one for more
-    precision.
+    multi-label gold. `auto` picks it on dev, and for multi-label gold also favours the labels that have few
+    rows. Set a lower value for more recall, or a higher one for more precision.
     """
     vocabulary: NonNegativeInt = 100_000
     """The number of words to keep from the start of a word vector file. The gold's words are kept as well.

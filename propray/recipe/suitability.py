@@ -29,10 +29,10 @@ def check_suitable(recipe: Recipe) -> None:
     if is_word_vector_file(model.encoder) and not task.labels_texts:
         task_names = _names_of_tasks(lambda other: other.labels_texts)
         raise ConfigError(f"Word vectors encode for {task_names} only. Set model.encoder to a Transformer.")
-    if task.scores_texts and recipe.method.teacher_keys:
+    if task.scores_texts and (keys := recipe.method.teacher_keys) and (keys.classes or keys.terms):
         raise ConfigError(
-            "A teacher from class names, terms or a language model gives labels, and regression learns "
-            "numbers. Name a regression model as method.teacher, or put the scores in data.train."
+            "A teacher from class names or terms gives labels, and regression learns numbers. Name a "
+            "regression model as method.teacher, or a language model with method.teacher.rubric."
         )
     if task.scores_texts and recipe.method.balance != "none":
         raise ConfigError("method.balance sets the shares of classes, and regression has none. Remove it.")

@@ -130,6 +130,7 @@ TEXT_CLASSIFICATION = TaskInfo(
         "train.class_weights",
         "train.augment",
         "train.negatives",
+        "train.class_names",
         "method.neighbours",
         "method.balance",
         "method.rounds",

@@ -7,9 +7,11 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from propray.errors import ConfigError
+from propray.recipe.hashing import UnhashedAt
 from propray.recipe.values import Section, Text
 
 KEY_VARIABLE = "OPENAI_API_KEY"
+_WIDEST_SCALE = 100
 
 
 def _check_url(url: str) -> str:
@@ -31,6 +33,14 @@ def base_url(url: str) -> str:
     parts = urlsplit(url)
     path = parts.path.rstrip("/").removesuffix("/chat/completions")
     return f"{parts.scheme}://{parts.netloc.lower()}{path}"
+
+
+def _check_scale(scale: list[int]) -> list[int]:
+    if len(scale) != 2 or not 0 < scale[1] - scale[0] <= _WIDEST_SCALE:
+        raise ValueError(
+            f"write the lowest and the highest score, at most {_WIDEST_SCALE} apart, as in [0, 5]"
+        )
+    return scale
 
 
 def _check_template(template: str) -> str:
@@ -75,7 +85,7 @@ class Endpoint(Section):
 
 
 class Llm(Endpoint):
-    """A language model that labels texts, or quotes spans from them."""
+    """A language model that labels or scores texts, or quotes spans from them."""
 
     model: Annotated[str, BeforeValidator(str)] | None = None
     """The name by which the server knows the model."""
@@ -88,13 +98,19 @@ class Llm(Endpoint):
     model folder. A few can improve the labels, but they make every request longer.
     """
 
+    rounds: Annotated[PositiveInt, UnhashedAt(1)] = 1
+    """The number of rounds in which the silver of a text classifier's only student is asked for. The first
+    round takes random rows, and each later one those about which the answers so far leave most doubt. Set it
+    to 1 for a random sample of the pool.
+    """
+
     @property
     def endpoint(self) -> Endpoint:
         return Endpoint(**self.model_dump(include=set(Endpoint.model_fields)))
 
 
 class Teacher(Section):
-    """A first teacher that is made from class names or a list of terms, and is not trained."""
+    """A first teacher that is made from class names, a list of terms or a rubric, and is not trained."""
 
     classes: str | None = None
     """A file of class names: one on each line, or a table with the columns `label` and `description`. Texts
@@ -121,8 +137,18 @@ class Teacher(Section):
     """The label of a text in which no term occurs. When unset, such a text gets no label, and no student
     learns from it. Set it if the terms describe only the class that you are looking for.
     """
+    overlay: Annotated[bool, UnhashedAt(False)] = False
+    """Whether a tagger that learns from `terms` keeps the list in its model folder, and lays the list's
+    matches over its own spans. Turn it off if many matches are wrong, or for a model that is a network alone.
+    """
+    rubric: Annotated[str | None, UnhashedAt(None)] = None
+    """A text file that tells a language model what each score means. Regression needs it in place of
+    `classes`.
+    """
+    scale: Annotated[Annotated[list[int], AfterValidator(_check_scale)] | None, UnhashedAt(None)] = None
+    """The lowest and the highest whole number that the `rubric` gives, such as `[0, 5]`."""
     llm: Llm | None = None
-    """The keys of a language model, which then labels with the `classes`."""
+    """The keys of a language model, which then labels with the `classes`, or scores by the `rubric`."""
 
     @property
     def kind(self) -> str:

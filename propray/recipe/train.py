@@ -109,9 +109,10 @@ class Train(Section):
     """The dropout rate on the encoder's attention weights. Set it to 0 on a CPU, where it slows training
     down.
     """
-    masking: Annotated[Share, UnhashedAt(0.0)] = 0.0
+    masking: Annotated[Auto | Share, UnhashedAt(0.0)] = 0.0
     """The share of input tokens that is replaced by the mask token in training, drawn anew at each step. Set
-    it to about 0.15 for a student, so that it cannot just repeat its teacher.
+    it to about 0.15 for a student, so that it cannot just repeat its teacher. `auto` is 0.15, or 0 for
+    multi-label gold, where a hidden word often takes a label with it.
     """
     freeze_embeddings: bool = False
     """Whether to freeze the encoder's word embeddings, which makes training much faster on a CPU. Leave it
@@ -131,6 +132,10 @@ class Train(Section):
     """A text classifier's commonest class is downsampled to at most this many rows for each training row of
     the other classes. When unset, all rows are kept. Set it to shorten training when one class is most of the
     gold.
+    """
+    class_names: Annotated[Literal["auto", "none"], UnhashedAt("none")] = "none"
+    """Whether a text classifier learns the name of each class as one more example of it. `auto` does so
+    unless the names are codes, such as `A` or `class 1`. Set it to `none` if the names would mislead.
     """
     only_marked: bool = False
     """Whether a tagger trains only on the units that contain a span. Silver with soft labels is always kept.

@@ -70,7 +70,8 @@ def inputs_of(recipe: Recipe) -> Iterator[Input]:
     """Yield the data and the models that a run reads."""
     yield from filter(None, (*recipe.data.gold_sources, recipe.data.pool))
     teacher = recipe.method.teacher_keys
-    names = [recipe.method.teacher_name, *((teacher.classes, teacher.terms, teacher.nli) if teacher else ())]
+    files = (teacher.classes, teacher.terms, teacher.rubric, teacher.nli) if teacher else ()
+    names = [recipe.method.teacher_name, *files]
     for variant in variants_of(recipe).values() or [recipe]:
         for step in iteration_recipes(variant):
             names += [step.model.encoder, step.model.tagger, step.train.augment.synonyms]

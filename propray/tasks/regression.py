@@ -32,6 +32,8 @@ from propray.tasks.soft_label_format import SoftLabelFormat
 from propray.tasks.tokenizing import Tokens
 
 _MAX_EXAMPLES_FOR_RIDGE = 2000
+_PENALTY_FACTOR = 4
+"""Fine-tuning goes on fitting the gold, and through a head with large weights it distorts the encoder."""
 
 
 class Regression:
@@ -59,6 +61,7 @@ class Regression:
             "max_tokens": recipe.model.max_tokens,
             "long_text": choose_long_text(recipe, gold, {"labels": []}),
             "operating_point": {},
+            **({"penalty_factor": _PENALTY_FACTOR} if recipe.format > 1 else {}),
         }
 
     def pooling_for(self, name: str, revision: str | None) -> Pooling | None:
@@ -74,7 +77,8 @@ class Regression:
         examples = gold.take(chosen.tolist())
         batches = pack_batches(examples, sorted_batches(examples, default_budget(device)), device)
         pooled, order = run_batches(network.pool, batches, device)
-        network.start_at_ridge(pooled, torch.from_numpy(examples["targets"].values[order]).double())
+        targets = torch.from_numpy(examples["targets"].values[order]).double()
+        network.start_at_ridge(pooled, targets, self.settings.get("penalty_factor", 1))
 
     def encode(self, rows: pa.Table, *, targets: Targets = "none") -> EncodedItems:
         encoded = encode_texts(rows, self._tokens, self.settings["long_text"])
@@ -88,8 +92,8 @@ class Regression:
         return network.logits(pooled), pooled
 
     def confident(self, rows: pa.Table, confidence: float) -> pa.Table:
-        """Return all the silver, since a score comes with no confidence."""
-        return rows
+        """Return all the silver that has a score, since a score comes with no confidence."""
+        return rows.filter(rows[SCORE].is_valid())
 
     def scores(
         self, network: Any, encoded: EncodedItems, outputs: Outputs, *, silver: bool = False

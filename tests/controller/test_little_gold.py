@@ -44,7 +44,8 @@ def test_all_the_gold_is_learned_and_the_run_says_that_it_has_no_score(recipe, k
     assert code == 0 and "No gold was held out" in out and "Warning" not in error, error
     result = json.loads(Path("out/result.json").read_text())
     teacher, student = result["iterations"]
-    assert teacher["training"]["examples"]["gold"] == 30 and teacher["training"]["steps"] == 8
+    class_names = 2 if recipe == "cpu/classification" else 0
+    assert teacher["training"]["examples"]["gold"] == 30 + class_names and teacher["training"]["steps"] == 8
     assert student["silver"]["rows"] == 80 and len(student["training"]["rounds"]) == 4
     assert (result["best_iteration"], result["dev"]["score"], result["test"]) == (1, None, None)
     page = Path("out/report.html").read_text()

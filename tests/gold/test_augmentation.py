@@ -4,7 +4,7 @@ import pytest
 
 from propray import Record
 from propray.formats.synonyms import read_synonyms
-from propray.gold.augmentation import augmented, downsampled
+from propray.gold.augmentation import augmented, class_name_rows, downsampled
 from propray.recipe.train import Augment
 
 TEXT = "the large town voted for a new road on monday"
@@ -35,3 +35,17 @@ def test_synonyms_come_from_solr_lists_and_wordnet(tmp_path):
         "  1 A licence\n00000001 00 s 02 well_off(p) 0 rich 1 000 | having money\n"
     )
     assert read_synonyms(tmp_path) == {"well off": ["rich"], "rich": ["well off"]}
+
+
+@pytest.mark.parametrize(
+    ("labels", "texts"),
+    [
+        (["card_arrival", "lostCard", "体育"], ["card arrival", "lost Card", "体育"]),
+        (["0", "1"], []),
+        (["A", "B"], []),
+        (["class 1", "class 2", "class 3"], []),
+    ],
+)
+def test_class_names_become_rows_unless_they_are_codes(labels, texts):
+    rows = class_name_rows([Record(label, "text", label=label) for label in labels])
+    assert [(row.text, row.label) for row in rows] == list(zip(texts, labels, strict=False))

@@ -62,7 +62,7 @@ def test_other_gold_is_not_scored_on_the_quick_starts_test_set():
 )
 def test_a_default_student_has_noise_that_its_teacher_lacks_until_null_removes_it(name):
     teacher, student = (at_iteration(load(name), iteration).train for iteration in (0, 1))
-    assert teacher.masking == 0 < student.masking
+    assert teacher.masking == 0 != student.masking
     assert at_iteration(load(name, "method.overrides.1=null"), 1).train == teacher
 
 
@@ -118,3 +118,12 @@ def test_a_wrong_recipe_is_refused_with_line_and_remedy(tmp_path, text, message)
 def test_a_wrong_override_is_blamed_on_the_override():
     with pytest.raises(ConfigError, match=r"^--set train.lr: train.lr is 'fast'"):
         load("quickstart", "train.lr=fast")
+
+
+def test_a_recipe_that_two_parents_extend_does_not_undo_the_first_of_them(tmp_path):
+    (tmp_path / "base.yaml").write_text("train: {steps: 1, batch_size: 1}\n")
+    (tmp_path / "a.yaml").write_text("extends: base.yaml\ntrain: {steps: 2}\nseed: 2\n")
+    (tmp_path / "b.yaml").write_text("extends: base.yaml\nseed: 3\n")
+    (tmp_path / "both.yaml").write_text("extends: [a.yaml, b.yaml]\n")
+    recipe = load_recipe(tmp_path / "both.yaml")
+    assert (recipe.train.batch_size, recipe.train.steps, recipe.seed) == (1, 2, 3)

@@ -147,7 +147,9 @@ def test_a_student_learns_the_list_and_keeps_its_matches_when_it_relabels(teach,
 
     monkeypatch.setattr(Relabeller, "_label_block", recording)
     other = {"data.test": tmp_path / "spans.jsonl", "method.student_steps": 90}
-    teacher, student = teach("from_terms", {"terms": tmp_path / "terms.csv"}, other).iterations
+    teacher, student = teach(
+        "from_terms", {"terms": tmp_path / "terms.csv", "overlay": False}, other
+    ).iterations
     assert teacher["test"]["score"] == 1 and student["test"]["score"] > 0.8
     assert {block for block, _, _ in matched_words} == {0, 1, 2}
     assert all(new == pytest.approx(old, abs=1e-4) for _, new, old in matched_words)

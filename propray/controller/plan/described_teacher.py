@@ -11,15 +11,17 @@ from propray.controller.plan.external_models import model_digest
 from propray.controller.plan.iteration import Iteration
 from propray.errors import ConfigError, DataError, first_few
 from propray.formats.labels import label_key
-from propray.formats.teacher_files import Term, read_classes, read_terms
+from propray.formats.teacher_files import Term, read_classes, read_rubric, read_terms
 from propray.gold.checks import MAX_LABELS
 from propray.gold.gold import Gold
 from propray.gold.splits import classes_in
+from propray.metrics.scores import is_scored, scores_of
 from propray.models import folder as model_folder
 from propray.models.teachers.prompts import Prompt, Question
 from propray.models.teachers.response_cache import ANSWERS, ResponseCache
 from propray.paths import to_path
 from propray.recipe.schema import Recipe
+from propray.recipe.tasks import SCORE
 from propray.recipe.teacher import Teacher
 from propray.records import Record
 from propray.store.files import digest, write_json
@@ -114,6 +116,8 @@ def read_teacher(recipe: Recipe, keys: Teacher, gold: Gold) -> DescribedTeacher:
     from propray.models.teachers.terms import check_patterns
 
     _check_keys(recipe, keys, gold)
+    if recipe.task_info.scores_texts:
+        return DescribedTeacher(keys, {}, prompt=_score_prompt(keys, gold))
     records = [record for split in gold.splits.values() for record in split.records]
     gold_labels = {label_key(label): label for record in records for label in classes_in(record) if label}
 
@@ -147,7 +151,12 @@ def read_teacher(recipe: Recipe, keys: Teacher, gold: Gold) -> DescribedTeacher:
 
 def _check_keys(recipe: Recipe, keys: Teacher, gold: Gold) -> None:
     task, method = recipe.task_info, recipe.method
-    if bool(keys.classes) == bool(keys.terms):
+    if task.scores_texts and not (keys.llm and keys.rubric and keys.scale):
+        raise ConfigError(
+            "A teacher of scores is a language model with a rubric and a scale. Set method.teacher.llm, "
+            "method.teacher.rubric=FILE and method.teacher.scale=[LOWEST,HIGHEST]."
+        )
+    if not task.scores_texts and bool(keys.classes) == bool(keys.terms):
         raise ConfigError(
             "The teacher needs either class names or terms. Set one of method.teacher.classes=FILE and "
             "method.teacher.terms=FILE."
@@ -158,6 +167,7 @@ def _check_keys(recipe: Recipe, keys: Teacher, gold: Gold) -> None:
         "template": ("embeddings", "nli"),
         "case_sensitive": ("terms",),
         "unmatched": ("terms",) if task.labels_texts else (),
+        **dict.fromkeys(("rubric", "scale"), ("llm",) if task.scores_texts else ()),
     }
     for key, kinds in kinds_by_key.items():
         if getattr(keys, key) and keys.kind not in kinds:
@@ -213,24 +223,38 @@ def _prompt(recipe: Recipe, keys: Teacher, gold: Gold, classes: Mapping[str, str
         return None
     question: Question = "labels" if is_multi_label(recipe, gold) else "label"
     examples = _examples(gold.training_records, list(classes), keys.llm.examples)
-    if len(examples) < keys.llm.examples:
-        raise ConfigError(
-            f"method.teacher.llm.examples is {keys.llm.examples}, but data.train has {len(examples)} rows "
-            f"with the teacher's labels and at most {_LONGEST_EXAMPLE:,} characters. Lower it."
-        )
     return Prompt.of(
         "spans" if recipe.task_info.finds_spans else question, classes, keys.llm.instructions, examples
     )
 
 
+def _score_prompt(keys: Teacher, gold: Gold) -> Prompt:
+    assert keys.llm and keys.rubric and keys.scale
+    (lowest, highest), records = keys.scale, [*gold.training_records, *gold.scored_records]
+    if outside := [score for score in scores_of(records).tolist() if not lowest <= score <= highest]:
+        raise DataError(
+            f"The gold has the score {outside[0]:g}, and method.teacher.scale is from {lowest} to {highest}. "
+            "Put the gold and the rubric on one scale."
+        )
+    examples = _examples(gold.training_records, [], keys.llm.examples)
+    return Prompt.for_scores(read_rubric(to_path(keys.rubric)), keys.scale, keys.llm.instructions, examples)
+
+
 def _examples(records: Sequence[Record], labels: Sequence[str], count: int) -> list[Record]:
-    """Return a fixed choice of short rows, taking one of each label in turn."""
+    """Return a fixed choice of short rows, taking one of each label or whole score in turn."""
     by_label: dict[Any, list[Record]] = {}
     for record in sorted(records, key=lambda record: stable_hash(record.text, 0, "examples")):
         names = set(classes_in(record))
         if len(record.text) <= _LONGEST_EXAMPLE and names <= set(labels):
-            by_label.setdefault(min(names, default=None), []).append(record)
-    return list(filter(None, chain.from_iterable(zip_longest(*by_label.values()))))[:count]
+            kind = round(record.columns[SCORE]) if is_scored(record) else min(names, default=None)
+            by_label.setdefault(kind, []).append(record)
+    examples = list(filter(None, chain.from_iterable(zip_longest(*by_label.values()))))
+    if len(examples) < count:
+        raise ConfigError(
+            f"method.teacher.llm.examples is {count}, but data.train has {len(examples)} rows "
+            f"with the teacher's labels and at most {_LONGEST_EXAMPLE:,} characters. Lower it."
+        )
+    return examples[:count]
 
 
 def is_multi_label(recipe: Recipe, gold: Gold) -> bool:

@@ -8,8 +8,10 @@ from propray import gauges
 from propray.backends.base import Backend, JobRequirements, Resources
 from propray.controller.plan.checks import check_averaged, check_fitted_on_dev, check_phases, check_rounds
 from propray.controller.plan.described_teacher import DescribedTeacher, read_teacher
+from propray.controller.plan.encoder_choice import AUTO, EncoderChoice, EncoderChoices
 from propray.controller.plan.external_models import check_tagger, check_teacher
 from propray.controller.plan.iteration import Iteration, plan_iteration
+from propray.controller.plan.request_rounds import RequestRounds
 from propray.controller.plan.selection import plan_selection
 from propray.controller.plan.teacher_labels import (
     check_without_gold,
@@ -60,6 +62,8 @@ class Plan:
     pool: Pool | None = None
     pool_units: int = 0
     """The number of pool units, which is at least as many as the run tags unless the pool has fewer."""
+    encoder_choice: EncoderChoice | None = None
+    """What `model.encoder: auto` came to, if the recipe had that value."""
 
     @property
     def leaves(self) -> list["Plan"]:
@@ -133,6 +137,8 @@ class Plan:
     def with_pool(self, backend: Backend) -> "Plan":
         """Return the plan with its pool, which is prepared from the corpus unless the store has it."""
         recipe = self.recipe
+        if self.encoder_choice:
+            self.encoder_choice.remember(to_path(recipe.store))
         if self.variants:
             return self.with_variants(lambda variant: variant.with_pool(backend))
         if not recipe.method.iterations:
@@ -144,6 +150,8 @@ class Plan:
         pool = prepare(self._pool_rows_needed)
         if selection := self.selection:
             pool = selection.run(pool, prepare, backend)
+        if rounds := self._request_rounds:
+            pool = rounds.run(pool, self.gold.scored_records, backend)
         rejected = pool.report["rejected"]
         gauges.Panel("Pool").set(rows_read=pool.report["rows"] + rejected, rows_rejected=rejected)
         plan = replace(self, pool=pool, pool_units=len(pool))
@@ -166,6 +174,8 @@ class Plan:
         pool = stored_pool(to_path(recipe.store), recipe.data, self.parts, self.gold, self._pool_rows_needed)
         if pool and (selection := self.selection):
             pool = selection.stored(pool)
+        if pool and (rounds := self._request_rounds):
+            pool = rounds.stored(pool) or pool
         return replace(
             self, pool=pool, pool_units=self._pool_rows_needed or 2**40 if pool is None else len(pool)
         )
@@ -180,25 +190,38 @@ class Plan:
             cache.check_room_for(teacher.texts_to_ask([*self.gold.scored_records, *silver], self.recipe))
 
     @property
+    def _request_rounds(self) -> RequestRounds | None:
+        requests = self.recipe.method.silver_rows(self.gold_units)
+        return RequestRounds.of(self.described_teacher, self.iterations[0], requests)
+
+    @property
     def _pool_rows_needed(self) -> int | None:
         """The number of pool rows that all iterations ask for together, or None for the whole pool."""
+        if rounds := self._request_rounds:
+            return rounds.candidates
         rows = self.recipe.method.silver_rows(self.gold_units)
         return rows and rows * self.recipe.method.fresh_passes
 
 
-def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
+def make_plan(
+    recipe: Recipe, gold_cache: GoldCache | None = None, encoder_choices: EncoderChoices | None = None
+) -> Plan:
     """Check a recipe against its data and encoders, and return its plan, which has no pool yet.
 
     Cheap checks come first, so that most mistakes are refused before torch is even imported.
     """
-    gold_cache = gold_cache or GoldCache()
+    gold_cache, encoder_choices = gold_cache or GoldCache(), encoder_choices or EncoderChoices()
     for iteration_recipe in iteration_recipes(recipe):
         check_suitable(iteration_recipe)
     if recipe.method.variants:
-        variants = {name: make_plan(variant, gold_cache) for name, variant in variants_of(recipe).items()}
+        recipe, choice = encoder_choices.resolve(recipe, gold_cache.of(recipe))
+        variants = {
+            name: make_plan(variant, gold_cache, encoder_choices)
+            for name, variant in variants_of(recipe).items()
+        }
         check_averaged(recipe, {name: variant_plan.iterations[-1] for name, variant_plan in variants.items()})
         check_fitted_on_dev(recipe, gold_cache.of(recipe))
-        return replace(next(iter(variants.values())), recipe=recipe, variants=variants)
+        return replace(next(iter(variants.values())), recipe=recipe, variants=variants, encoder_choice=choice)
     if recipe.data.pool is None and recipe.method.without_pool == "teacher":
         recipe = load_recipe(recipe, {"method.iterations": 0})
     method = recipe.method
@@ -221,6 +244,9 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
         check_without_gold(recipe)
     teachers_rows = teachers_label_records(recipe, gold, described)
     recipe = with_positive_class(recipe, gold, teachers_rows)
+    recipe, choice = encoder_choices.resolve(recipe, gold)
+    if any(step.model.encoder == AUTO for step in iteration_recipes(recipe)):
+        raise ConfigError("model.encoder: auto chooses for the whole run. In an override, name an encoder.")
     labelled = [*gold.training_records, *teachers_rows]
     iterations = [
         plan_iteration(iteration_recipe, labelled, tagger) for iteration_recipe in iteration_recipes(recipe)
@@ -243,7 +269,8 @@ def make_plan(recipe: Recipe, gold_cache: GoldCache | None = None) -> Plan:
     pinned = load_recipe(recipe, {"model.revision": iterations[0].recipe.model.revision})
     teacher = check_teacher(recipe, iterations[0].settings) if method.teacher_name else None
     teacher = described.digest(iterations[0]) if described else teacher
-    return Plan(pinned, gold, gold_units, parts, iterations, teacher, tagger and tagger[0], {}, described)
+    plan = Plan(pinned, gold, gold_units, parts, iterations, teacher, tagger and tagger[0], {}, described)
+    return replace(plan, encoder_choice=choice)
 
 
 def _share_architecture(iterations: Sequence[Iteration]) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import chain, combinations
 
+from propray.controller.plan.encoder_choice import unreadable_text_warning
 from propray.controller.plan.iteration import training_steps
 from propray.controller.plan.plan import Plan
 
@@ -13,6 +14,8 @@ def plan_warnings(plan: Plan) -> list[str]:
     method, rows = plan.recipe.method, plan.silver_rows
     gold_units, pool_units, iterations = plan.gold_units, plan.pool_units, plan.iterations
     warnings = _unused_row_warnings(plan)
+    if unreadable := unreadable_text_warning(plan.recipe, plan.gold):
+        warnings.append(unreadable)
     if not plan.students:
         return warnings
     if not method.min_silver and (method.silver_rows(gold_units) or 0) > rows:

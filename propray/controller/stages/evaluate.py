@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from propray import metrics
+from propray.errors import DataError
 from propray.formats import parquet
 from propray.inference.model import Model
 from propray.models.base import LlmAccess
@@ -42,7 +43,7 @@ def score_and_save(
 ) -> dict[str, Any]:
     """Write the predictions and each document's counts to `folder`, and return the scores, all by split."""
     metric, positive = metrics.metric_and_positive(settings)
-    predicted = {name: list(map(_answer, records, gold[name])) for name, records in predicted.items()}
+    predicted = {name: _answers(records, gold[name]) for name, records in predicted.items()}
     for name, records in predicted.items():
         write_records(records, folder / f"{name}.parquet")
     documents = {name: metrics.by_document(predicted[name], gold[name], metric, positive) for name in gold}
@@ -50,11 +51,19 @@ def score_and_save(
     return {name: metrics.score(predicted[name], gold[name], metric, positive) for name in gold}
 
 
-def _answer(predicted: Record, gold: Record) -> Record:
-    """Return the prediction to score, which for a row that a teacher set aside is an empty one."""
-    if metrics.is_scored(gold):
-        return predicted
-    return metrics.with_empty_answer(predicted, spans=gold.spans is not None)
+def _answers(predicted: Sequence[Record], gold: Sequence[Record]) -> list[Record]:
+    """Return the predictions to score. A row that was set aside gets an empty one, or the mean score."""
+    if not metrics.is_scored(gold[0]):
+        pairs = zip(predicted, gold, strict=True)
+        return [metrics.with_empty_answer(record, spans=truth.spans is not None) for record, truth in pairs]
+    if not (scored := list(filter(metrics.is_scored, predicted))):
+        raise DataError(
+            "The language model gave no usable score for any gold row. `propray check` shows its prompt."
+        )
+    mean = {SCORE: float(metrics.scores_of(scored).mean())}
+    return [
+        one if metrics.is_scored(one) else replace(one, columns={**one.columns, **mean}) for one in predicted
+    ]
 
 
 def write_records(records: Sequence[Record], path: AnyPath) -> None:

@@ -80,8 +80,9 @@ class StageKeys(ABC):
     ) -> Trained:
         """Train the teacher if `iteration` is 0, and otherwise that iteration's student."""
         role, planned = "student" if iteration else "teacher", self.plan.iterations[iteration]
+        terms = self.plan.described_teacher.terms if self.plan.described_teacher else ()
         return self._train_from_spec(
-            TrainSpec(role, iteration, planned, silver, subset, self._variant), warm_start
+            TrainSpec(role, iteration, planned, silver, subset, self._variant, terms), warm_start
         )
 
     def phase(self, number: int, part: int, subset: GoldSubset, warm_start: Trained | None) -> Trained:
@@ -242,6 +243,7 @@ class StageKeys(ABC):
             warm_start and warm_start.stage.key,
             silver and (silver.key, self._mix_settings(planned, spec.iteration)),
             *([asdict(relabelling)] if relabelling else []),
+            *(["overlay"] if spec.overlay else []),
         )
         if self._is_external_teacher(spec):
             stage = Stage.at(self._store, "train", 3, "given", self.plan.teacher_digest)

@@ -1,6 +1,6 @@
 """The work of a `train` stage, which encodes gold and silver and has the backend train on them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,9 +11,12 @@ from propray.backends.base import Backend, map_unless_small
 from propray.controller.plan.iteration import Iteration, class_shares, training_steps
 from propray.controller.stages.predict import Silver, SilverEncoder
 from propray.errors import DataError
+from propray.formats.teacher_files import Term
 from propray.gold.gold import Gold
 from propray.gold.subset import GoldSubset
+from propray.models.term_overlay import add_overlay
 from propray.paths import AnyPath
+from propray.recipe.teacher import Teacher
 from propray.records import chunks
 from propray.store.events import read_events
 from propray.store.files import digest, read_json
@@ -26,6 +29,7 @@ from propray.training.job import SUMMARY, MaskingConfig, RelabellingConfig, Sour
 
 # A trainer maps every file of examples, and Linux allows a process 65,530 maps.
 _SHARDS_PER_FILE = 16
+_USUAL_MASKING = 0.15
 _GAUGES = {
     "train/loss": "loss",
     "curve/dev_score": "dev_score",
@@ -46,6 +50,15 @@ class TrainSpec:
     subset: GoldSubset = GoldSubset()  # noqa: RUF009  (It is frozen.)
     variant: str = ""
     """The name that sets this model apart from the run's other models of that role."""
+    terms: Sequence[Term] = ()
+    """The terms of the run's first teacher, if it is a list."""
+
+    @property
+    def overlay(self) -> Teacher | None:
+        """The keys of the term list that this model keeps and lays over its spans, if it does."""
+        recipe = self.planned.recipe
+        keys, has_terms = recipe.method.teacher_keys, self.silver and self.terms
+        return keys if keys and keys.overlay and has_terms and recipe.task_info.finds_spans else None
 
     @property
     def name(self) -> str:
@@ -67,17 +80,20 @@ class TrainSpec:
 
         A student that does not start from its teacher keeps the teacher's labels, as its own would be worse.
         A term list is the exception: its matches are kept, and the student labels the words between them.
+        A student with margins keeps them too, since each round would add the margins again.
         """
         recipe = self.planned.recipe
         method = recipe.method
         shares = class_shares(method, self.planned.settings)
         from_terms = self.iteration == 1 and method.teacher_keys and method.teacher_keys.terms
         completes_terms = bool(from_terms and recipe.task_info.finds_spans)
+        has_margins = "margins" in self.planned.settings
+        uses_neighbours = recipe.task_info.labels_texts and not (has_margins and method.neighbours == "auto")
         config = RelabellingConfig(
             source="silver",
-            rounds=1 + (method.relabel if warm_start or completes_terms else 0),
+            rounds=1 + (method.relabel if (warm_start and not has_margins) or completes_terms else 0),
             temperature=method.temperature,
-            neighbours=method.neighbours if recipe.task_info.labels_texts else 0,
+            neighbours=method.neighbours if uses_neighbours else 0,
             class_shares=shares,
             balance_needs_support=bool(shares) and method.balance == "auto",
             keeps_spans=completes_terms,
@@ -87,7 +103,8 @@ class TrainSpec:
 
     def transforms(self, warm_start: bool) -> list[TransformConfig]:
         """Return the changes to each batch. Labels come from the clean text, so noise is added last."""
-        masking = self.planned.recipe.train.masking
+        if (masking := self.planned.recipe.train.masking) == "auto":
+            masking = 0 if self.planned.settings.get("independent") else _USUAL_MASKING
         configs = (self.relabelling(warm_start), MaskingConfig(masking) if masking else None)
         return [config for config in configs if config]
 
@@ -142,6 +159,8 @@ def train_model(
     )
     with _showing_progress(job, spec.title):
         backend.train(job)
+    if spec.overlay:
+        add_overlay(output / "model", spec.terms, spec.overlay.case_sensitive)
     examples = {"gold": gold_examples, "silver": silver_examples}
     return {**read_json(output / SUMMARY), "planned_steps": job.steps, "examples": examples}
 

@@ -1,4 +1,4 @@
-"""The base of predictors that decide on labels or spans themselves, with none of propray's networks."""
+"""The base of predictors that decide on their answers themselves, with none of propray's networks."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from propray.errors import ConfigError
 from propray.models.base import ModelInfo, Work
-from propray.recipe.tasks import TASK_INFO
+from propray.recipe.tasks import SCORE, TASK_INFO
 from propray.record_columns import with_columns
 from propray.records import SPANS, Span
 from propray.tasks.classification.decisions import text_label_columns
 
-Answer = Mapping[str, float] | Sequence[Span] | None
-"""The probabilities of a text's labels, or its spans, or None if the text is set aside."""
+Answer = Mapping[str, float] | Sequence[Span] | float | None
+"""The probabilities of a text's labels, or its spans, or its score, or None if the text is set aside."""
 
 
 class Labeller(ABC):
@@ -38,6 +38,8 @@ class Labeller(ABC):
 
     def finish(self, computed: tuple[pa.Table, Sequence[Any]], work: Work) -> pa.Table:
         rows, answers = computed
+        if TASK_INFO[self.info.task].scores_texts:
+            return with_columns(rows, {SCORE: pa.array(answers, pa.float64())})
         columns = self._span_columns(answers, work.silver) if self.finds_spans else self._labels(answers)
         return with_columns(rows, columns)
 

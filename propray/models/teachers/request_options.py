@@ -29,7 +29,7 @@ class RequestOptions:
     def __init__(self, prompt: Prompt) -> None:
         schema = {"name": "answer", "strict": True, "schema": prompt.schema}
         self._forms: dict[str, list[Any]] = {
-            "logprobs": [10, 5] if prompt.question == "label" else [],
+            "logprobs": [10, 5] if prompt.question in ("label", "score") else [],
             "response_format": [{"type": "json_schema", "json_schema": schema}],
             "temperature": [_RETRY_TEMPERATURE],
             # Servers that predate the second name ignore it, which would leave them without a cap.

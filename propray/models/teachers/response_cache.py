@@ -118,6 +118,9 @@ class ResponseCache:
         # Format 1 also holds faults, as empty replies and unfinished thoughts.
         return reply if reply.answer else None
 
+    def has_answer(self, text: str) -> bool:
+        return any(self.read(text, attempt) for attempt in range(ATTEMPTS))
+
     def write(self, text: str, attempt: int, reply: Reply, marker: AnyPath) -> None:
         """Store an answer, whose file then stands for its request in place of `marker`."""
         self._write_manifest()
@@ -131,7 +134,7 @@ class ResponseCache:
         """Refuse texts that need more requests than the cap has left, even if none is asked about again."""
         new = [text for text in set(texts) if _file_name(text, 0) not in self._names]
         if self.sent + len(new) > self.max_requests:
-            self._check_room(sum(not any(self.read(text, n) for n in range(ATTEMPTS)) for text in new))
+            self._check_room(sum(not self.has_answer(text) for text in new))
 
     def _check_room(self, requests: int) -> None:
         if requests and self.sent + requests > self.max_requests:

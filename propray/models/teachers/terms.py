@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -17,9 +16,10 @@ from propray.models.runtime import Runtime
 from propray.models.teachers.labeller import Answer, Labeller
 from propray.paths import AnyPath
 from propray.records import Span
+from propray.store.files import atomic_write
 from propray.text.matching import Match, Matcher, compile_pattern, longest_matches, search_form
 
-_TABLE = "terms.parquet"
+TERMS_TABLE = "terms.parquet"
 
 
 def check_patterns(terms: Sequence[Term], path: AnyPath) -> None:
@@ -34,9 +34,15 @@ def check_patterns(terms: Sequence[Term], path: AnyPath) -> None:
             ) from None
 
 
-def write_terms(terms: Sequence[Term], folder: Path) -> None:
+def write_terms(terms: Sequence[Term], folder: AnyPath) -> None:
     columns = dict(zip(Term._fields, zip(*terms, strict=True), strict=True))
-    pq.write_table(pa.table(columns), folder / _TABLE, compression="zstd")
+    with atomic_write(folder / TERMS_TABLE) as draft:
+        pq.write_table(pa.table(columns), draft, compression="zstd")
+
+
+def read_stored_terms(folder: AnyPath) -> list[Term]:
+    columns = parquet.table(folder / TERMS_TABLE).to_pydict()
+    return list(map(Term, *(columns[name] for name in Term._fields)))
 
 
 def ambiguous_terms(terms: Sequence[Term], case_sensitive: bool) -> list[list[Term]]:
@@ -78,10 +84,10 @@ class TermList(Labeller):
     def __init__(self, folder: AnyPath, runtime: Runtime) -> None:
         description = model_folder.read_description(folder)
         super().__init__(description)
-        columns = parquet.table(folder / _TABLE).to_pydict()
-        terms = list(map(Term, *(columns[name] for name in Term._fields)))
         self._find = TermFinder(
-            terms, description["case_sensitive"], description.get("reads_punctuation", False)
+            read_stored_terms(folder),
+            description["case_sensitive"],
+            description.get("reads_punctuation", False),
         )
         self._unmatched = description["unmatched"]
 

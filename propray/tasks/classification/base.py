@@ -120,7 +120,8 @@ class Classification(ABC):
         return examples
 
     def _loss(self) -> Loss:
-        return Loss(*(self.settings[key] for key in ("class_weights", "shares", "independent")))
+        weights, shares = self.settings["class_weights"], self.settings["shares"]
+        return Loss(weights, shares, self.settings["independent"], self.settings.get("margins"))
 
 
 def shared_settings(

@@ -1,6 +1,7 @@
 """The task of labelling whole texts."""
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -39,6 +40,8 @@ _MAX_TAGS = 500
 _LARGE_GOLD = 500
 _EXAMPLES_PER_CLASS_MEAN = 32
 _MAX_EXAMPLES_SEARCHED = 50_000
+_MARGIN_PER_LOG_ODDS = 0.45
+_ROWS_THAT_HALVE_A_MARGIN = 100
 
 
 class TextClassification(Classification):
@@ -62,6 +65,9 @@ class TextClassification(Classification):
                 f"model.tag_columns hold {len(tags):,} distinct tags, and the limit is {_MAX_TAGS}. "
                 "Name columns of tags, not of words."
             )
+        has_own_rule = model.threshold != "auto" or recipe.train.class_weights != "none"
+        if multi_label and recipe.format > 1 and not has_own_rule and not recipe.method.teacher:
+            settings["margins"] = [_margin(share, len(gold)) for share in settings["shares"]]
         point = {"threshold": 0.5 if model.threshold == "auto" else model.threshold}
         return {
             **settings,
@@ -192,6 +198,16 @@ class TextClassification(Classification):
             return table
         has_probs = rows["probs"].is_valid().to_numpy()
         return np.where(has_probs[:, None], probs_from_arrow(rows["probs"], self._labels), table)
+
+
+def _margin(share: float, rows: int) -> float:
+    """Return the amount by which to raise the logit of a label that this share of the gold's rows has.
+
+    A network that has seen a rare label only a few times is too unsure of it in new text, so at a threshold
+    of 0.5 it would miss half of its rows. The margin fades as the label's rows grow in number.
+    """
+    fading = _ROWS_THAT_HALVE_A_MARGIN / (_ROWS_THAT_HALVE_A_MARGIN + share * rows)
+    return round(_MARGIN_PER_LOG_ODDS * fading * math.log(max(1, (1 - share) / share)), 4)
 
 
 def _multi_hot(names: pa.Array, bounds: np.ndarray, labels: Sequence[str]) -> np.ndarray:
