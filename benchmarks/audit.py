@@ -19,9 +19,17 @@ from sklearn.linear_model import LogisticRegression, Ridge
 import propray
 from propray.analysis.intervals import proportion_interval
 from propray.audit.cuts import widest_cut
-from propray.audit.design import KEPT, Design, Scored, allocation, design_for
+from propray.audit.design import (
+    FOR_A_CLASS,
+    FOR_ACCURACY,
+    KEPT,
+    Design,
+    Emphasis,
+    Scored,
+    allocation,
+    design_for,
+)
 from propray.audit.intervals import Answers
-from propray.audit.question import KEPT_SHARE, KEPT_SHARE_FOR_ACCURACY
 
 ROWS = 300
 COPIES = 1000
@@ -32,7 +40,7 @@ class Filter(NamedTuple):
     threshold: float
     truth: np.ndarray
     min_precision: float
-    kept_share: float = KEPT_SHARE
+    emphasis: Emphasis = FOR_A_CLASS
 
 
 def filters(data: Path, intents: str | None) -> dict[str, Callable[[], Filter]]:
@@ -72,7 +80,7 @@ def filters(data: Path, intents: str | None) -> dict[str, Callable[[], Filter]]:
             probs = model.predict_proba(words.transform(texts))
             labels, scores = model.classes_[probs.argmax(1)], probs.max(1)
         truth = np.array(labels) == np.array([*test.label, *[""] * (len(texts) - len(test))])
-        return Filter(np.array(scores, float), 0.5, truth, 0.95, KEPT_SHARE_FOR_ACCURACY)
+        return Filter(np.array(scores, float), 0.5, truth, 0.95, FOR_ACCURACY)
 
     return {
         "guns": lambda: mined("gun_control_and_gun_rights", 1, 0.7),
@@ -93,7 +101,7 @@ def simulate(one: Filter, copies: int, audits: int) -> dict[str, Any]:
     design = design_for(lambda: [Scored(one.scores, is_kept)])
     design = Design(design.edges, design.sizes * copies, design.strata)
     sides, bins = is_kept.astype(int), design.bins_of(one.scores)
-    counts = allocation(design, ROWS, one.kept_share)
+    counts = allocation(design, ROWS, one.emphasis)
     members = [np.flatnonzero(design.strata[sides, bins] == stratum) for stratum in range(len(counts))]
     true_values = {"precision": truth[is_kept].mean(), "recall": is_kept[truth].mean(), "share": truth.mean()}
     ranked = truth[np.argsort(-one.scores)]

@@ -10,7 +10,7 @@ DROPPED, KEPT = 0, 1
 _SAMPLED_SCORES = 200_000
 """So many scores from each side of the cut decide where the bins end."""
 _BINS = 40
-_KEPT_STRATA_ENDS = (1 / 3, 2 / 3)
+_KEPT_STRATA_ENDS = (0.25, 0.5, 0.75)
 _DROPPED_STRATA_ENDS = (0.5, 2, 8)
 """Where the strata end, counted from the highest score down, as multiples of the number of kept rows."""
 
@@ -25,6 +25,20 @@ class Scored(NamedTuple):
 
 Corpus = Callable[[], Iterable[Scored]]
 """A function that starts a pass over all rows, in the same order each time."""
+
+
+class Emphasis(NamedTuple):
+    """Where the sample is concentrated."""
+
+    kept_share: float
+    """The share of it that comes from above the cut."""
+    top_weight: float
+    """How many times as likely a row is to be drawn in the upper half of the kept rows as in the lower."""
+
+
+FOR_A_CLASS = Emphasis(0.65, 1)
+FOR_ACCURACY = Emphasis(0.95, 2.5)
+"""Below a cut by confidence no class is being missed, and a high accuracy takes many answers to show."""
 
 
 class Drawn(NamedTuple):
@@ -100,17 +114,14 @@ def draw(
     corpus: Corpus,
     design: Design,
     rows: int,
-    kept_share: float,
+    emphasis: Emphasis,
     seed: int,
     earlier: Sequence[Drawn] = (),
     left_out: Sequence[Drawn] = (),
 ) -> list[Drawn]:
-    """Draw up to `rows` rows that are neither `earlier` nor `left_out`, in one pass and in the corpus's order.
-
-    About `kept_share` of them come from above the cut.
-    """
+    """Draw up to `rows` rows that are neither `earlier` nor `left_out`, in the corpus's order."""
     available = replace(design, sizes=design.sizes - design.count(left_out))
-    wanted = allocation(available, rows, kept_share, earlier)
+    wanted = allocation(available, rows, emphasis, earlier)
     rng, taken = np.random.default_rng(seed), np.array([row.position for row in (*earlier, *left_out)])
     samples, start = list(map(_Smallest, wanted)), 0
     for scores, is_kept in corpus():
@@ -123,29 +134,30 @@ def draw(
     return sorted(Drawn(*row) for sample in samples for row in sample.values().tolist())
 
 
-def allocation(design: Design, rows: int, kept_share: float, earlier: Sequence[Drawn] = ()) -> np.ndarray:
+def allocation(design: Design, rows: int, emphasis: Emphasis, earlier: Sequence[Drawn] = ()) -> np.ndarray:
     """Return how many of the rows each stratum gives.
 
     After one for each, they are dealt out in proportion to the strata's weights, by Sainte-Laguë's method.
     """
     taken = design.by_stratum(design.count(earlier))[:, None]
     turns = taken + np.arange(min(rows, design.sizes.sum()))
-    claims = _weights(design, kept_share)[:, None] / (2 * turns + 1) + (turns == 0)
+    claims = _weights(design, emphasis)[:, None] / (2 * turns + 1) + (turns == 0)
     is_available = turns < design.by_stratum(design.sizes)[:, None]
     winners = np.argsort(-claims[is_available], kind="stable")[:rows]
     return np.bincount(is_available.nonzero()[0][winners], minlength=len(taken))
 
 
-def _weights(design: Design, kept_share: float) -> np.ndarray:
+def _weights(design: Design, emphasis: Emphasis) -> np.ndarray:
     """Return each stratum's share of the sample.
 
-    Kept rows are drawn evenly, which bounds their precision best. Below the cut, half of the draws are even,
-    since the largest stratum limits the bound on recall. The others go to the strata nearest the cut, where
-    most missed rows are, and which a wider cut would add.
+    Below the cut, half of the draws are even, since the largest stratum limits the bound on recall. The
+    others go to the strata nearest the cut, where most missed rows are, and which a wider cut would add.
     """
     kept, dropped = (design.by_stratum(design.sizes * design.side(side)) for side in (KEPT, DROPPED))
+    kept[: len(_KEPT_STRATA_ENDS) // 2 + 1] *= emphasis.top_weight
+    half = (1 - emphasis.kept_share) / 2
     nearness = (dropped > 0) * 0.5 ** np.arange(len(dropped))
-    parts = [(kept, kept_share), (dropped, (1 - kept_share) / 2), (nearness, (1 - kept_share) / 2)]
+    parts = [(kept, emphasis.kept_share), (dropped, half), (nearness, half)]
     return np.sum([share * part / (part.sum() or 1) for part, share in parts], axis=0)
 
 

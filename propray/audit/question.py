@@ -1,21 +1,20 @@
 """Turns a filter into what an audit needs: a score that ranks the rows, and a question about each."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 
 import numpy as np
 import pyarrow as pa
 
-from propray.annotate.filtering.condition import Comparison, Condition, Quantity
+from propray.annotate.filtering.condition import Comparison, Condition, Quantity, parse_condition
+from propray.audit.design import FOR_A_CLASS, FOR_ACCURACY, Emphasis
 from propray.audit.sheet import KEEP, LABEL, LABELS, NO, NO_LABEL, YES
 from propray.formats.prob_columns import Predictions
+from propray.metrics.labels import choose_positive_class
 from propray.records import CONFIDENCE, RANKING_SCORE
 
-KEPT_SHARE = 0.65
-"""The share of the sample that comes from above the cut."""
-KEPT_SHARE_FOR_ACCURACY = 0.9
-"""The same for a cut by confidence, below which no class is being missed."""
 _CLASS_KINDS = ("probs", LABEL, LABELS)
 
 
@@ -71,8 +70,8 @@ class Question:
         return self.labels if has_rest or self.answer_column == LABELS else [*self.labels, NO_LABEL]
 
     @property
-    def kept_share(self) -> float:
-        return KEPT_SHARE_FOR_ACCURACY if self.measures_accuracy else KEPT_SHARE
+    def emphasis(self) -> Emphasis:
+        return FOR_ACCURACY if self.measures_accuracy else FOR_A_CLASS
 
     @property
     def condition(self) -> str:
@@ -124,6 +123,25 @@ class Question:
         column, kind, label = ranking.quantity
         probability = Quantity(column.removesuffix(kind) + "probs", "probs", label)
         return Comparison(probability, ">=" if _wants_high(ranking) else "<=", 0.5), others
+
+
+def usual_cut(predictions: Predictions, tables: Iterable[pa.Table]) -> Question | None:
+    """Return the cut that a model's predictions imply without a filter, or None if they imply none.
+
+    Of two classes, the tables' counts may have to decide which is looked for.
+    """
+    if LABEL in predictions and len(labels := predictions[LABEL].labels) == 2:
+        counts = Counter(dict.fromkeys(labels, 0))
+        for table in tables:
+            counts.update(dict(one.values() for one in table[LABEL].drop_null().value_counts().to_pylist()))
+        condition = f"{LABEL}={choose_positive_class(counts)}"
+    elif CONFIDENCE in predictions:
+        condition = f"{CONFIDENCE}>=0.5"
+    elif list(predictions) == ["spans"]:
+        condition = "spans>=1"
+    else:
+        return None
+    return Question.of([parse_condition(condition, predictions)], predictions)
 
 
 def _is_label_test(comparison: Comparison) -> bool:

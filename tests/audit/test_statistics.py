@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from propray.audit.cuts import rows_to_settle, widest_cut
-from propray.audit.design import DROPPED, KEPT, Scored, design_for, draw
+from propray.audit.design import DROPPED, FOR_A_CLASS, KEPT, Scored, design_for, draw
 from propray.audit.intervals import Answers, Strata
 
 ROWS = 20_000
@@ -21,7 +21,7 @@ DESIGN = design_for(corpus())
 
 
 def audit(truth, seed, rows=300):
-    drawn = draw(corpus(), DESIGN, rows, 0.65, seed)
+    drawn = draw(corpus(), DESIGN, rows, FOR_A_CLASS, seed)
     return Answers(DESIGN, DESIGN.count(drawn), DESIGN.count([row for row in drawn if truth[row.position]]))
 
 
@@ -30,15 +30,15 @@ def true_with(probability):
 
 
 def test_the_strata_are_those_that_stored_sheets_were_drawn_from():
-    assert DESIGN.by_stratum(DESIGN.sizes).tolist() == [641, 648, 671, 981, 3062, 11532, 2465]
+    assert DESIGN.by_stratum(DESIGN.sizes).tolist() == [490, 490, 497, 483, 981, 3062, 11532, 2465]
 
 
 def test_a_draw_does_not_depend_on_the_batches_and_a_later_one_takes_other_rows():
-    first = draw(corpus(), DESIGN, 300, 0.65, 5)
-    assert first == draw(corpus(777), design_for(corpus(777)), 300, 0.65, 5)
+    first = draw(corpus(), DESIGN, 300, FOR_A_CLASS, 5)
+    assert first == draw(corpus(777), design_for(corpus(777)), 300, FOR_A_CLASS, 5)
     assert {row.side for row in first} == {KEPT, DROPPED}
     assert all(IS_KEPT[row.position] == row.side for row in first)
-    later = draw(corpus(), DESIGN, 200, 0.65, 5, first)
+    later = draw(corpus(), DESIGN, 200, FOR_A_CLASS, 5, first)
     assert len({row.position for row in first + later}) == 500
 
 
@@ -48,7 +48,7 @@ def test_memory_does_not_grow_with_the_corpus():
             return (Scored(SCORES, IS_KEPT) for _ in range(batches))
 
         tracemalloc.start()
-        draw(long_corpus, design_for(long_corpus), 300, 0.65, 0)
+        draw(long_corpus, design_for(long_corpus), 300, FOR_A_CLASS, 0)
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return size
