@@ -10,7 +10,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 from transformers import AutoConfig, AutoModel, BertTokenizer, RobertaTokenizer, XLMRobertaTokenizer
 
 from propray import Record, Span, paths
-from propray.formats import parquet
+from propray.formats.files import parquet
 
 KINDS = ("bert", "roberta", "xlm-roberta")
 PLAIN = ["the", "town", "met", "on", "monday", "and", "voted", "for", "a", "new", "road", "school"]

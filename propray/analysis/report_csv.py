@@ -7,7 +7,7 @@ from typing import Any
 
 from propray.analysis.study import Arm, Member, Study
 from propray.analysis.verdict import Gain
-from propray.formats.tables import is_formula
+from propray.formats.files.tables import is_formula
 
 
 def worker_seconds(member: Member) -> dict[str, float]:

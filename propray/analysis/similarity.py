@@ -11,7 +11,8 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from propray import progress
 from propray.errors import DataError
-from propray.formats import discovery, sampling
+from propray.formats import sampling
+from propray.formats.files import discovery
 from propray.recipe.data import Source
 from propray.records import Record
 from propray.text.units import units, words
@@ -57,8 +58,8 @@ class _TokenizedSet:
 
 def read_text(source: Source) -> list[Record]:
     """Read the source's records, or a sample of them if it is large."""
-    records, tally, scale = sampling.sample(discovery.parts(source), source)
-    tally.check(0.05)
+    records, row_counts, scale = sampling.sample(discovery.parts(source), source)
+    row_counts.check(0.05)
     if scale > 1.01:
         progress.note(f"{source}: reading {len(records):,} rows, about {1 / scale:.1%} of it.")
     return records

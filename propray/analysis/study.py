@@ -12,7 +12,7 @@ import numpy as np
 
 from propray import metrics
 from propray.errors import DataError
-from propray.formats import parquet
+from propray.formats.files import parquet
 from propray.paths import AnyPath
 from propray.recipe.sweep_cells import show
 from propray.records import Record

@@ -7,7 +7,7 @@ from typing import Any
 
 from propray.analysis.excerpts import Piece, aligned_excerpts, excerpt
 from propray.analysis.pages import check_page, write_page
-from propray.formats.tables import is_formula
+from propray.formats.files.tables import is_formula
 from propray.outputs.output import Output
 from propray.paths import AnyPath
 from propray.progress import short_path

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from propray import progress
 from propray.errors import DataError
-from propray.formats import column_types
+from propray.formats.files import column_types
 from propray.records import FIELDS, holds_json
 
 

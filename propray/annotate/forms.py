@@ -10,8 +10,8 @@ from propray.annotate.columns import other_fields
 from propray.annotate.filtering.view import View
 from propray.annotate.plan import range_of
 from propray.annotate.shard_folder import Place
-from propray.formats.column_types import for_parquet
-from propray.formats.prob_columns import Predictions, gathered_columns, without_maps
+from propray.formats.annotations.prob_columns import Predictions, gathered_columns, without_maps
+from propray.formats.files.column_types import for_parquet
 from propray.inference.shards import Shard, Totals, write_shard
 from propray.models.base import ModelInfo, Work
 from propray.outputs.manifest import SHARD

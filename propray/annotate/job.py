@@ -16,7 +16,7 @@ from propray import gauges, paths, progress
 from propray.annotate.columns import Columns
 from propray.annotate.dispatch import SECONDS_BETWEEN_SAVES, showing_progress
 from propray.annotate.forms import Form, KeptWriter, Target
-from propray.annotate.plan import InputFiles, Plan, Range, Reading, new_ranges, range_of
+from propray.annotate.plan import InputFiles, ParsedRow, Plan, Range, new_ranges, range_of
 from propray.annotate.request import TagRequest
 from propray.annotate.shard_folder import SHARDS_FOR_ONE_PROCESS, ShardFolder, check_unchanged
 from propray.annotate.spool import spooling
@@ -25,8 +25,8 @@ from propray.annotate.survey import survey
 from propray.backends.base import Backend, Show, map_unless_small
 from propray.backends.local import LocalBackend
 from propray.errors import DataError
-from propray.formats import parquet
-from propray.formats.corpus import Tally
+from propray.formats.corpus import RowCounts
+from propray.formats.files import parquet
 from propray.inference.shards import Totals, read_totals, write_shard
 from propray.inference.worker import TagJob
 from propray.models.base import LlmAccess
@@ -67,7 +67,7 @@ class TaggingJob:
         earlier = [plan for plan in map(Plan.of, stored) if plan.model == model]
         precision = earlier[-1].precision if earlier and request.precision == "auto" else self._precision()
         settings = digest(model, precision, request.source.reading, *{request.unit} - {"row"})
-        self._reading = Reading(
+        self._reading = ParsedRow(
             request.source, input_columns_of(request.model), request.unit, request.max_rejected
         )
         models = list(map(str, request.model_sources))
@@ -81,7 +81,9 @@ class TaggingJob:
     @property
     def todo(self) -> list[Range]:
         shards = self._folder.shards
-        return [one for one in self.plan.ranges if not (one.tally and shards.issuperset(one.shards.values()))]
+        return [
+            one for one in self.plan.ranges if not (one.row_counts and shards.issuperset(one.shards.values()))
+        ]
 
     def run(self, home: AnyPath, answers: AnyPath, kept: KeptWriter | None = None) -> None:
         """Carry out the plan. Bad rows go below `home`, and a language model's replies to `answers`."""
@@ -98,13 +100,17 @@ class TaggingJob:
                 self._save_draft()
         else:
             progress.note("Already tagged.")
-        tally = Tally.of([one.tally for one in plan.ranges if one.tally])
-        gauges.Panel("Input").set(rows_read=tally.accepted + tally.rejected, rows_rejected=tally.rejected)
-        self._check_tally(tally, bool(plan.shards))
+        row_counts = RowCounts.of([one.row_counts for one in plan.ranges if one.row_counts])
+        gauges.Panel("Input").set(
+            rows_read=row_counts.accepted + row_counts.rejected, rows_rejected=row_counts.rejected
+        )
+        self._check_row_counts(row_counts, bool(plan.shards))
         self._give_one_schema()
         totals = Totals.sum([one.totals for one in plan.ranges if one.totals])
         rates = {name: plan.summary.get(name) for name in ("rows_per_second", "megabytes_per_second")}
-        plan.summary = totals.summary() | rates | {"precision": plan.precision, "rejected": tally.rejected}
+        plan.summary = (
+            totals.summary() | rates | {"precision": plan.precision, "rejected": row_counts.rejected}
+        )
         if stale:
             progress.note(f"Removing {len(stale):,} shards whose input or model has changed.")
         self._move_rejects(home / REJECTED)
@@ -146,9 +152,9 @@ class TaggingJob:
         on_gpus = is_large and needs_torch(request.model) and self._backend.uses_gpus(request.resources)
         self._size = ShardSize.scaled(GPU_CHUNK_SCALE if on_gpus else shard_scale(request.model))
         found = survey(parts, self._reading, self._size, self._columns, self._backend)
-        self._rows_in_shard, self._is_counted = found.rows_in_shard, bool(found.tally) and not planned
-        if found.tally and not planned:
-            self._check_tally(found.tally, found.tally.accepted > 0)
+        self._rows_in_shard, self._is_counted = found.rows_in_shard, bool(found.row_counts) and not planned
+        if found.row_counts and not planned:
+            self._check_row_counts(found.row_counts, found.row_counts.accepted > 0)
         if unplanned:
             first = 1 + max((int(one.name.partition("-")[0]) for one in plan.ranges), default=-1)
             key = digest(plan.settings, list(plan.predictions))
@@ -271,8 +277,8 @@ class TaggingJob:
         for_each(lambda name: paths.move(staged / name, folder / name), paths.names(staged) & wanted)
         paths.remove_if_empty(folder)
 
-    def _check_tally(self, tally: Tally, has_rows: bool) -> None:
-        tally.check(self._request.max_rejected)
+    def _check_row_counts(self, row_counts: RowCounts, has_rows: bool) -> None:
+        row_counts.check(self._request.max_rejected)
         if not has_rows:
             raise DataError(f"{self._request.source} holds no rows to tag.")
 

@@ -20,9 +20,9 @@ from propray.annotate.request import TagRequest, work_folder
 from propray.annotate.shard_folder import ShardFolder, StoredShard
 from propray.backends.base import Backend
 from propray.errors import ConfigError
-from propray.formats import discovery
-from propray.formats.in_memory import is_saved_table
-from propray.formats.overlap import Input, check_not_an_input
+from propray.formats.files import discovery
+from propray.formats.files.in_memory import is_saved_table
+from propray.formats.files.overlap import Input, check_not_an_input
 from propray.models.folder import weights_digest
 from propray.outputs import upgrade
 from propray.outputs.manifest import Kind, Manifest, State, hidden_folder

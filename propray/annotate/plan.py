@@ -11,11 +11,11 @@ from typing import IO, Any, Self
 from pydantic import TypeAdapter
 
 from propray import paths
+from propray.formats.annotations.prob_columns import Prediction
 from propray.formats.blocks import BlockReader, Slice
-from propray.formats.corpus import Tally
-from propray.formats.discovery import Part
+from propray.formats.corpus import RowCounts
+from propray.formats.files.discovery import Part
 from propray.formats.input_columns import InputColumns
-from propray.formats.prob_columns import Prediction
 from propray.inference.shards import Totals
 from propray.recipe.data import Source
 from propray.recipe.values import Unit
@@ -26,7 +26,7 @@ _MAX_FILES_IN_RANGE = 2000
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedRow:
     """How the input becomes the rows that the model gets."""
 
     source: Source
@@ -53,7 +53,7 @@ class Range:
     within: Slice = field(default_factory=Slice)
     shards: dict[int, str] = field(default_factory=dict)
     """The name of each shard, by the number of the range's good rows that come before it, in order."""
-    tally: Tally | None = None
+    row_counts: RowCounts | None = None
     """The counts of good and bad rows, or None until the range has been read to its end."""
     columns: list[list[str]] = field(default_factory=list)
     """The types of the other columns, as `Columns.dump` returns them."""
@@ -91,7 +91,7 @@ class Plan(Job):
     precision: str = ""
     settings: str = ""
     """The digest of everything but the input's files that the predictions depend on."""
-    reading: Reading | None = None
+    reading: ParsedRow | None = None
     ranges: list[Range] = field(default_factory=list)
 
     @property

@@ -7,8 +7,8 @@ from propray import paths
 from propray.annotate.filtering.view import View
 from propray.backends.base import JobRequirements, Resources
 from propray.errors import ConfigError
-from propray.formats import discovery
-from propray.formats.writing import SUFFIXES
+from propray.formats.files import discovery
+from propray.formats.files.writing import SUFFIXES
 from propray.outputs.manifest import hidden_folder
 from propray.paths import AnyPath
 from propray.recipe.data import Source

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from propray import paths, progress
 from propray.errors import ConfigError, first_few
-from propray.formats.prob_columns import Predictions, gathered_columns
+from propray.formats.annotations.prob_columns import Predictions, gathered_columns
 from propray.inference.shards import read_totals
 from propray.outputs.manifest import ANY_CONTENT, SHARD, Kind, Manifest
 from propray.outputs.output import STAGED_SUFFIX, Output

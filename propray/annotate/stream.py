@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from propray import records
 from propray.annotate.columns import Columns
 from propray.annotate.forms import OutputShard, Target
-from propray.annotate.plan import Range, Reading
+from propray.annotate.plan import ParsedRow, Range
 from propray.annotate.shard_folder import check_unchanged
 from propray.formats.arrow_rows import row_sizes
-from propray.formats.discovery import Part
-from propray.formats.rejects import rejects_file
+from propray.formats.files.discovery import Part
+from propray.formats.files.rejects import rejects_file
 from propray.inference.shards import Totals, read_totals
 from propray.paths import AnyPath
 from propray.recipe.values import Unit
@@ -57,7 +57,7 @@ class RowQueue:
 
     def __init__(
         self,
-        reading: Reading,
+        reading: ParsedRow,
         one: Range,
         parts: Sequence[Part],
         columns: Columns,
@@ -114,7 +114,7 @@ class RangeStream:
 
     range: Range
     parts: Sequence[Part]
-    reading: Reading
+    reading: ParsedRow
     size: ShardSize
     columns: list[list[str]]
     """The types that the input's other columns are known to have so far."""
@@ -148,5 +148,9 @@ class RangeStream:
                     yield OutputShard(InputRows(table, self.reading.unit), file, name, self.target)
                 start += len(table or ())
         yield replace(
-            self.range, shards=shards, tally=queue.reader.tally, columns=queue.own_columns.dump(), totals=None
+            self.range,
+            shards=shards,
+            row_counts=queue.reader.row_counts,
+            columns=queue.own_columns.dump(),
+            totals=None,
         )

@@ -14,15 +14,15 @@ import pyarrow as pa
 
 from propray import paths
 from propray.annotate.columns import Columns
-from propray.annotate.plan import Reading, Slices
+from propray.annotate.plan import ParsedRow, Slices
 from propray.annotate.stream import ShardSize
 from propray.backends.base import Backend, map_unless_small
-from propray.formats import jsonl, parquet
 from propray.formats.arrow_rows import as_records, row_sizes
 from propray.formats.blocks import BLOCK_BYTES, Slice, has_blocks, naming_damage
-from propray.formats.compression import DAMAGE, decompressed
-from propray.formats.corpus import Tally
-from propray.formats.discovery import Part
+from propray.formats.corpus import RowCounts
+from propray.formats.files import jsonl, parquet
+from propray.formats.files.compression import DAMAGE, decompressed
+from propray.formats.files.discovery import Part
 from propray.recipe.data import Source
 from propray.records import FIELDS
 from propray.store.files import for_each
@@ -40,21 +40,21 @@ class Survey:
     slices: Slices
     rows_in_shard: int
     rows_in_range: int
-    tally: Tally | None
+    row_counts: RowCounts | None
     """The counts of all the rows, if the first look has reached their end."""
 
 
 def survey(
-    parts: Sequence[Part], reading: Reading, size: ShardSize, columns: Columns, backend: Backend
+    parts: Sequence[Part], reading: ParsedRow, size: ShardSize, columns: Columns, backend: Backend
 ) -> Survey:
     """Measure the parts and split the large ones. Widen `columns` by what their start and footers show."""
-    sample, tally = _first_rows(parts, reading, columns)
+    sample, row_counts = _first_rows(parts, reading, columns)
     rows = max(1, sum(map(len, sample)))
     row_bytes = max(1.0, sum(_stored_bytes(table, parts[0]) for table in sample) / rows)
     rows_in_shard = max(1, round(rows / max(1e-9, size.share_of(sample))))
     groups = _row_groups(parts, reading, columns)
     size_in_all = max(1, sum(part.size for part in parts))
-    rows_per_byte = rows / size_in_all if tally else _compression_ratio(parts[0]) / row_bytes
+    rows_per_byte = rows / size_in_all if row_counts else _compression_ratio(parts[0]) / row_bytes
     expected = {
         part: sum(groups[part]) if part in groups else max(1, round(part.size * rows_per_byte))
         for part in parts
@@ -73,20 +73,20 @@ def survey(
         or [(Slice(), expected[part])]
         for part in parts
     }
-    return Survey(slices, rows_in_shard, rows_in_range, tally)
+    return Survey(slices, rows_in_shard, rows_in_range, row_counts)
 
 
 def _first_rows(
-    parts: Sequence[Part], reading: Reading, columns: Columns
-) -> tuple[list[pa.Table], Tally | None]:
-    """Return the first megabyte or two of good rows, and the tally if there are no more."""
+    parts: Sequence[Part], reading: ParsedRow, columns: Columns
+) -> tuple[list[pa.Table], RowCounts | None]:
+    """Return the first megabyte or two of good rows, and the row counts if there are no more."""
     reader, tables, size = reading.reader(), [], 0
     for part, table in reader.tables(parts, Slice()):
         columns.learn(table.schema, part.path)
         tables.append(table)
         if (size := size + table.nbytes) > _SAMPLE_BYTES:
             return tables, None
-    return tables, reader.tally
+    return tables, reader.row_counts
 
 
 def _stored_bytes(table: pa.Table, part: Part) -> int:
@@ -107,7 +107,7 @@ def _compression_ratio(part: Part) -> float:
         return 1
 
 
-def _row_groups(parts: Sequence[Part], reading: Reading, columns: Columns) -> dict[Part, list[int]]:
+def _row_groups(parts: Sequence[Part], reading: ParsedRow, columns: Columns) -> dict[Part, list[int]]:
     """Return the number of rows in each row group of the Parquet files, and learn their columns."""
     groups, schemas = {}, {}
 

@@ -10,8 +10,8 @@ from propray.api.inputs import source_of
 from propray.controller.plan.plan import Plan, make_plan
 from propray.controller.plan.warnings import plan_warnings
 from propray.errors import DataError
+from propray.formats.annotations.labels import normalise_labels, unify_spelling
 from propray.formats.gold import read_with_locations
-from propray.formats.labels import normalise_labels, unify_spelling
 from propray.formats.notes import Notes
 from propray.formats.rows import find_column
 from propray.gold.problems import find_problems

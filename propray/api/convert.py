@@ -4,10 +4,10 @@ from typing import Any
 
 from propray.api.inputs import Data, PathLike, source_of
 from propray.errors import DataError
+from propray.formats.files.overlap import check_not_an_input
+from propray.formats.files.writing import format_for, save
 from propray.formats.gold import read_with_locations
 from propray.formats.notes import Notes
-from propray.formats.overlap import check_not_an_input
-from propray.formats.writing import format_for, save
 from propray.outputs.new import new_output
 from propray.paths import to_path
 

@@ -7,15 +7,15 @@ from typing import Any
 from propray import formats, metrics, progress
 from propray.api.inputs import Data, source_of
 from propray.errors import ConfigError, DataError, counted
-from propray.formats.gold import LocatedRecord
-from propray.formats.in_memory import is_table
-from propray.formats.labels import (
+from propray.formats.annotations.labels import (
     check_not_joined,
     find_joined_labels,
     normalise_labels,
     spelled_as_gold,
     unify_spelling,
 )
+from propray.formats.files.in_memory import is_table
+from propray.formats.gold import LocatedRecord
 from propray.formats.notes import Notes
 from propray.gold.predictions import Kind, check_were_predicted, choose_predictions, kinds_in
 from propray.gold.scores import as_number, has_score_column, read_scores, with_scores

@@ -11,7 +11,7 @@ from propray.api.inputs import PathLike, as_list
 from propray.api.models import opened_model_folder
 from propray.deploy.support import check_fits_onnx, check_onnx_is_installed
 from propray.errors import ConfigError, suggest
-from propray.formats.overlap import check_not_an_input
+from propray.formats.files.overlap import check_not_an_input
 from propray.models.folder import copy_model, find_model, propray_model_at
 from propray.outputs.new import new_output
 from propray.paths import AnyPath, copy_tree, to_path

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from propray.api.inputs import PathLike
 from propray.errors import ConfigError, suggest
-from propray.formats import fetch as downloads
+from propray.formats.shared_tasks import fetch as downloads
 
 
 class Download(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from propray.errors import ConfigError
-from propray.formats.in_memory import is_table, save_by_content
+from propray.formats.files.in_memory import is_table, save_by_content
 from propray.paths import AnyPath, to_path
 from propray.recipe.data import Source
 from propray.recipe.loading import load_recipe

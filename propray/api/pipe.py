@@ -13,12 +13,12 @@ from propray.annotate.request import check_unit
 from propray.api.inputs import source_of, validated
 from propray.api.models import Models, load
 from propray.errors import ConfigError
-from propray.formats import discovery, jsonl, texts
-from propray.formats.compression import as_utf8
-from propray.formats.corpus import Tally
-from propray.formats.discovery import Part
+from propray.formats.annotations.prob_columns import spread
+from propray.formats.corpus import RowCounts
+from propray.formats.files import discovery, jsonl, texts
+from propray.formats.files.compression import as_utf8
+from propray.formats.files.discovery import Part
 from propray.formats.parsing import parsed
-from propray.formats.prob_columns import spread
 from propray.formats.rows import MAX_ROW_BYTES, Row
 from propray.recipe.data import Data, Source
 from propray.records import Record
@@ -46,16 +46,16 @@ def pipe(
     if from_stdin and source.format not in (None, "text", "lines", "jsonl"):
         raise ConfigError("stdin holds a text per line, or with --format jsonl a JSON object per line.")
     checked = validated(Data, unit=unit)
-    parts, tally = [] if from_stdin else discovery.parts(source), Tally()
+    parts, row_counts = [] if from_stdin else discovery.parts(source), RowCounts()
 
     def accepted(pairs: Iterable[tuple[Row, Record | str]]) -> Iterator[Record]:
         for row, parsed_row in pairs:
             record = model._input_columns(parsed_row)
             if isinstance(record, str):
                 progress.warn(f"{row.place}: {record}")
-                tally.reject(row.place, record)
+                row_counts.reject(row.place, record)
             else:
-                tally.accepted += 1
+                row_counts.accepted += 1
                 for piece in [record] if unit == "row" else cut(record, checked.unit):
                     yield replace(record, id=piece.id, text=piece.text, offset=piece.offset)
 
@@ -77,7 +77,7 @@ def pipe(
                 row = (spread(record, view.predictions) if view.probs_as_columns else record).to_dict()
                 sys.stdout.buffer.write(f"{jsonl.dumped(row)}\n".encode())
             sys.stdout.flush()
-    tally.check(max_rejected)
+    row_counts.check(max_rejected)
 
 
 def _stdin_batches(source: Source) -> Iterator[list[Row]]:

@@ -8,7 +8,7 @@ from typing import Any
 from propray import progress
 from propray.api.inputs import Data, PathLike, check_at_least, source_of, validated
 from propray.errors import DataError
-from propray.formats.in_memory import is_table
+from propray.formats.files.in_memory import is_table
 from propray.paths import to_path
 from propray.recipe import data as data_keys
 from propray.recipe.data import Source

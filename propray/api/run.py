@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,11 @@ from propray import progress, tracking
 from propray.api.inputs import PathLike, check_at_least, recipe_of
 from propray.controller.plan.plan import cluster_needs, make_plan
 from propray.controller.plan.warnings import plan_warnings
+from propray.errors import ConfigError, suggest
 from propray.outputs.output import Output
 from propray.paths import AnyPath, check_bucket, to_path
 from propray.pool.report import describe_pool
-from propray.recipe.copying import copy_built_in
-from propray.recipe.loading import locate
+from propray.recipe.loading import JOBS, built_in_recipes, locate
 from propray.recipe.schema import Recipe
 from propray.recipe.sweep_cells import cells_of
 from propray.results.overwrite_checks import (
@@ -27,6 +28,8 @@ from propray.results.pool_findings import describe_selection
 from propray.results.result import REPORTS, RESULT, SWEEP_RESULT, Result
 from propray.store.drivers import registered_driver
 from propray.store.files import digest
+
+_SAMPLE_FOLDER = "sample"
 
 
 def run(
@@ -125,3 +128,26 @@ def _write_report(folder: AnyPath) -> dict[str, Any]:
 def init(name: str, output: PathLike | None = None) -> Path:
     """Copy a built-in recipe for the user to edit, and return the path of the copy."""
     return copy_built_in(name, Path(output) if output else None)
+
+
+def copy_built_in(name: str, target: Path | None = None) -> Path:
+    """Copy a built-in recipe with its comments, and return the path of the copy.
+
+    If the recipe uses the sample data, that data is copied to a folder beside it.
+    """
+    recipes = built_in_recipes()
+    if name not in recipes:
+        raise ConfigError(f"There is no built-in recipe {name}. {suggest(name, recipes)}")
+    target = target or Path(f"{name.replace('/', '-')}.yaml")
+    text = recipes[name].read_text(encoding="utf-8")
+    if target.exists():
+        raise ConfigError(f"{target} exists. Name another file with --output.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if f" {_SAMPLE_FOLDER}/" in text:
+        folder = target.with_name(f"{target.stem}-{_SAMPLE_FOLDER}")
+        if folder.exists():
+            raise ConfigError(f"{folder} exists. Name another file with --output.")
+        shutil.copytree(JOBS / _SAMPLE_FOLDER, folder)
+        text = text.replace(f" {_SAMPLE_FOLDER}/", f" {folder.name}/")
+    target.write_text(text, encoding="utf-8")
+    return target

@@ -7,7 +7,7 @@ from typing import Any
 from propray.api.inputs import Data, PathLike, source_of, validated
 from propray.api.models import Models, endpoint_for, folders_of, loaded_settings, opened_model_folder
 from propray.errors import ConfigError
-from propray.formats.in_memory import is_table
+from propray.formats.files.in_memory import is_table
 from propray.models.chain import input_columns_of
 from propray.paths import check_bucket, to_path
 from propray.recipe import data as data_keys

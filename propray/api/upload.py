@@ -11,7 +11,9 @@ from typing import Any
 
 from propray import paths, progress
 from propray.errors import ConfigError, counted
-from propray.formats import brat, discovery, nlp4if, ptc, synonyms
+from propray.formats.annotations import brat
+from propray.formats.files import discovery, synonyms
+from propray.formats.shared_tasks import nlp4if, ptc
 from propray.models.folder import encoder_files, propray_model_at
 from propray.paths import S3Path
 from propray.recipe.data import Source

@@ -11,7 +11,7 @@ import pyarrow as pa
 from propray.annotate.filtering.condition import Comparison, Condition, Quantity, parse_condition
 from propray.audit.design import FOR_A_CLASS, FOR_ACCURACY, Emphasis
 from propray.audit.sheet import KEEP, LABEL, LABELS, NO, NO_LABEL, YES
-from propray.formats.prob_columns import Predictions
+from propray.formats.annotations.prob_columns import Predictions
 from propray.metrics.labels import choose_positive_class
 from propray.records import CONFIDENCE, RANKING_SCORE
 

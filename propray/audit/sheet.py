@@ -16,11 +16,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from propray.errors import ConfigError, DataError
-from propray.formats import discovery
+from propray.formats.files import discovery
+from propray.formats.files.writing import format_for, save
 from propray.formats.literals import as_list
 from propray.formats.parsing import parsed
 from propray.formats.rows import find_column, renamed_input_column
-from propray.formats.writing import format_for, save
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import Record

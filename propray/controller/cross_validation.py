@@ -13,7 +13,7 @@ from propray.controller.stages.locks import StageLocks
 from propray.controller.stages.runner import Stages
 from propray.controller.stages.train import TrainSpec
 from propray.errors import ConfigError, DataError
-from propray.formats import parquet
+from propray.formats.files import parquet
 from propray.formats.gold import read_with_locations
 from propray.formats.notes import Notes
 from propray.gold.gold import Gold, GoldCache, Split, read_gold

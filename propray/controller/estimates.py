@@ -18,7 +18,7 @@ from propray.controller.stages.baseline import MAX_TRAINING_ROWS
 from propray.controller.stages.word_vectors import with_encoder
 from propray.controller.timing import Speed, measure_speed
 from propray.formats import sampling
-from propray.formats.vectors import read_vectors
+from propray.formats.files.vectors import read_vectors
 from propray.gold.gold import Gold
 from propray.nn.encoders import quiet_transformers
 from propray.nn.gru import save_gru
@@ -51,8 +51,8 @@ def estimate_pool(plan: Plan) -> tuple[dict[str, Any], list[Record]]:
     """
     data = plan.recipe.data
     assert data.pool is not None
-    records, tally, scale = sampling.sample(plan.parts, data.pool)
-    tally.check(data.max_rejected)
+    records, row_counts, scale = sampling.sample(plan.parts, data.pool)
+    row_counts.check(data.max_rejected)
     protected = ProtectedGold(protected_gold(data, plan.gold), data.unit, data.clean.near_copy)
     units, counts, _ = clean_units(records, data, protected)
     if data.clean.deduplicate:
@@ -63,13 +63,13 @@ def estimate_pool(plan: Plan) -> tuple[dict[str, Any], list[Record]]:
     with _with_loadable_encoder(plan.iterations[0]) as planned:
         tokens_per_unit = _mean_text_tokens(_build_task_for(planned), sampled_units)
     sample_report = {
-        "sampled_rows": tally.accepted,
-        "rejected": tally.rejected,
+        "sampled_rows": row_counts.accepted,
+        "rejected": row_counts.rejected,
         "near_copies": counts["near_copy"],
         "dropped": {name: counts[name] for name in DROP_REASONS},
         "units": len(units),
     }
-    sizes = {"rows": tally.accepted, "units": len(units), "tokens": len(units) * tokens_per_unit}
+    sizes = {"rows": row_counts.accepted, "units": len(units), "tokens": len(units) * tokens_per_unit}
     scaled_sizes = {name: round(size * scale) for name, size in sizes.items()}
     texts = pa.array([unit.text for unit in sampled_units])
     selection = selector.estimate(texts) if (selector := plan.selection) else None

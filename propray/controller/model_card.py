@@ -6,8 +6,8 @@ from typing import Any
 
 from propray import metrics
 from propray.controller.plan.plan import Plan
-from propray.formats import discovery
-from propray.formats.fetch import PTC_CREDIT
+from propray.formats.files import discovery
+from propray.formats.shared_tasks.fetch import PTC_CREDIT
 from propray.recipe.data import Source
 from propray.recipe.teacher import Teacher
 

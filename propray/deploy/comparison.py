@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from propray import metrics, progress
-from propray.formats import parquet
+from propray.formats.files import parquet
 from propray.inference.model import Model
 from propray.models.folder import read_description
 from propray.paths import AnyPath

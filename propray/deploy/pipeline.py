@@ -10,7 +10,7 @@ import transformers
 
 from propray.deploy import card
 from propray.deploy.comparison import HeldOut, score_export
-from propray.formats.token_tags import role_and_label
+from propray.formats.annotations.token_tags import role_and_label
 from propray.models.folder import read_description
 from propray.models.hf_export import to_transformers
 from propray.models.term_overlay import remove_overlays

@@ -2,11 +2,11 @@
 
 from propray import paths
 from propray.errors import DataError
-from propray.formats import hub, nlp4if, ptc
+from propray.formats.files import hub
 from propray.formats.gold import read_with_locations
 from propray.formats.notes import Notes
 from propray.formats.rows import NOT_UTF8
-from propray.formats.tools import jigsaw
+from propray.formats.shared_tasks import jigsaw, nlp4if, ptc
 from propray.recipe.data import Source
 from propray.records import Record
 

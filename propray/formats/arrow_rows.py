@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from propray.formats.discovery import Part
+from propray.formats.files.discovery import Part
 from propray.formats.input_columns import InputColumns
 from propray.formats.parsing import parsed, partition_columns
 from propray.formats.rows import MAX_ROW_BYTES, Row, find_column

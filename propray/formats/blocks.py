@@ -18,13 +18,13 @@ import pyarrow.parquet as pq
 
 from propray import paths
 from propray.errors import DataError
-from propray.formats import jsonl, parquet
 from propray.formats.arrow_rows import as_records
-from propray.formats.causes import cause_of_failure
-from propray.formats.column_types import LARGEST_EXACT_FLOAT, MAX_COLUMNS, infer_field, too_many_columns
-from propray.formats.compression import DAMAGE, opened
-from propray.formats.corpus import Tally, read_corpus
-from propray.formats.discovery import Part
+from propray.formats.corpus import RowCounts, read_corpus
+from propray.formats.files import jsonl, parquet
+from propray.formats.files.causes import cause_of_failure
+from propray.formats.files.column_types import LARGEST_EXACT_FLOAT, MAX_COLUMNS, infer_field, too_many_columns
+from propray.formats.files.compression import DAMAGE, opened
+from propray.formats.files.discovery import Part
 from propray.formats.input_columns import InputColumns
 from propray.formats.rows import MAX_ROW_BYTES, Row
 from propray.recipe.data import Source
@@ -47,7 +47,7 @@ class Slice(NamedTuple):
 
 
 class BlockReader:
-    """Reads good rows into tables. It counts all rows in `tally`, and reports bad ones to any `rejects`."""
+    """Reads good rows into tables. It keeps `row_counts`, and reports bad rows to any `rejects`."""
 
     def __init__(
         self, source: Source, input_columns: InputColumns, max_rejected: float, rejects: IO[str] | None
@@ -55,7 +55,7 @@ class BlockReader:
         self._source, self._input_columns = source, input_columns
         self._max_rejected, self._rejects = max_rejected, rejects
         self._json_fields: dict[str, pa.Field] = {}
-        self.tally = Tally()
+        self.row_counts = RowCounts()
 
     def tables(self, parts: Sequence[Part], within: Slice) -> Iterator[tuple[Part, pa.Table]]:
         """Yield tables, each with the part of its last row. Their other columns may differ."""
@@ -148,7 +148,7 @@ class BlockReader:
 
     def _in_columns(self, block: pa.Table, lines: np.ndarray, part: Part) -> pa.Table | None:
         table = as_records(block, lines, part, self._source, self._input_columns)
-        self.tally.accepted += 0 if table is None else len(table)
+        self.row_counts.accepted += 0 if table is None else len(table)
         return table
 
     def _row_by_row(
@@ -156,7 +156,13 @@ class BlockReader:
     ) -> Iterator[tuple[Part, pa.Table]]:
         ahead, behind = tee(
             read_corpus(
-                parts, self._source, self._max_rejected, self.tally, self._rejects, self._input_columns, rows
+                parts,
+                self._source,
+                self._max_rejected,
+                self.row_counts,
+                self._rejects,
+                self._input_columns,
+                rows,
             )
         )
         for records in chunks(record for _, record in ahead):

@@ -7,16 +7,16 @@ from typing import IO
 
 from propray import progress
 from propray.errors import DataError
-from propray.formats.discovery import Part
-from propray.formats.headers import TITLE_NOTE
+from propray.formats.files.discovery import Part
+from propray.formats.files.headers import TITLE_NOTE
 from propray.formats.input_columns import InputColumns
 from propray.formats.parsing import parsed
 from propray.formats.rows import Row
 from propray.recipe.data import Source
 from propray.records import Record
 
-BUNDLE_BYTES = 2**24
-_MAX_BUNDLE_FILES = 2000
+GROUP_BYTES = 2**24
+_MAX_GROUP_FILES = 2000
 # So few bad rows never fail a job, since in a small file each one is a large share.
 _ALWAYS_TOLERATED = 10
 _EARLY_CHECK_ROWS = 1000
@@ -27,7 +27,7 @@ def bundles(parts: Iterable[Part]) -> list[list[Part]]:
     groups: list[list[Part]] = []
     size = 0
     for part in parts:
-        if not groups or size + part.size > BUNDLE_BYTES or len(groups[-1]) == _MAX_BUNDLE_FILES:
+        if not groups or size + part.size > GROUP_BYTES or len(groups[-1]) == _MAX_GROUP_FILES:
             groups.append([])
             size = 0
         groups[-1].append(part)
@@ -36,7 +36,7 @@ def bundles(parts: Iterable[Part]) -> list[list[Part]]:
 
 
 @dataclass
-class Tally:
+class RowCounts:
     """The numbers of accepted and rejected rows, and the place and reason of the first rejection."""
 
     accepted: int = 0
@@ -44,12 +44,12 @@ class Tally:
     first_problem: str = ""
 
     @classmethod
-    def of(cls, tallies: Sequence["Tally"]) -> "Tally":
-        """Return the sum of the tallies."""
+    def of(cls, all_row_counts: Sequence["RowCounts"]) -> "RowCounts":
+        """Return the sum of the counts."""
         return cls(
-            sum(tally.accepted for tally in tallies),
-            sum(tally.rejected for tally in tallies),
-            next((tally.first_problem for tally in tallies if tally.rejected), ""),
+            sum(row_counts.accepted for row_counts in all_row_counts),
+            sum(row_counts.rejected for row_counts in all_row_counts),
+            next((row_counts.first_problem for row_counts in all_row_counts if row_counts.rejected), ""),
         )
 
     def reject(self, place: str, reason: str) -> None:
@@ -71,15 +71,15 @@ def read_corpus(
     parts: Iterable[Part],
     source: Source,
     max_rejected: float,
-    tally: Tally,
+    row_counts: RowCounts,
     rejects: IO[str] | None,
     input_columns: InputColumns | None = None,
     rows: Iterable[Row] | None = None,
 ) -> Iterator[tuple[Part, Record]]:
     """Yield each good record with its part, and write bad rows to `rejects` as JSON Lines.
 
-    Rows are counted in `tally`, which the caller must check. Without `rejects`, nothing is reported. `rows`
-    are some raw rows of a single part, to read instead of the whole.
+    The caller must check the `row_counts`. Without `rejects`, nothing is reported.
+    `rows` are some raw rows of a single part, to read instead of the whole.
     """
     reads_spans = bool(input_columns and input_columns.reads_spans)
     has_noted_title = rejects is None
@@ -90,12 +90,12 @@ def read_corpus(
                 has_noted_title = True
             record = input_columns(record) if input_columns else record
             if isinstance(record, Record):
-                tally.accepted += 1
+                row_counts.accepted += 1
                 yield part, record
                 continue
-            tally.reject(row.place, record)
+            row_counts.reject(row.place, record)
             if rejects:
                 rejects.write(json.dumps({"file": str(row.file), "line": row.line, "reason": record}) + "\n")
             # A wrong column name must not cost a pass over a huge file.
-            if not tally.accepted and tally.rejected >= _EARLY_CHECK_ROWS and max_rejected < 1:
-                tally.check(max_rejected)
+            if not row_counts.accepted and row_counts.rejected >= _EARLY_CHECK_ROWS and max_rejected < 1:
+                row_counts.check(max_rejected)

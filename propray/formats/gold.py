@@ -4,16 +4,16 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from propray.errors import DataError
-from propray.formats.class_folders import labelled_by_folder
-from propray.formats.discovery import Part, parts
-from propray.formats.labels import label_key
+from propray.formats.annotations.labels import label_key
+from propray.formats.annotations.offsets import OFFSETS_HINT, count_inside_tokens
+from propray.formats.annotations.tools.prodigy import with_verdicts
+from propray.formats.annotations.unread_columns import unread_annotation_notes
+from propray.formats.files.class_folders import labelled_by_folder
+from propray.formats.files.discovery import Part, parts
 from propray.formats.notes import Notes
-from propray.formats.offsets import OFFSETS_HINT, count_inside_tokens
+from propray.formats.parsed_row import ParsedRow
 from propray.formats.parsing import readings
 from propray.formats.rows import Row, find_column, tokens_in
-from propray.formats.tools.prodigy import with_verdicts
-from propray.formats.tools.reading import Reading
-from propray.formats.unread_columns import unread_annotation_notes
 from propray.recipe.data import Source
 from propray.records import Record, Span, has_spans_or_labels, is_classified
 from propray.text.units import words
@@ -28,7 +28,7 @@ class LocatedRecord:
     record: Record
 
 
-_Tasks = dict[object, list[tuple[LocatedRecord, Reading]]]
+_Tasks = dict[object, list[tuple[LocatedRecord, ParsedRow]]]
 """A map from each text to every annotator's version of it."""
 
 
@@ -107,7 +107,7 @@ def _with_folders_as_labels(
     return [replace(placed, record=record) for placed, record in zip(documents, records, strict=True)]
 
 
-def _read_part(part: Part, source: Source, notes: Notes) -> list[tuple[Row, Reading, Record]]:
+def _read_part(part: Part, source: Source, notes: Notes) -> list[tuple[Row, ParsedRow, Record]]:
     """Read all the rows of a part, and make the checks that no single row allows."""
     rows = []
     for row, reading, record in readings(part, source, labelled=True):
@@ -163,7 +163,7 @@ def _as_classified(tasks: _Tasks) -> _Tasks:
     if not any(placed.record.classes for versions in tasks.values() for placed, _ in versions):
         return tasks
 
-    def without_spans(placed: LocatedRecord, reading: Reading) -> LocatedRecord:
+    def without_spans(placed: LocatedRecord, reading: ParsedRow) -> LocatedRecord:
         record = placed.record
         if not reading.by_hand or record.spans is None:
             return placed
@@ -176,7 +176,7 @@ def _as_classified(tasks: _Tasks) -> _Tasks:
     }
 
 
-def _choose_version(versions: list[tuple[LocatedRecord, Reading]], notes: Notes) -> LocatedRecord:
+def _choose_version(versions: list[tuple[LocatedRecord, ParsedRow]], notes: Notes) -> LocatedRecord:
     """Return the annotated version of highest rank, or the last of a tie, and note any disagreement."""
     if len(versions) == 1:
         return versions[0][0]

@@ -9,27 +9,16 @@ from urllib.parse import unquote
 
 from propray import paths
 from propray.errors import DataError
-from propray.formats import (
-    archives,
-    brat,
-    conll,
-    hub,
-    jsonl,
-    nlp4if,
-    parquet,
-    ptc,
-    tables,
-    texts,
-    tools,
-    workbooks,
-)
-from propray.formats.causes import cause_of_failure, other_kind, with_encoding_advice
-from propray.formats.compression import DAMAGE, head
-from propray.formats.discovery import Part
+from propray.formats.annotations import brat, conll, tools
+from propray.formats.annotations.tools.tokens import with_class_names
+from propray.formats.files import archives, hub, jsonl, parquet, tables, texts, workbooks
+from propray.formats.files.causes import cause_of_failure, other_kind, with_encoding_advice
+from propray.formats.files.compression import DAMAGE, head
+from propray.formats.files.discovery import Part
 from propray.formats.nested import dotted_columns, with_values_at
+from propray.formats.parsed_row import ParsedRow
 from propray.formats.rows import Row, find_column, to_record
-from propray.formats.tools.reading import Reading
-from propray.formats.tools.tokens import with_class_names
+from propray.formats.shared_tasks import nlp4if, ptc
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.recipe.values import Format
@@ -67,8 +56,8 @@ def parsed(
 
 def readings(
     part: Part, source: Source, *, labelled: bool, spans_only: bool = False, rows: Iterable[Row] | None = None
-) -> Iterator[tuple[Row, Reading, Record | str]]:
-    """Yield what `parsed` does, with each row's `Reading` between the row and its record."""
+) -> Iterator[tuple[Row, ParsedRow, Record | str]]:
+    """Yield what `parsed` does, with each row's `ParsedRow` between the row and its record."""
     if rows is None and part.format == "datasets":
         rows = hub.read(part.path, part.shard, source)
 
@@ -116,9 +105,9 @@ def _add_columns(row: Row, partition: dict[str, Any], dotted: list[str]) -> None
 
 def _parse(
     row: Row, part: Part, source: Source, labelled: bool, spans_only: bool
-) -> tuple[Reading, Record | str]:
+) -> tuple[ParsedRow, Record | str]:
     if row.values is None:
-        return Reading({}), str(row.problem)
+        return ParsedRow({}), str(row.problem)
     number = row.item or row.line
     name = part.name.removesuffix(".ann") if number is None else f"{part.name}:{number}"
     values = row.values
@@ -167,7 +156,7 @@ def _parse(
             record = replace(record, lang=_language(source.lang, part.path.rpartition("/")[2]))
         return reading, record
     except DataError as error:
-        return Reading({}), str(error)
+        return ParsedRow({}), str(error)
 
 
 def _language(languages: str | dict[str, str], file_name: str) -> str | None:

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from propray.errors import DataError
-from propray.formats import labels
+from propray.formats.annotations import labels
+from propray.formats.annotations.offsets import parse_spans
+from propray.formats.annotations.prob_columns import gathered
 from propray.formats.literals import as_list
 from propray.formats.nested import chat_as_text, path_to_a_string
-from propray.formats.offsets import parse_spans
-from propray.formats.prob_columns import gathered
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.recipe.values import Offsets

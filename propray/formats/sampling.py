@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import IO, Any
 
 from propray import paths
-from propray.formats import hub, parquet
-from propray.formats.corpus import Tally
-from propray.formats.discovery import Part
+from propray.formats.corpus import RowCounts
+from propray.formats.files import hub, parquet
+from propray.formats.files.discovery import Part
 from propray.formats.parsing import READERS, parsed
 from propray.recipe.data import Source
 from propray.records import Record
@@ -18,13 +18,13 @@ _MAX_PARTS = 500
 _MAX_ROWS_PER_PART = 20_000
 
 
-def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, float]:
+def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], RowCounts, float]:
     """Read the first rows of some randomly chosen parts.
 
-    Return the records, their tally, and the estimated number of rows in the corpus per row sampled.
+    Return the records, their counts, and the estimated number of rows in the corpus per row sampled.
     """
     records: list[Record] = []
-    tally = Tally()
+    row_counts = RowCounts()
     characters, covered_bytes = 0, 0.0
     for part in random.Random(0).sample(parts, min(len(parts), _MAX_PARTS)):
         if characters >= _CHARACTERS:
@@ -36,7 +36,7 @@ def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, 
         share = 1.0
         for count, (row, record) in enumerate(parsed(part, source, labelled=False, rows=rows), 1):
             if isinstance(record, str):
-                tally.reject(row.place, record)
+                row_counts.reject(row.place, record)
             else:
                 records.append(record)
                 characters += len(record.text)
@@ -56,8 +56,8 @@ def sample(parts: Sequence[Part], source: Source) -> tuple[list[Record], Tally, 
                     )
                 break
         covered_bytes += min(1.0, share) * part.size
-    tally.accepted = len(records)
-    return records, tally, sum(part.size for part in parts) / covered_bytes if covered_bytes else 1.0
+    row_counts.accepted = len(records)
+    return records, row_counts, sum(part.size for part in parts) / covered_bytes if covered_bytes else 1.0
 
 
 class _TrackedPath:

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 from propray import progress
 from propray.errors import ConfigError, DataError, suggest
-from propray.formats import labels
+from propray.formats.annotations import labels
+from propray.formats.annotations.offsets import parse_spans
+from propray.formats.annotations.prob_columns import gathered
 from propray.formats.literals import as_list
-from propray.formats.offsets import parse_spans
-from propray.formats.prob_columns import gathered
 from propray.formats.rows import find_column
 from propray.gold.scores import as_number, has_score_column
 from propray.recipe.tasks import SCORE

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from propray.errors import first_few
-from propray.formats.labels import find_joined_labels, label_key, quoted_apart
+from propray.formats.annotations.labels import find_joined_labels, label_key, quoted_apart
 from propray.metrics import is_scored
 from propray.records import Record, Span, is_classified, span_labels
 from propray.text.units import words

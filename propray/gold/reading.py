@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from propray import formats, progress
 from propray.errors import DataError, counted, first_few
-from propray.formats.labels import check_not_joined, normalise_labels, unify_spelling
+from propray.formats.annotations.labels import check_not_joined, normalise_labels, unify_spelling
 from propray.recipe.data import Source
 from propray.recipe.schema import Recipe
 from propray.records import Record, is_classified

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from propray.errors import ConfigError, DataError, counted, first_few
+from propray.formats.annotations.labels import are_joined_numbers
 from propray.formats.gold import LocatedRecord, read_with_locations
-from propray.formats.labels import are_joined_numbers
 from propray.formats.notes import Notes
 from propray.formats.rows import find_column
 from propray.metrics.scores import is_scored, scores_of

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from propray.formats.synonyms import read_synonyms
+from propray.formats.files.synonyms import read_synonyms
 from propray.gold.augmentation import augmented, class_name_rows, downsampled
 from propray.gold.gold import Gold
 from propray.gold.splits import one_version_each

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from propray.errors import DataError
-from propray.formats import in_memory
-from propray.formats.discovery import Part
+from propray.formats.annotations.prob_columns import without_maps
+from propray.formats.files import in_memory
+from propray.formats.files.discovery import Part
 from propray.formats.nested import dotted_columns, with_values_at
 from propray.formats.parsing import parsed
-from propray.formats.prob_columns import without_maps
 from propray.formats.rows import Row, find_column, renamed_input_column
 from propray.inference.model_files import LoadedFolder, PackedFolder
 from propray.inference.pipeline import run_pipelined

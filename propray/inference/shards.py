@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from propray.formats import parquet
+from propray.formats.files import parquet
 from propray.models.base import ModelInfo, Work
 from propray.paths import AnyPath
 from propray.record_columns import count_labels, marked_characters

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from propray.errors import ConfigError, first_few
-from propray.formats.token_tags import role_and_label
+from propray.formats.annotations.token_tags import role_and_label
 from propray.metrics.labels import choose_positive_class
 from propray.models import folder as model_folder
 from propray.nn import encoders

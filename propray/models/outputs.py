@@ -1,6 +1,6 @@
 """Says which columns a saved model writes, and with which labels, without loading it."""
 
-from propray.formats.prob_columns import Prediction
+from propray.formats.annotations.prob_columns import Prediction
 from propray.models import folder as model_folder
 from propray.models import side_by_side
 from propray.paths import AnyPath

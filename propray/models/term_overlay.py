@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from propray.formats.teacher_files import Term
+from propray.formats.files.teacher_files import Term
 from propray.models import folder as model_folder
 from propray.models.teachers.terms import TERMS_TABLE, TermFinder, read_stored_terms, write_terms
 from propray.paths import AnyPath

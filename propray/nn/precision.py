@@ -5,15 +5,16 @@ import platform
 from typing import Any, get_args
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from propray.errors import ConfigError, suggest
 from propray.nn import fused
 from propray.nn.flat_encoders import compile_layers, use_flat_batches
 from propray.nn.int8 import Int8Linear, smoothing_factors
-from propray.nn.onednn import PackedLinear, packable
 from propray.nn.replacing import replace_layers
 from propray.recipe.values import Precision
+
+_USUAL_ROWS = 512
 
 PRECISIONS = get_args(Precision)
 COMPILE_FROM_ROWS = 5_000_000
@@ -73,3 +74,20 @@ def for_inference(encoder: Any, precision: str, device: torch.device, expected_r
     if expected_rows >= COMPILE_FROM_ROWS and isinstance(encoder, fused.FusedEncoder):
         compile_layers(encoder.layers, device, training=False)
     return encoder
+
+
+def packable(dtype: torch.dtype) -> bool:
+    """Return whether `PackedLinear` supports this dtype on this CPU."""
+    return dtype == torch.float32 or (
+        dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
+class PackedLinear(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), _USUAL_ROWS)
+        self.bias = None if linear.bias is None else linear.bias.detach()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")

@@ -101,7 +101,7 @@ def _of_tagged_shards(marker: dict[str, Any]) -> Manifest:
                 start: f"part-{bundle['name']}-{index:06}.parquet"
                 for index, start in enumerate([0, *accumulate(bundle["rows"])][:-1])
             },
-            "tally": bundle["tally"] or None,
+            "row_counts": bundle["tally"] or None,
             "columns": bundle["columns"],
         }
         for bundle in marker["bundles"]

@@ -9,16 +9,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import regex
 
 from propray.paths import AnyPath
 from propray.pool.scan import read_documents
-from propray.recipe.data import Data
+from propray.recipe.data import Clean, Data
+from propray.recipe.values import Unit
 from propray.records import Record, to_table
 from propray.store.files import atomic_write, digest
-from propray.text.filters import drop_reason
 from propray.text.hashing import stable_hash, text_hash
 from propray.text.near_copies import ProtectedGold
 from propray.text.units import cut
+
+_MAX_SENTENCE_CHARACTERS = 2000
+_NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}]+")
+# These characters come from decoding with the wrong encoding, or from reading a binary file as text.
+_GARBLED = regex.compile(r"[\x00-\x08\ufffd]")
 
 GROUP_ROWS = 2000
 _REPORT_KEY = b"propray.report"
@@ -80,3 +86,18 @@ def read_slice(path: AnyPath) -> tuple[np.ndarray, dict[str, Any]]:
     with path.open("rb") as raw, pq.ParquetFile(raw) as file:
         hashes = file.read(["hash"], use_threads=False)["hash"].to_numpy()
         return hashes, json.loads(file.metadata.metadata[_REPORT_KEY])
+
+
+def drop_reason(text: str, unit: Unit, clean: Clean) -> str | None:
+    """Return why the text should be dropped (`too_short`, `too_long` or `junk`), or None to keep it."""
+    max_characters = clean.max_characters
+    if max_characters == "auto":
+        max_characters = _MAX_SENTENCE_CHARACTERS if unit == "sentence" else len(text)
+    if len(text) < clean.min_characters:
+        return "too_short"
+    if len(text) > max_characters:
+        return "too_long"
+    letters, visible = len(_NOT_LETTERS.sub("", text)), sum(map(len, text.split()))
+    if clean.min_letters and (letters < clean.min_letters * visible or _GARBLED.search(text)):
+        return "junk"
+    return None

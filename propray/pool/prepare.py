@@ -16,8 +16,8 @@ import numpy as np
 from propray import paths, progress
 from propray.backends.base import Backend, map_unless_small
 from propray.errors import DataError
-from propray.formats.corpus import BUNDLE_BYTES, Tally, bundles
-from propray.formats.discovery import Part
+from propray.formats.corpus import GROUP_BYTES, RowCounts, bundles
+from propray.formats.files.discovery import Part
 from propray.gold.gold import Gold
 from propray.paths import AnyPath
 from propray.pool.clean import CleanSlices, read_slice, slice_file
@@ -148,11 +148,11 @@ class _Preparation:
         check_not_empty(self._data, sum(sizes), counts)
         with atomic_write(output / "near_copies.jsonl") as draft:
             draft.write_text("".join(json.dumps(copy) + "\n" for copy in near_copies))
-        tally = Tally(**scan["tally"])
+        row_counts = RowCounts(**scan["tally"])
         report = {
-            "rows": tally.accepted,
-            "rejected": tally.rejected,
-            "rejected_folder": f"{scan['folder']}/rejected" if tally.rejected else None,
+            "rows": row_counts.accepted,
+            "rejected": row_counts.rejected,
+            "rejected_folder": f"{scan['folder']}/rejected" if row_counts.rejected else None,
             "sampled_rows": counts["documents"],
             "near_copies": counts["near_copy"],
             "dropped": {name: counts[name] for name in DROP_REASONS},
@@ -179,14 +179,14 @@ class _Preparation:
             with progress.bar("Reading the pool", len(numbered_bundles), "bundles") as update:
                 update(0)
                 for index, result in map_unless_small(
-                    backend, scan, numbered_bundles, self._bytes <= 4 * BUNDLE_BYTES
+                    backend, scan, numbered_bundles, self._bytes <= 4 * GROUP_BYTES
                 ):
                     results[index] = result
                     update(len(results))
-            tally = Tally.of([Tally(**results[index]["tally"]) for index in sorted(results)])
-            tally.check(data.max_rejected)
+            row_counts = RowCounts.of([RowCounts(**results[index]["tally"]) for index in sorted(results)])
+            row_counts.check(data.max_rejected)
             files = sorted(name for result in results.values() for name in result["files"])
-            return {"tally": asdict(tally), "files": files}
+            return {"tally": asdict(row_counts), "files": files}
 
         return {**stage.ensure(work).summary, "slices": kept_slices, "folder": folder}
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from propray.formats.corpus import Tally, read_corpus
-from propray.formats.discovery import Part
-from propray.formats.rejects import rejects_file
+from propray.formats.corpus import RowCounts, read_corpus
+from propray.formats.files.discovery import Part
+from propray.formats.files.rejects import rejects_file
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.records import SCHEMA, Record, from_table, to_table
@@ -35,14 +35,14 @@ class Scan:
         number, parts = numbered_bundle
         manifest = self.folder / f"{number:06}.json"
         if not manifest.is_file():
-            tally = Tally()
+            row_counts = RowCounts()
             files: list[str] = []
             with rejects_file(self.folder / "rejected" / f"{number:06}.jsonl") as rejects:
-                rows = read_corpus(parts, self.source, self.max_rejected, tally, rejects)
+                rows = read_corpus(parts, self.source, self.max_rejected, row_counts, rejects)
                 for records_by_slice in self._buffer_by_slice(record for _, record in rows):
                     files.append(f"{number:06}-{len(files):06}.arrow")
                     self._write(records_by_slice, self.folder / files[-1])
-            write_json(manifest, {"tally": asdict(tally), "files": files})
+            write_json(manifest, {"tally": asdict(row_counts), "files": files})
         return read_json(manifest)
 
     def _buffer_by_slice(self, records: Iterator[Record]) -> Iterator[dict[int, list[Record]]]:

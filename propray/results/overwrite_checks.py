@@ -6,7 +6,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from propray import paths
 from propray.errors import ConfigError
-from propray.formats.overlap import Input, check_not_an_input
+from propray.formats.files.overlap import Input, check_not_an_input
 from propray.models.folder import propray_model_at
 from propray.outputs.manifest import Kind
 from propray.outputs.output import Output

@@ -1,4 +1,4 @@
-"""Keeps the most doubtful rows of a stream of any length, without those that are gold already."""
+"""Keeps the most uncertain rows of a stream of any length, without those that are gold already."""
 
 import heapq
 from collections.abc import Iterable, Sequence
@@ -6,21 +6,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from propray.records import CONFIDENCE, RANKING_SCORE, Record, is_classified, span_labels
-from propray.selection.uncertainty import Doubt, doubt_about, labels_whole_text
+from propray.selection.uncertainty import Uncertainty, labels_whole_text, uncertainty_of
 from propray.text.hashing import text_hash
 from propray.text.units import units
 
-_NO_DOUBT = Doubt(0.0, {})
+_CERTAIN = Uncertainty(0.0, {})
 _MODEL_COLUMNS = ("marginals", RANKING_SCORE, CONFIDENCE)
 
 
 class Candidate(NamedTuple):
     record: Record
-    doubt: Doubt
+    uncertainty: Uncertainty
 
 
 class Shortlist:
-    """The `size` most doubtful distinct texts seen so far.
+    """The `size` most uncertain distinct texts seen so far.
 
     Ties are broken by a hash of the text, so rows without predictions give a random sample, and the order of
     the input does not matter.
@@ -39,28 +39,28 @@ class Shortlist:
 
     def add(self, records: Iterable[Record]) -> None:
         for record in records:
-            doubt, key = doubt_about(record), text_key(record.text)
-            if doubt:
+            uncertainty, key = uncertainty_of(record), text_key(record.text)
+            if uncertainty:
                 self.has_predictions = True
                 self.labels.update(record.probs or () if labels_whole_text(record) else span_labels(record))
-            if key in self._gold_keys or (not doubt and (record.spans or is_classified(record))):
+            if key in self._gold_keys or (not uncertainty and (record.spans or is_classified(record))):
                 self.already_gold += 1
             elif key not in self._by_key and record.text.strip():
-                self._offer(key, record, doubt or _NO_DOUBT)
+                self._offer(key, record, uncertainty or _CERTAIN)
 
     @property
     def candidates(self) -> list[Candidate]:
-        """The rows that are kept, the most doubtful first."""
+        """The rows that are kept, the most uncertain first."""
         return [self._by_key[key] for _, key in sorted(self._queue, reverse=True)]
 
-    def _offer(self, key: int, record: Record, doubt: Doubt) -> None:
+    def _offer(self, key: int, record: Record, uncertainty: Uncertainty) -> None:
         if len(self._queue) == self._size:
-            if (doubt.level, key) < self._queue[0]:
+            if (uncertainty.level, key) < self._queue[0]:
                 return
             del self._by_key[heapq.heappop(self._queue)[1]]
-        heapq.heappush(self._queue, (doubt.level, key))
+        heapq.heappush(self._queue, (uncertainty.level, key))
         columns = {name: value for name, value in record.columns.items() if name not in _MODEL_COLUMNS}
-        self._by_key[key] = Candidate(replace(record, columns=columns), doubt)
+        self._by_key[key] = Candidate(replace(record, columns=columns), uncertainty)
 
 
 def with_new_ids(records: Sequence[Record], gold_ids: set[str], prefix: str) -> list[Record]:

@@ -1,7 +1,7 @@
-"""Chooses rows that are unlike each other, and that stand for as many doubtful rows as possible.
+"""Chooses rows that are unlike each other, and that stand for as many uncertain rows as possible.
 
 This is greedy facility location. Each candidate is covered as far as it resembles a chosen row, and the next
-row is the one that adds the most cover, weighted by the candidates' doubt.
+row is the one that adds the most cover, weighted by the candidates' uncertainty.
 """
 
 import heapq
@@ -33,22 +33,22 @@ def choose_varied(candidates: Sequence[Candidate], count: int, embed: Embed | No
     Texts are compared by their embeddings if `embed` is given, and otherwise by their words. Comparing all
     pairs takes quadratic memory, so many candidates are cut into groups that each give their share.
     """
-    # Rows with the same main doubt are the likeliest to be alike, so they go into the same group.
-    ordered = sorted(candidates, key=lambda candidate: next(iter(candidate.doubt.topics), ""))
+    # Rows with the same main topic are the likeliest to be alike, so they go into the same group.
+    ordered = sorted(candidates, key=lambda candidate: next(iter(candidate.uncertainty.topics), ""))
     count, groups = min(count, len(ordered)), math.ceil(len(ordered) / _MAX_COMPARED)
     ranked: list[tuple[int, Candidate]] = []
     for number in range(groups):
         start, stop = (len(ordered) * edge // groups for edge in (number, number + 1))
         group, share = ordered[start:stop], count * stop // len(ordered) - len(ranked)
-        doubts = np.array([candidate.doubt.level for candidate in group], np.float32)
+        uncertainties = np.array([candidate.uncertainty.level for candidate in group], np.float32)
         documents = [candidate.record.doc_id for candidate in group]
-        chosen = cover(_similarities(group, embed), doubts, documents, share)
+        chosen = cover(_similarities(group, embed), uncertainties, documents, share)
         ranked += enumerate(group[index] for index in chosen)
     return [candidate for _, candidate in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _similarities(candidates: Sequence[Candidate], embed: Embed | None) -> np.ndarray:
-    """Return the mean of the cosines of the texts and of the doubts' topics, as (candidates, candidates)."""
+    """Return the mean of the cosines of the texts and of their topics, as (candidates, candidates)."""
     texts = [candidate.record.text[:_CHARACTERS_COMPARED] for candidate in candidates]
     if embed:
         vectors = embed(pa.array(texts))
@@ -60,7 +60,7 @@ def _similarities(candidates: Sequence[Candidate], embed: Embed | None) -> np.nd
         vectors = TfidfTransformer(sublinear_tf=True).fit_transform(counts.transform(texts))
         table = (vectors @ vectors.T).toarray()
     np.fill_diagonal(table, 1)
-    topics = [candidate.doubt.topics for candidate in candidates]
+    topics = [candidate.uncertainty.topics for candidate in candidates]
     if not any(topics):
         return table
     vectors = normalize(DictVectorizer(dtype=np.float32).fit_transform(topics))
@@ -76,18 +76,18 @@ def _terms(text: str) -> list[str]:
 
 def cover(
     similarities: np.ndarray,
-    doubts: np.ndarray,
+    uncertainties: np.ndarray,
     documents: Sequence[str],
     count: int,
     covered: np.ndarray | None = None,
 ) -> list[int]:
     """Return the indices of `count` candidates in the order in which they were chosen.
 
-    A row's gain is also weighted by its own doubt, since a label for a row of which the model is sure teaches
+    A row's gain is also weighted by its uncertainty, since the label of a row that the model knows teaches
     nothing about its neighbours. A document gives more than two rows only when no other has any left.
     `covered` is each candidate's similarity to the nearest row that has a label already.
     """
-    weights, per_document = doubts + _LEAST_WEIGHT, Counter[str]()
+    weights, per_document = uncertainties + _LEAST_WEIGHT, Counter[str]()
     covered = np.zeros_like(weights) if covered is None else covered.copy()
 
     def rank_of(index: int) -> tuple[int, float, int]:
@@ -95,7 +95,7 @@ def cover(
         gain = np.maximum(similarities[index] - covered, 0) @ weights
         return excess, -float(gain) * float(weights[index]), index
 
-    queue, chosen = sorted(map(rank_of, range(len(doubts)))), list[int]()
+    queue, chosen = sorted(map(rank_of, range(len(uncertainties)))), list[int]()
     while len(chosen) < count:
         # Ranks only get worse, so a row that is still first after its rank is renewed is the best.
         renewed = rank_of(heapq.heappop(queue)[-1])

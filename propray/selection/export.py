@@ -6,10 +6,10 @@ from typing import Any
 
 from propray import progress
 from propray.errors import ConfigError, DataError, suggest
-from propray.formats.offsets import UNTYPED
-from propray.formats.overlap import check_not_an_input
-from propray.formats.tools import label_studio
-from propray.formats.writing import SUFFIXES, format_for, save
+from propray.formats.annotations.offsets import UNTYPED
+from propray.formats.annotations.tools import label_studio
+from propray.formats.files.overlap import check_not_an_input
+from propray.formats.files.writing import SUFFIXES, format_for, save
 from propray.models.folder import propray_model_at, read_description
 from propray.outputs.new import check_output_is_new, new_output
 from propray.paths import AnyPath
@@ -123,7 +123,7 @@ def _check_shortlist(shortlist: Shortlist, source: Source) -> None:
         raise DataError(
             f"{source} has no row to label: {cause}. Name unlabelled text, the output of `tag`, or a run."
         )
-    if shortlist.has_predictions and not candidates[0].doubt.level:
+    if shortlist.has_predictions and not candidates[0].uncertainty.level:
         progress.warn(
             f"The model behind {source} was sure of every row, as term lists and quotes are, so these rows "
             "are no less certain than others. Tag the pool with a student, and name that output."

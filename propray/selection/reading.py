@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from propray import formats, paths, progress
 from propray.errors import DataError
-from propray.formats import discovery, parquet
-from propray.formats.corpus import Tally
+from propray.formats.corpus import RowCounts
+from propray.formats.files import discovery, hub, parquet
 from propray.formats.parsing import parsed
 from propray.gold.scores import has_score_column
 from propray.paths import AnyPath, to_path
@@ -23,7 +23,7 @@ _MAX_BAD_FIRST_ROWS = 1000
 def run_named_by(source: Source) -> AnyPath | None:
     """Return the folder that the source names, if it is the output of a run."""
     name = source.path[0]
-    if len(source.path) > 1 or name.startswith(formats.hub.SCHEME):
+    if len(source.path) > 1 or name.startswith(hub.SCHEME):
         return None
     return folder if ((folder := to_path(name)) / MODEL_DETAILS).is_file() else None
 
@@ -37,21 +37,23 @@ def read_rows(source: Source, unit: Unit) -> Iterator[Record]:
         for file in _silver_files(run):
             yield from parquet.records(file)
         return
-    tally = Tally()
+    row_counts = RowCounts()
     for part in discovery.parts(source):
         for row, record in parsed(part, source, labelled=True):
             if isinstance(record, str):
-                tally.reject(row.place, record)
+                row_counts.reject(row.place, record)
                 # A wrong column name must not cost a pass over a huge file.
-                if not tally.accepted and tally.rejected == _MAX_BAD_FIRST_ROWS:
-                    raise DataError(tally.first_problem)
+                if not row_counts.accepted and row_counts.rejected == _MAX_BAD_FIRST_ROWS:
+                    raise DataError(row_counts.first_problem)
                 continue
-            tally.accepted += 1
+            row_counts.accepted += 1
             yield from [record] if unit == "row" or has_spans_or_labels(record) else cut(record, unit)
-    if tally.rejected and not tally.accepted:
-        raise DataError(tally.first_problem)
-    if tally.rejected:
-        progress.warn(f"{tally.rejected:,} bad rows are left out. The first is {tally.first_problem}")
+    if row_counts.rejected and not row_counts.accepted:
+        raise DataError(row_counts.first_problem)
+    if row_counts.rejected:
+        progress.warn(
+            f"{row_counts.rejected:,} bad rows are left out. The first is {row_counts.first_problem}"
+        )
 
 
 def read_gold(sources: Sequence[Source]) -> tuple[list[Record], set[str]]:

@@ -10,8 +10,8 @@ from propray.records import Record
 _TOPICS_KEPT = 8
 
 
-class Doubt(NamedTuple):
-    """A model's doubt about one row."""
+class Uncertainty(NamedTuple):
+    """A model's uncertainty about one row."""
 
     level: float
     """How much a label for the row is worth. It is 0 if the model is sure."""
@@ -24,8 +24,8 @@ def labels_whole_text(record: Record) -> bool:
     return bool(record.probs) and "marginals" not in record.columns
 
 
-def doubt_about(record: Record) -> Doubt | None:
-    """Return the doubt in a record's prediction, or None if it has no probabilities or scored spans.
+def uncertainty_of(record: Record) -> Uncertainty | None:
+    """Return the uncertainty in a record's prediction, or None if it has no probabilities or scored spans.
 
     With one label a text, the level is the second highest probability divided by the highest. With several,
     it is the expected number of wrong labels. For spans it is the expected number of errors divided by the
@@ -34,15 +34,15 @@ def doubt_about(record: Record) -> Doubt | None:
     if record.probs and labels_whole_text(record):
         if record.label is None:
             chances = {label: min(prob, 1 - prob) for label, prob in record.probs.items()}
-            return Doubt(sum(chances.values()), _main_topics(chances))
+            return Uncertainty(sum(chances.values()), _main_topics(chances))
         best, second = heapq.nlargest(2, [*record.probs.values(), 0.0])
-        return Doubt(second / best if best else 0.0, _main_topics(record.probs))
+        return Uncertainty(second / best if best else 0.0, _main_topics(record.probs))
     by_words: dict[str, float] = {}
     for words, chance in _error_chances(record):
         by_words[words.casefold()] = by_words.get(words.casefold(), 0.0) + chance
     if not by_words:
         return None
-    return Doubt(sum(by_words.values()) / math.sqrt(max(1, len(record.text))), _main_topics(by_words))
+    return Uncertainty(sum(by_words.values()) / math.sqrt(max(1, len(record.text))), _main_topics(by_words))
 
 
 def _error_chances(record: Record) -> list[tuple[str, float]]:

@@ -19,7 +19,7 @@ from propray.annotate.filtering.condition import parse_condition
 from propray.annotate.filtering.tagged_output import TaggedOutput
 from propray.annotate.filtering.top_share import thresholds
 from propray.api.inputs import source_of
-from propray.formats.prob_columns import Prediction
+from propray.formats.annotations.prob_columns import Prediction
 from propray.records import Record, Span, to_table
 from tests import toy
 from tests.toy import rows_in

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 
 import propray
-from propray.formats import parquet
-from propray.formats.in_memory import rows_of
+from propray.formats.files import parquet
+from propray.formats.files.in_memory import rows_of
 from propray.records import Record, Records, Span
 from tests import toy
 

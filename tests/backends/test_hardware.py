@@ -13,8 +13,8 @@ import propray
 from propray import ConfigError
 from propray.backends.base import JobRequirements, Resources
 from propray.backends.ray import cluster, session
-from propray.backends.ray.interfaces import choose_gloo_interface
 from propray.backends.ray.sizing import Workers
+from propray.backends.ray.training import choose_gloo_interface
 from propray.backends.ray.worker import prepare_worker
 
 

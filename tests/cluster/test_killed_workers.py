@@ -12,7 +12,7 @@ import propray
 from propray import records
 from propray.backends import open_backend
 from propray.backends.base import JobRequirements, Resources
-from propray.backends.ray.tagging import Ledger
+from propray.backends.ray.tagging import AttemptLog
 from propray.inference.shards import Shard
 from propray.inference.worker import TagJob
 from tests import toy
@@ -61,10 +61,10 @@ def test_a_worker_that_hangs_is_replaced(toy_result, tmp_path):
 
 
 def test_lost_nodes_use_up_no_attempts(monkeypatch):
-    monkeypatch.setattr(Ledger, "_alive", lambda self: {"steady"})
-    ledger = Ledger()
+    monkeypatch.setattr(AttemptLog, "_alive", lambda self: {"steady"})
+    attempt_log = AttemptLog()
     nodes = [*(f"lost-{number}" for number in range(5)), "steady", "steady", "steady"]
-    assert [ledger.begin([7], node) for node in nodes] == [0, 0, 0, 0, 0, 0, 1, 2]
+    assert [attempt_log.begin([7], node) for node in nodes] == [0, 0, 0, 0, 0, 0, 1, 2]
 
 
 def kill_when(condition, actor_class):

@@ -10,9 +10,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from propray.api.inputs import source_of
-from propray.formats import blocks, discovery
+from propray.formats import blocks
 from propray.formats.blocks import BlockReader, Slice
-from propray.formats.corpus import Tally, read_corpus
+from propray.formats.corpus import RowCounts, read_corpus
+from propray.formats.files import discovery
 from propray.formats.input_columns import InputColumns
 from propray.records import from_table
 
@@ -67,11 +68,11 @@ def assert_read_alike(file, writes, **options):
         InputColumns(writes=writes),
         [io.StringIO(), io.StringIO()],
     )
-    parts, tally, reader = discovery.parts(source), Tally(), BlockReader(source, step, 1, rejects[0])
+    parts, row_counts, reader = discovery.parts(source), RowCounts(), BlockReader(source, step, 1, rejects[0])
     found = [record for _, table in reader.tables(parts, Slice()) for record in from_table(table)]
-    wanted = [record for _, record in read_corpus(parts, source, 1, tally, rejects[1], step)]
+    wanted = [record for _, record in read_corpus(parts, source, 1, row_counts, rejects[1], step)]
     assert [as_written(one, writes) for one in found] == [as_written(one, writes) for one in wanted]
-    assert reader.tally == tally and rejects[0].getvalue() == rejects[1].getvalue()
+    assert reader.row_counts == row_counts and rejects[0].getvalue() == rejects[1].getvalue()
 
 
 @pytest.fixture(autouse=True)

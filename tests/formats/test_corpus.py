@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from propray import DataError
-from propray.formats import discovery, sampling
-from propray.formats.corpus import Tally, read_corpus
+from propray.formats import sampling
+from propray.formats.corpus import RowCounts, read_corpus
+from propray.formats.files import discovery
 from propray.recipe.data import Source
 from tests.toy import BAD_LINES, GOOD, write_jsonl
 
@@ -26,13 +27,14 @@ COMPRESSORS = {
 
 def read(path, max_rejected=0.05, **options):
     """The records, and the rows that were set aside."""
-    source, tally, rejects = Source(path=str(path), **options), Tally(), io.StringIO()
+    source, row_counts, rejects = Source(path=str(path), **options), RowCounts(), io.StringIO()
     records = [
-        record for _, record in read_corpus(discovery.parts(source), source, max_rejected, tally, rejects)
+        record
+        for _, record in read_corpus(discovery.parts(source), source, max_rejected, row_counts, rejects)
     ]
-    tally.check(max_rejected)
+    row_counts.check(max_rejected)
     rejected = [json.loads(line) for line in rejects.getvalue().splitlines()]
-    assert (tally.accepted, tally.rejected) == (len(records), len(rejected))
+    assert (row_counts.accepted, row_counts.rejected) == (len(records), len(rejected))
     return records, rejected
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from propray.formats import fetch
+from propray.formats.shared_tasks import fetch
 
 
 def rows(path):

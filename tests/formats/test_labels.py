@@ -9,7 +9,7 @@ import pytest
 import propray
 from propray import formats
 from propray.api.inputs import source_of
-from propray.formats.labels import normalise_labels
+from propray.formats.annotations.labels import normalise_labels
 from propray.record_columns import with_columns
 from propray.records import from_table, to_table
 from propray.tasks.classification.decisions import text_label_columns

@@ -11,7 +11,7 @@ import pytest
 from propray import api, formats
 from propray.api.inputs import source_of
 from propray.errors import ConfigError, DataError
-from propray.formats.labels import check_not_joined, normalise_labels, unify_spelling
+from propray.formats.annotations.labels import check_not_joined, normalise_labels, unify_spelling
 from propray.records import Record
 from tests import toy
 

@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from propray import DataError
-from propray.formats import discovery, sampling
+from propray.formats import sampling
+from propray.formats.files import discovery
 from propray.formats.parsing import parsed
 from propray.recipe.data import Source
 from tests.formats.test_corpus import read, save, tar, texts

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from propray import DataError, Span, formats
-from propray.formats import fetch
+from propray.formats.shared_tasks import fetch
 from propray.recipe.data import Source
 from tests.toy import marked
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from propray import DataError, Record, Span
 from propray.formats import read_labelled
-from propray.formats.offsets import parse_spans
+from propray.formats.annotations.offsets import parse_spans
 from propray.recipe.data import Source
 from propray.records import from_table, to_table
 from tests.toy import BAD_LINES, GOOD, marked, write_jsonl

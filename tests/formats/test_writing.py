@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from propray import Record, Span
 from propray.formats import read_labelled
-from propray.formats.writing import save
+from propray.formats.files.writing import save
 from propray.recipe.data import Source
 from tests import toy
 

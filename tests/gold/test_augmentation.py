@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from propray import Record
-from propray.formats.synonyms import read_synonyms
+from propray.formats.files.synonyms import read_synonyms
 from propray.gold.augmentation import augmented, class_name_rows, downsampled
 from propray.recipe.train import Augment
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from seqeval.metrics import classification_report
 
 import propray
-from propray.formats.token_tags import tagged
+from propray.formats.annotations.token_tags import tagged
 
 TAG = st.sampled_from(["O", "O", "B-PER", "I-PER", "B-a-b", "I-a-b", "E-PER", "S-PER"])
 

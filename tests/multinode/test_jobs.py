@@ -182,8 +182,8 @@ def test_a_node_lost_during_tagging_costs_no_row(nodes, toy_result, s3, tmp_path
     )
     servers.wait_until(lambda: job.poll() is not None or toy.shards_in(s3 / "out"), pause=0.1)
     actors = nodes.actors("TagActor")
-    (ledger,) = nodes.actors("Ledger")
-    assert ledger["node_id"] not in {actor["node_id"] for actor in actors}
+    (attempt_log,) = nodes.actors("AttemptLog")
+    assert attempt_log["node_id"] not in {actor["node_id"] for actor in actors}
     nodes.kill(actors[0]["node_id"])
     assert len(toy.shards_in(s3 / "out")) < 10 and placed(actors) == ([2, 2], {0.5})
     finish(job)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from propray import DataError
-from propray.formats.vectors import read_vectors
+from propray.formats.files.vectors import read_vectors
 from propray.nn.batch import Segments
 from propray.nn.classifier import SpanCls
 from propray.nn.gru import GruConfig, GruEncoder

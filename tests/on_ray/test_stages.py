@@ -75,7 +75,7 @@ def test_cells_run_side_by_side_and_train_a_shared_teacher_once(toy_recipe, tmp_
 
 def test_every_stage_runs_on_ray_with_the_store_in_s3(run, s3, toy_recipe, tmp_path, monkeypatch):
     monkeypatch.setattr("propray.pool.prepare.SLICE_BYTES", 2000)
-    monkeypatch.setattr("propray.formats.corpus.BUNDLE_BYTES", 1)
+    monkeypatch.setattr("propray.formats.corpus.GROUP_BYTES", 1)
     monkeypatch.setattr("propray.controller.stages.train._SHARDS_PER_FILE", 1)
     for module in ("controller.stages.train", "pool.prepare"):
         monkeypatch.setattr(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import propray
 from propray.backends.local import LocalBackend
-from propray.formats import discovery
+from propray.formats.files import discovery
 from propray.gold.gold import read_gold
 from propray.pool import prepare
 from propray.recipe.loading import load_recipe

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from propray import paths
-from propray.formats import parquet
+from propray.formats.files import parquet
 from tests import toy
 
 SHARDS = 70

@@ -1,7 +1,7 @@
 import pytest
 
 from propray.errors import DataError
-from propray.formats.teacher_files import read_classes
+from propray.formats.files.teacher_files import read_classes
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 
 import propray
 from propray.errors import ConfigError, DataError
-from propray.formats.teacher_files import read_classes
+from propray.formats.files.teacher_files import read_classes
 from propray.models.teachers import class_names
 
 TEXTS = ["the town met", "vile crooks voted for a road", "a new school", "a disaster on monday"]

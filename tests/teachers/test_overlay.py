@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import propray
-from propray.formats.teacher_files import Term
+from propray.formats.files.teacher_files import Term
 from propray.models.teachers.terms import write_terms
 from propray.models.term_overlay import TermOverlay
 from propray.records import SPANS

@@ -9,7 +9,7 @@ import propray
 from propray import api
 from propray.cli import display
 from propray.errors import DataError
-from propray.formats.teacher_files import Term, read_terms
+from propray.formats.files.teacher_files import Term, read_terms
 from propray.models.teachers.terms import TermFinder
 from propray.store.files import read_json, write_json
 from propray.text.matching import Matcher

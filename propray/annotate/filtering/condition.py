@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from propray.arrays import flatten_lists, row_of_each
 from propray.errors import ConfigError, suggest
-from propray.formats.prob_columns import Predictions
+from propray.formats.annotations.prob_columns import Predictions
 from propray.record_columns import probs_from_arrow
 
 _OPERATORS = {

@@ -17,9 +17,9 @@ from propray.annotate.plan import Job
 from propray.annotate.shard_folder import SHARDS_FOR_ONE_PROCESS, ShardFolder, StoredShard, check_unchanged
 from propray.backends.base import Backend, map_unless_small
 from propray.backends.local import LocalBackend
-from propray.formats import parquet
-from propray.formats.prob_columns import spread
-from propray.formats.writing import format_for, save
+from propray.formats.annotations.prob_columns import spread
+from propray.formats.files import parquet
+from propray.formats.files.writing import format_for, save
 from propray.inference.shards import Totals, read_totals
 from propray.outputs.manifest import Kind, Manifest, State
 from propray.paths import AnyPath

@@ -11,16 +11,16 @@ import pyarrow.compute as pc
 
 from propray.annotate.columns import Columns
 from propray.annotate.forms import TEXT_BYTES, Form
-from propray.annotate.plan import InputFiles, Plan, Range, Reading
+from propray.annotate.plan import InputFiles, ParsedRow, Plan, Range
 from propray.annotate.shard_folder import StoredShard
 from propray.annotate.stream import ALL_ROWS, InputRows, RowQueue
 from propray.errors import DataError
-from propray.formats import discovery, parquet
+from propray.formats.annotations.prob_columns import Predictions, gathered_columns
 from propray.formats.blocks import fields_of
-from propray.formats.column_types import for_parquet
-from propray.formats.discovery import Part
+from propray.formats.files import discovery, parquet
+from propray.formats.files.column_types import for_parquet
+from propray.formats.files.discovery import Part
 from propray.formats.parsing import parsed
-from propray.formats.prob_columns import Predictions, gathered_columns
 from propray.inference.shards import Totals, write_shard
 from propray.paths import AnyPath
 from propray.recipe.data import Source
@@ -47,7 +47,7 @@ class _ScoredRange(Group):
 
     range: Range
     parts: Sequence[Part]
-    reading: Reading
+    reading: ParsedRow
 
     def rows(self, wanted: Collection[int]) -> Iterator[tuple[int, pa.Table]]:
         queue = RowQueue(self.reading, self.range, self.parts, Columns([self.range.columns]))

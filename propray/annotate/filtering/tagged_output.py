@@ -16,7 +16,7 @@ from propray.annotate.plan import InputFiles, Plan
 from propray.annotate.shard_folder import StoredShard, check_unchanged
 from propray.backends.local import LocalBackend
 from propray.errors import ConfigError, DataError
-from propray.formats import discovery
+from propray.formats.files import discovery
 from propray.outputs import upgrade
 from propray.outputs.manifest import Kind, hidden_folder
 from propray.outputs.output import Output

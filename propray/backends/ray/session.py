@@ -7,15 +7,16 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from propray import progress
+from propray import gauges, progress
 from propray.backends.ray import log as ray_log
-from propray.backends.ray.metrics import publishing
 from propray.errors import ConfigError, ProprayError
 from propray.paths import AnyPath, s3
+
+_SECONDS_BETWEEN_READINGS = 2
 
 TOKEN_REMEDY = (
     "Put the cluster's token in RAY_AUTH_TOKEN or ~/.ray/auth_token, "
@@ -175,3 +176,22 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+def publishing(run: str) -> AbstractContextManager[None]:
+    """Return a context manager that publishes the gauges every few seconds, tagged with `run`.
+
+    Totals are published as gauges too, because Ray's counters cannot start at zero.
+    """
+    from ray.util.metrics import Gauge
+
+    published = {
+        name: Gauge(f"propray_{name}", meaning, ("run", "stage")) for name, meaning in gauges.MEANINGS.items()
+    }
+
+    # Every value is set each time, because Ray drops a gauge that was not set since it was last collected.
+    def publish() -> None:
+        for (name, stage), value in gauges.read().items():
+            published[name].set(value, {"run": run, "stage": stage})
+
+    return progress.repeating(publish, _SECONDS_BETWEEN_READINGS)

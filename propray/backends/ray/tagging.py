@@ -1,6 +1,6 @@
 """Tags shards on a pool of Ray actors.
 
-Ray restarts actors that die, and a ledger stops the job when one task keeps killing them.
+Ray restarts actors that die, and a log of attempts stops the job when one task keeps killing them.
 """
 
 from collections import defaultdict
@@ -48,22 +48,22 @@ def tag_on_actors(
         enable_true_multi_threading=True,
     )
     rows_per_actor = sum(task.expected_rows for task in tasks) // actor_count
-    # The ledger must outlive every worker node, and a soft affinity would let Ray move it to one.
+    # The log must outlive every worker node, and a soft affinity would let Ray move it to one.
     beside_driver = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    pinned_ledger: Any = ray.remote(num_cpus=0, label_selector=beside_driver)(Ledger)
-    ledger = pinned_ledger.remote()
+    pinned_log: Any = ray.remote(num_cpus=0, label_selector=beside_driver)(AttemptLog)
+    attempt_log = pinned_log.remote()
 
     def show_committed() -> None:
-        # Whatever keeps the ledger from answering also ends the job, in its own thread.
+        # Whatever keeps the log from answering also ends the job, in its own thread.
         with suppress(ray.exceptions.RayError):
-            for totals in ray.get(ledger.take_committed.remote(), timeout=10):
+            for totals in ray.get(attempt_log.take_committed.remote(), timeout=10):
                 show(totals)
 
     try:
         with work_items(len(calls)) as items:
             tagged = items.map_batches(
                 TagActor,
-                fn_constructor_args=(job, tasks, calls, ledger, workers, rows_per_actor),
+                fn_constructor_args=(job, tasks, calls, attempt_log, workers, rows_per_actor),
                 batch_size=1,
                 compute=actors,
                 num_cpus=workers.cpus,
@@ -74,10 +74,10 @@ def tag_on_actors(
                 gauges.count_retries(retries)
                 yield from numbered_results
     finally:
-        ray.kill(ledger)
+        ray.kill(attempt_log)
 
 
-class Ledger:
+class AttemptLog:
     """A record of the node on which each attempt at a task began, and of the shards committed meanwhile.
 
     A worker that died with its node, or before the task's latest shard, is not held against the task.

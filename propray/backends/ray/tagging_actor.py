@@ -56,11 +56,11 @@ class TagActor:
         job: TagJob,
         tasks: Sequence[Task],
         calls: Sequence[range],
-        ledger: Any,
+        attempt_log: Any,
         workers: Workers,
         rows: int,
     ) -> None:
-        self._job, self._tasks, self._calls, self._ledger = job, tasks, calls, ledger
+        self._job, self._tasks, self._calls, self._attempt_log = job, tasks, calls, attempt_log
         self._workers, self._rows = workers, rows
         # The model loads in the first call, where a death is counted. Ray retries a constructor for ever.
         self._tagger: ShardTagger | None = None
@@ -74,7 +74,7 @@ class TagActor:
         numbers = self._calls[index]
         result: tuple[list[tuple[int, Any]], int] | ProprayError
         try:
-            retries = ray.get(self._ledger.tried.remote(numbers))
+            retries = ray.get(self._attempt_log.tried.remote(numbers))
             # A retry has the actor to itself and takes one task at a time, to blame only the one at fault.
             groups = [[number] for number in numbers] if retries else [numbers]
             with self._turnstile.alone() if retries else self._turnstile.together(), self._ending_if_hung():
@@ -90,7 +90,7 @@ class TagActor:
         if is_retry and isinstance(task, Shard) and task.output.is_file():
             yield numbers[0], read_totals(task.output)
             return
-        deaths = ray.get(self._ledger.begin.remote(numbers, ray.get_runtime_context().get_node_id()))
+        deaths = ray.get(self._attempt_log.begin.remote(numbers, ray.get_runtime_context().get_node_id()))
         if deaths >= _ATTEMPTS:
             # Reading may be what kills the worker, so it is risked only once.
             raise ProprayError(
@@ -104,7 +104,7 @@ class TagActor:
                 self._heartbeat()
                 if isinstance(step, Shard):
                     step = tagger.commit(on_device(tagger.compute, tagger.prepare(step)).result())
-                    ray.get(self._ledger.commit.remote(number, step))
+                    ray.get(self._attempt_log.commit.remote(number, step))
                 if step is not None:
                     yield number, step
 

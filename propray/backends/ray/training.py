@@ -1,5 +1,6 @@
 """Runs one attempt at a training on Ray Train."""
 
+import os
 import signal
 import threading
 import uuid
@@ -7,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from propray.backends.ray.interfaces import gloo_config
 from propray.backends.ray.sizing import Workers
 from propray.backends.ray.worker import prepare_worker
 from propray.paths import AnyPath, s3
@@ -85,3 +85,31 @@ def _train_on_worker(config: dict[str, Any]) -> None:
     for job in config["jobs"]:
         Trainer(job, group).run()
         release_device_memory()
+
+
+def gloo_config() -> Any:
+    """Return a Ray Train configuration for gloo, under which each worker first chooses its interface."""
+    from ray.train.torch import TorchConfig
+
+    torch_backend: Any = TorchConfig().backend_cls
+
+    class Backend(torch_backend):
+        def on_start(self, worker_group: Any, backend_config: Any) -> None:
+            worker_group.execute(choose_gloo_interface)
+            super().on_start(worker_group, backend_config)
+
+    class GlooConfig(TorchConfig):
+        backend_cls = Backend
+
+    return GlooConfig(backend="gloo")
+
+
+def choose_gloo_interface() -> None:
+    """Name the interface that has this node's Ray address, unless the user has named one."""
+    import psutil  # type: ignore[import-untyped]
+    import ray
+
+    node_address = ray.util.get_node_ip_address()
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(address.address == node_address for address in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)

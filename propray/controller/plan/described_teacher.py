@@ -10,8 +10,8 @@ from propray import progress
 from propray.controller.plan.external_models import model_digest
 from propray.controller.plan.iteration import Iteration
 from propray.errors import ConfigError, DataError, first_few
-from propray.formats.labels import label_key
-from propray.formats.teacher_files import Term, read_classes, read_rubric, read_terms
+from propray.formats.annotations.labels import label_key
+from propray.formats.files.teacher_files import Term, read_classes, read_rubric, read_terms
 from propray.gold.checks import MAX_LABELS
 from propray.gold.gold import Gold
 from propray.gold.splits import classes_in

@@ -14,7 +14,8 @@ import pyarrow as pa
 from propray import metrics, progress
 from propray.controller.plan.encoder_budget import Workload, lowered_floors, operations_per_token
 from propray.errors import ConfigError
-from propray.formats import discovery, sampling
+from propray.formats import sampling
+from propray.formats.files import discovery
 from propray.gold.gold import Gold
 from propray.paths import AnyPath, to_path
 from propray.recipe.loading import load_recipe

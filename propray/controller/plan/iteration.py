@@ -8,7 +8,7 @@ from typing import Any
 
 from propray import paths
 from propray.errors import ConfigError, suggest
-from propray.formats import synonyms
+from propray.formats.files import synonyms
 from propray.models.folder import encoder_files
 from propray.paths import to_path
 from propray.recipe.method import Method

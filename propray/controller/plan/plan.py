@@ -19,7 +19,7 @@ from propray.controller.plan.teacher_labels import (
     with_positive_class,
 )
 from propray.errors import ConfigError
-from propray.formats import discovery
+from propray.formats.files import discovery
 from propray.gold.gold import Gold, GoldCache
 from propray.paths import to_path
 from propray.pool.pool import Pool

@@ -27,7 +27,7 @@ from propray.pool.judging import Encoder
 from propray.pool.pool import Pool
 from propray.records import Record, from_table
 from propray.selection.candidates import Candidate
-from propray.selection.uncertainty import doubt_about
+from propray.selection.uncertainty import uncertainty_of
 from propray.store.stages import Stage
 
 _CANDIDATES_PER_REQUEST = 5
@@ -148,7 +148,7 @@ def next_rows(
         record = replace(
             records[row], text=str(row), label=max(names, key=by_name.__getitem__), probs=by_name
         )
-        if doubt := doubt_about(record):
-            candidates.append(Candidate(record, doubt))
+        if uncertainty := uncertainty_of(record):
+            candidates.append(Candidate(record, uncertainty))
     chosen = choose_varied(candidates, count, lambda rows: directions[rows.cast(pa.int64()).to_numpy()])
     return [int(candidate.record.text) for candidate in chosen]

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from propray import metrics
 from propray.errors import DataError
-from propray.formats import parquet
+from propray.formats.files import parquet
 from propray.inference.model import Model
 from propray.models.base import LlmAccess
 from propray.nn.precision import release_device_memory

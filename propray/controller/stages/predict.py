@@ -7,7 +7,7 @@ from typing import Any
 
 from propray import paths, progress
 from propray.errors import DataError, counted
-from propray.formats import parquet
+from propray.formats.files import parquet
 from propray.gold.subset import GoldSubset
 from propray.inference.shards import Shard, TaggedRows
 from propray.paths import AnyPath

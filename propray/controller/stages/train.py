@@ -11,7 +11,7 @@ from propray.backends.base import Backend, map_unless_small
 from propray.controller.plan.iteration import Iteration, class_shares, training_steps
 from propray.controller.stages.predict import Silver, SilverEncoder
 from propray.errors import DataError
-from propray.formats.teacher_files import Term
+from propray.formats.files.teacher_files import Term
 from propray.gold.gold import Gold
 from propray.gold.subset import GoldSubset
 from propray.models.term_overlay import add_overlay

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from propray import progress
 from propray.controller.plan.iteration import Iteration
-from propray.formats.vectors import read_vectors
+from propray.formats.files.vectors import read_vectors
 from propray.nn import gru
 from propray.nn.encoders import quiet_transformers
 from propray.paths import AnyPath, to_path, writable_folder

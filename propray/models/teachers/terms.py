@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from propray.errors import DataError
-from propray.formats import parquet
-from propray.formats.teacher_files import Term
+from propray.formats.files import parquet
+from propray.formats.files.teacher_files import Term
 from propray.models import folder as model_folder
 from propray.models.base import Work
 from propray.models.runtime import Runtime

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from propray.errors import DataError
+from propray.formats.parsed_row import listed
 from propray.formats.rows import find_column
-from propray.formats.tools.reading import listed
 
 
 def tags_in_cell(row: Mapping[str, Any], column: str, row_id: str) -> list[str]:

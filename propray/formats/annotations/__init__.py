@@ -1,0 +1,1 @@
+"""Reads and writes labels, spans and token tags, as people and labelling tools write them."""

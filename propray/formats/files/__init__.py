@@ -1,0 +1,1 @@
+"""Finds files, and reads and writes the containers that rows come in."""
