@@ -4,15 +4,21 @@
 
 Each data set is a folder in DATA, as `propray fetch banking77` makes one: `few.*` is the gold, `pool.csv` the
 pool, and `test.*` is only scored. A case without labels reads `classes.txt` or `terms.csv` in place of the
-gold. By default, every case runs whose files are there.
+gold. By default, every case runs whose files are there. For the cases with a language model, a server on
+loopback replays the labels in `answers.csv`.
 
-With `--tune`, models are scored on `tune.*`, or else on rows of `full.*` that are not in `few.*`. A set with
-neither gives the start of its test set. Running it again resumes, but then the minutes say nothing.
+With `--tune`, models are scored on `tune.*`, or else on other rows of `full.*` or `answers.csv`. A set of
+terms has only a test set, whose start is scored with `--tune`, and the rest without.
+Running it again resumes, but then the minutes say nothing.
 """
 
 import argparse
 import json
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -32,12 +38,20 @@ class Case(NamedTuple):
     metric: str
     key: str = "data.train"
     supervision: str = "few.*"
+    requests: int = 0
+    """The number of the pool's rows that a language model is asked about."""
+    asks_at_random: bool = False
 
     def file(self, data: Path, pattern: str) -> Path | None:
         return next((data / self.folder).glob(pattern), None)
 
+    def read(self, data: Path, pattern: str) -> list[propray.Record]:
+        file = self.file(data, pattern)
+        return formats.read_labelled(source_of(file)) if file else []
+
 
 _CLASS_NAMES = ("cpu/from_class_names", "accuracy", "method.teacher.classes", "classes.txt")
+_LANGUAGE_MODEL = ("stance", "cpu/from_llm", "accuracy", "method.teacher.classes", "classes.txt")
 CASES = {
     **{
         name: Case(name, "cpu/classification", "accuracy")
@@ -49,27 +63,68 @@ CASES = {
     "banking77-names": Case("banking77", *_CLASS_NAMES),
     "ag-news-names": Case("ag-news", *_CLASS_NAMES),
     "bc5cdr-terms": Case("bc5cdr", "cpu/from_terms", "exact", "method.teacher.terms", "terms.csv"),
+    "stance-500": Case(*_LANGUAGE_MODEL, requests=500),
+    "stance-500-random": Case(*_LANGUAGE_MODEL, requests=500, asks_at_random=True),
+    "stance-1000-random": Case(*_LANGUAGE_MODEL, requests=1000, asks_at_random=True),
 }
+ANSWERS = "answers.csv"
 TUNING_ROWS = 1200
 COLUMNS = ("baseline", "teacher", "control", "student", "result", "gain", "minutes")
 
 
 def tuning_set(case: Case, data: Path, target: Path) -> Path:
     """Return the file that `--tune` scores, which is written to `target` unless the set has one."""
-
-    def read(pattern: str) -> list[propray.Record]:
-        file = case.file(data, pattern)
-        return formats.read_labelled(source_of(file)) if file else []
-
     if own := case.file(data, "tune.*"):
         return own
-    gold = {record.text for record in read("few.*")}
-    others = [record for record in read("full.*") if record.text not in gold]
-    records = sorted(others, key=lambda record: stable_hash(record.text, 0, "tune")) or read("test.*")
+    source, apart = (ANSWERS, "test.*") if case.requests else ("full.*", "few.*")
+    left_out = {record.text for record in case.read(data, apart)}
+    others = [record for record in case.read(data, source) if record.text not in left_out]
+    others.sort(key=lambda record: stable_hash(record.text, 0, "tune"))
+    # What is scored leaves the pool, so half of a small set stays.
+    return write((others[: len(others) // 2] or case.read(data, "test.*"))[:TUNING_ROWS], target)
+
+
+def final_set(case: Case, data: Path, target: Path) -> Path | None:
+    """Return the test set, without its start if that has chosen the recipe, as it has for terms."""
+    if case.key != "method.teacher.terms":
+        return case.file(data, "test.*")
+    return write(case.read(data, "test.*")[TUNING_ROWS:], target)
+
+
+def write(records: list[propray.Record], target: Path) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
-    lines = (json.dumps(record.to_dict()) + "\n" for record in records[:TUNING_ROWS])
-    target.write_text("".join(lines), encoding="utf-8")
+    target.write_text("".join(json.dumps(record.to_dict()) + "\n" for record in records), encoding="utf-8")
     return target
+
+
+@contextmanager
+def replaying(answers: list[propray.Record]) -> Iterator[str]:
+    """Serve OpenAI's chat API on loopback with each text's label among the answers, and yield the URL."""
+    labels = {record.text.strip(): record.label for record in answers}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]["content"]
+            message = {"content": json.dumps({"label": labels.get(text.strip())})}
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(
+                json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode()
+            )
+
+        def do_GET(self) -> None:
+            self.send_error(404)
+
+        def log_message(self, *_: Any) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
 
 
 def run_once(recipe: str, keys: dict[str, Any], output: Path, control: bool) -> dict[str, float]:
@@ -88,8 +143,13 @@ def run_once(recipe: str, keys: dict[str, Any], output: Path, control: bool) -> 
         "result": result.iterations[result.best_iteration],
     }
     scores = {name: 100 * entry["test"]["score"] for name, entry in entries.items() if entry}
+    errors = {
+        f"{name} MAE": entry["test"]["mae"]
+        for name, entry in entries.items()
+        if entry and "mae" in entry["test"]
+    }
     gain = scores["student"] - max(scores["teacher"], scores.get("control", 0))
-    return {**scores, "gain": gain, "minutes": minutes}
+    return {**scores, **errors, "gain": gain, "minutes": minutes}
 
 
 def score_case(name: str, arguments: argparse.Namespace) -> dict[str, float]:
@@ -97,19 +157,25 @@ def score_case(name: str, arguments: argparse.Namespace) -> dict[str, float]:
     case, data, output = CASES[name], arguments.data, arguments.output
     if not (supervision := case.file(data, case.supervision)):
         raise SystemExit(f"There is no file {data / case.folder / case.supervision}.")
-    test = case.file(data, "test.*")
     keys = {
         case.key: supervision,
         "data.pool": data / case.folder / "pool.csv",
-        "data.test": tuning_set(case, data, output / f"{name}-tuning.jsonl") if arguments.tune else test,
+        "data.test": (tuning_set if arguments.tune else final_set)(
+            case, data, output / f"{name}-scored.jsonl"
+        ),
         "metric": case.metric,
-        **parse_overrides(arguments.set),
     }
-    control = case.key == "data.train" and not arguments.no_control
-    runs = [
-        run_once(case.recipe, {**keys, "seed": seed}, output / f"{name}-{seed}", control)
-        for seed in arguments.seeds
-    ]
+    control, runs = case.key == "data.train" and not arguments.no_control, []
+    with replaying(case.read(data, ANSWERS)) as url:
+        for seed in arguments.seeds:
+            keys["seed"] = seed
+            if case.requests:
+                # Under one model name, a run would start from the rows that an earlier one asked about.
+                llm = {"url": url, "moved_from": "http://localhost/v1", "model": f"{name}-{seed}"}
+                keys["method.teacher.llm"] = llm | ({"rounds": 1} if case.asks_at_random else {})
+                keys |= {"method.silver_size": case.requests, "data.seed": seed}
+            overrides = keys | parse_overrides(arguments.set)
+            runs.append(run_once(case.recipe, overrides, output / f"{name}-{seed}", control))
     return {column: fmean(run[column] for run in runs) for column in runs[0]}
 
 
@@ -132,6 +198,10 @@ def main() -> None:
     for name, row in rows.items():
         cells = (f"{row[column]:.1f}" if column in row else "" for column in COLUMNS)
         print(f"| {name}, {CASES[name].metric} | {' | '.join(cells)} |")
+        if errors := [row.get(f"{column} MAE") for column in COLUMNS if "result MAE" in row]:
+            print(
+                f"| {name}, mae | {' | '.join('' if error is None else f'{error:.3f}' for error in errors)} |"
+            )
 
 
 if __name__ == "__main__":
