@@ -4,6 +4,7 @@ import torch
 from scipy.special import softmax
 
 import propray
+from propray.arrays import Ragged
 from propray.metrics.labels import everything_else
 from propray.nn.familiarity import Familiarity
 from propray.tasks.classification import calibration
@@ -49,8 +50,20 @@ def test_dev_finds_the_temperature_that_made_the_model_too_sure():
     logits = 2 * rng.normal(size=(4000, 3))
     truth = np.eye(3, dtype=bool)[(logits + rng.gumbel(size=logits.shape)).argmax(1)]
     scores = ItemScores(None, torch.from_numpy(softmax(3 * logits, 1)), None, np.ones(4000))
-    settings = {**THREE, "confidence": {"everything_else": None}}
+    settings = {**THREE, "confidence": {"temperature": 1.5, "everything_else": None}}
     assert calibration.best_temperature(scores, truth, settings) == pytest.approx(3, rel=0.12)
+
+
+@pytest.mark.parametrize(("agreement", "expected"), [(1.0, 0.93), (0.6, 0.63)])
+def test_without_dev_a_student_is_hardly_surer_than_it_agrees_with_its_teacher(
+    agreement, expected, monkeypatch
+):
+    logits = torch.tensor([[5.0, 0, 0]] * 100)
+    taught = np.eye(3, dtype=np.float32)[(np.arange(100) >= 100 * agreement).astype(int)]
+    monkeypatch.setattr(calibration, "_outputs", lambda *_: (None, logits))
+    settings = {**THREE, "confidence": {"temperature": 1.5, "everything_else": None}}
+    found = calibration.temperature_on_silver(None, {"targets": Ragged.from_table(taught)}, settings, None)
+    assert softmax(logits[0].numpy() / found)[0] == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize(

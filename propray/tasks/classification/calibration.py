@@ -25,6 +25,7 @@ _MARGIN = 0.15
 _MARGIN_OF_FRAGMENTS = 0.5
 _TEMPERATURES = np.geomspace(0.3, 10, 60)
 _PRIOR_DEVIATION = 0.4
+_SURER_THAN_AGREEMENT = 0.03
 
 
 def fit_familiarity(
@@ -53,29 +54,50 @@ def fit_familiarity(
     return familiarity.to(device)
 
 
-def usual_temperature(settings: Mapping[str, Any]) -> float:
-    """Return the temperature for a model without dev.
+def usual_temperature(settings: Mapping[str, Any], is_student: bool) -> float:
+    """Return the temperature that suits most models of this kind, going by four sets with little gold.
 
-    A fine-tuned model is too sure among a few classes, and too unsure among many.
+    A fine-tuned model is too sure among a few labels, and too unsure among many. A student is surer still,
+    since its silver is sharpened.
     """
-    choices = 2 if settings["independent"] else len(settings["labels"])
-    return max(0.7, 1.9 - 0.26 * math.log(choices))
+    log_labels = math.log(len(settings["labels"]))
+    if settings["independent"]:
+        return max(0.5, 1.3 - 0.17 * log_labels)
+    return max(0.7, 1.9 - 0.26 * log_labels) * (1.3 if is_student else 1.1)
+
+
+def temperature_on_silver(
+    network: Any, silver: Examples, settings: Mapping[str, Any], device: torch.device
+) -> float:
+    """Raise the settings' temperature until the network is hardly surer than it agrees with its teacher.
+
+    On a hard task, or after a weak teacher, the two often differ, and the student is then often wrong.
+    """
+    logits = _outputs(network, _inputs(silver), device)[1]
+    table = (logits.sigmoid() if settings["independent"] else logits.softmax(1)).numpy()
+    is_chosen = chosen_labels(table, settings)
+    taught = chosen_labels(silver["targets"].values.reshape(table.shape), settings)
+    limit = (is_chosen == taught).all(1).mean() + _SURER_THAN_AGREEMENT
+    usual = settings["confidence"]["temperature"]
+    for temperature in (usual, *_TEMPERATURES[usual < _TEMPERATURES]):
+        if confidences(table, is_chosen, None, _at(temperature, settings)).mean() <= limit:
+            break
+    return float(temperature)
 
 
 def best_temperature(scores: ItemScores, truth: np.ndarray, settings: Mapping[str, Any]) -> float:
     """Return the temperature whose confidences best predict which rows of dev are right.
 
-    The `truth` is (texts, labels). With few rows it stays near the usual.
+    The `truth` is (texts, labels). With few rows it stays near the settings' own.
     """
     table, familiarity = scores.probabilities.numpy(), scores.familiarity
     is_chosen = chosen_labels(table, settings)
-    is_right = (is_chosen == truth).all(1)
+    is_right, usual = (is_chosen == truth).all(1), settings["confidence"]["temperature"]
 
     def loss(temperature: float) -> float:
-        candidate = {**settings, "confidence": {**settings["confidence"], "temperature": temperature}}
-        predicted = confidences(table, is_chosen, familiarity, candidate)
+        predicted = confidences(table, is_chosen, familiarity, _at(temperature, settings))
         surprise = -np.log(np.where(is_right, predicted, 1 - predicted).clip(0.01)).sum()
-        return surprise + (math.log(temperature / usual_temperature(settings)) / _PRIOR_DEVIATION) ** 2 / 2
+        return surprise + (math.log(temperature / usual) / _PRIOR_DEVIATION) ** 2 / 2
 
     return float(min(_TEMPERATURES, key=loss))
 
@@ -84,6 +106,10 @@ def sample(examples: IndexedExamples, count: int = _SAMPLE) -> Examples:
     return examples.take(
         np.random.default_rng(0).choice(len(examples), min(len(examples), count), False).tolist()
     )
+
+
+def _at(temperature: float, settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {**settings, "confidence": {**settings["confidence"], "temperature": temperature}}
 
 
 def _inputs(examples: Examples) -> Examples:

@@ -38,6 +38,7 @@ from propray.tasks.classification.long_texts import choose_long_text, encode_tex
 
 _MAX_TAGS = 500
 _LARGE_GOLD = 500
+_SILVER_FOR_AGREEMENT = 600
 _EXAMPLES_PER_CLASS_MEAN = 32
 _MAX_EXAMPLES_SEARCHED = 50_000
 _MARGIN_PER_LOG_ODDS = 0.45
@@ -109,7 +110,7 @@ class TextClassification(Classification):
             device,
         )
         confidence = {
-            "temperature": calibration.usual_temperature(self.settings),
+            "temperature": calibration.usual_temperature(self.settings, is_student=bool(len(silver))),
             "everything_else": everything_else(self.settings),
         }
         self.settings = {**self.settings, "confidence": confidence}
@@ -118,6 +119,11 @@ class TextClassification(Classification):
             scores = self.scores(network, dev, run_batches(network, batches, device))
             confidence["temperature"] = calibration.best_temperature(
                 scores, self._targets(dev.rows, soft=False) > 0, self.settings
+            )
+        elif len(silver):
+            rows = calibration.sample(silver, _SILVER_FOR_AGREEMENT)
+            confidence["temperature"] = calibration.temperature_on_silver(
+                network, rows, self.settings, device
             )
 
     def scores(
