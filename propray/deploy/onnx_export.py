@@ -110,7 +110,7 @@ def _write_in_int8(fp32: Path, target: Path) -> None:
 
 def _write_requirements(target: Path, splits_sentences: bool) -> None:
     """Pin the packages that cut text, since another release may cut it elsewhere than in training."""
-    pinned = ["tokenizers", "sentencex"] if splits_sentences else ["tokenizers"]
+    pinned = ["regex", "tokenizers", *(["sentencex"] if splits_sentences else [])]
     lines = ["numpy>=2,<3", f"onnxruntime>={version('onnxruntime')},<2"]
     lines += [f"{name}=={version(name)}" for name in pinned]
     (target / "requirements.txt").write_text("".join(f"{line}\n" for line in lines))

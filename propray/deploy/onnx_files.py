@@ -1,19 +1,29 @@
 """Writes the files that `predict.py` reads: for each network its settings, tokenizer and graph."""
 
+import functools
+import sys
 from pathlib import Path
 from typing import Any
 
 from propray.deploy.graph import write_graph
-from propray.deploy.patterns import punctuation_characters, unit_patterns
 from propray.models import folder as model_folder
 from propray.models.single import load_task_and_network
 from propray.nn.crf import Transitions
 from propray.recipe.tasks import TASK_INFO
 from propray.store.files import write_json
+from propray.tasks.tagging.decoding import PUNCTUATION_TESTS
 from propray.tasks.tokenizing import Tokens
+from propray.text import units
 
 SETTINGS = "settings.json"
 GRAPH = "model.onnx"
+PATTERNS = {
+    "word": units.WORD.pattern,
+    "visible": f"(?s)[^{units.INVISIBLE}](?:.*[^{units.INVISIBLE}])?",
+    "line": units.LINE.pattern,
+    "blank_line": units.BLANK_LINE.pattern,
+}
+"""The patterns of a word, of a text without its blank edges, of a line and of a blank line."""
 _KEPT = (
     "labels",
     "unit",
@@ -79,5 +89,12 @@ def _decoding_settings(own: dict[str, Any], transitions: Transitions | None) -> 
         "has_crf": transitions is not None,
         "transitions": {name: scores.tolist() for name, scores in legal._asdict().items()},
         "punctuation": punctuation_characters(own["operating_point"]["punctuation"]),
-        "patterns": unit_patterns(),
+        "patterns": PATTERNS,
     }
+
+
+@functools.cache
+def punctuation_characters(kind: str) -> str:
+    """Return the characters that spans take in, for this value of the operating point's `punctuation`."""
+    characters = map(chr, range(sys.maxunicode + 1))
+    return "".join(filter(PUNCTUATION_TESTS[kind], characters)) if kind in PUNCTUATION_TESTS else ""

@@ -8,7 +8,6 @@ As a script, it reads one text from each line of stdin and prints one line of JS
 
 import json
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import regex
 import tokenizers
 
 # onnxruntime reports to its makers unless this is set before it is first imported.
@@ -54,7 +54,7 @@ class Model:
             raise TypeError("predict takes a list of texts. Give it [text], or a table's column of texts.")
         rows = [text if isinstance(text, Mapping) else {"text": text} for text in texts]
         for number, row in enumerate(rows):
-            if not isinstance(text := row.get("text"), str) or re.search("[\ud800-\udfff]", text):
+            if not isinstance(text := row.get("text"), str) or regex.search("[\ud800-\udfff]", text):
                 raise ValueError(f"Text {number} is {text!r:.60}, which is not a valid Unicode string.")
         return list(map(self._predictor.predict, rows))
 
@@ -198,7 +198,9 @@ class Splitter:
 
     def __init__(self, settings: Row, split_sentences: bool) -> None:
         self.unit, self.segment = settings["unit"], None
-        self.patterns = {name: re.compile(pattern) for name, pattern in settings["patterns"].items()}
+        self.patterns = {
+            name: regex.compile(pattern, regex.V1) for name, pattern in settings["patterns"].items()
+        }
         if self.unit == "sentence" and split_sentences:
             try:
                 from sentencex import segment
@@ -390,7 +392,7 @@ def _language(row: Row) -> str:
 
 
 def _base_language(row: Row) -> str:
-    return re.split("[-_]", _language(row).strip().lower())[0]
+    return regex.split("[-_]", _language(row).strip().lower())[0]
 
 
 if __name__ == "__main__":

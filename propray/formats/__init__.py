@@ -1,12 +1,15 @@
-"""Reads users' files into records, and writes them."""
+"""Reads users' files into records, and writes them.
+
+`files` finds files and yields their raw rows, `annotations` understands the labels in a row, and
+`shared_tasks` holds what is particular to three public corpora. The modules beside them turn raw rows into
+records.
+"""
 
 from propray import paths
-from propray.errors import DataError
 from propray.formats.files import hub
 from propray.formats.gold import read_with_locations
 from propray.formats.notes import Notes
-from propray.formats.rows import NOT_UTF8
-from propray.formats.shared_tasks import jigsaw, nlp4if, ptc
+from propray.formats.shared_tasks import jigsaw, splits
 from propray.recipe.data import Source
 from propray.records import Record
 
@@ -29,13 +32,7 @@ def read_scoring_gold(source: Source) -> list[Record]:
 
 def read_predictions(source: Source) -> list[Record]:
     """Read predictions from a shared task's submission file, or from any labelled format."""
-    path = None if source.path[0].startswith(hub.SCHEME) else paths.to_path(source.path[0])
-    # A submission file has no articles beside it, which reading it as a split would need.
-    readers = [(nlp4if.matches, nlp4if.read_predictions), (ptc.matches, ptc.read_predictions)]
-    for matches, read in [*readers, (jigsaw.is_scores, jigsaw.read_scores)]:
-        if path and len(source.path) == 1 and path.exists() and matches(path):
-            try:
-                return read(path)
-            except UnicodeDecodeError:
-                raise DataError(f"{source}: {NOT_UTF8}") from None
-    return read_labelled(source)
+    (name, *others) = source.path
+    is_file = not others and not name.startswith(hub.SCHEME) and paths.to_path(name).exists()
+    submitted = splits.read_submission(paths.to_path(name)) if is_file else None
+    return read_labelled(source) if submitted is None else submitted

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from propray.formats.files.discovery import Part
 from propray.formats.input_columns import InputColumns
+from propray.formats.nested import dotted_columns
 from propray.formats.parsing import parsed, partition_columns
 from propray.formats.rows import MAX_ROW_BYTES, Row, find_column
 from propray.recipe.data import Source
@@ -34,6 +35,7 @@ def as_records(
         if find_column(dict.fromkeys(block.column_names), name) is None:
             block = block.append_column(name, pa.repeat(value, len(block)))
     try:
+        block = _with_nested_columns(block, dotted_columns(source))
         return _as_records(_with_plain_types(block), lines, part, source, input_columns)
     except (_InDoubtError, pa.ArrowException):
         return None
@@ -111,6 +113,17 @@ def _as_records(
     fields = [arrays[one.name] if one.name in arrays else pa.nulls(len(block), one.type) for one in SCHEMA]
     schema = pa.schema([*SCHEMA, *others], metadata=SCHEMA.metadata)
     return pa.Table.from_arrays([*fields, *map(block.column, origins.values())], schema=schema)
+
+
+def _with_nested_columns(block: pa.Table, dotted: list[str]) -> pa.Table:
+    """Add a column for each path into a struct. A path through a list or a cell of JSON is left in doubt."""
+    for path in dotted:
+        if path not in block.column_names:
+            name, *steps = path.split(".")
+            if name not in block.column_names or not pa.types.is_struct(block[name].type):
+                raise _InDoubtError
+            block = block.append_column(path, pc.struct_field(block[name], steps))
+    return block
 
 
 def _with_plain_types(block: pa.Table) -> pa.Table:

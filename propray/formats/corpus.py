@@ -1,4 +1,4 @@
-"""Reads unlabelled text in bundles of files, and sets the bad rows aside."""
+"""Reads unlabelled text in groups of files, and sets the bad rows aside."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,8 +22,8 @@ _ALWAYS_TOLERATED = 10
 _EARLY_CHECK_ROWS = 1000
 
 
-def bundles(parts: Iterable[Part]) -> list[list[Part]]:
-    """Group consecutive parts into bundles that are each worth one task. A large part stands alone."""
+def groups_of_files(parts: Iterable[Part]) -> list[list[Part]]:
+    """Group consecutive parts, so that each group is worth one task. A large part stands alone."""
     groups: list[list[Part]] = []
     size = 0
     for part in parts:

@@ -12,7 +12,7 @@ from propray.formats.files.class_folders import labelled_by_folder
 from propray.formats.files.discovery import Part, parts
 from propray.formats.notes import Notes
 from propray.formats.parsed_row import ParsedRow
-from propray.formats.parsing import readings
+from propray.formats.parsing import parsed_rows
 from propray.formats.rows import Row, find_column, tokens_in
 from propray.recipe.data import Source
 from propray.records import Record, Span, has_spans_or_labels, is_classified
@@ -39,33 +39,35 @@ def read_with_locations(source: Source, notes: Notes) -> list[LocatedRecord]:
     listed = parts(source)
     are_documents = True
     for part in listed:
-        for row, reading, record in _read_part(part, source, notes):
-            for note in (*row.notes, *reading.notes, *unread_annotation_notes(reading.values, record)):
+        for row, parsed_row, record in _read_part(part, source, notes):
+            for note in (*row.notes, *parsed_row.notes, *unread_annotation_notes(parsed_row.values, record)):
                 notes.add(note, row.place)
             are_documents &= part.format == "text" and row.line is None and not has_spans_or_labels(record)
-            if reading.by_hand or part.format == "brat":
+            if parsed_row.by_hand or part.format == "brat":
                 record = _trim_spans(record, row.place, notes)
             # doccano writes a file for each annotator.
-            annotator = reading.annotator or PurePath(part.name).stem
-            if source.annotator and not reading.by_hand and record.spans is not None:
+            annotator = parsed_row.annotator or PurePath(part.name).stem
+            if source.annotator and not parsed_row.by_hand and record.spans is not None:
                 raise DataError(
                     f"{row.place}: --annotator is for a labelling tool's export. Filter this file yourself."
                 )
-            if source.annotator and reading.task is not None and annotator != source.annotator:
+            if source.annotator and parsed_row.task is not None and annotator != source.annotator:
                 record = replace(record, spans=None, label=None, labels=None)
-            key = len(tasks) if reading.task is None else (str(reading.task), record.text)
+            key = len(tasks) if parsed_row.task is None else (str(parsed_row.task), record.text)
             # Each project of a tool numbers its tasks from 1.
             file, text, lang = first_use_of_id.setdefault(record.id, (part.name, record.text, record.lang))
-            if reading.by_hand and file != part.name and text != record.text:
+            if parsed_row.by_hand and file != part.name and text != record.text:
                 doc_id = "" if record.doc_id == record.id else record.doc_id
                 record = replace(record, id=f"{part.name}:{record.id}", doc_id=doc_id)
             elif record.lang != lang:
                 # A translation gets a new id, but stays in its original's document.
                 record = replace(record, id=f"{record.id}:{record.lang}")
-            tasks.setdefault(key, []).append((LocatedRecord(row.place, record), reading))
-    questions = [reading for versions in tasks.values() for _, reading in versions if reading.asked]
-    asked = list({label_key(str(reading.asked)): str(reading.asked) for reading in questions}.values())
-    if len(asked) > 1 and any(reading.is_yes_or_no for reading in questions):
+            tasks.setdefault(key, []).append((LocatedRecord(row.place, record), parsed_row))
+    questions = [parsed_row for versions in tasks.values() for _, parsed_row in versions if parsed_row.asked]
+    asked = list(
+        {label_key(str(parsed_row.asked)): str(parsed_row.asked) for parsed_row in questions}.values()
+    )
+    if len(asked) > 1 and any(parsed_row.is_yes_or_no for parsed_row in questions):
         raise DataError(
             f"{source}: its tasks each ask about one of {', '.join(sorted(asked))}, which leaves the others "
             "unknown. Merge the answers for each text, or keep those about one label."
@@ -110,10 +112,10 @@ def _with_folders_as_labels(
 def _read_part(part: Part, source: Source, notes: Notes) -> list[tuple[Row, ParsedRow, Record]]:
     """Read all the rows of a part, and make the checks that no single row allows."""
     rows = []
-    for row, reading, record in readings(part, source, labelled=True):
+    for row, parsed_row, record in parsed_rows(part, source, labelled=True):
         if isinstance(record, str):
             raise DataError(f"{row.place}: {record}")
-        rows.append((row, reading, record))
+        rows.append((row, parsed_row, record))
     column = source.label_column
     if (
         rows
@@ -124,7 +126,7 @@ def _read_part(part: Part, source: Source, notes: Notes) -> list[tuple[Row, Pars
         raise DataError(f"{rows[0][0].place}: there is no label column {column!r}, only {names}.")
     with_spans = [(row, record) for row, _, record in rows if record.spans]
     # A row without a text can only count its tokens, and a file has one way of counting.
-    lacks_text = any(record.spans and reading.offsets == "tokens" for _, reading, record in rows)
+    lacks_text = any(record.spans and parsed_row.offsets == "tokens" for _, parsed_row, record in rows)
     if not source.offsets and (lacks_text or _offsets_count_tokens(with_spans)):
         hint = OFFSETS_HINT.format("codepoints")
         note = f"the spans' offsets are taken to count tokens; if they count characters, {hint}"
@@ -163,15 +165,15 @@ def _as_classified(tasks: _Tasks) -> _Tasks:
     if not any(placed.record.classes for versions in tasks.values() for placed, _ in versions):
         return tasks
 
-    def without_spans(placed: LocatedRecord, reading: ParsedRow) -> LocatedRecord:
+    def without_spans(placed: LocatedRecord, parsed_row: ParsedRow) -> LocatedRecord:
         record = placed.record
-        if not reading.by_hand or record.spans is None:
+        if not parsed_row.by_hand or record.spans is None:
             return placed
         labels = record.labels if is_classified(record) else ()
         return replace(placed, record=replace(record, spans=None, labels=labels))
 
     return {
-        key: [(without_spans(placed, reading), reading) for placed, reading in versions]
+        key: [(without_spans(placed, parsed_row), parsed_row) for placed, parsed_row in versions]
         for key, versions in tasks.items()
     }
 

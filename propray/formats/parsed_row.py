@@ -1,6 +1,5 @@
 """Defines the common form that every labelling tool's row is converted to."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -29,13 +28,3 @@ class ParsedRow:
     """The one label that the annotator could only accept or reject."""
     is_yes_or_no: bool = False
     """Whether that is certain. Labelled rows that were imported into a tool count as accepted too."""
-
-
-def listed(value: Any) -> list[Any] | None:
-    """Return the value if it is a list, the parsed list if it is a cell of JSON, and otherwise None."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            return None
-    return value if isinstance(value, list) else None

@@ -50,11 +50,11 @@ def parsed(
     """
     return (
         (row, record)
-        for row, _, record in readings(part, source, labelled=labelled, spans_only=spans_only, rows=rows)
+        for row, _, record in parsed_rows(part, source, labelled=labelled, spans_only=spans_only, rows=rows)
     )
 
 
-def readings(
+def parsed_rows(
     part: Part, source: Source, *, labelled: bool, spans_only: bool = False, rows: Iterable[Row] | None = None
 ) -> Iterator[tuple[Row, ParsedRow, Record | str]]:
     """Yield what `parsed` does, with each row's `ParsedRow` between the row and its record."""
@@ -128,7 +128,7 @@ def _parse(
             values[label_column] = None if label == -1 and "names" in row.features[label_column] else label
     try:
         try:
-            reading = tools.read_row(values, source, labelled)
+            parsed_row = tools.read_row(values, source, labelled)
         except (AttributeError, KeyError, TypeError):
             raise DataError(
                 "the row looks like a labelling tool's, but is not as that tool writes it."
@@ -136,25 +136,27 @@ def _parse(
         if row.features and not labelled:
             # Columns that only pass through keep their class numbers.
             passed = (
-                key for key in row.values if key in reading.values and reading.values[key] is values[key]
+                key
+                for key in row.values
+                if key in parsed_row.values and parsed_row.values[key] is values[key]
             )
-            reading.values = {**reading.values, **{key: row.values[key] for key in passed}}
+            parsed_row.values = {**parsed_row.values, **{key: row.values[key] for key in passed}}
         notes: list[str] = []
         record = to_record(
-            reading.values,
+            parsed_row.values,
             source,
             name,
             labelled=labelled,
             spans_only=spans_only,
-            default_unit=reading.offsets,
-            label_column=reading.label_column,
+            default_unit=parsed_row.offsets,
+            label_column=parsed_row.label_column,
             notes=notes,
             in_memory=row.in_memory,
         )
-        reading.notes += tuple(notes)
+        parsed_row.notes += tuple(notes)
         if source.lang and not record.lang:
             record = replace(record, lang=_language(source.lang, part.path.rpartition("/")[2]))
-        return reading, record
+        return parsed_row, record
     except DataError as error:
         return ParsedRow({}), str(error)
 

@@ -16,7 +16,7 @@ import numpy as np
 from propray import paths, progress
 from propray.backends.base import Backend, map_unless_small
 from propray.errors import DataError
-from propray.formats.corpus import GROUP_BYTES, RowCounts, bundles
+from propray.formats.corpus import GROUP_BYTES, RowCounts, groups_of_files
 from propray.formats.files.discovery import Part
 from propray.gold.gold import Gold
 from propray.paths import AnyPath
@@ -35,10 +35,10 @@ from propray.text.near_copies import ProtectedGold
 SLICE_BYTES = 2**21
 """The approximate size of a slice, in bytes of the corpus as it is stored."""
 DROP_REASONS = ("too_short", "too_long", "junk", "protected", "duplicate")
-_MAX_WAVE_GROWTH = 8
-# A wave is a range of slices that are cleaned together. Every task opens every scanned file, so a large
-# wave gets larger tasks and not more of them.
-_TASKS_PER_WAVE = 64
+_MAX_GROWTH_PER_PASS = 8
+# Each pass cleans a range of slices. Every task opens every scanned file, so a large pass gets larger tasks
+# and not more of them.
+_TASKS_PER_PASS = 64
 _MAX_SLICES_PER_TASK = 16
 # These are generous, because a guess that is too low costs a second pass over the corpus.
 _BYTES_PER_UNIT = {"sentence": 300, "paragraph": 1000, "row": 10_000}
@@ -115,7 +115,7 @@ class _Preparation:
         return Pool(self.folder, output, summary["sizes"], summary["digests"], report, stages)
 
     def run(self, backend: Backend, output: AnyPath) -> dict[str, Any]:
-        """Clean and deduplicate waves of slices until there are enough units, and return the summary."""
+        """Clean and deduplicate slices until there are enough units, and return the summary."""
         min_units = self._min_units or math.inf
         estimated_slices = min(self._slice_count, min_units * _BYTES_PER_UNIT[self._data.unit] / SLICE_BYTES)
         scan = self._scan(backend, math.ceil(estimated_slices))
@@ -128,16 +128,16 @@ class _Preparation:
                 # The slices so far show how many units a slice gives. A few may mislead, so growth is capped.
                 more_slices = (min_units - sum(sizes)) * len(sizes) / max(1, sum(sizes)) if sizes else 1
                 more_slices = (
-                    min(more_slices, _MAX_WAVE_GROWTH * max(1, len(sizes)))
+                    min(more_slices, _MAX_GROWTH_PER_PASS * max(1, len(sizes)))
                     if self._min_units
                     else more_slices
                 )
-                wave = range(len(sizes), math.ceil(min(self._slice_count, len(sizes) + more_slices)))
-                scan = scan if wave.stop <= scan["slices"] else self._scan(backend, wave.stop)
+                slices = range(len(sizes), math.ceil(min(self._slice_count, len(sizes) + more_slices)))
+                scan = scan if slices.stop <= scan["slices"] else self._scan(backend, slices.stop)
                 self._refine(
-                    backend, wave, scan, lambda done: update(int(done * sum(sizes) / max(1, len(sizes))))
+                    backend, slices, scan, lambda done: update(int(done * sum(sizes) / max(1, len(sizes))))
                 )
-                for number in wave:
+                for number in slices:
                     hashes, report = read_slice(slice_file(self.folder, number))
                     kept_rows = seen.add(hashes) if self._data.clean.deduplicate else np.arange(len(hashes))
                     write_kept_rows(output, number, kept_rows)
@@ -174,12 +174,12 @@ class _Preparation:
 
         def work(_: AnyPath) -> dict[str, Any]:
             scan = Scan(self._source, data.max_rejected, data.seed, self._slice_count, kept_slices, folder)
-            numbered_bundles = list(enumerate(bundles(self._parts)))
+            numbered_groups = list(enumerate(groups_of_files(self._parts)))
             results = {}
-            with progress.bar("Reading the pool", len(numbered_bundles), "bundles") as update:
+            with progress.bar("Reading the pool", len(numbered_groups), "groups of files") as update:
                 update(0)
                 for index, result in map_unless_small(
-                    backend, scan, numbered_bundles, self._bytes <= 4 * GROUP_BYTES
+                    backend, scan, numbered_groups, self._bytes <= 4 * GROUP_BYTES
                 ):
                     results[index] = result
                     update(len(results))
@@ -191,19 +191,19 @@ class _Preparation:
         return {**stage.ensure(work).summary, "slices": kept_slices, "folder": folder}
 
     def _refine(
-        self, backend: Backend, wave: range, scan: dict[str, Any], update: Callable[[int], None]
+        self, backend: Backend, slices: range, scan: dict[str, Any], update: Callable[[int], None]
     ) -> None:
-        """Clean the slices of `wave` that have no file yet, calling `update` with the number done."""
+        """Clean the `slices` that have no file yet, calling `update` with the number done."""
         present = paths.names(self.folder)
-        missing = [number for number in wave if slice_file(self.folder, number).name not in present]
+        missing = [number for number in slices if slice_file(self.folder, number).name not in present]
         if missing:
             files = [scan["folder"] / name for name in scan["files"]]
             refine = CleanSlices(files, self._data, self._protected, self.folder)
-            slices_per_task = min(_MAX_SLICES_PER_TASK, math.ceil(len(missing) / _TASKS_PER_WAVE))
+            slices_per_task = min(_MAX_SLICES_PER_TASK, math.ceil(len(missing) / _TASKS_PER_PASS))
             tasks = [
                 missing[first : first + slices_per_task] for first in range(0, len(missing), slices_per_task)
             ]
-            done = wave.stop - len(missing)
+            done = slices.stop - len(missing)
             for index, _ in map_unless_small(backend, refine, tasks, len(missing) <= 4):
                 done += len(tasks[index])
                 update(done)

@@ -22,7 +22,7 @@ _BYTES_PER_RECORD = 400
 
 @dataclass(frozen=True)
 class Scan:
-    """A task that reads one numbered bundle into Arrow files whose batch n holds documents of slice n."""
+    """A task that reads a group of files into Arrow files whose batch n holds the documents of slice n."""
 
     source: Source
     max_rejected: float
@@ -31,8 +31,8 @@ class Scan:
     kept_slices: int
     folder: AnyPath
 
-    def __call__(self, numbered_bundle: tuple[int, Sequence[Part]]) -> dict[str, Any]:
-        number, parts = numbered_bundle
+    def __call__(self, numbered_group: tuple[int, Sequence[Part]]) -> dict[str, Any]:
+        number, parts = numbered_group
         manifest = self.folder / f"{number:06}.json"
         if not manifest.is_file():
             row_counts = RowCounts()

@@ -15,7 +15,7 @@ from propray.records import Record
 INVISIBLE = r"\s\p{Cc}\p{Cf}"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 WORD_CHARACTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]"
-_WORD = regex.compile(rf"{WORD_CHARACTER}+|(?![{INVISIBLE}])\X", regex.V1)
+WORD = regex.compile(rf"{WORD_CHARACTER}+|(?![{INVISIBLE}])\X", regex.V1)
 _FIRST_VISIBLE = regex.compile(rf"[^{INVISIBLE}]")
 _LAST_VISIBLE = regex.compile(rf"(?r)[^{INVISIBLE}]")
 LINE = regex.compile(r"[^\n\r\u2028\u2029]+")
@@ -31,7 +31,7 @@ def words(text: str) -> list[Range]:
     Each word gets one tag. Words do not depend on the tokenizer, so every encoder can mark the same spans. In
     scripts written without spaces each character is a word.
     """
-    return [match.span() for match in _WORD.finditer(text)]
+    return [match.span() for match in WORD.finditer(text)]
 
 
 def units(text: str, unit: Unit, lang: str | None = None) -> list[Range]:

@@ -146,7 +146,7 @@ def exports(models, tmp_path_factory):
 
 def run_isolated(folders, *packages):
     return subprocess.run(
-        [sys.executable, "-I", "-c", ISOLATED, "numpy", "onnxruntime", "tokenizers", *packages],
+        [sys.executable, "-I", "-c", ISOLATED, "numpy", "onnxruntime", "regex", "tokenizers", *packages],
         input=json.dumps([list(map(str, folders)), ROWS]),
         capture_output=True,
         text=True,

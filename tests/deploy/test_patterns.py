@@ -1,7 +1,6 @@
 import random
-import re
 
-from propray.deploy.patterns import unit_patterns
+from propray.deploy.onnx_files import PATTERNS
 from propray.deploy.predict import Splitter
 from propray.text.units import units, words
 
@@ -17,15 +16,10 @@ def test_an_export_cuts_any_text_into_the_units_and_words_that_propray_does():
     rng = random.Random(0)
     texts = ["".join(rng.choices(PIECES, k=rng.randint(0, 12))) for _ in range(2000)]
     for unit in ("sentence", "paragraph", "row"):
-        splitter = Splitter({"unit": unit, "patterns": unit_patterns()}, split_sentences=True)
+        splitter = Splitter({"unit": unit, "patterns": PATTERNS}, split_sentences=True)
         for text in texts:
             expected = [
                 [(start + first, start + last) for first, last in words(text[start:end])]
                 for start, end in units(text, unit)
             ]
             assert splitter.words_by_unit({"text": text}) == expected, ascii(text)
-
-
-def test_every_character_is_the_same_kind_of_word():
-    text = "".join(f"a{chr(point)}" for point in range(0, 0x32000, 3))
-    assert [match.span() for match in re.finditer(unit_patterns()["word"], text)] == words(text)

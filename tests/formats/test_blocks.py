@@ -111,3 +111,31 @@ def test_clean_rows_never_meet_the_row_reader(tmp_path, monkeypatch, name):
         pq.write_table(table.set_column(1, "label", table["label"].dictionary_encode()), folder / name)
     monkeypatch.setattr(BlockReader, "_row_by_row", None)
     assert_read_alike(tmp_path, WRITES[-1])
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"id_column": "page.id"},
+        {"text_column": "page.body", "id_column": "page.id"},
+        {"id_column": "page.parts.0"},
+        {"text_column": "chat"},
+        {"text_column": "chat.0.content"},
+    ],
+)
+def test_paths_chats_and_partitions_are_read_alike(tmp_path, suffix, options):
+    rows = [
+        {
+            "text": f"Text {n}",
+            "page": None if n == 5 else {"id": 10 + n, "body": f"Body {n}", "parts": [f"p{n}"]},
+            "chat": [{"role": "user", "content": f"Hello {n}"}],
+        }
+        for n in range(9)
+    ]
+    (folder := tmp_path / "source=web").mkdir()
+    if suffix == "parquet":
+        pq.write_table(pa.Table.from_pylist(rows), folder / "a.parquet")
+    else:
+        (folder / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert_read_alike(tmp_path, frozenset(), **options)

@@ -86,6 +86,7 @@ def test_partitions_give_back_their_columns(tmp_path):
     ("names", "labels"),
     [
         (["README.TXT", "sport/1.txt", "tech/1.txt"], [None, "sport", "tech"]),
+        (["alt.atheism/49960", "sci.med/57110"], ["alt.atheism", "sci.med"]),
         (["neg/1.txt", "pos/1.txt", "unsup/1.txt"], ["neg", "pos", None]),
         (["test/neg/1.txt", "train/pos/1.txt", "train/urls.txt"], ["neg", "pos", None]),
         (["test/1.txt", "train/1.txt"], [None, None]),

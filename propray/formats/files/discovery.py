@@ -6,7 +6,6 @@ import re
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any
 
 from propray import paths
 from propray.errors import DataError
@@ -19,7 +18,7 @@ from propray.formats.files.dumps import DUMP_NAME
 from propray.formats.files.headers import LINES_ABOVE_HEADER
 from propray.formats.files.unread_files import unreachable, warn_of_unread
 from propray.formats.rows import MAX_ROW_BYTES
-from propray.formats.shared_tasks import nlp4if, ptc
+from propray.formats.shared_tasks import splits
 from propray.outputs.reading import require_all_arrived, require_finished, require_finished_shards
 from propray.paths import AnyPath, Entry
 from propray.recipe.data import Source
@@ -40,16 +39,16 @@ _SUFFIXES: dict[str, Format] = {
     ".wet": "text",
     ".tar": "tar",
 }
-SHARED_TASKS: dict[Format, Any] = {"nlp4if": nlp4if, "ptc": ptc}
-"""The reader modules of the formats whose labels lie beside their articles."""
+SHARED_TASKS = splits.FORMATS
 _COMPRESSIBLE = ("jsonl", "csv", "conll", "text")
 # These name a row layout, not a file type. The layout is detected from the rows themselves.
 _DIALECTS = ("json", "label-studio", "doccano", "prodigy")
 _ARROW_METADATA_FILES = ("state.json", "dataset_info.json")
 _METADATA_FILES = {"arrow": _ARROW_METADATA_FILES, "brat": ("annotation.conf", "visual.conf", "tools.conf")}
 _FORMAT_HINT = (
-    "Name the format with --format, or format beside the path in a recipe: such as jsonl, csv or conll, "
-    "lines for a text per line, or text for a document per file."
+    "If the data is jsonl, csv, conll, lines (a text per line) or text (a document per file), name that with "
+    "--format, or format beside the path in a recipe. "
+    "Save anything else, such as YAML or XML, as one of those."
 )
 _HIDDEN = re.compile(r"(^|/)[._]")
 _KEPT_BY_PROGRAMS = re.compile(r"/\._[^/]*$|/(_tagged|_staging|_rejected|\.[^/]*propray)/")
@@ -135,23 +134,20 @@ def _expand(path: AnyPath, source: Source) -> tuple[AnyPath, list[tuple[Entry, F
         path = path / source.split
     if not is_file and not path.is_dir():
         return _expand_pattern(path, source, requested)
-    # A column's number says that the file is a table without a header, whatever else its lines resemble.
-    is_numbered = source.text_column.isdecimal()
-    for task, reader in SHARED_TASKS.items():
-        if requested == task or (requested is None and not is_numbered and reader.matches(path)):
-            files = list(map(paths.entry, reader.files(path)))
-            if not is_file:
-                require_all_arrived(listed := paths.listing(path))
-                unread = sorted({file.path for file in listed} - {file.path for file in files}, key=str)
-                warn_of_unread(path, _visible(unread, path), "They are not part of this split.")
-            return path.parent, [(Entry(path, sum(file.size for file in files), ptc.version(files)), task)]
+    if task := splits.format_of(path, source, requested):
+        whole, used = splits.files(path, task)
+        if not is_file:
+            require_all_arrived(listed := paths.listing(path))
+            unread = sorted({file.path for file in listed} - used, key=str)
+            warn_of_unread(path, _visible(unread, path), "They are not part of this split.")
+        return path.parent, [(whole, task)]
     if not is_file:
         return path, _files_in(path, path, [], source, requested)
     format = requested or _format_by_content(path, source)
     if format == "brat":
         return path.parent, _brat_files([paths.entry(file) for file in brat.files(path.with_suffix(".ann"))])
     if format is None:
-        cause = other_kind(head(path), None)
+        cause = other_kind(head(path, encoding=source.encoding), None)
         unknown = f"the name does not end in {', '.join(_SUFFIXES)} or .labels. {_FORMAT_HINT}"
         raise DataError(f"{path}: {cause or unknown}")
     return path.parent, [(paths.entry(path), format)]
@@ -164,9 +160,9 @@ def _format_by_content(path: AnyPath, source: Source) -> Format | None:
         return by_name
     if source.text_column.isdecimal():
         return "csv"
-    if by_name != "csv" and texts.container_reader(head(path, MAX_ROW_BYTES), source):
+    if by_name != "csv" and texts.container_reader(head(path, MAX_ROW_BYTES, source.encoding), source):
         return "text"
-    start = head(path)
+    start = head(path, encoding=source.encoding)
     has_header = by_name == "csv" and _header_names(start, source.text_column)
     if has_header and uncompressed_name(path.name).endswith(".csv"):
         return "csv"
@@ -288,7 +284,10 @@ def _files_of_one_format(
             pair for pair in recognised if pair[1] != "text" or pair[0].path.suffix.lower() == ".txt"
         ]
     if not recognised:
-        raise DataError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}. Add some. {_FORMAT_HINT}")
+        # Mail and news archives, such as 20 Newsgroups, number their messages.
+        recognised = [(file, "text") for file in files if file.path.name.isdecimal()]
+    if not recognised:
+        raise DataError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}. {_FORMAT_HINT}")
     examples = {format: file.path.name for file, format in recognised}
     if len(examples) > 1:
         raise DataError(f"{path} mixes formats: {', '.join(examples.values())}. {_FORMAT_HINT}")

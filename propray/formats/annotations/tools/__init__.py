@@ -31,6 +31,6 @@ def read_row(values: Mapping[str, Any], source: Source, labelled: bool) -> Parse
     """
     if not labelled and find_column(values, source.text_column) is not None:
         return ParsedRow(values)
-    if not labelled and (reading := tokens.read_unlabelled(values, source)):
-        return reading
+    if not labelled and (parsed_row := tokens.read_unlabelled(values, source)):
+        return parsed_row
     return next(filter(None, (read(dict(values), source) for read in _DIALECTS)), ParsedRow(values))
