@@ -3,8 +3,8 @@
     python benchmarks/pools.py DATA [CASE]... [--seeds 0 1 2] [--jobs N] [--tune] [--set KEY=VALUE]...
     python benchmarks/pools.py DATA --scan
 
-DATA holds `few-shot/`, `news/`, `ptc2020/` and `nlp4if2019/`. A CASE is the start of a row's name, such as
-`banking77 2%`. A mixed pool hides the first rows of a set's `pool.csv` among distinct news sentences of 20 to
+DATA holds `few-shot/`, `news/`, `ptc2020/` and `nlp4if2019/`. A CASE is a row's name or a pattern, such as
+`'banking77 *'`. A mixed pool hides the first rows of a set's `pool.csv` among distinct news sentences of 20 to
 200 characters. `alone` has those rows only, and `all` sets `method.select=all`.
 
 For a classifier of several classes, `News` is the share of 2,000 other news sentences that get a label at a
@@ -15,6 +15,7 @@ bins. With `--tune`, rows of `full.*` replace the test set, and the first half o
 """
 
 import argparse
+import fnmatch
 import multiprocessing
 import random
 import tempfile
@@ -177,7 +178,7 @@ def use_threads(count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("cases", nargs="*", metavar="CASE", default=[""])
+    parser.add_argument("cases", nargs="*", metavar="CASE", default=["*"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--jobs", type=int, default=1, help="how many runs go side by side")
     parser.add_argument("--tune", action="store_true")
@@ -197,7 +198,7 @@ def main() -> None:
     queries = [record.text for record in read_records(data / "few-shot/off-task/queries.csv")]
     queries = queries[: len(queries) // 2] if arguments.tune else queries[len(queries) // 2 :]
     every = cases(data, output if arguments.tune else None)
-    chosen = {name: every[name] for start in arguments.cases for name in every if name.startswith(start)}
+    chosen = {name: every[name] for wanted in arguments.cases for name in fnmatch.filter(every, wanted)}
     context, started = multiprocessing.get_context("spawn"), {}
     with ProcessPoolExecutor(
         arguments.jobs, context, use_threads, (max(1, CORES // arguments.jobs),)
@@ -211,7 +212,7 @@ def main() -> None:
                 pool.submit(
                     run_once,
                     case,
-                    keys | {"seed": seed, "store": output / f"{stem}-{seed}-store"},
+                    keys | {"seed": seed, "store": output / "store"},
                     output / f"{stem}-{seed}",
                     news,
                     queries,
