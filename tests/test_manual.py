@@ -107,6 +107,7 @@ def write_teachers_files(folder):
     (folder / "classes.txt").write_text("toxic\nnot toxic\n")
     example = re.search("```csv\n(.*?)```", (ROOT / "docs/no-labels.md").read_text(), re.DOTALL)[1]
     (folder / "terms.csv").write_text(example + "disaster,disease,\n")
+    (folder / "rubric.txt").write_text("0: spam.\n5: a textbook.\n")
 
 
 def test_the_page_on_no_labels_can_be_followed(follow, tmp_path):
@@ -115,6 +116,7 @@ def test_the_page_on_no_labels_can_be_followed(follow, tmp_path):
     assert "agree on" in " ".join(printed_by(printed, "propray run cpu/from_class_names").split())
     assert "disaster" in printed_by(printed, "propray check cpu/from_terms")
     assert "- not toxic" in printed_by(printed, "propray check cpu/from_llm")
+    assert "5: a textbook." in printed_by(printed, "propray check cpu/scores_from_llm")
 
 
 def test_the_readme_can_be_followed(follow, command, tmp_path):

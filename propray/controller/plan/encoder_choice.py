@@ -150,7 +150,7 @@ def _choose(recipe: Recipe, gold: Gold) -> EncoderChoice:
     texts, workload = _texts_and_workload(recipe, gold)
     candidates, language = recipe.model.candidates, foreign_language(texts)
     first, *others = candidates.multilingual if language else candidates.english
-    reasons = [f"Much of the text is not English, but `{language}`." if language else "The text is English."]
+    reasons = [f"Much of the text is in the language `{language}`." if language else "The text is English."]
     rows, targets = _rows_to_score(recipe, gold.training_records)
     teacher = recipe.method.teacher_keys if recipe.method.iterations else None
     # Labels that are paid for are worth the best encoder. Class names are no better under a larger one.
