@@ -43,6 +43,10 @@ FIELDS: tuple[str, ...] = tuple(SCHEMA.names)
 _SPAN_FIELDS = tuple(SPANS.value_type.names)
 RANKING_SCORE = "ranking_score"
 """The name of the column for a post-processed score, which ranks rows but is not a probability."""
+SCORE_DIGITS = 6
+"""The decimal places of a tagger's scores."""
+ANSWERED_BY = "answered_by"
+"""The name of the column that says whether a cascade's `student` or its `teacher` gave the answer."""
 CONFIDENCE = "confidence"
 """The name of the column for the probability that a text classifier's answer is right."""
 

@@ -17,6 +17,7 @@ from propray.analysis.verdict import MIN_DOCUMENTS, study_caveats
 from propray.progress import short_path
 from propray.recipe.tasks import TASK_INFO
 from propray.records import Record
+from propray.results.ngram_findings import ngram_findings
 
 _CONFUSIONS_SHOWN = 8
 
@@ -34,6 +35,7 @@ def run_findings(study: Study) -> dict[str, Any]:
         "split": split,
         "folder": shlex.quote(short_path(str(cell.folder))),
         "caveats": study_caveats(study),
+        "ngrams": ngram_findings(kept.entry),
         **dict.fromkeys(("held_out", "ranking", "top_shares", "confusions", "held_out_samples")),
     }
     if not arm.is_scored(split):

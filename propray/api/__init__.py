@@ -19,6 +19,7 @@ from propray.api.models import load, parse_models
 from propray.api.pipe import pipe
 from propray.api.review import export_review
 from propray.api.run import init, report, run, sweep
+from propray.api.speed import check_speed, is_model
 from propray.api.store import clean, status
 from propray.api.submit import submit_recipe, submit_tag
 from propray.api.tag import tag
@@ -33,6 +34,7 @@ __all__ = [
     "analyze_similarity",
     "check_data",
     "check_recipe",
+    "check_speed",
     "clean",
     "convert",
     "evaluate",
@@ -41,6 +43,7 @@ __all__ = [
     "fetch",
     "init",
     "is_data",
+    "is_model",
     "load",
     "parse_grid",
     "parse_models",

@@ -7,9 +7,11 @@ from propray.metrics import main_rows
 from propray.metrics import shown as shown_score
 from propray.metrics import sign as metric_sign
 from propray.metrics import title as metric_title
+from propray.models.folder import CASCADE
 from propray.paths import to_path
 from propray.pool.report import describe_pool
 from propray.recipe.tasks import TASK_INFO
+from propray.results.ngram_findings import ngram_findings
 from propray.results.pool_findings import describe_overrepresented, selection_with_examples
 from propray.results.result import (
     BASELINE_TITLE,
@@ -25,6 +27,7 @@ __all__ = [
     "BASELINE_TITLE",
     "TASK_INFO",
     "baseline_method",
+    "cascade_folder",
     "chain_folder",
     "describe_agreement",
     "describe_overrepresented",
@@ -35,6 +38,7 @@ __all__ = [
     "metric_title",
     "model_title",
     "models_in",
+    "ngram_findings",
     "selection_with_examples",
     "shown_score",
 ]
@@ -44,3 +48,9 @@ def chain_folder(result: Mapping[str, Any]) -> str | None:
     """Return the folder that chains a run's tagger and its classifier, if the run left one."""
     chain = to_path(result["model"]).parent / CHAIN
     return str(chain) if chain.is_dir() else None
+
+
+def cascade_folder(result: Mapping[str, Any]) -> str | None:
+    """Return the folder of the run's n-gram student with its teacher, if the run left one."""
+    cascade = to_path(result["model"]).parent / CASCADE
+    return str(cascade) if cascade.is_dir() else None

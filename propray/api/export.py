@@ -12,12 +12,13 @@ from propray.api.models import opened_model_folder
 from propray.deploy.support import check_fits_onnx, check_onnx_is_installed
 from propray.errors import ConfigError, suggest
 from propray.formats.files.overlap import check_not_an_input
-from propray.models.folder import copy_model, find_model, propray_model_at
+from propray.models.folder import copy_model, find_model, propray_model_at, read_description
 from propray.outputs.new import new_output
 from propray.paths import AnyPath, copy_tree, to_path
+from propray.recipe.values import NGRAMS
 from propray.tracking.pyfunc import save_pyfunc
 
-_FORMATS = ("onnx", "transformers", "mlflow", "propray")
+_FORMATS = ("onnx", "transformers", "python", "mlflow", "propray")
 
 
 def export_model(
@@ -30,6 +31,7 @@ def export_model(
     - `onnx`, a folder with a `predict.py` that predicts as `tag` does, on onnxruntime and without torch.
       With `int8` it is a quarter of the size, and some predictions change.
     - `transformers`, a plain transformers model. This is the default for one model.
+    - `python`, a folder with a `predict.py` that needs only Numba. This is the default for an n-gram model.
     - `mlflow`, an MLflow model with propray's code.
     - `propray`, a model folder for `load` and `tag`. This is the default for several.
 
@@ -38,7 +40,7 @@ def export_model(
     transformers export of a run with held-out gold also gets its `score` there, beside the `model_score`.
     """
     models = as_list(models)
-    to = to or ("propray" if len(models) > 1 else "transformers")
+    to = to or _usual_format(models)
     if to not in _FORMATS:
         raise ConfigError(f"Cannot export to {to}. {suggest(to, _FORMATS)}")
     if int8 and to != "onnx":
@@ -64,10 +66,20 @@ def export_model(
             tracking.set_defaults()
             save_pyfunc(copy, exported)
             notes = [f"Serve it with: mlflow models serve --env-manager local -m {shlex.quote(str(output))}"]
+        elif to == "python":
+            from propray.deploy.ngram_export import to_python
+
+            notes = to_python(copy, exported)
         elif to != "propray":
             notes, comparison = _convert(copy, exported, to, int8, originals[-1])
         copy_tree(exported, draft)
     return {"output": str(output), "format": to, "notes": notes, "comparison": comparison}
+
+
+def _usual_format(models: Sequence[PathLike]) -> str:
+    if len(models) != 1:
+        return "propray"
+    return "python" if read_description(find_model(models[0]))["kind"] == NGRAMS else "transformers"
 
 
 def _convert(

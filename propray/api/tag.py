@@ -54,8 +54,9 @@ def tag(
     Returns the totals: `rows`, of which some were `kept` and the others `dropped`, the `rejected`, the
     `distribution` of the scores, `spans`, the share of text `marked`, the counts of `labels`, the rows that
     were `unrouted` for their language or left `unlabelled`, a language model's `dropped_quotes`, the
-    `long_rows` that did not fit one window, the `unfamiliar` ones that are unlike a classifier's gold, the
-    `precision` used, and the `rows_per_second` and `megabytes_per_second` of the latest tagging.
+    `long_rows` that did not fit one window, the `unfamiliar` ones that are unlike a classifier's gold, those
+    that a cascade `passed_on`, the `precision` used, and the `rows_per_second` and `megabytes_per_second` of
+    the latest tagging.
     """
     reading |= {"format": format, "text_column": text_column, "id_column": id_column, "config": config}
     source = source_of(input, split=split, sheet=sheet, lang=lang, **reading)

@@ -43,16 +43,24 @@ def evaluate(
 
 @with_source_options(GOLD_OPTIONS)
 def check(
-    targets: Annotated[list[str], typer.Argument(help="A recipe, or data: a file or folder for each split.")],
+    targets: Annotated[
+        list[str],
+        typer.Argument(help="A recipe, data (a file or folder for each split), or models and then a corpus."),
+    ],
     assignments: Set = None,
     as_json: Json = False,
     **source: Any,
 ) -> None:
-    """Validate a recipe and estimate its size and time, or summarise data and list its problems."""
+    """Estimate a recipe's size and time, list the problems of data, or time models on a corpus."""
     from propray import api
     from propray.cli import display
 
-    if not assignments and api.is_data(targets[0]):
+    if not assignments and api.is_model(targets[0]):
+        *models, corpus = targets
+        if not models or api.is_model(corpus):
+            raise ConfigError(f"{corpus} is a model. To time it, name a corpus after it.")
+        show(api.check_speed(models, corpus, **source), display.speeds, as_json)
+    elif not assignments and api.is_data(targets[0]):
         show(api.check_data(targets, **source), display.data, as_json)
     elif len(targets) > 1:
         raise ConfigError(

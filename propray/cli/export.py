@@ -14,7 +14,8 @@ def export_model(
     to: Annotated[
         str | None,
         typer.Option(
-            help="The format: onnx, transformers (the default), mlflow, or propray (the default with --then)."
+            help="The format: onnx, transformers (the default), python (the default for n-grams), mlflow, or "
+            "propray (the default with --then)."
         ),
     ] = None,
     then: Annotated[list[str] | None, typer.Option(help="A model to chain after the first one.")] = None,

@@ -7,6 +7,7 @@ from propray import paths
 from propray.controller.methods import METHODS
 from propray.controller.plan.plan import Plan
 from propray.controller.stages.keys import StageKeys, Trained
+from propray.controller.stages.ngrams import searched_shards
 from propray.controller.stages.predict import Silver
 from propray.controller.stages.train import TrainSpec
 from propray.inference.blend import Blend
@@ -52,3 +53,7 @@ class MissingStages(StageKeys):
         if not shards or not {shard.output.name for shard in shards} <= paths.names(stage.folder):
             self.passes.add(key)
         return Silver(key, shards, {})
+
+    def _reach_search(self, search: Stage, stage: Stage, spec: TrainSpec, teacher: Trained) -> Silver:
+        shards = searched_shards(search, stage.folder) if search.done else []
+        return self._reach_silver(stage.key, stage, shards, teacher, spec.iteration, None)

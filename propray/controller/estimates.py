@@ -11,15 +11,19 @@ from typing import Any
 
 import pyarrow as pa
 
+from propray.annotate.forecast import tagging_seconds_per_byte
 from propray.controller.dry_run import MissingStages
 from propray.controller.plan.iteration import Iteration
 from propray.controller.plan.plan import Plan
 from propray.controller.stages.baseline import MAX_TRAINING_ROWS
+from propray.controller.stages.train import TrainSpec
 from propray.controller.stages.word_vectors import with_encoder
 from propray.controller.timing import Speed, measure_speed
 from propray.formats import sampling
 from propray.formats.files.vectors import read_vectors
 from propray.gold.gold import Gold
+from propray.inference.worker import TagJob
+from propray.models.folder import propray_model_at
 from propray.nn.encoders import quiet_transformers
 from propray.nn.gru import save_gru
 from propray.nn.precision import default_device
@@ -29,6 +33,7 @@ from propray.pool.prepare import DROP_REASONS, check_not_empty, protected_gold
 from propray.recipe.method import Method
 from propray.recipe.model import is_word_vector_file
 from propray.recipe.tasks import SCORE
+from propray.recipe.values import NGRAMS
 from propray.records import Record, Span
 from propray.tasks import build_task
 from propray.tasks.base import Task
@@ -40,6 +45,7 @@ from propray.text.near_copies import ProtectedGold
 _SAMPLE_UNITS = 2000
 _START_SECONDS = {"ray": 45, "auto": 45, "local": 3}
 """The start-up time of each training and each tagging pass, by backend."""
+_FITTING_SECONDS_PER_BYTE = 1e-6
 _BYTES_PER_SILVER_TOKEN = 30
 """The disk space that a token takes in the pool's slices, soft labels and encoded examples together."""
 
@@ -60,8 +66,7 @@ def estimate_pool(plan: Plan) -> tuple[dict[str, Any], list[Record]]:
         counts["duplicate"], units = len(units) - len(distinct), distinct
     check_not_empty(data, len(units), counts)
     sampled_units = random.Random(0).sample(units, min(len(units), _SAMPLE_UNITS))
-    with _with_loadable_encoder(plan.iterations[0]) as planned:
-        tokens_per_unit = _mean_text_tokens(_build_task_for(planned), sampled_units)
+    tokens_per_unit = _tokens_per_unit(plan.iterations[0], sampled_units)
     sample_report = {
         "sampled_rows": row_counts.accepted,
         "rejected": row_counts.rejected,
@@ -92,6 +97,11 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
     for spec in MissingStages(plan).specs:
         variant = plan.variants.get(spec.variant, plan)
         train, method = spec.planned.recipe.train, variant.recipe.method
+        if spec.planned.recipe.uses_ngrams or method.name == "from_examples":
+            entry, text_bytes = _ngram_entry(spec, variant, pool_sample, teacher_seconds_per_token)
+            entries.append(entry)
+            stored_bytes += text_bytes
+            continue
         gold_records = spec.subset.training_records(variant.gold, spec.planned.recipe)
         with _with_loadable_encoder(spec.planned) as planned:
             task = _build_task_for(planned)
@@ -161,6 +171,51 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         "disk_bytes": round(stored_bytes + checkpoint_bytes),
         "device": str(default_device()),
     }
+
+
+def _ngram_entry(
+    spec: TrainSpec, plan: Plan, sample: Sequence[Record], teacher_seconds_per_token: float
+) -> tuple[dict[str, Any], float]:
+    """Return the entry of an n-gram model, or of its given teacher, and the bytes of text that it stores.
+
+    A teacher that is a propray model is timed on the sample. Fitting is taken to have its usual rate.
+    """
+    recipe, method = spec.planned.recipe, plan.recipe.method
+    is_mined, given = (
+        method.name == "from_examples",
+        _teacher_title(method) if spec.role == "teacher" else None,
+    )
+    rows = plan.silver_rows if spec.silver or is_mined else 0
+    rows = min(plan.pool_units, rows + method.search_rounds * (rows // 10))
+    bytes_per_unit = sum(len(unit.text.encode()) for unit in sample) / max(1, len(sample))
+    tagging = rows * teacher_seconds_per_token * _tokens_per_unit(plan.iterations[0], sample)
+    if rows and (teacher := method.teacher_name and propray_model_at(method.teacher_name)):
+        job = TagJob(teacher, recipe.tag.precision, trusted=method.trust_remote_code)
+        tagging = rows * bytes_per_unit * tagging_seconds_per_byte(job, sample)
+    learned = rows * bytes_per_unit + sum(len(record.text) for record in plan.gold.training_records)
+    start = _START_SECONDS[recipe.backend]
+    entry = {
+        "model": spec.title.lower(),
+        "iteration": spec.iteration,
+        "encoder": given or NGRAMS,
+        "silver_rows": rows,
+        "ratio": plan.ratio_at(spec.iteration) if spec.silver else None,
+        "steps": 0,
+        "batch_size": 0,
+        "tagging_seconds": start + tagging if spec.silver else 0,
+        "training_seconds": 0
+        if given
+        else start + learned * _FITTING_SECONDS_PER_BYTE * (1 + method.search_rounds / 2),
+    }
+    return entry, rows * bytes_per_unit
+
+
+def _tokens_per_unit(planned: Iteration, units: Sequence[Record]) -> float:
+    """Return the units' mean number of the encoder's tokens, or for n-grams of words."""
+    if planned.recipe.uses_ngrams:
+        return sum(len(unit.text.split()) for unit in units) / max(1, len(units))
+    with _with_loadable_encoder(planned) as loadable:
+        return _mean_text_tokens(_build_task_for(loadable), units)
 
 
 def _with_any_label(units: Sequence[Record], planned: Iteration) -> list[Record]:

@@ -25,6 +25,16 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
         bases = dict.fromkeys(_public_name(planned.recipe.model.encoder) for planned in averaged)
         method_name = _escape_markdown(recipe.method.name)
         origin = f"An average, by the method {method_name}, of models from {', '.join(bases)}."
+    elif recipe.method.name == "from_examples":
+        origin = "A table of words, learned from examples of one class and the pool's texts like them."
+    elif plan.iterations[number].recipe.uses_ngrams and (number or not recipe.method.teacher):
+        source = "a teacher's silver" if number else "gold alone"
+        origin = f"A table of words and word pairs, learned from {source}."
+        origin += (
+            " It is a gate before that teacher, which marks the spans."
+            if recipe.task_info.finds_spans
+            else ""
+        )
     elif number:
         data = "gold and silver" if gold.train.records else "silver alone"
         origin = f"Student {number} of a self-training run, fine-tuned from {base} on {data}."

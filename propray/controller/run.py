@@ -75,6 +75,8 @@ def open_log(plan: Plan, output: AnyPath, sweep: str | None = None, **fields: An
 def _count_models(plan: Plan) -> int:
     method = plan.recipe.method
     phases = sum(len(phase.languages) if phase.each_language else 1 for phase in method.phases)
+    if method.name == "from_examples":
+        return 1
     if phases:
         return method.parts * phases
     models_per_iteration = 2 if plan.trains_controls else 1
@@ -86,7 +88,7 @@ def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, out
     recipe = plan.recipe
     with log.running():
         stages = Stages(plan, backend, log, locks)
-        baseline = stages.baseline() if recipe.task_info.has_baseline and recipe.data.train else None
+        baseline = stages.baseline() if _has_baseline(recipe) else None
         entries = METHODS[recipe.method.name](stages)
         best = stages.kept_entry(entries)
         relabels = "rounds" in entries[-1]["training"] and not recipe.method.teacher_keys
@@ -113,6 +115,12 @@ def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, out
         write_output(output, result, stages)
         log.update(result=result.to_dict())
     return result
+
+
+def _has_baseline(recipe: Recipe) -> bool:
+    """Return whether there are an encoder to freeze, and gold of several classes or scores to fit."""
+    can_fit = recipe.data.train is not None and recipe.method.name != "from_examples"
+    return recipe.task_info.has_baseline and can_fit and not recipe.uses_ngrams
 
 
 def _pool_report(plan: Plan, entries: Sequence[dict[str, Any]]) -> dict[str, Any] | None:

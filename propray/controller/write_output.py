@@ -4,7 +4,7 @@ from propray.controller.model_card import model_card
 from propray.controller.stages import evaluate as evaluate_stage
 from propray.controller.stages.runner import Stages
 from propray.models.chain import write_chain
-from propray.models.folder import CARD, copy_model
+from propray.models.folder import CARD, CASCADE, SETTINGS, copy_model
 from propray.outputs.output import Output
 from propray.paths import AnyPath, to_path
 from propray.results.overwrite_checks import RECIPE, replaced_by_run, resolved_yaml
@@ -45,7 +45,7 @@ def _write_text(path: AnyPath, text: str) -> None:
 
 
 def _write_models(output: AnyPath, best: AnyPath, stages: Stages) -> None:
-    """Write the best model to `output`, chained after the recipe's tagger if there is one.
+    """Write the best model to `output`, with its cascade or after the recipe's tagger if it has one.
 
     A text classifier cannot run without its tagger, so only the chain is written. A span classifier can, so
     it is written both alone and in a chain.
@@ -55,3 +55,5 @@ def _write_models(output: AnyPath, best: AnyPath, stages: Stages) -> None:
         write_chain(output / (CHAIN if classifies_spans else "model"), [tagger, best])
     if classifies_spans or not tagger:
         copy_model(best, output / "model")
+    if (best.parent / CASCADE / SETTINGS).is_file():
+        copy_model(best.parent / CASCADE, output / CASCADE)

@@ -3,9 +3,10 @@
 from importlib.util import find_spec
 
 from propray.errors import ConfigError
-from propray.models.folder import members_of, read_description
+from propray.models.folder import CASCADE, members_of, read_description
 from propray.paths import AnyPath
 from propray.recipe.tasks import TASK_INFO
+from propray.recipe.values import NGRAMS
 
 _KINDS = ("single", "ensemble", "chain")
 
@@ -20,6 +21,11 @@ def check_onnx_is_installed() -> None:
 def check_fits_onnx(folder: AnyPath) -> None:
     """Raise a `ConfigError` unless `predict.py` can run the model and all its members."""
     description = read_description(folder)
+    if description["kind"] in (NGRAMS, CASCADE):
+        raise ConfigError(
+            "ONNX cannot hash words as an n-gram model does. Export such a model with --to python, and a "
+            "cascade with --to mlflow."
+        )
     if description["kind"] not in _KINDS:
         raise ConfigError(
             f"This model is or holds one of the kind `{description['kind']}`, which is no trained network. "

@@ -43,7 +43,7 @@ def checked(recipe: Recipe, roles: Roles) -> Roles:
                 f"{role} ({counted(len(roles[role]), 'row')}). Add gold, {remedy}, "
                 "or name data.dev and data.test."
             )
-    if recipe.task_info.finds_spans or not data.train:
+    if recipe.task_info.finds_spans or not data.train or recipe.method.name == "from_examples":
         return roles
     if "in_language" in counts and not counts["train"].keys() & counts["in_language"].keys():
         raise DataError(

@@ -7,6 +7,7 @@ from propray import progress
 from propray.errors import ConfigError, DataError
 from propray.formats.rows import find_column
 from propray.gold import checks
+from propray.gold.examples import read_examples
 from propray.gold.reading import Roles, read_roles
 from propray.gold.scores import read_scores
 from propray.gold.splits import AUTO_SHARE, Grouping, can_spare, fold, part_of, split, split_by_class
@@ -86,6 +87,7 @@ class GoldCache:
 
     def of(self, recipe: Recipe) -> Gold:
         key = digest(recipe.format, recipe.task, recipe.data.model_dump(), recipe.model.tag_columns)
+        key = digest(key, recipe.method.name == "from_examples")
         self._gold_by_key[key] = self._gold_by_key.get(key) or read_gold(recipe)
         return self._gold_by_key[key]
 
@@ -139,6 +141,8 @@ def read_gold(recipe: Recipe) -> Gold:
 
 def _read_named_roles(recipe: Recipe) -> Roles:
     sources = {role: source for role in ROLES if (source := getattr(recipe.data, role))}
+    if recipe.method.name == "from_examples":
+        return read_examples(sources)
     if not recipe.task_info.scores_texts:
         return read_roles(recipe, sources)
     return {

@@ -16,15 +16,17 @@ from propray.formats.parsing import parsed
 from propray.formats.rows import Row, find_column, renamed_input_column
 from propray.inference.model_files import LoadedFolder, PackedFolder
 from propray.inference.pipeline import run_pipelined
+from propray.inference.plain_texts import predicted_records, predicted_tables
 from propray.models import side_by_side
 from propray.models.base import LlmAccess, Work
 from propray.models.chain import input_columns_of
 from propray.models.folder import find_model, members_of, read_description
-from propray.models.loading import open_predictor
+from propray.models.loading import needs_torch, open_predictor
 from propray.models.outputs import predictions_of
 from propray.models.runtime import Runtime
 from propray.paths import AnyPath
 from propray.recipe.data import Source
+from propray.recipe.values import NGRAMS
 from propray.records import FIELDS, GPU_CHUNK_SCALE, Record, Records, chunks
 from propray.tasks.from_records import as_table, with_predictions
 
@@ -49,11 +51,13 @@ class Model:
     ) -> None:
         runtime = Runtime.of(precision, device, token_budget, expected_rows, trusted, llm)
         model_folder = find_model(folder)
-        self.precision = runtime.precision
+        is_network = needs_torch(model_folder)
+        self.precision = runtime.precision if is_network else "fp32"
         self._predictor = open_predictor(model_folder, runtime)
         self._input_columns = input_columns_of(model_folder)
         self._predictions = predictions_of(model_folder)
-        self._chunk_scale = GPU_CHUNK_SCALE if runtime.device.type == "cuda" else 1
+        self._chunk_scale = GPU_CHUNK_SCALE if is_network and runtime.device.type == "cuda" else 1
+        self._reads_text_alone = read_description(model_folder)["kind"] == NGRAMS
         self._folder = LoadedFolder.of(model_folder)
         self._arguments = {
             "precision": precision,
@@ -77,6 +81,8 @@ class Model:
         """
         if isinstance(texts, str):
             raise DataError("predict takes a list of texts. For one text, write predict([text]).")
+        if isinstance(texts, list | tuple) and (plain := self._plain_texts(texts, text_column)):
+            return predicted_records(self._predictor, texts, plain, self._predictions)
         rows = list(self._as_records(texts, text_column, id_column))
         groups = self._predict_in_chunks(record for record, has_text in rows if has_text)
         predicted = iter([record for group, _ in groups for record in group])
@@ -92,22 +98,19 @@ class Model:
         if not (in_memory.is_table(data) or isinstance(data, Mapping) or is_empty_list):
             raise DataError(f"annotate takes a table, and got {data!r:.60}. For texts, use predict.")
         own = in_memory.column_names(data)
-        needed = data
-        # Spans may stand in any of the columns that labelling tools write.
-        if not self._input_columns.reads_spans and find_column(dict.fromkeys(map(str, own)), text_column):
-            names = text_column, *_FIELDS_READ, *self._predictor.info.tag_columns
-            needed = in_memory.only_columns(data, {name.lower() for name in names})
-        rows = list(self._as_records(needed, text_column, "id"))
-        groups = self._predict_in_chunks(record for record, has_text in rows if has_text)
-        tables = [predicted for _, predicted in groups]
+        if plain := self._plain_texts(data, text_column):
+            has_text = plain.is_valid().to_numpy()
+            tables = list(predicted_tables(self._predictor, plain.drop_null()))
+        else:
+            has_text, tables = self._predict_by_rows(data, text_column)
         if not tables:
             # Only a prediction shows the columns' types.
             ((_, predicted),) = self._predict_in_chunks([Record("", "", spans=())])
             tables = [predicted.slice(0, 0)]
         predicted = pa.concat_tables(table.select(self._predictions) for table in tables)
         added = without_maps(predicted.replace_schema_metadata(), self._predictions, as_columns=True)
-        has_text = np.array([has_text for _, has_text in rows], bool)
-        added = added.take(pa.array(np.cumsum(has_text) - 1, mask=~has_text))
+        if not has_text.all():
+            added = added.take(pa.array(np.cumsum(has_text) - 1, mask=~has_text))
         # Gold `labels` beside a predicted `label` would be read back in its place.
         taken = {*added.column_names, *self._input_columns.writes}
         renames = {name: renamed_input_column(name, own) for name in own if name in taken}
@@ -122,6 +125,21 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<propray.Model task={self.task!r} labels={self.labels!r} precision={self.precision!r}>"
+
+    def _plain_texts(self, data: Any, text_column: str) -> pa.ChunkedArray | None:
+        """Return the texts in Arrow, if the model is one that records would only slow down."""
+        return in_memory.text_array(data, text_column) if self._reads_text_alone else None
+
+    def _predict_by_rows(self, data: Any, text_column: str) -> tuple[np.ndarray, list[pa.Table]]:
+        """Return whether each row of a table has a text, and the predictions for those that do."""
+        own = dict.fromkeys(map(str, in_memory.column_names(data)))
+        # Spans may stand in any of the columns that labelling tools write.
+        if not self._input_columns.reads_spans and find_column(own, text_column):
+            names = text_column, *_FIELDS_READ, *self._predictor.info.tag_columns
+            data = in_memory.only_columns(data, {name.lower() for name in names})
+        rows = list(self._as_records(data, text_column, "id"))
+        groups = self._predict_in_chunks(record for record, has_text in rows if has_text)
+        return np.array([has_text for _, has_text in rows], bool), [predicted for _, predicted in groups]
 
     def _predict_in_chunks(self, records: Iterable[Record]) -> Iterator[tuple[list[Record], pa.Table]]:
         """Yield groups of records with their predictions, each also as a table."""

@@ -117,6 +117,8 @@ class Totals(NamedTuple):
     """The name that the shard has in an output of `tag`."""
     form: str = ""
     """The digest of the schema that the shard has there."""
+    passed_on: int = 0
+    """The number of rows that a cascade passed on to its teacher."""
 
     @classmethod
     def of(cls, tagged: pa.Table, model: ModelInfo, work: Work, seconds: float) -> "Totals":
@@ -139,6 +141,7 @@ class Totals(NamedTuple):
             work.long_rows.total(),
             work.counts["unfamiliar"],
             pc.sum(pc.binary_length(tagged["text"]), min_count=0).as_py(),
+            passed_on=work.counts["passed_on"],
         )
 
     @classmethod
@@ -152,7 +155,7 @@ class Totals(NamedTuple):
         return cls(**sums, labels=dict(sorted(labels.items())), form=forms.pop() if len(forms) == 1 else "")
 
     def summary(self) -> dict[str, Any]:
-        counts = ("unrouted", "unlabelled", "dropped_quotes", "long_rows", "unfamiliar")
+        counts = ("unrouted", "unlabelled", "dropped_quotes", "long_rows", "unfamiliar", "passed_on")
         return {
             "rows": self.rows,
             "spans": self.spans,

@@ -14,7 +14,7 @@ from propray.models import side_by_side
 from propray.models.base import Predictor, Work
 from propray.paths import AnyPath
 from propray.recipe.tasks import TASK_INFO, TaskInfo
-from propray.records import CONFIDENCE, RANKING_SCORE
+from propray.records import ANSWERED_BY, CONFIDENCE, RANKING_SCORE
 
 if TYPE_CHECKING:
     from propray.tasks.base import Scores
@@ -50,6 +50,7 @@ def input_columns_of(folder: AnyPath) -> InputColumns:
     writes = {name for task in tasks for name in task.writes}
     if any(task.labels_texts for task in tasks):
         writes |= {CONFIDENCE, RANKING_SCORE}
+    writes |= {ANSWERED_BY}.intersection(side_by_side.predicted_columns(folder))
     return InputColumns(bool(span_tasks) and span_tasks[0].reads_spans, frozenset(writes))
 
 

@@ -24,6 +24,8 @@ ENCODER = "encoder"
 CARD = "README.md"
 HEAD = "head.safetensors"
 MEMBERS = "members"
+CASCADE = "cascade"
+"""The kind of a student with its teacher, and the name of that model's folder in a run's output."""
 ANY_LANGUAGE = "*"
 """The key of an ensemble's default weights, for rows of an unlisted language or of none."""
 
@@ -132,6 +134,13 @@ def describe(folder: AnyPath, description: Mapping[str, Any], members: Mapping[s
     paths = {name: os.path.relpath(f"/{member}", f"/{folder}") for name, member in members.items()}
     version = description.get("format", FIRST_FORMAT)
     write_json(folder / SETTINGS, {**description, "format": version, "members": paths})
+
+
+def describe_cascade(folder: AnyPath, student: AnyPath, teacher: AnyPath, threshold: float) -> None:
+    """Write the description of a cascade whose members lie elsewhere in the same store."""
+    taught = read_description(teacher)
+    description = {"format": FORMAT, "kind": CASCADE, "task": taught["task"], "settings": taught["settings"]}
+    describe(folder, {**description, "threshold": threshold}, {"student": student, "teacher": teacher})
 
 
 def assemble(folder: AnyPath, description: Mapping[str, Any], members: Mapping[str, AnyPath]) -> None:

@@ -10,6 +10,7 @@ from propray.models.base import Predictor
 from propray.models.chain import Chain
 from propray.models.runtime import Runtime
 from propray.paths import AnyPath
+from propray.recipe.values import NGRAMS
 
 if TYPE_CHECKING:
     from propray.models.ensemble import Ensemble
@@ -19,13 +20,15 @@ KINDS = {
     "chain": "loading:_open_chain",
     "ensemble": "loading:open_ensemble",
     side_by_side.KIND: "loading:_open_side_by_side",
+    NGRAMS: "ngrams:NgramModel",
+    model_folder.CASCADE: "loading:_open_cascade",
     "terms": "teachers.terms:TermList",
     "nli": "teachers.nli:Entailment",
     "llm": "teachers.llm:LanguageModel",
 }
 """The callable that opens each kind, given the folder and a `Runtime`, by its place in this package."""
-_WITHOUT_TORCH = ("terms", "llm", "chain", side_by_side.KIND)
-SHARD_SCALES: dict[str, int] = {}
+_WITHOUT_TORCH = (NGRAMS, model_folder.CASCADE, "terms", "llm", "chain", side_by_side.KIND)
+SHARD_SCALES = {NGRAMS: 64, model_folder.CASCADE: 4}
 """How many times the usual rows and characters a shard holds, for the kinds that are much faster."""
 
 
@@ -54,6 +57,14 @@ def _member_folders(folder: AnyPath) -> dict[str, AnyPath]:
 
 def _open_chain(folder: AnyPath, runtime: Runtime) -> Chain:
     return Chain([open_predictor(member, runtime) for member in _member_folders(folder).values()])
+
+
+def _open_cascade(folder: AnyPath, runtime: Runtime) -> Predictor:
+    from propray.models.cascade import Cascade
+    from propray.models.ngrams import NgramModel
+
+    members, threshold = _member_folders(folder), model_folder.read_description(folder)["threshold"]
+    return Cascade(NgramModel(members["student"]), open_predictor(members["teacher"], runtime), threshold)
 
 
 def open_ensemble(folder: AnyPath, runtime: Runtime) -> "Ensemble":

@@ -12,7 +12,7 @@ from propray.models.base import ModelInfo, Predictor, Work
 from propray.paths import AnyPath
 from propray.recipe.tasks import SCORE, TASK_INFO
 from propray.record_columns import with_columns
-from propray.records import CONFIDENCE, RANKING_SCORE
+from propray.records import ANSWERED_BY, CONFIDENCE, RANKING_SCORE
 
 KIND = "side_by_side"
 NAME = re.compile(r"[A-Za-z]\w*", re.ASCII)
@@ -41,6 +41,8 @@ def predicted_columns(folder: AnyPath) -> list[str]:
             columns.insert(0, "spans")
         if description.get("ranking"):
             columns.append(RANKING_SCORE)
+        if description["kind"] == model_folder.CASCADE and ANSWERED_BY not in columns:
+            columns.append(ANSWERED_BY)
     return columns
 
 

@@ -17,6 +17,7 @@ from propray.recipe.messages import Origins, explain
 from propray.recipe.model import PLAIN_VITERBI, is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.recipe.tasks import TASK_INFO
+from propray.recipe.values import NGRAMS
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # The wheel holds the recipes inside the package; a checkout holds them beside it.
@@ -243,6 +244,7 @@ def _normalise(node: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
     if isinstance(node, str) and "://" not in node:
         path = folder / Path(node).expanduser()
         is_local = os.path.isdir(path) or node.startswith(".") or is_word_vector_file(node)  # noqa: PTH112
+        is_local &= key[-1:] != ("encoder",) or node != NGRAMS
         is_model = bool(key) and key[-1] in _MODEL_KEYS and is_local
         is_file = key[-2:-1] in (("augment",), ("teacher",)) and key[-1] in _FILE_KEYS
         if key == ("store",) or is_file or (is_source and key[2:] == ("path",)) or is_model:

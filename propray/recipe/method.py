@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from propray.recipe.cascade import CascadeKeys
 from propray.recipe.hashing import UnhashedAt
 from propray.recipe.teacher import Teacher
 from propray.recipe.values import Auto, Language, Listed, Name, Ratio, Section, Size, Text
@@ -56,10 +57,10 @@ class Phase(Override):
 class Method(Section):
     """The training method and its settings."""
 
-    name: Literal["self_training", "ensemble", "co_training", "staged"] = "self_training"
+    name: Literal["self_training", "ensemble", "co_training", "staged", "from_examples"] = "self_training"
     """How models are trained and combined. `self_training` trains a teacher and then students on its silver,
     and suits most uses. `ensemble` averages several variants. `co_training` and `staged` are for text
-    classification across languages.
+    classification across languages. `from_examples` learns one class from its examples and the pool.
     """
     iterations: NonNegativeInt = 1
     """The number of students to train after the teacher. 0 trains on gold alone and needs no pool. The
@@ -95,6 +96,15 @@ class Method(Section):
     min_silver: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
     """The fewest pool units that a `method.silver_size` such as `4x` may come to, so that little gold still
     gets a useful amount. A smaller pool is used whole. Set it to 0 for the exact multiple.
+    """
+    search_rounds: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
+    """The number of times that an n-gram student scans the pool for more silver. Each time, the teacher
+    labels a tenth more: the likeliest units of the rare classes, and the least certain. Raise it for a very
+    rare class.
+    """
+    search_size: Annotated[PositiveInt, UnhashedAt(500_000)] = 500_000
+    """The number of pool units that `method.search_rounds` scan. Raise it if they hold fewer than some
+    hundred units of the class that you want.
     """
     ratio: Ratio | list[Ratio] = "1:2"
     """The ratio gold:silver among the examples that a student trains on. `natural` draws them in proportion
@@ -192,6 +202,8 @@ class Method(Section):
     on one scale and all rows are ranked together.
     """
 
+    cascade: Annotated[CascadeKeys, UnhashedAt(CascadeKeys())] = CascadeKeys()
+
     @field_validator("teacher", mode="before")
     @classmethod
     def _validate_teacher_keys(cls, value: Any) -> Any:
@@ -230,6 +242,8 @@ class Method(Section):
             raise ValueError(
                 f"{self.name} takes changes in its {required_keys[self.name]}, and no warm_start"
             )
+        if self.name == "from_examples" and (self.iterations != 1 or self.teacher or self.overrides):
+            raise ValueError("from_examples trains one model, so remove teacher, iterations and overrides")
         if self.name == "staged" and (self.iterations or self.teacher):
             raise ValueError("staged has no teacher or iterations, so remove them")
         return self

@@ -81,9 +81,10 @@ class ModelConfig(Section):
 
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """The pretrained encoder, as a Hugging Face Hub name or a folder, or `auto` to choose among
-    `model.candidates` by the data. For text classification it may also be
-    a `.vec` or `.vec.gz` file of word vectors, over which a GRU is trained. A larger encoder usually scores
-    higher and runs slower, and text that is not English needs a multilingual one.
+    `model.candidates` by the data. A larger encoder usually scores higher and runs slower, and text that is
+    not English needs a multilingual one. For text classification it may also be a `.vec` or `.vec.gz` file of
+    word vectors, over which a GRU is trained. `ngrams` is a table over hashed words and word pairs, which is
+    by far the fastest, and ignores the keys of a network and its optimiser.
     """
     candidates: Annotated[Candidates, UnhashedAt(Candidates())] = Candidates()
     revision: str | None = None

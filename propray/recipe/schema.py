@@ -16,7 +16,7 @@ from propray.recipe.model import ModelConfig
 from propray.recipe.tag import Tag
 from propray.recipe.tasks import TASK_INFO, Metric, TaskInfo, TaskName
 from propray.recipe.train import Train
-from propray.recipe.values import Auto, Listed, Section
+from propray.recipe.values import NGRAMS, Auto, Listed, Section
 
 
 def _check_registered_name(name: str) -> str:
@@ -128,3 +128,8 @@ class Recipe(Section):
     @property
     def task_info(self) -> TaskInfo:
         return TASK_INFO[self.task]
+
+    @property
+    def uses_ngrams(self) -> bool:
+        """Whether the model is a table over hashed words and pairs, and so has no network to train."""
+        return self.model.encoder == NGRAMS

@@ -16,6 +16,7 @@ def check_suitable(recipe: Recipe) -> None:
     """Raise `ConfigError` if the recipe has a key or a value that does not suit its task."""
     task, model = recipe.task_info, recipe.model
     _check_keys(recipe)
+    _check_ngrams(recipe)
     for key, choices in (("model.head", task.heads), ("metric", ("auto", *task.metrics))):
         if (value := attrgetter(key)(recipe)) not in choices:
             raise ConfigError(
@@ -47,6 +48,22 @@ def check_suitable(recipe: Recipe) -> None:
             "Silver for a span classifier needs a model that finds spans in the pool. "
             "Add --set model.tagger=RUN, or train on gold alone with --set method.iterations=0."
         )
+
+
+def _check_ngrams(recipe: Recipe) -> None:
+    task, model, method = recipe.task_info, recipe.model, recipe.method
+    if method.name == "from_examples" and (not task.labels_texts or recipe.uses_ngrams):
+        raise ConfigError(
+            "from_examples trains a text classifier, for which it compares texts with an encoder. "
+            "Leave task and model.encoder as cpu/from_examples has them, or name a Transformer."
+        )
+    if recipe.uses_ngrams and (task.reads_spans or model.tagger or model.tag_columns):
+        raise ConfigError(
+            "N-grams read the text alone, so they take no given spans, model.tagger or model.tag_columns. "
+            "Set model.encoder to a Transformer."
+        )
+    if recipe.uses_ngrams and method.name != "self_training":
+        raise ConfigError(f"N-grams learn by self_training, and not by {method.name}. Use cpu/fast.")
 
 
 def _check_keys(recipe: Recipe) -> None:

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML, YAMLError
 from propray import paths
 from propray.errors import ConfigError
 from propray.formats.files.overlap import Input, check_not_an_input
-from propray.models.folder import propray_model_at
+from propray.models.folder import CASCADE, propray_model_at
 from propray.outputs.manifest import Kind
 from propray.outputs.output import Output
 from propray.paths import AnyPath
@@ -18,7 +18,7 @@ from propray.results.result import CHAIN, MODEL_DETAILS, PREDICTIONS, REPORTS, R
 RECIPE = "recipe.yaml"
 _HEADER = "# Resolved by `propray run`, which rewrites this file. Copy it before you edit it.\n"
 _FILES = (RECIPE, RESULT, MODEL_DETAILS, *REPORTS)
-_FOLDERS = ("model", CHAIN, PREDICTIONS)
+_FOLDERS = ("model", CASCADE, CHAIN, PREDICTIONS)
 
 
 def check_output(output: AnyPath, recipe: Recipe | None = None, recipe_file: AnyPath | None = None) -> None:

@@ -108,6 +108,8 @@ def describe_agreement(agreement: Mapping[str, Any]) -> str:
 
 def model_title(entry: Mapping[str, Any]) -> str:
     """Return the name under which a model's entry is shown, such as "student 2"."""
+    if "mined" in entry["training"]:
+        return "mined model"
     if entry["role"] == "member":
         return entry["name"].replace("-", " ")
     numbered_role = f"{entry['role']} {entry['iteration']}" if entry["iteration"] else entry["role"]

@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from propray.record_columns import with_columns
-from propray.records import FIELDS, Record, Span, from_table, to_table
-from propray.tasks.base import Encoded, Scores, Targets, Task
+from propray.records import FIELDS, SCORE_DIGITS, Record, Span, from_table, to_table
 from propray.tasks.classification.column_tags import tags_in_cell
-from propray.tasks.tagging.decoding import SCORE_DIGITS
+
+if TYPE_CHECKING:
+    from propray.tasks.base import Encoded, Scores, Targets, Task
 
 
 def as_table(
@@ -27,12 +28,12 @@ def as_table(
     return with_columns(table, tags)
 
 
-def encode_records(task: Task, records: Sequence[Record], targets: Targets = "none") -> Encoded:
+def encode_records(task: "Task", records: Sequence[Record], targets: "Targets" = "none") -> "Encoded":
     columns = () if targets == "none" else task.gold_columns
     return task.encode(as_table(records, task.settings.get("tag_columns", ()), columns), targets=targets)
 
 
-def decode_records(task: Task, scores: Scores) -> list[Record]:
+def decode_records(task: "Task", scores: "Scores") -> list[Record]:
     """Return the records that were scored, with their predictions and without any other columns."""
     return from_table(with_columns(scores.rows.select(FIELDS), task.decode(scores)))
 

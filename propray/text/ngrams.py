@@ -2,16 +2,22 @@
 
 The loops run over Arrow's own UTF-8 bytes. A word is a run of letters, marks and digits, with case and width
 folded. In scripts without spaces, such as Chinese or Thai, each character is a word, so a pair is a
-character bigram. This module imports nothing else of propray.
+character bigram. This module imports nothing else of propray, and is copied into exports.
 """
 
 import functools
 import unicodedata
+from dataclasses import dataclass
 
 import numba
 import numpy as np
 import pyarrow as pa
+import safetensors.numpy
 
+MODEL_BITS = 22
+"""The size of a stored model's hashes. Like the hash and `divisors`, it is part of the stored format."""
+_LONG_TEXT = 400
+_NARROW = 8
 _PLANE = 0x10000
 _ALONE = 1 << 31
 """The flag of a character that is a word by itself."""
@@ -32,7 +38,57 @@ def sums(texts: pa.Array | pa.ChunkedArray, table: np.ndarray) -> np.ndarray:
     The result is (texts, width), and is zero for a text without words.
     """
     bits = len(table).bit_length() - 1
-    return _sums(*_buffers(texts), _characters(), np.uint64(64 - bits), table)
+    totals, counts = _sums(*_buffers(texts), _characters(), np.uint64(64 - bits), table, None)
+    return totals / np.sqrt(counts.clip(1), dtype=np.float32)[:, None]
+
+
+def divisors(counts: np.ndarray) -> np.ndarray:
+    """Return what a `Table` divides the sum by, for texts with these numbers of words and pairs.
+
+    It follows the length of a text's vector of counts, which grows with the root of their number at first,
+    and with the number itself once words repeat.
+    """
+    counts = counts.clip(1).astype(np.float32)
+    return np.sqrt(counts * (1 + counts / _LONG_TEXT))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A linear model over the words and pairs that it knows."""
+
+    hashes: np.ndarray
+    """The known hashes, of `MODEL_BITS` bits."""
+    weights: np.ndarray
+    """A float32 row for any unknown word, one for any unknown pair, and then one for each of the `hashes`."""
+    bias: np.ndarray
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> "Table":
+        """Read a safetensors file. The loops check no bounds, so its shapes are checked here."""
+        table = cls(**safetensors.numpy.load(stored))
+        if table.weights.shape != (len(table.hashes) + 2, len(table.bias)):
+            raise ValueError("the weights do not fit the hashes")
+        return table
+
+    def to_bytes(self) -> bytes:
+        return safetensors.numpy.save({"hashes": self.hashes, "weights": self.weights, "bias": self.bias})
+
+    def __call__(self, texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        """Return the outputs, as (texts, width)."""
+        shift, parts = np.uint64(64 - MODEL_BITS), [np.zeros((0, len(self.bias)), np.float32)]
+        for chunk in texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]:
+            totals, counts = _sums(*_buffers(chunk), _characters(), shift, self.weights, self.rows)
+            totals /= divisors(counts)[:, None]
+            totals += self.bias
+            parts.append(totals)
+        return parts[1] if len(parts) == 2 else np.concatenate(parts)
+
+    @functools.cached_property
+    def rows(self) -> np.ndarray:
+        """The row of the weights for each possible hash, which is 0 if it is unknown."""
+        rows = np.zeros(2**MODEL_BITS, np.uint32)
+        rows[self.hashes] = np.arange(len(self.hashes)) + 2
+        return rows
 
 
 def _buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
@@ -41,8 +97,12 @@ def _buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]
     array = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
     _, bounds, data = array.buffers()
     if not len(array) or not data:
-        return np.zeros(0, np.uint8), np.zeros(len(array) + 1, np.int64)
-    buffers = np.frombuffer(data, np.uint8), np.frombuffer(bounds, np.int64, len(array) + 1, 8 * array.offset)
+        buffers = np.zeros(0, np.uint8), np.zeros(len(array) + 1, np.int64)
+    else:
+        buffers = (
+            np.frombuffer(data, np.uint8),
+            np.frombuffer(bounds, np.int64, len(array) + 1, 8 * array.offset),
+        )
     for buffer in buffers:
         # Numba would compile the loops again for each mix of writable and read-only buffers.
         buffer.flags.writeable = False
@@ -124,20 +184,41 @@ def _features(
 
 @numba.njit(cache=True, nogil=True)
 def _sums(
-    data: np.ndarray, bounds: np.ndarray, characters: np.ndarray, shift: np.uint64, table: np.ndarray
-) -> np.ndarray:
+    data: np.ndarray,
+    bounds: np.ndarray,
+    characters: np.ndarray,
+    shift: np.uint64,
+    table: np.ndarray,
+    rows: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each text's sum, and its number of words and pairs. Without `rows`, a hash is its own row."""
     words, width = _room_for_words(bounds), table.shape[1]
-    totals = np.zeros((len(bounds) - 1, width), np.float32)
-    for row in range(len(bounds) - 1):
-        count = _hash_words(data[bounds[row] : bounds[row + 1]], characters, words)
+    word_rows, pair_rows = np.empty(len(words), np.uint32), np.empty(len(words), np.uint32)
+    totals, counts = np.zeros((len(bounds) - 1, width), np.float32), np.zeros(len(bounds) - 1, np.int64)
+    for text in range(len(bounds) - 1):
+        count = _hash_words(data[bounds[text] : bounds[text + 1]], characters, words)
         if not count:
             continue
-        for column in range(width):
-            totals[row, column] = table[words[0] >> shift, column]
-        for index in range(1, count):
-            word, pair = words[index] >> shift, _pair(words[index - 1], words[index]) >> shift
+        # Look-ups in a loop of their own wait for memory together.
+        for index in range(count):
+            word, pair = words[index] >> shift, _pair(words[max(0, index - 1)], words[index]) >> shift
+            if rows is None:
+                word_rows[index], pair_rows[index] = word, pair
+            else:
+                word_rows[index], pair_rows[index] = rows[word], max(np.uint32(1), rows[pair])
+        total, counts[text] = totals[text], 2 * count - 1
+        if width < _NARROW:
+            # A few columns cannot fill a vector, so each is summed in a register.
             for column in range(width):
-                totals[row, column] += table[word, column] + table[pair, column]
-        for column in range(width):
-            totals[row, column] /= np.sqrt(np.float32(2 * count - 1))
-    return totals
+                value = table[word_rows[0], column]
+                for index in range(1, count):
+                    value += table[word_rows[index], column] + table[pair_rows[index], column]
+                total[column] = value
+        else:
+            for column in range(width):
+                total[column] = table[word_rows[0], column]
+            for index in range(1, count):
+                of_word, of_pair = table[word_rows[index]], table[pair_rows[index]]
+                for column in range(width):
+                    total[column] += of_word[column] + of_pair[column]
+    return totals, counts

@@ -26,6 +26,7 @@ from propray.tracking.pyfunc import save_pyfunc
 _STATUS = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
 # This tag makes MLflow's UI open the experiment on its training runs.
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+_NGRAM_FIGURES = ("held_out", "cascade", "mined", "megabytes_per_second", "teacher_megabytes_per_second")
 _MAX_KEY_LENGTH = 250
 _MAX_VALUE_LENGTH = 6000
 
@@ -239,6 +240,7 @@ def _logged_figures(entry: Mapping[str, Any]) -> dict[str, Any]:
         key: entry["training"][key] for key in ("steps", "best_step", "seconds", "examples_per_second")
     }
     training |= {f"{source}_drawn": entry["training"]["drawn"][source] for source in ("gold", "silver")}
+    training |= {key: entry["training"].get(key) for key in _NGRAM_FIGURES}
     return {"dev": entry["dev"], "test": entry["test"], "silver": entry["silver"], "training": training}
 
 

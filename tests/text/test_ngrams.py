@@ -41,3 +41,11 @@ def test_sums_equal_the_rows_of_the_features_in_any_slice_of_an_array(texts, fir
     expected = np.reshape([one.sum(0) / np.sqrt(max(1, len(one))) for one in rows], (-1, 2))
     assert np.allclose(ngrams.sums(array, TABLE), expected, atol=1e-4)
     assert np.allclose(ngrams.sums(pa.chunked_array([array[:1], array[1:]]), TABLE), expected, atol=1e-4)
+
+
+def test_a_stored_table_keeps_its_meaning():
+    """The hashes are those of `hello` and `hello world`, and `world` is unknown."""
+    weights = np.array([[1], [10], [100], [1000]], np.float32)
+    table = ngrams.Table(np.array([3726320, 2026077], np.uint32), weights, np.array([0.5], np.float32))
+    outputs = ngrams.Table.from_bytes(table.to_bytes())(pa.array(["Hello, world", "world hello", None]))
+    assert np.allclose(outputs[:, 0], np.array([1101, 111, 0]) / np.sqrt(3 * 403 / 400) + 0.5)

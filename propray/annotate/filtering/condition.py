@@ -17,6 +17,7 @@ from propray.arrays import flatten_lists, row_of_each
 from propray.errors import ConfigError, suggest
 from propray.formats.annotations.prob_columns import Predictions
 from propray.record_columns import probs_from_arrow
+from propray.records import ANSWERED_BY
 
 _OPERATORS = {
     ">=": operator.ge,
@@ -96,7 +97,7 @@ def quantities_of(predictions: Predictions) -> dict[str, Quantity]:
     """Return every number that a condition may name for a model with these predictions."""
     quantities = []
     for column, (kind, labels, _) in predictions.items():
-        if kind not in ("probs", "label"):
+        if kind not in ("probs", "label", ANSWERED_BY):
             quantities.append(Quantity(column, kind))
         if kind not in _LABEL_KINDS:
             quantities += [Quantity(column, kind, label) for label in labels]

@@ -25,7 +25,7 @@ from propray.inference.shards import Totals, write_shard
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.record_columns import with_columns
-from propray.records import CONFIDENCE, FIELDS, SCHEMA, Record, chunks, to_table
+from propray.records import ANSWERED_BY, CONFIDENCE, FIELDS, SCHEMA, Record, chunks, to_table
 
 _SHARDS_IN_GROUP = 16
 
@@ -133,7 +133,10 @@ class StoredRows:
 
 def _fields_of_predictions(predictions: Predictions) -> dict[str, pa.Field]:
     """Return the fields of the predictions that a record holds among its other columns."""
-    types = {field.name: field.type for field in SCHEMA} | {CONFIDENCE: pa.float32()}
+    types = {field.name: field.type for field in SCHEMA} | {
+        CONFIDENCE: pa.float32(),
+        ANSWERED_BY: pa.string(),
+    }
     return {
         name: pa.field(name, types.get(kind, pa.float64()))
         for name, (kind, *_) in predictions.items()
@@ -153,5 +156,5 @@ def _typed(place: str, record: Record | str, predictions: Predictions) -> Record
                 label: float(cell) for label, cell in cells.items() if cell not in (None, "")
             } or None
         elif isinstance(cell := columns.get(name), str):
-            columns[name] = (cell if kind == "label" else json.loads(cell)) if cell else None
+            columns[name] = (cell if kind in ("label", ANSWERED_BY) else json.loads(cell)) if cell else None
     return replace(record, columns=columns)

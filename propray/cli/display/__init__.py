@@ -1,7 +1,7 @@
 """Formats each command's result as text for stdout."""
 
 from propray.cli.display.analyses import ensembles, errors, review, significance, similarity, wrong_labels
-from propray.cli.display.inputs import data, exported, recipe, written
+from propray.cli.display.inputs import data, exported, recipe, speeds, written
 from propray.cli.display.jobs import cleaned, job, status, tagged
 from propray.cli.display.results import dry_run, report, run, scores, sweep
 
@@ -20,6 +20,7 @@ __all__ = [
     "scores",
     "significance",
     "similarity",
+    "speeds",
     "status",
     "sweep",
     "tagged",

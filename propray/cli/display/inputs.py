@@ -46,6 +46,24 @@ def exported(figures: Figures) -> str:
     return "\n".join([f"Wrote {short_path(figures['output'])}.", *figures["notes"]])
 
 
+def speeds(figures: Figures) -> str:
+    rows = [
+        [
+            short_path(model["model"]),
+            f"{rate:,.{0 if rate >= 10 else 3}f}",
+            duration(max(1, model["seconds"])),
+        ]
+        if (rate := model["megabytes_per_second"])
+        else [short_path(model["model"]), "-", "not timed"]
+        for model in figures["models"]
+    ]
+    return (
+        f"The corpus has about {figures['rows']:,} rows and {figures['megabytes']:,.1f} MB of text, going "
+        f"by a sample.\n\n{table(['model', 'MB a second', 'whole corpus'], rows)}\n\n"
+        "The times are for one worker like this process, with reading and writing but without start-up."
+    )
+
+
 def recipe(figures: Figures) -> str:
     """Format what `check` found and estimated for a recipe."""
     parts = [_split_table(figures["gold"], figures["unit"]) if figures["gold"] else "There is no gold."]

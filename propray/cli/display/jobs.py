@@ -39,6 +39,8 @@ def tagged(totals: Figures) -> str:
             f"\n{unfamiliar / rows:.0%} of the rows are unlike the gold, and may belong to no class. "
             "Their confidence is low, so a filter such as --keep 'confidence>0.5' leaves them out."
         )
+    if passed_on := totals.get("passed_on"):
+        text += f"\nThe student passed {passed_on / rows:.1%} of the rows on to its teacher."
     if totals["unrouted"]:
         unrouted = counted(totals["unrouted"], "row has", "rows have")
         text += f"\n{unrouted} no language or another one, and took the default route."

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from propray.api.describe import (
     BASELINE_TITLE,
     baseline_method,
+    cascade_folder,
     chain_folder,
     describe_agreement,
     describe_overrepresented,
@@ -17,6 +18,7 @@ from propray.api.describe import (
     selection_with_examples,
     shown_score,
 )
+from propray.cli.display.ngrams import ngram_lines
 from propray.cli.display.text import Figures, table, wrapped
 from propray.progress import short_path
 
@@ -64,7 +66,10 @@ def run(result: Figures) -> str:
         lines.append("The test score is dev-selected: test documents also picked the model.")
     if result["transductive"]:
         lines.append("The scores are transductive: test text, without its labels, was allowed in the pool.")
+    lines += ngram_lines(kept_entry)
     lines.append(f"Model:  {short_path(result['model'])}")
+    if cascade := cascade_folder(result):
+        lines.append(f"With its teacher: {short_path(cascade)}")
     if chain := chain_folder(result):
         lines.append(f"Chain:  {short_path(chain)}")
     lines.append(f"Report: {short_path(result['model']).removesuffix('model')}report.html")

@@ -16,6 +16,8 @@ def self_training(stages: StageKeys) -> list[dict[str, Any]]:
     for iteration in range(1, plan.students + 1):
         warm_start = plan.warm_start(iteration)
         silver = stages.predict(model, iteration)
+        for _ in range(plan.recipe.method.search_rounds):
+            silver = stages.search(silver, model, iteration)
         model = stages.train(iteration, silver, warm_start=model if warm_start else None)
         entries.append(stages.evaluate(model))
         if plan.trains_controls:

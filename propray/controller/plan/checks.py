@@ -7,6 +7,7 @@ import pyarrow as pa
 from propray.controller.plan.iteration import Iteration
 from propray.errors import ConfigError, DataError
 from propray.gold.gold import Gold
+from propray.recipe.loading import iteration_recipes
 from propray.recipe.schema import Recipe
 from propray.recipe.values import language_of
 from propray.record_columns import languages_of
@@ -23,6 +24,18 @@ def check_averaged(recipe: Recipe, members: Mapping[str, Iteration]) -> None:
     adjusts_ranking = recipe.method.nudge or recipe.method.multipliers
     if adjusts_ranking and not next(iter(members.values())).settings["positive"]:
         raise ConfigError("method.nudge and method.multipliers are for two classes. Remove them.")
+
+
+def check_ngram_students(recipe: Recipe) -> None:
+    """Refuse n-grams that would have to mark spans, and a search that has no n-gram student."""
+    teacher, *students = iteration_recipes(recipe)
+    if recipe.task_info.finds_spans and teacher.uses_ngrams and not (recipe.method.teacher and students):
+        raise ConfigError(
+            "N-grams cannot mark spans. They can be a gate before a tagger: "
+            "propray run cpu/fast --set method.teacher=RUN --set data.pool=CORPUS."
+        )
+    if recipe.method.search_rounds and not all(student.uses_ngrams for student in students):
+        raise ConfigError("method.search_rounds is for students with model.encoder=ngrams. Set it to 0.")
 
 
 def check_phases(recipe: Recipe, gold: Gold) -> None:

@@ -14,6 +14,7 @@ from propray.paths import to_path
 from propray.recipe.method import Method
 from propray.recipe.model import ModelConfig, is_word_vector_file
 from propray.recipe.schema import Recipe
+from propray.recipe.values import NGRAMS
 from propray.records import Record
 from propray.store import contents
 from propray.store.files import digest
@@ -99,7 +100,7 @@ def plan_iteration(
     if tagger and recipe.task_info.tagger_gives == "tags":
         inputs, settings["tagger_labels"] = [tagger[0]], tagger[1] or [""]
     commit, version = _encoder_version(model)
-    if recipe.task_info.has_baseline and not is_word_vector_file(model.encoder):
+    if recipe.task_info.has_baseline and not (is_word_vector_file(model.encoder) or recipe.uses_ngrams):
         # This refuses a pooling that the baseline and the head could not follow.
         load_pooling(model.encoder, commit)
     if train.augment.method == "synonyms":
@@ -111,6 +112,8 @@ def plan_iteration(
 
 def _encoder_version(model: ModelConfig) -> tuple[str | None, str]:
     """Check the encoder, and return its commit on the hub, if it has one, and its digest."""
+    if model.encoder == NGRAMS:
+        return None, NGRAMS
     from propray.nn import encoders
 
     encoder_path = to_path(model.encoder)

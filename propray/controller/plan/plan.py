@@ -6,10 +6,17 @@ from dataclasses import dataclass, replace
 
 from propray import gauges
 from propray.backends.base import Backend, JobRequirements, Resources
-from propray.controller.plan.checks import check_averaged, check_fitted_on_dev, check_phases, check_rounds
+from propray.controller.plan.checks import (
+    check_averaged,
+    check_fitted_on_dev,
+    check_ngram_students,
+    check_phases,
+    check_rounds,
+)
 from propray.controller.plan.described_teacher import DescribedTeacher, read_teacher
 from propray.controller.plan.encoder_choice import AUTO, EncoderChoice, EncoderChoices
 from propray.controller.plan.external_models import check_tagger, check_teacher
+from propray.controller.plan.fast_student import following_teacher
 from propray.controller.plan.iteration import Iteration, plan_iteration
 from propray.controller.plan.request_rounds import RequestRounds
 from propray.controller.plan.selection import plan_selection
@@ -29,7 +36,7 @@ from propray.recipe.loading import iteration_recipes, load_recipe, variants_of
 from propray.recipe.model import is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.recipe.suitability import check_suitable
-from propray.recipe.values import language_of
+from propray.recipe.values import NGRAMS, language_of
 from propray.records import from_table
 from propray.store.files import digest
 from propray.text.units import units
@@ -80,6 +87,8 @@ class Plan:
     def warm_start(self, iteration: int) -> bool:
         """Return whether this iteration's student of self-training starts from its teacher's weights."""
         method = self.recipe.method
+        if self.iterations[iteration].recipe.uses_ngrams:
+            return False
         if (keys := method.teacher_keys) and iteration == 1:
             has_weights = keys.kind == "embeddings" and self.iterations[0].recipe.model.head == "cosine"
             if not has_weights:
@@ -107,7 +116,8 @@ class Plan:
     @property
     def trains_controls(self) -> bool:
         """Whether each student gets a control, which learns from the gold alone and so needs some."""
-        return self.recipe.method.control is True and bool(self.gold.train.records)
+        has_gate = self.recipe.task_info.finds_spans and self.iterations[-1].recipe.uses_ngrams
+        return self.recipe.method.control is True and bool(self.gold.train.records) and not has_gate
 
     @property
     def silver_rows(self) -> int:
@@ -199,8 +209,12 @@ class Plan:
         """The number of pool rows that all iterations ask for together, or None for the whole pool."""
         if rounds := self._request_rounds:
             return rounds.candidates
-        rows = self.recipe.method.silver_rows(self.gold_units)
-        return rows and rows * self.recipe.method.fresh_passes
+        method = self.recipe.method
+        rows, searched = (
+            method.silver_rows(self.gold_units),
+            method.search_size if method.search_rounds else 0,
+        )
+        return rows and max(rows * method.fresh_passes, searched)
 
 
 def make_plan(
@@ -211,8 +225,10 @@ def make_plan(
     Cheap checks come first, so that most mistakes are refused before torch is even imported.
     """
     gold_cache, encoder_choices = gold_cache or GoldCache(), encoder_choices or EncoderChoices()
+    recipe = following_teacher(recipe)
     for iteration_recipe in iteration_recipes(recipe):
         check_suitable(iteration_recipe)
+    check_ngram_students(recipe)
     if recipe.method.variants:
         recipe, choice = encoder_choices.resolve(recipe, gold_cache.of(recipe))
         variants = {
@@ -295,7 +311,9 @@ def cluster_needs(plans: Sequence[Plan]) -> JobRequirements:
         )
         models = [planned.recipe.model for planned in plan.iterations]
         folders = [
-            model.encoder for model in models if not model.revision and not is_word_vector_file(model.encoder)
+            model.encoder
+            for model in models
+            if not (model.revision or is_word_vector_file(model.encoder) or model.encoder == NGRAMS)
         ]
         reads.update(dict.fromkeys(map(to_path, folders), "model.encoder"))
     return JobRequirements(

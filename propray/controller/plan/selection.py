@@ -35,6 +35,8 @@ def plan_selection(
     model, method = recipe.model, recipe.method
     if method.select == "all" or method.name != "self_training" or is_word_vector_file(model.encoder):
         return None
+    if recipe.uses_ngrams:
+        return None
     texts, classes, empty_share = _gold_units(gold, planned)
     task = TaskTexts(texts, classes, are_gold=len(texts) >= _MIN_GOLD_UNITS)
     if teacher and teacher.keys.classes and recipe.task_info.labels_texts and not task.are_gold:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from propray.controller.plan.described_teacher import DescribedTeacher, is_multi_label
 from propray.controller.plan.external_models import task_and_labels
 from propray.errors import ConfigError
+from propray.gold.examples import other_class
 from propray.gold.gold import Gold
 from propray.metrics.labels import choose_positive_class, positive_class_of_format_1
 from propray.recipe.loading import load_recipe
@@ -31,7 +32,9 @@ def teachers_label_records(recipe: Recipe, gold: Gold, described: DescribedTeach
     There are none for an existing model if there is training gold, since that model must fit the gold.
     """
     method, labels = recipe.method, list[str | None]()
-    if described:
+    if method.name == "from_examples":
+        labels, multi_label = [other_class(str(gold.train.records[0].label))], False
+    elif described:
         labels, multi_label = list(described.classes), is_multi_label(recipe, gold)
     elif method.teacher_name and not gold.train.records:
         _, names, multi_label = task_and_labels(
@@ -53,6 +56,8 @@ def with_positive_class(recipe: Recipe, gold: Gold, teachers_rows: Sequence[Reco
     """
     if recipe.model.positive or not recipe.task_info.labels_texts:
         return recipe
+    if recipe.method.name == "from_examples":
+        return load_recipe(recipe, {"model.positive": gold.train.records[0].label})
     counts = Counter(record.label or "" for record in (*gold.training_records, *teachers_rows))
     if len(counts) != 2 or "" in counts:
         return recipe

@@ -16,7 +16,7 @@ def plan_warnings(plan: Plan) -> list[str]:
     warnings = _unused_row_warnings(plan)
     if unreadable := unreadable_text_warning(plan.recipe, plan.gold):
         warnings.append(unreadable)
-    if not plan.students:
+    if not plan.students or method.name == "from_examples":
         return warnings
     if not method.min_silver and (method.silver_rows(gold_units) or 0) > rows:
         warnings.append(f"The pool gives only {pool_units:,} units, fewer than method.silver_size asks for.")
@@ -27,6 +27,8 @@ def plan_warnings(plan: Plan) -> list[str]:
         )
     if method.labels == "hard" and method.balance not in ("none", "auto"):
         warnings.append("method.balance rescales soft labels, so it does nothing with method.labels=hard.")
+    if iterations[-1].recipe.uses_ngrams:
+        return warnings
     only_soft_spans = plan.recipe.task_info.finds_spans and method.labels == "soft" and not gold_units
     if only_soft_spans and plan.recipe.model.operating_point.gap in (0, "auto"):
         warnings.append(

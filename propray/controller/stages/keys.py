@@ -170,6 +170,27 @@ class StageKeys(ABC):
         key = digest(stage.key, plan.pool.digest(first, last))
         return self._reach_silver(key, stage, shards, teacher, iteration, None)
 
+    def search(self, silver: Silver, teacher: Trained, iteration: int) -> Silver:
+        """Add the pool units that an n-gram model, fitted to the silver so far, finds worth tagging."""
+        plan = self.plan
+        if plan.silver_rows * plan.recipe.method.fresh_passes >= plan.pool_units:
+            return silver
+        spec = TrainSpec("student", iteration, plan.iterations[iteration], silver, variant=self._variant)
+        pool = plan.pool and plan.pool.digest(0, len(plan.pool))
+        search = Stage.at(self._store, "select", 1, "search", self._train_stage(spec, None).key, pool)
+        return self._reach_search(search, self._predict_stage(teacher.stage.key, search.key), spec, teacher)
+
+    def mined(self) -> Trained:
+        """Train the model of `from_examples`, which as a run's first model has the role of a teacher."""
+        plan, planned = self.plan, self.plan.iterations[0]
+        sample = plan.pool.digest(0, plan.silver_rows) if plan.pool else None
+        inputs = planned.settings, planned.inputs_digest, plan.gold.train.digest, sample
+        stage = Stage.at(self._store, "train", 1, "mined", inputs, plan.recipe.tag.precision)
+        spec = TrainSpec("teacher", 0, planned)
+        trained = self.trained[spec.name] = Trained(spec, stage)
+        self._reach_model(trained, None)
+        return trained
+
     def blend(self, silver: Silver, student: Trained, current_round: Round) -> Silver:
         """Return silver for the same rows, with the student's predictions averaged in."""
         stage = self._predict_stage(
@@ -195,6 +216,9 @@ class StageKeys(ABC):
     def _reach_silver(
         self, key: str, stage: Stage, shards: list[Shard], model: Trained, iteration: int, blend: Blend | None
     ) -> Silver: ...
+
+    @abstractmethod
+    def _reach_search(self, search: Stage, stage: Stage, spec: TrainSpec, teacher: Trained) -> Silver: ...
 
     @property
     def _tagger_stage(self) -> Stage | None:
@@ -223,13 +247,23 @@ class StageKeys(ABC):
         return Stage.at(self._store, "predict", 4, *arguments, tag.precision, tag.token_budget)
 
     def _train_from_spec(self, spec: TrainSpec, warm_start: Trained | None) -> Trained:
+        stage, recipe = self._train_stage(spec, warm_start), spec.planned.recipe
+        if self._is_external_teacher(spec):
+            stage = Stage.at(self._store, "train", 3, "given", self.plan.teacher_digest)
+        elif recipe.uses_ngrams:
+            stage = Stage.at(self._store, "train", 1, "ngrams", stage.key, recipe.method.cascade.model_dump())
+        trained = self.trained[spec.name] = Trained(spec, stage)
+        self._reach_model(trained, warm_start)
+        return trained
+
+    def _train_stage(self, spec: TrainSpec, warm_start: Trained | None) -> Stage:
         planned, gold, silver = spec.planned, self.plan.gold, spec.silver
         training_splits = filter(None, (gold.train, gold.in_language))
         gold_digests = [*(split.digest for split in training_splits), self._picking_digest]
         relabelling = spec.relabelling(warm_start is not None)
         # Parts and samples are chosen by id, so their key must also cover the ids and the data seed.
         selects_by_id = spec.subset.part is not None or spec.subset.sample
-        stage = Stage.at(
+        return Stage.at(
             self._store,
             "train",
             4,
@@ -245,11 +279,6 @@ class StageKeys(ABC):
             *([asdict(relabelling)] if relabelling else []),
             *(["overlay"] if spec.overlay else []),
         )
-        if self._is_external_teacher(spec):
-            stage = Stage.at(self._store, "train", 3, "given", self.plan.teacher_digest)
-        trained = self.trained[spec.name] = Trained(spec, stage)
-        self._reach_model(trained, warm_start)
-        return trained
 
     def _is_external_teacher(self, spec: TrainSpec) -> bool:
         return spec.role == "teacher" and self.plan.teacher_digest is not None

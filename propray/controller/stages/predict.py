@@ -15,6 +15,7 @@ from propray.pool.pool import Pool
 from propray.recipe.schema import Recipe
 from propray.record_columns import in_languages
 from propray.store.files import read_json, write_json
+from propray.store.stages import Stage
 from propray.tasks import build_task
 from propray.training.examples import write_examples
 
@@ -28,6 +29,11 @@ class Silver:
     key: str
     shards: Sequence[Shard]
     summary: dict[str, Any]
+    teacher: AnyPath | None = None
+    """The folder of the model that tagged them, once it is trained."""
+    searched: Sequence[Shard] = ()
+    """Further shards, whose rows a search chose. They are no fair sample, and `summary` only counts them."""
+    last_search: Stage | None = None
 
     @property
     def files(self) -> list[AnyPath]:

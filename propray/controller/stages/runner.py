@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from propray import progress
 from propray.annotate.dispatch import tag_shards
 from propray.backends.base import Backend, Resources
@@ -12,13 +14,14 @@ from propray.controller.plan.external_models import import_tagger, import_teache
 from propray.controller.plan.iteration import Iteration
 from propray.controller.plan.plan import Plan
 from propray.controller.stages import evaluate as evaluate_stage
+from propray.controller.stages import ngrams
 from propray.controller.stages.agreement import agreement, labelled_sample
 from propray.controller.stages.average import sum_summaries, write_average
 from propray.controller.stages.baseline import score_baseline
 from propray.controller.stages.keys import StageKeys, Trained
 from propray.controller.stages.locks import StageLocks
 from propray.controller.stages.predict import Silver, chained_shards, check_silver
-from propray.controller.stages.train import train_model, untrained_summary
+from propray.controller.stages.train import TrainSpec, train_model, untrained_summary
 from propray.controller.stages.word_vectors import build_encoder, with_encoder
 from propray.errors import first_few
 from propray.gold.gold import Gold, Split
@@ -127,7 +130,12 @@ class Stages(StageKeys):
             "model": str(trained.folder),
             "control": None,
         }
-        if silver and not scores and (self.plan.described_teacher or not gold.train.records):
+        if (
+            silver
+            and not scores
+            and not spec.planned.recipe.uses_ngrams
+            and (self.plan.described_teacher or not gold.train.records)
+        ):
             entry["agreement"] = self._agreement(trained, silver, settings)
         self._log.update_model(spec.name, result=entry)
         if vanished := entry["training"].get("vanished"):
@@ -151,6 +159,17 @@ class Stages(StageKeys):
         self._log.update(doing=f"training {spec.title.lower()}")
         if self._is_external_teacher(spec):
             self._ensure(stage, functools.partial(self._write_teacher, spec.planned))
+            return
+        if (pool := self.plan.pool) and self.plan.recipe.method.name == "from_examples":
+            sample = pool.rows(0, self.plan.silver_rows)
+            self._ensure(
+                stage, functools.partial(ngrams.mine_pool, spec, self.plan.gold, sample, self._backend)
+            )
+            return
+        if spec.planned.recipe.uses_ngrams:
+            self._ensure(
+                stage, functools.partial(ngrams.train_ngrams, spec, self.plan.gold, stage, self._backend)
+            )
             return
         gold, start = self._gold(), warm_start.folder if warm_start else None
         spec = replace(spec, planned=self._with_built_encoder(spec.planned, gold))
@@ -197,7 +216,28 @@ class Stages(StageKeys):
         with self._locks.take(stage.key, key):
             summary = tag_shards(self._backend, job, shards, Resources.of(tag), title)
         check_silver(summary, title, asked_llm=bool(job.llm))
-        return Silver(key, shards, summary)
+        return Silver(key, shards, summary, model.folder)
+
+    def _reach_search(self, search: Stage, stage: Stage, spec: TrainSpec, teacher: Trained) -> Silver:
+        plan, silver, tag = self.plan, spec.silver, self.plan.recipe.tag
+        assert silver is not None and plan.pool is not None
+        self._log.update(doing=f"searching the pool for {spec.title.lower()}")
+        sampled = np.arange(plan.silver_rows * plan.recipe.method.fresh_passes)
+        taken = ngrams.taken_after(silver.last_search) if silver.last_search else sampled
+        count = max(1, plan.silver_rows // 10)
+        work = functools.partial(ngrams.search_pool, spec, plan.gold, plan.pool, taken, count, self._backend)
+        shards = ngrams.searched_shards(self._ensure(search, work), stage.folder)
+        job = TagJob(
+            teacher.folder, tag.precision, tag.token_budget, silver=True, llm=self._llm_access(teacher)
+        )
+        self._log.uses(stage.folder)
+        if shards:
+            with self._locks.take(stage.key):
+                job = replace(job, trusted=plan.recipe.method.trust_remote_code)
+                tag_shards(self._backend, job, shards, Resources.of(tag), "Searched silver")
+        searched = [*silver.searched, *shards]
+        summary = {**silver.summary, "searched": sum(len(shard.rows) for shard in searched)}
+        return replace(silver, key=stage.key, summary=summary, searched=searched, last_search=search)
 
     def _write_teacher(self, planned: Iteration, output: AnyPath) -> dict[str, Any]:
         """Write a first teacher that is not trained, and return the summary of a training with no steps."""

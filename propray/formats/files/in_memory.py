@@ -69,6 +69,18 @@ def only_columns(table: Any, names: Collection[str]) -> Any:
     return [{name: row[name] for name in kept if name in row} for row in table]
 
 
+def text_array(texts: Any, column: str) -> pa.ChunkedArray | None:
+    """Return a list of strings, or a table's column of them, in Arrow. Anything less plain gives None."""
+    if isinstance(texts, list | tuple):
+        with suppress(UnicodeEncodeError):
+            return pa.chunked_array([texts], pa.large_string()) if set(map(type, texts)) == {str} else None
+    elif _library_of(texts) and column_names(texts).count(column) == 1:
+        table = _as_arrow(only_columns(texts, {column.strip().lower()}))
+        if table and table.field(column).type in (pa.string(), pa.large_string(), pa.string_view()):
+            return table[column].cast(pa.large_string())
+    return None
+
+
 def is_missing(cell: Any) -> bool:
     """Return whether the cell is None, or what pandas has in its place."""
     return (

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from propray.arrays import bounds_of
-from propray.record_columns import Spans, probs_to_arrow
+from propray.record_columns import Spans, probs_to_arrow, probs_to_struct
 from propray.records import CONFIDENCE
 
 Settings = Mapping[str, Any]
@@ -40,9 +40,12 @@ def span_label_column(rows: pa.Table, probabilities: np.ndarray, labels: Sequenc
 
 
 def text_label_columns(
-    table: np.ndarray, settings: Settings, familiarity: np.ndarray | None = None
+    table: np.ndarray, settings: Settings, familiarity: np.ndarray | None = None, *, as_struct: bool = False
 ) -> dict[str, pa.Array]:
-    """Return the texts' `label` or `labels`, `probs` and `confidence`, from a table (texts, labels)."""
+    """Return the texts' `label` or `labels`, `probs` and `confidence`, from a table (texts, labels).
+
+    The `probs` are a map, or `as_struct` what outputs store, which takes far less time for many labels.
+    """
     names, is_chosen = settings["labels"], chosen_labels(table, settings)
     label = pa.array(names, pa.string()).take(is_chosen.nonzero()[1])
     labels = pa.nulls(len(table), pa.list_(pa.string()))
@@ -54,7 +57,9 @@ def text_label_columns(
     return {
         "label": label,
         "labels": labels,
-        "probs": probs_to_arrow(table[:, order], names, order),
+        "probs": probs_to_struct(table, names)
+        if as_struct
+        else probs_to_arrow(table[:, order], names, order),
         CONFIDENCE: pa.array(confidences(table, is_chosen, familiarity, settings), pa.float32()),
     }
 

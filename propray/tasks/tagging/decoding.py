@@ -10,10 +10,10 @@ import pyarrow as pa
 from propray.arrays import bounds_of
 from propray.recipe.values import Decoder, Punctuation
 from propray.record_columns import Spans
+from propray.records import SCORE_DIGITS
 from propray.tasks.tagging.lattice import Lattice
 from propray.tasks.tagging.targets import to_runs
 
-SCORE_DIGITS = 6
 _QUOTES = frozenset("\"'“”‘’«»‹›„‚「」『』")
 PUNCTUATION_TESTS: dict[Punctuation, Callable[[str], bool]] = {
     "quotes": _QUOTES.__contains__,
