@@ -4,8 +4,8 @@
     python benchmarks/pools.py DATA --scan
 
 DATA holds `few-shot/`, `news/`, `ptc2020/` and `nlp4if2019/`. A CASE is a row's name or a pattern, such as
-`'banking77 *'`. A mixed pool hides the first rows of a set's `pool.csv` among distinct news sentences of 20 to
-200 characters. `alone` has those rows only, and `all` sets `method.select=all`.
+`'banking77 *'`. A mixed pool hides the first rows of a set's `pool.csv` among distinct news sentences of 20
+to 200 characters. `alone` has those rows only, and `all` sets `method.select=all`.
 
 For a classifier of several classes, `News` is the share of 2,000 other news sentences that get a label at a
 confidence, and at a probability, over 0.5. `Rejected` is the share of off-task queries whose confidence is

@@ -54,16 +54,16 @@ def fit_familiarity(
     return familiarity.to(device)
 
 
-def usual_temperature(settings: Mapping[str, Any], is_student: bool) -> float:
+def usual_temperature(settings: Mapping[str, Any], silver_examples: int) -> float:
     """Return the temperature that suits most models of this kind, going by four sets with little gold.
 
-    A fine-tuned model is too sure among a few labels, and too unsure among many. A student is surer still,
-    since its silver is sharpened.
+    A fine-tuned model is too sure among a few labels, and too unsure among many. Silver is sharpened, so
+    a student grows surer with the amount that it reads.
     """
     log_labels = math.log(len(settings["labels"]))
     if settings["independent"]:
         return max(0.5, 1.3 - 0.17 * log_labels)
-    return max(0.7, 1.9 - 0.26 * log_labels) * (1.3 if is_student else 1.1)
+    return max(0.7, 1.9 - 0.26 * log_labels) * (1.1 + 0.2 * min(1, silver_examples / 10_000))
 
 
 def temperature_on_silver(

@@ -110,7 +110,7 @@ class TextClassification(Classification):
             device,
         )
         confidence = {
-            "temperature": calibration.usual_temperature(self.settings, is_student=bool(len(silver))),
+            "temperature": calibration.usual_temperature(self.settings, len(silver)),
             "everything_else": everything_else(self.settings),
         }
         self.settings = {**self.settings, "confidence": confidence}
