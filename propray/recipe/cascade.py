@@ -1,6 +1,6 @@
 """Defines the recipe keys under `method.cascade`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -23,4 +23,8 @@ class CascadeKeys(Section):
     kept_spans: _Target = 0.97
     """The share of the teacher's spans in held-out silver that a tagger's gate must let through. Each span
     counts by its score. Lower it to skip more units.
+    """
+    unsure_spans: Literal["skip", "keep"] = "skip"
+    """Whether a gate may `skip` the kinds of text in which the teacher's spans have far lower scores than
+    elsewhere. Those are mostly its guesses on off-task text. Set `keep` if you want them too.
     """

@@ -42,6 +42,11 @@ def ngram_findings(entry: Mapping[str, Any]) -> NgramFindings | None:
             f"{cascade['passed_on']:.1%} on to the teacher and keeps {cascade['kept_spans']:.1%} of the "
             "spans."
         )
+        if unsure := cascade["unsure_spans"]:
+            gate += (
+                f" That leaves out the {unsure:.0%} of all spans that lie in text where the teacher is "
+                "unsure, and probably off-task. To keep those too, set method.cascade.unsure_spans=keep."
+            )
         return NgramFindings([gate, speed], _cascade_warning(cascade))
     if "mae" in held_out:
         spearman = held_out["spearman"] or 0

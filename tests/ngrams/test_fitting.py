@@ -10,6 +10,7 @@ from propray.recipe.cascade import CascadeKeys
 from propray.training.ngrams import held_out
 from propray.training.ngrams.features import Counts, Features
 from propray.training.ngrams.fitting import FOLDS, TrainingRows, fit
+from propray.training.ngrams.gate import _in_sure_text
 from propray.training.ngrams.linear import Problem, outputs
 
 TEXTS = ["the cat sat", "The cat ran, the dog sat", "", "猫が座った", "猫が走った the dog", "one"]
@@ -80,3 +81,18 @@ def test_the_threshold_is_the_highest_that_reaches_both_agreements():
         < differ[uncertainty <= rare["threshold"]].sum()
     )
     assert rare["rare_classes"] == ["b"] and rare["passed_on"] > overall["passed_on"]
+
+
+@pytest.mark.parametrize(("off_task_score", "kept"), [(0.6, [200, 0]), (0.9, [200, 600])])
+def test_a_gate_need_not_keep_the_text_in_which_its_teacher_only_guesses(off_task_score, kept):
+    rng = np.random.default_rng(0)
+    is_on_task, numbers = np.arange(1600) < 400, (np.arange(1600) % 2).astype(np.float32)
+    texts = [
+        " ".join(f"{on}{word}" for word in rng.integers(30, size=8)) + " mark" * int(n)
+        for on, n in zip(is_on_task, numbers, strict=True)
+    ]
+    totals = numbers * (np.where(is_on_task, 0.95, off_task_score) + rng.normal(0, 0.02, 1600)).astype(
+        np.float32
+    )
+    is_wanted = _in_sure_text(Counts.of(pa.array(texts)), totals, numbers, np.arange(1600) % FOLDS, 0)
+    assert [is_wanted[:400].sum(), is_wanted[400:].sum()] == pytest.approx(kept, abs=3)

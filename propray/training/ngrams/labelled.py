@@ -34,7 +34,7 @@ class Labelled:
     sources: np.ndarray
     """Whether each row is `GOLD`, silver that was `SAMPLED` at random, or silver that was `SEARCHED` for."""
     table: np.ndarray
-    """The labels' probabilities, the score, or for a gate the spans' summed scores, as (rows, outputs)."""
+    """The labels' probabilities, the score, or the spans' summed scores and number, as (rows, columns)."""
     has_answer: np.ndarray
     familiarity: np.ndarray
     teacher: Mapping[str, Any]
@@ -62,18 +62,21 @@ class Labelled:
         """Whether each row is part of a fair sample: the sampled silver, or without any the gold."""
         return self.sources == (SAMPLED if (self.sources != GOLD).any() else GOLD)
 
+    def folds(self, seed: int) -> np.ndarray:
+        return np.array([stable_hash(name, seed, "fold") % FOLDS for name in self.documents])
+
     def for_training(self, job: NgramJob) -> TrainingRows:
         """Weigh the rows as `method.ratio` says, and turn the table into targets."""
         recipe, is_gold = job.recipe, self.sources == GOLD
         gold, silver = int(is_gold.sum()), int((~is_gold).sum())
         weights, has_answer = np.ones(len(is_gold), np.float32), self.has_answer
-        folds = np.array([stable_hash(name, recipe.seed, "fold") % FOLDS for name in self.documents])
+        folds = self.folds(recipe.seed)
         if gold and silver:
             share = float(recipe.method.gold_share(job.iteration, gold, silver))
             weights = np.where(is_gold, share / gold, (1 - share) / silver).astype(np.float32) * len(is_gold)
             folds[is_gold] = NEVER_HELD_OUT
         link: Link = "identity" if recipe.task_info.scores_texts else "sigmoid"
-        targets, familiarity = self.table if link == "identity" else self.table.clip(0, 1), None
+        targets, familiarity = self.table if link == "identity" else np.sign(self.table), None
         if recipe.task_info.labels_texts:
             link, familiarity = "sigmoid" if job.settings["independent"] else "softmax", self.familiarity
             targets, has_answer = self._label_targets(job)
@@ -118,7 +121,7 @@ def _gold_units(job: NgramJob) -> Iterator[Record]:
 
 def _gold_table(gold: Sequence[Record], job: NgramJob) -> np.ndarray:
     if not job.recipe.task_info.labels_texts:
-        return np.reshape(scores_of(gold), (-1, 1))
+        return np.reshape(scores_of(gold), (-1, 1)).repeat(1 + job.recipe.task_info.finds_spans, 1)
     labels = job.settings["labels"]
     table = label_table(gold, labels).astype(float)
     for row, record in enumerate(gold):
@@ -134,7 +137,9 @@ def _silver_arrays(rows: pa.Table, job: NgramJob, teacher: Mapping[str, Any]) ->
         return rows[SCORE].fill_null(0).to_numpy()[:, None], rows[SCORE].is_valid().to_numpy(), familiarity
     if task.finds_spans:
         spans = Spans.from_arrow(rows["spans"], [])
-        table = np.bincount(spans.record, spans.score, len(rows))[:, None]
+        table = np.stack(
+            [np.bincount(spans.record, weights, len(rows)) for weights in (spans.score, None)], 1
+        )
         return table, rows["spans"].is_valid().to_numpy(), familiarity
     table, has_answer = probs_from_arrow(rows["probs"], job.settings["labels"]), rows["probs"].is_valid()
     # The confidence is the familiarity times this, and a row that the teacher set aside has none.

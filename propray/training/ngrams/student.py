@@ -19,6 +19,7 @@ from propray.tasks.classification.decisions import chosen_labels, confidences, w
 from propray.text.ngrams import Table
 from propray.training.ngrams import held_out
 from propray.training.ngrams.fitting import Fitted, fit
+from propray.training.ngrams.gate import with_wanted_spans
 from propray.training.ngrams.job import NgramJob, stored_settings
 from propray.training.ngrams.labelled import GOLD, SEARCHED, Labelled, label_table
 
@@ -33,20 +34,24 @@ def train_student(job: NgramJob, output: AnyPath) -> dict[str, Any]:
 
     N-grams cannot mark spans, so for a tagger the model is the cascade too. Returns the training's summary.
     """
-    started, task, labelled = time.perf_counter(), job.recipe.task_info, Labelled.read(job)
+    started, task = time.perf_counter(), job.recipe.task_info
+    labelled, unsure_share = _read(job)
     if task.finds_spans and not labelled.table[labelled.is_fair].any():
         raise DataError(
             f"The teacher finds no span in {labelled.is_fair.sum():,} units of {job.recipe.data.pool}, so a "
             "gate has nothing to learn. Raise method.silver_size, or name a pool with such spans."
         )
     fitted, settings = _fit(job, labelled), _own_settings(job)
-    is_held_out, figures = ~np.isnan(fitted.held_out[:, 0]), {"held_out": None, "cascade": None}
+    is_held_out = ~np.isnan(fitted.held_out[:, 0])
+    figures: dict[str, Any] = {"held_out": None, "cascade": None}
     if task.labels_texts:
         settings = _calibrated(settings, job, labelled, fitted, is_held_out)
     if (is_held_out & labelled.is_fair).sum() >= _MIN_HELD_OUT:
         figures |= _compare(job, settings, labelled, Answers.of(fitted.held_out, settings), is_held_out)
     elif task.finds_spans:
         raise DataError(f"{job.recipe.data.pool} has too few units or documents to set a gate's threshold.")
+    if task.finds_spans and (gate := figures["cascade"]):
+        gate["unsure_spans"] = unsure_share
     student = output / ("gate" if task.finds_spans else "model")
     _save(student, job, settings, fitted.table)
     if job.teacher and (cascade := figures["cascade"]):
@@ -63,7 +68,7 @@ def train_student(job: NgramJob, output: AnyPath) -> dict[str, Any]:
 
 def train_scout(job: NgramJob, folder: AnyPath) -> list[int]:
     """Write a quickly fitted model that can search the pool, and return the indices of its rare classes."""
-    labelled, settings = Labelled.read(job), _own_settings(job)
+    (labelled, _), settings = _read(job), _own_settings(job)
     _save(folder, job, settings, _fit(job, labelled, cross_validate=False).table)
     fair = Answers(labelled.table, labelled.familiarity).take(labelled.is_fair)
     chosen = chosen_labels(fair.table, settings) & (fair.on_task >= 0.5)[:, None]
@@ -86,6 +91,12 @@ def training_summary(fitted: Fitted, texts: pa.ChunkedArray, gold: int, started:
         "features": len(fitted.table.hashes),
         "megabytes_per_second": _megabytes_per_second(fitted.table, texts),
     }
+
+
+def _read(job: NgramJob) -> tuple[Labelled, float]:
+    """Return the job's rows, and the share of a tagger's spans that its gate need not keep."""
+    labelled = Labelled.read(job)
+    return with_wanted_spans(labelled, job) if job.recipe.task_info.finds_spans else (labelled, 0.0)
 
 
 def _fit(job: NgramJob, labelled: Labelled, *, cross_validate: bool = True) -> Fitted:
