@@ -42,6 +42,7 @@ def fill(folder):
     heads = {"markers": {}, "cls": {"model.head": "span_cls", "model.span_layers": 1}}
     rounds = [{"languages": "fr", "model": {"encoder": vectors, "gru_size": 4}}, {"weight": 0.3}]
     layered = {"head": "lstm_crf", "overlaps": "keep"}
+    to_ngrams = {"iterations": 1, "keep": "last", "overrides": {1: {"model": {"encoder": "ngrams"}}}}
     runs = {
         "spans": (spans, {"method.iterations": 1, "method.control": True}),
         "fragments": (spans, {**typed, "model": layered, "method.iterations": 0}),
@@ -63,6 +64,8 @@ def fill(folder):
         "cosine": (texts, {"model.head": "cosine", "train.steps": 8}),
         "pooled": (texts, {"model.head": "cosine", "model.encoder": pooled, "train.steps": 8}),
         "scores": (scores, {"train.steps": 20}),
+        "ngrams": (texts, {"method": {**to_ngrams, "teacher": "runs/cosine"}}),
+        "gate": (spans, {"method": {**to_ngrams, "teacher": "runs/spans"}}),
     }
     common = {"store": "store", "train.lr": 3e-2}
     for name, (recipe, keys) in runs.items():
