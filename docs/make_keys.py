@@ -1,8 +1,11 @@
 """Prints docs/keys.md from the recipe's schema. `make keys` runs it, and a test checks that it is current."""
 
+import ast
+import inspect
 import json
 from collections.abc import Iterator
-from typing import Literal, get_args, get_origin
+from itertools import pairwise
+from typing import Any, Literal, get_args, get_origin
 
 from propray.recipe.data import Source
 from propray.recipe.method import Phase, Round
@@ -25,6 +28,20 @@ def choices(kind: object) -> list[str]:
     return [choice for inner in get_args(kind) for choice in choices(inner)]
 
 
+def meanings(section: type[Section]) -> dict[str, str]:
+    """Return the docstring under each field. pydantic could read them, but would at every command's start."""
+    classes = (inspect.getsource(base) for base in reversed(section.__mro__) if issubclass(base, Section))
+    nodes: list[Any] = [node for source in classes for node in ast.parse(source).body[0].body]  # type: ignore[attr-defined]
+    return {
+        field.target.id: below.value.value
+        for field, below in pairwise(nodes)
+        if isinstance(field, ast.AnnAssign)
+        and isinstance(field.target, ast.Name)
+        and isinstance(below, ast.Expr)
+        and isinstance(below.value, ast.Constant)
+    }
+
+
 def tables(section: type[Section], title: str, prefix: str) -> Iterator[str]:
     """Yield the Markdown lines of a table of the section's keys, followed by those of its subsections."""
     yield f"## {title}\n\n| Key | Default | Meaning |\n|---|---|---|"
@@ -37,8 +54,8 @@ def tables(section: type[Section], title: str, prefix: str) -> Iterator[str]:
         default = "" if unset else "`" + json.dumps(field.default).strip('"') + "`"
         allowed = choices(field.annotation)
         options = f" Choices: {', '.join(allowed)}." if len(allowed) > 1 else ""
-        # A table cell must be one line. A missing docstring shows as "None", which a test looks for.
-        meaning = " ".join(str(field.description).split())
+        # A table cell must be one line.
+        meaning = " ".join(meanings(section)[name].split())
         yield f"| `{prefix}{name}` | {default} | {meaning}{options} |"
     for name, kind in subsections.items():
         yield ""

@@ -16,7 +16,7 @@ from propray import gauges, paths, progress
 from propray.annotate.columns import Columns
 from propray.annotate.dispatch import SECONDS_BETWEEN_SAVES, showing_progress
 from propray.annotate.forms import Form, KeptWriter, Target
-from propray.annotate.plan import InputFiles, ParsedRow, Plan, Range, new_ranges, range_of
+from propray.annotate.plan import InputFiles, InputSettings, Plan, Range, new_ranges, range_of
 from propray.annotate.request import TagRequest
 from propray.annotate.shard_folder import SHARDS_FOR_ONE_PROCESS, ShardFolder, check_unchanged
 from propray.annotate.spool import spooling
@@ -67,7 +67,7 @@ class TaggingJob:
         earlier = [plan for plan in map(Plan.of, stored) if plan.model == model]
         precision = earlier[-1].precision if earlier and request.precision == "auto" else self._precision()
         settings = digest(model, precision, request.source.reading, *{request.unit} - {"row"})
-        self._reading = ParsedRow(
+        self._reading = InputSettings(
             request.source, input_columns_of(request.model), request.unit, request.max_rejected
         )
         models = list(map(str, request.model_sources))
@@ -138,6 +138,9 @@ class TaggingJob:
         if ranges:
             plan.predictions = {name: kind for name, kind in plan.predictions.items() if name in stored}
         plan.ranges = [replace(one, samples=[files.samples[file] for file in one.files]) for one in ranges]
+        for one in plan.ranges:
+            # A command that was killed may have staged a shard in another form.
+            one.totals = one.totals if self._folder.staged.isdisjoint(one.shards.values()) else None
         plan.summary = earlier.summary
         return True
 
@@ -169,7 +172,7 @@ class TaggingJob:
         rows, about = sum(one.expected_rows for one in plan.ranges), "" if self._is_counted else "about "
         positions = {one.name: index for index, one in enumerate(plan.ranges)}
         earlier, last_saved = folder.shards, started
-        totals: dict[str, Totals] = {}
+        new, counted, sums = Totals(), set[str](), dict[str, Totals]()
         with showing_progress(job, rows, left, len(earlier), shards, about=about) as show:
             for result in self._results(streams, job, show):
                 if isinstance(result, Range):
@@ -177,17 +180,18 @@ class TaggingJob:
                     for name in set(names) - earlier:
                         folder.add(name)
                     # The totals of a spooled shard are lost if its worker dies later.
-                    if all(name in totals for name in names):
-                        result.totals = Totals.sum([totals[name] for name in names])
+                    result.totals = sums.pop(result.name, None) if counted.issuperset(names) else None
                     plan.ranges[positions[result.name]] = result
-                else:
-                    totals[result.shard] = result
+                elif result.shard not in counted:
+                    counted.add(result.shard)
+                    name = range_of(result.shard)
+                    sums[name] = Totals.sum([sums[name], result]) if name in sums else result
                     if result.shard not in earlier:
+                        new = Totals.sum([new, result])
                         show(result)
                 if time.monotonic() - last_saved > SECONDS_BETWEEN_SAVES:
                     self._save_draft()
                     last_saved = time.monotonic()
-        new = Totals.sum([shard for name, shard in totals.items() if name not in earlier])
         seconds = time.monotonic() - started
         plan.summary = {
             "rows_per_second": new.rows / seconds,

@@ -26,7 +26,7 @@ _MAX_FILES_IN_RANGE = 2000
 
 
 @dataclass(frozen=True)
-class ParsedRow:
+class InputSettings:
     """How the input becomes the rows that the model gets."""
 
     source: Source
@@ -91,7 +91,7 @@ class Plan(Job):
     precision: str = ""
     settings: str = ""
     """The digest of everything but the input's files that the predictions depend on."""
-    reading: ParsedRow | None = None
+    reading: InputSettings | None = None
     ranges: list[Range] = field(default_factory=list)
 
     @property

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from propray import records
 from propray.annotate.columns import Columns
 from propray.annotate.forms import OutputShard, Target
-from propray.annotate.plan import ParsedRow, Range
+from propray.annotate.plan import InputSettings, Range
 from propray.annotate.shard_folder import check_unchanged
 from propray.formats.arrow_rows import row_sizes
 from propray.formats.files.discovery import Part
@@ -57,7 +57,7 @@ class RowQueue:
 
     def __init__(
         self,
-        reading: ParsedRow,
+        reading: InputSettings,
         one: Range,
         parts: Sequence[Part],
         columns: Columns,
@@ -114,7 +114,7 @@ class RangeStream:
 
     range: Range
     parts: Sequence[Part]
-    reading: ParsedRow
+    reading: InputSettings
     size: ShardSize
     columns: list[list[str]]
     """The types that the input's other columns are known to have so far."""

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from propray import paths
 from propray.annotate.columns import Columns
-from propray.annotate.plan import ParsedRow, Slices
+from propray.annotate.plan import InputSettings, Slices
 from propray.annotate.stream import ShardSize
 from propray.backends.base import Backend, map_unless_small
 from propray.formats.arrow_rows import as_records, row_sizes
@@ -45,7 +45,7 @@ class Survey:
 
 
 def survey(
-    parts: Sequence[Part], reading: ParsedRow, size: ShardSize, columns: Columns, backend: Backend
+    parts: Sequence[Part], reading: InputSettings, size: ShardSize, columns: Columns, backend: Backend
 ) -> Survey:
     """Measure the parts and split the large ones. Widen `columns` by what their start and footers show."""
     sample, row_counts = _first_rows(parts, reading, columns)
@@ -77,7 +77,7 @@ def survey(
 
 
 def _first_rows(
-    parts: Sequence[Part], reading: ParsedRow, columns: Columns
+    parts: Sequence[Part], reading: InputSettings, columns: Columns
 ) -> tuple[list[pa.Table], RowCounts | None]:
     """Return the first megabyte or two of good rows, and the row counts if there are no more."""
     reader, tables, size = reading.reader(), [], 0
@@ -107,7 +107,7 @@ def _compression_ratio(part: Part) -> float:
         return 1
 
 
-def _row_groups(parts: Sequence[Part], reading: ParsedRow, columns: Columns) -> dict[Part, list[int]]:
+def _row_groups(parts: Sequence[Part], reading: InputSettings, columns: Columns) -> dict[Part, list[int]]:
     """Return the number of rows in each row group of the Parquet files, and learn their columns."""
     groups, schemas = {}, {}
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from propray.api.evaluate import read_predictions_and_gold
 from propray.api.inputs import Data, PathLike, as_list, check_at_least, recipe_of, source_of
-from propray.controller.plan.plan import cluster_needs
 from propray.errors import ConfigError
 from propray.paths import check_bucket, to_path
 from propray.recipe.data import by_name
@@ -87,6 +86,7 @@ def analyze_labels(
 
     from propray.backends import open_backend
     from propray.controller.cross_validation import plan_cross_validation, predict_out_of_fold
+    from propray.controller.plan.plan import cluster_needs
 
     validation = plan_cross_validation(recipe, folds)
     with (

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from propray.api.inputs import source_of
-from propray.controller.plan.plan import Plan, make_plan
-from propray.controller.plan.warnings import plan_warnings
 from propray.errors import DataError
 from propray.formats.annotations.labels import normalise_labels, unify_spelling
 from propray.formats.gold import read_with_locations
@@ -95,6 +93,9 @@ def check_recipe(name: str, overrides: Mapping[str, Any] | None = None) -> dict[
 
     Steps are counted with one example per unit; units longer than the window add to them.
     """
+    from propray.controller.plan.plan import Plan, make_plan
+    from propray.controller.plan.warnings import plan_warnings
+
     plan = make_plan(load_recipe(name, overrides))
     recipe = plan.recipe
     from propray.controller import estimates

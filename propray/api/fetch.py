@@ -34,6 +34,6 @@ def fetch(name: str, output: PathLike | None = None, shards: int = 1, url: str |
         paths = {"folder": str(folder), **files, "full": str(folder / "full.csv")}
         return Download(paths, downloads.BANKING77_CREDIT, keys)
     if name == "openwebtext":
-        downloads.fetch_openwebtext(folder, shards, url or downloads.OPENWEBTEXT_URL)
+        downloads.fetch_openwebtext(folder, shards, url)
         return Download({"folder": str(folder)}, downloads.OPENWEBTEXT_CREDIT, {"data.pool": str(folder)})
     raise ConfigError(f"There is no corpus {name}. {suggest(name, ['banking77', 'ptc', 'openwebtext'])}")

@@ -9,11 +9,10 @@ from typing import Any
 
 from propray import progress, tracking
 from propray.api.inputs import PathLike, check_at_least, recipe_of
-from propray.controller.plan.plan import cluster_needs, make_plan
-from propray.controller.plan.warnings import plan_warnings
 from propray.errors import ConfigError, suggest
+from propray.outputs.new import new_output
 from propray.outputs.output import Output
-from propray.paths import AnyPath, check_bucket, to_path
+from propray.paths import AnyPath, check_bucket, to_path, writable_folder
 from propray.pool.report import describe_pool
 from propray.recipe.loading import JOBS, built_in_recipes, locate
 from propray.recipe.schema import Recipe
@@ -45,6 +44,9 @@ def run(
     recipe_file = None if isinstance(recipe, Recipe) else locate(os.fspath(recipe))
     check_bucket(store := to_path(loaded.store), folder)
     check_output(folder, loaded, recipe_file)
+    from propray.controller.plan.plan import cluster_needs, make_plan
+    from propray.controller.plan.warnings import plan_warnings
+
     plan = make_plan(loaded)
 
     from propray.backends import open_backend
@@ -95,6 +97,7 @@ def sweep(
     check_sweep_output(folder, {cell.name: cell.recipe for cell in cells})
     from propray.backends import open_backend
     from propray.controller import sweep as sweeps
+    from propray.controller.plan.plan import cluster_needs
 
     plan = sweeps.plan_sweep(loaded, cells)
     with open_backend(loaded.backend, folder / "ray.log", cluster_needs(plan.plans)) as backend:
@@ -126,28 +129,17 @@ def _write_report(folder: AnyPath) -> dict[str, Any]:
 
 
 def init(name: str, output: PathLike | None = None) -> Path:
-    """Copy a built-in recipe for the user to edit, and return the path of the copy."""
-    return copy_built_in(name, Path(output) if output else None)
-
-
-def copy_built_in(name: str, target: Path | None = None) -> Path:
-    """Copy a built-in recipe with its comments, and return the path of the copy.
+    """Copy a built-in recipe for the user to edit, and return the path of the copy.
 
     If the recipe uses the sample data, that data is copied to a folder beside it.
     """
     recipes = built_in_recipes()
     if name not in recipes:
         raise ConfigError(f"There is no built-in recipe {name}. {suggest(name, recipes)}")
-    target = target or Path(f"{name.replace('/', '-')}.yaml")
-    text = recipes[name].read_text(encoding="utf-8")
-    if target.exists():
-        raise ConfigError(f"{target} exists. Name another file with --output.")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if f" {_SAMPLE_FOLDER}/" in text:
-        folder = target.with_name(f"{target.stem}-{_SAMPLE_FOLDER}")
-        if folder.exists():
-            raise ConfigError(f"{folder} exists. Name another file with --output.")
-        shutil.copytree(JOBS / _SAMPLE_FOLDER, folder)
-        text = text.replace(f" {_SAMPLE_FOLDER}/", f" {folder.name}/")
-    target.write_text(text, encoding="utf-8")
+    target, text = Path(output or f"{name.replace('/', '-')}.yaml"), recipes[name].read_text(encoding="utf-8")
+    with new_output(target.absolute()) as draft, writable_folder(draft.parent) as folder:
+        if f" {_SAMPLE_FOLDER}/" in text:
+            shutil.copytree(JOBS / _SAMPLE_FOLDER, folder / f"{target.stem}-{_SAMPLE_FOLDER}")
+            text = text.replace(f" {_SAMPLE_FOLDER}/", f" {target.stem}-{_SAMPLE_FOLDER}/")
+        (folder / draft.name).write_text(text, encoding="utf-8")
     return target

@@ -3,6 +3,7 @@
 Commands import what they need when they run, so that `--help` is quick.
 """
 
+import atexit
 import gc
 import sys
 
@@ -42,7 +43,9 @@ app.add_typer(exports, name="export")
 
 def main() -> None:
     # At the default of 700 objects, collections take a fifth of the time of importing torch and transformers.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
+    # Nor need everything be collected at exit.
+    atexit.register(gc.freeze)
     try:
         app()
     except (ProprayError, OSError) as error:

@@ -61,7 +61,7 @@ class Output:
     def is_intact(self, name: str) -> bool:
         """Return whether the file exists, and is as propray wrote it."""
         path, digest = self.folder / name, self.files.get(name)
-        return path.is_file() and (digest == ANY_CONTENT or contents.whole(path) == digest)
+        return bool(digest) and path.is_file() and (digest == ANY_CONTENT or contents.whole(path) == digest)
 
     def check_replaceable(self, names: Iterable[str]) -> None:
         """Raise `ConfigError` if one of these files exists, and is not as propray wrote it."""

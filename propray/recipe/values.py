@@ -98,7 +98,7 @@ class Section(BaseModel):
     The docstring under each field is that key's entry in docs/keys.md.
     """
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 NGRAMS = "ngrams"

@@ -71,6 +71,7 @@ def test_changing_the_cut_never_runs_the_model_again(tag, tmp_path, work):
 
 def test_a_condition_reads_the_input_once_and_stores_no_dropped_text(tag, tmp_path, monkeypatch):
     monkeypatch.setattr("propray.annotate.filtering.stored_rows.InputRows", None)
+    monkeypatch.setattr("propray.store.contents.whole", None)
     totals = tag("kept", keep="label=toxic")
     tables = [pq.read_table(file) for file in tmp_path.rglob("*.parquet")]
     assert sum(len(table) for table in tables if "text" in table.column_names) == totals["kept"] < 40

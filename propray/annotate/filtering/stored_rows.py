@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from propray.annotate.columns import Columns
 from propray.annotate.forms import TEXT_BYTES, Form
-from propray.annotate.plan import InputFiles, ParsedRow, Plan, Range
+from propray.annotate.plan import InputFiles, InputSettings, Plan, Range
 from propray.annotate.shard_folder import StoredShard
 from propray.annotate.stream import ALL_ROWS, InputRows, RowQueue
 from propray.errors import DataError
@@ -47,7 +47,7 @@ class _ScoredRange(Group):
 
     range: Range
     parts: Sequence[Part]
-    reading: ParsedRow
+    reading: InputSettings
 
     def rows(self, wanted: Collection[int]) -> Iterator[tuple[int, pa.Table]]:
         queue = RowQueue(self.reading, self.range, self.parts, Columns([self.range.columns]))

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from propray import metrics
 from propray.errors import DataError
@@ -74,7 +73,7 @@ def write_records(records: Sequence[Record], path: AnyPath) -> None:
     columns = [SCORE] if metrics.is_scored(records[0]) else columns
     with atomic_write(path) as draft:
         table = to_table(records, [pa.field(name, pa.float64()) for name in columns])
-        pq.write_table(table, draft, compression="zstd")
+        parquet.write_table(table, draft)
 
 
 def read_silver(shard: AnyPath, rows: int | None = None) -> list[Record]:

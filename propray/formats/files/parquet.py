@@ -68,7 +68,9 @@ def writer(draft: Path, schema: pa.Schema) -> pq.ParquetWriter:
     paths = [
         path for field in schema if field.name not in _UNIQUE for path in _leaves(field.name, field.type)
     ]
-    return pq.ParquetWriter(draft, schema, compression="zstd", use_dictionary=paths, write_statistics=paths)
+    return pq.ParquetWriter(
+        draft, schema, compression="zstd", use_dictionary=paths, write_statistics=paths, write_batch_size=4096
+    )
 
 
 def _leaves(path: str, data_type: pa.DataType) -> list[str]:

@@ -13,11 +13,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from propray import progress
+from propray import paths
 from propray.errors import ConfigError, DataError, ProprayError
 from propray.formats.files import parquet
 from propray.formats.shared_tasks import ptc
+from propray.outputs.manifest import hidden_folder
+from propray.outputs.new import new_output
+from propray.paths import AnyPath
 from propray.records import merge_spans
+from propray.store.files import atomic_write
 from propray.text.hashing import stable_hash
 
 PTC_URL = "https://zenodo.org/records/3952415/files/datasets-v2.tgz"
@@ -43,10 +47,9 @@ BANKING77_CREDIT = (
 )
 _FEW_ROWS_PER_CLASS = 5
 
-OPENWEBTEXT_URL = "https://huggingface.co/datasets/Skylion007/openwebtext/resolve/main/plain_text"
+OPENWEBTEXT = "Skylion007/openwebtext"
 OPENWEBTEXT_SHARDS = 80
 OPENWEBTEXT_CREDIT = "OpenWebText is by Gokaslan and Cohen. Cite their corpus when you use it."
-_ATTEMPTS = 4
 
 
 def fetch_ptc(folder: Path, url: str = PTC_URL) -> None:
@@ -57,10 +60,8 @@ def fetch_ptc(folder: Path, url: str = PTC_URL) -> None:
     """
     if (folder / "dev-task-si.labels").exists():
         return
-    _check_folder_is_new(folder)
-    archive = _download_pinned(url, "the PTC archive", PTC_BYTES, PTC_SHA256)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".fetch-") as scratch:
+    with new_output(folder) as draft, tempfile.TemporaryDirectory(prefix="propray-") as scratch:
+        archive = _download_pinned(url, "the PTC archive", PTC_BYTES, PTC_SHA256)
         with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
             tar.extractall(scratch, filter="data")
         unpacked = Path(scratch, "datasets")
@@ -71,7 +72,7 @@ def fetch_ptc(folder: Path, url: str = PTC_URL) -> None:
             for span in merge_spans(record.spans or ())
         ]
         (unpacked / "dev-task-si.labels").write_text("".join(lines), encoding="utf-8")
-        unpacked.replace(folder)
+        paths.copy_tree(unpacked, draft)
 
 
 def fetch_banking77(folder: Path, url: str = BANKING77_URL) -> None:
@@ -82,7 +83,13 @@ def fetch_banking77(folder: Path, url: str = BANKING77_URL) -> None:
     """
     if all((folder / name).exists() for name in ("few.csv", "pool.csv", "full.csv", "test.csv")):
         return
-    _check_folder_is_new(folder)
+    with new_output(folder) as draft, paths.writable_folder(draft) as written:
+        for name, rows in _banking77_tables(url).items():
+            with (written / name).open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file).writerows(rows)
+
+
+def _banking77_tables(url: str) -> dict[str, list[list[str]]]:
     published = {}
     for name, (size, sha256) in BANKING77_FILES.items():
         content = _download_pinned(f"{url.rstrip('/')}/{name}", f"BANKING77's {name}", size, sha256)
@@ -94,56 +101,50 @@ def fetch_banking77(folder: Path, url: str = BANKING77_URL) -> None:
             few.append([text, label])
         else:
             pool.append([text])
-    tables = {
+    return {
         "few.csv": [["text", "label"], *few],
         "pool.csv": [["text"], *pool],
         "full.csv": [["text", "label"], *published["train.csv"]],
         "test.csv": [["text", "label"], *published["test.csv"]],
     }
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".fetch-") as scratch:
-        draft = Path(scratch, "banking77")
-        draft.mkdir()
-        for name, rows in tables.items():
-            with (draft / name).open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows(rows)
-        draft.replace(folder)
 
 
-def fetch_openwebtext(folder: Path, shards: int, url: str = OPENWEBTEXT_URL) -> None:
-    """Download the first `shards` Parquet shards from the Hugging Face Hub.
+def fetch_openwebtext(folder: Path, shards: int, url: str | None = None) -> None:
+    """Download the first `shards` Parquet shards from the Hugging Face Hub, or from the folder at `url`.
 
-    Each shard appears only when it is whole, and a partial download resumes.
+    Each shard appears only when it is whole.
     """
     if not 1 <= shards <= OPENWEBTEXT_SHARDS:
         raise ConfigError(f"--shards is {shards}. OpenWebText has 1 to {OPENWEBTEXT_SHARDS}.")
-    folder.mkdir(parents=True, exist_ok=True)
-    for number in range(shards):
-        name = f"train-{number:05}-of-{OPENWEBTEXT_SHARDS:05}.parquet"
-        if (folder / name).exists():
-            continue
-        draft = folder / f".{name}.part"
-        for attempt in range(1, _ATTEMPTS + 1):
+    names = (f"train-{number:05}-of-{OPENWEBTEXT_SHARDS:05}.parquet" for number in range(shards))
+    for file in (folder / name for name in names if not (folder / name).exists()):
+        with new_output(file) as draft:
+            downloaded = _download_shard(file.name, url, hidden_folder(file) / "download")
             try:
-                _download(f"{url.rstrip('/')}/{name}", draft, f"Shard {number + 1} of {shards}")
-                break
-            except (OSError, ValueError, http.client.HTTPException) as error:
-                if attempt == _ATTEMPTS:
-                    raise ProprayError(
-                        f"Cannot download {url}/{name}: {error}. Running again resumes; --url names a mirror."
-                    ) from None
-        draft.with_suffix(".etag").unlink(missing_ok=True)
-        try:
-            parquet.footer(draft)
-        except (OSError, pa.ArrowException):
-            draft.unlink()
-            raise DataError(f"{url}/{name} is not a Parquet file, and was not kept. Check --url.") from None
-        draft.replace(folder / name)
+                parquet.footer(downloaded)
+                paths.move(downloaded, draft)
+            except pa.ArrowException:
+                raise DataError(f"The download of {file.name} is not a Parquet file. Check --url.") from None
+            finally:
+                paths.remove_tree(hidden_folder(file) / "download")
 
 
-def _check_folder_is_new(folder: Path) -> None:
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise ConfigError(f"{folder} already holds other files. Name a new folder with --output.")
+def _download_shard(name: str, url: str | None, folder: AnyPath) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        if not url:
+            return Path(
+                hf_hub_download(OPENWEBTEXT, f"plain_text/{name}", repo_type="dataset", local_dir=str(folder))
+            )
+        with atomic_write(folder / name) as draft:
+            urllib.request.urlretrieve(f"{url.rstrip('/')}/{name}", draft)
+        return Path(str(folder / name))
+    # The Hub's client passes on the errors of the HTTP client beneath it.
+    except Exception as error:
+        raise ProprayError(
+            f"Cannot download {name}: {error}. Running again resumes; --url names a mirror."
+        ) from None
 
 
 def _download_pinned(url: str, title: str, size: int, sha256: str) -> bytes:
@@ -161,23 +162,3 @@ def _download_pinned(url: str, title: str, size: int, sha256: str) -> bytes:
             f"{sha256}). It was cut off or has changed; nothing was kept. Try again."
         )
     return content
-
-
-def _download(url: str, draft: Path, title: str) -> None:
-    """Resume the download at the end of `draft`, or start again if the server's file has changed."""
-    etag = draft.with_suffix(".etag")
-    version = etag.read_text() if etag.exists() and draft.exists() else ""
-    # The last byte is asked for again, since a range that starts past the end is an error.
-    received = max(0, draft.stat().st_size - 1) if version else 0
-    headers = {"Range": f"bytes={received}-", "If-Range": version} if received else {}
-    with urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=60) as response:
-        received = received if response.status == 206 else 0
-        total = None if response.length is None else received + response.length
-        with draft.open("ab") as file, progress.bar(title, total and total // 10**6, "MB") as update:
-            file.truncate(received)
-            etag.write_text(response.headers.get("ETag", ""))
-            while block := response.read(2**20):
-                received += file.write(block)
-                update(received // 10**6)
-    if total is not None and received < total:
-        raise ConnectionError(f"the connection broke after {received:,} of {total:,} bytes")
