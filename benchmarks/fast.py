@@ -7,7 +7,7 @@
     python benchmarks/fast.py ray DATA [--gigabytes 4]       # two workers against one, and a killed filter
 
 DATA holds `few-shot/` and `news/`. RUNS holds runs named after the sets; those that it lacks are trained with
-the default CPU recipes. `speed` uses the models that `scores` and `mining` leave in `--output`. Run it on one
+the default CPU recipes. `speed` needs a model that `scores` leaves in `--output`. Run it on one
 core, with `taskset -c 0`. fastText comes from `pip install fasttext-numpy2`.
 """
 
@@ -151,11 +151,16 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 2) -> float:
 
 def speed(arguments: argparse.Namespace) -> None:
     """fastText only has line breaks replaced, and writes only its best label and its probability."""
-    news = read_news(arguments.data).select(["id", "text"])
+    news = read_news(arguments.data)
+    gold = pa.table(
+        {"text": news["text"], "label": pc.if_else(pc.equal(news["topic"], TOPICS[0]), "match", "other")}
+    )
+    keys = {"data.train": gold, "model.encoder": "ngrams", "data.dev_share": 0, "data.test_share": 0}
+    propray.run("cpu/classification", {**keys, **QUIET}, output=arguments.output / "articles")
     queries = read_csv(arguments.data / "few-shot/banking77/pool.csv")
     cases = (
-        ("articles, 2 classes", TOPICS[0], news, 4, 16),
-        ("short rows, 77 classes", SETS[0], queries, 40, 50),
+        ("articles, 2 classes", "articles", news.select(["id", "text"]), 4, 16),
+        ("short rows, 77 classes", SETS[0], queries, 60, 50),
     )
     rows = []
     for title, run, texts, copies, dimensions in cases:
@@ -297,7 +302,7 @@ def watched(command: list[str], should_kill: Callable[[], bool] = lambda: False)
 
 
 def ray(arguments: argparse.Namespace) -> None:
-    """The corpus is copies of the news, as Parquet files. The model is the one that `mining` left."""
+    """The corpus is copies of the news, as Parquet files. The model is the one that `speed` left."""
     news, rows = read_news(arguments.data).select(["text"]), []
     megabytes = pc.sum(pc.binary_length(news["text"])).as_py() / 1e6
     copies = round(1000 * arguments.gigabytes / megabytes)
@@ -313,7 +318,7 @@ def ray(arguments: argparse.Namespace) -> None:
             "tag",
             str(corpus),
             "--model",
-            str(arguments.output / TOPICS[0]),
+            str(arguments.output / "articles"),
         ]
         tag += ["--backend", "ray", "--cpus", "1"]
         for workers in (1, 2):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from propray.tasks.base import Scores
 
 TABLE = "ngrams.safetensors"
+_NUMBERS_AT_ONCE = 2**18
 
 
 class Answers(NamedTuple):
@@ -49,7 +50,9 @@ class Answers(NamedTuple):
             return cls(sigmoid(logits), familiarity)
         if width == 1:
             return cls(sigmoid(np.hstack([-logits, logits])), familiarity)
-        table = logits - logits.max(1, keepdims=True)
+        # With each label's values side by side, the sums over labels run on whole vectors.
+        table = np.array(logits, order="F")
+        table -= table.max(1, keepdims=True)
         np.exp(table, out=table)
         table /= table.sum(1, keepdims=True)
         return cls(table, familiarity)
@@ -94,17 +97,19 @@ class NgramModel:
     def prepare(self, rows: pa.Table) -> pa.Table:
         return rows
 
-    def compute(self, prepared: pa.Table, work: Work) -> tuple[pa.Table, Answers]:
-        answers = self.answers(prepared["text"])
-        work.counts["unfamiliar"] += int((answers.on_task < 0.5).sum())
+    def compute(self, prepared: pa.Table, work: Work) -> pa.Table:
+        """Predict a block of rows at a time, so that their numbers stay in the processor's cache."""
+        texts, step = prepared["text"], max(1, _NUMBERS_AT_ONCE // len(self._table.bias))
+        blocks = [
+            self._columns(texts[start : start + step], work) for start in range(0, len(texts) or 1, step)
+        ]
         work.heartbeat()
-        return prepared, answers
+        return with_columns(
+            prepared, {name: pa.chunked_array([one[name] for one in blocks]) for name in blocks[0]}
+        )
 
-    def finish(self, computed: tuple[pa.Table, Answers], work: Work) -> pa.Table:
-        rows, (table, familiarity) = computed
-        if TASK_INFO[self.info.task].scores_texts:
-            return with_columns(rows, {SCORE: pa.array(table[:, 0], pa.float64())})
-        return with_columns(rows, text_label_columns(table, self.info.settings, familiarity, as_struct=True))
+    def finish(self, computed: pa.Table, work: Work) -> pa.Table:
+        return computed
 
     def score(self, prepared: pa.Table, work: Work) -> "Scores":
         """Return the scores as a network's are, for an ensemble or an analysis. Only this needs torch."""
@@ -112,5 +117,12 @@ class NgramModel:
 
         from propray.tasks.classification.base import ItemScores
 
-        rows, (table, familiarity) = self.compute(prepared, work)
-        return ItemScores(rows, torch.from_numpy(table), np.arange(len(rows) + 1), familiarity)
+        table, familiarity = self.answers(prepared["text"])
+        return ItemScores(prepared, torch.from_numpy(table), np.arange(len(prepared) + 1), familiarity)
+
+    def _columns(self, texts: pa.ChunkedArray, work: Work) -> dict[str, pa.Array]:
+        answers = self.answers(texts)
+        if TASK_INFO[self.info.task].scores_texts:
+            return {SCORE: pa.array(answers.table[:, 0], pa.float64())}
+        work.counts["unfamiliar"] += int((answers.on_task < 0.5).sum())
+        return text_label_columns(answers.table, self.info.settings, answers.familiarity, as_struct=True)

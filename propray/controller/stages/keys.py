@@ -177,7 +177,7 @@ class StageKeys(ABC):
             return silver
         spec = TrainSpec("student", iteration, plan.iterations[iteration], silver, variant=self._variant)
         pool = plan.pool and plan.pool.digest(0, len(plan.pool))
-        search = Stage.at(self._store, "select", 1, "search", self._train_stage(spec, None).key, pool)
+        search = Stage.at(self._store, "select", 2, "search", self._train_stage(spec, None).key, pool)
         return self._reach_search(search, self._predict_stage(teacher.stage.key, search.key), spec, teacher)
 
     def mined(self) -> Trained:
@@ -251,7 +251,7 @@ class StageKeys(ABC):
         if self._is_external_teacher(spec):
             stage = Stage.at(self._store, "train", 3, "given", self.plan.teacher_digest)
         elif recipe.uses_ngrams:
-            stage = Stage.at(self._store, "train", 1, "ngrams", stage.key, recipe.method.cascade.model_dump())
+            stage = Stage.at(self._store, "train", 2, "ngrams", stage.key, recipe.method.cascade.model_dump())
         trained = self.trained[spec.name] = Trained(spec, stage)
         self._reach_model(trained, warm_start)
         return trained

@@ -14,8 +14,8 @@ Link = Literal["softmax", "sigmoid", "identity"]
 
 _MAX_STEPS = 60
 _MEMORY = 5
-_TOLERANCE = 1e-4
-"""A fit ends when a step gains less than this share of the loss."""
+_TOLERANCE = 1e-3
+"""A fit ends when three steps together gain less than this share of the loss."""
 _CURVATURE = 0.1
 _PENALTIES = [2 / 3**power for power in range(10)]
 _MIN_GAIN = 0.003
@@ -105,6 +105,7 @@ def _minimise(
     history: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
     loss, gradient = objective(point)
     gradient *= scales
+    losses = [loss]
     for _ in range(_MAX_STEPS):
         direction, factors = -gradient, []
         for move, change, product in reversed(history):
@@ -124,8 +125,9 @@ def _minimise(
         new_gradient *= scales
         if (product := float(np.vdot(direction, change := new_gradient - gradient))) > 1e-12:
             history.append((direction, change, product))
-        gain, point, loss, gradient = loss - new_loss, new_point, new_loss, new_gradient
-        if gain <= _TOLERANCE * abs(loss) and (len(history) == _MEMORY or not gain):
+        point, gradient = new_point, new_gradient
+        losses.append(loss := new_loss)
+        if len(losses) > _MEMORY and losses[-4] - loss <= _TOLERANCE * abs(loss):
             break
     return point
 
