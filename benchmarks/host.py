@@ -28,7 +28,7 @@ from transformers import BertConfig, BertModel
 import propray
 from propray.inference.worker import TagJob
 from propray.nn.encoders import load_tokenizer
-from propray.records import CHUNK_ROWS
+from propray.records import SHARD_ROWS
 
 CONTENDERS: dict[str, dict[str, Any]] = {
     "spans": {},
@@ -92,8 +92,8 @@ def main() -> None:
     encoder = BertModel(BertConfig.from_dict({**shape, "vocab_size": len(tokenizer)}))
 
     def tokenize() -> None:
-        for first in range(0, len(sentences), CHUNK_ROWS):
-            tokenizer.backend_tokenizer.encode_batch(sentences[first : first + CHUNK_ROWS])
+        for first in range(0, len(sentences), SHARD_ROWS):
+            tokenizer.backend_tokenizer.encode_batch(sentences[first : first + SHARD_ROWS])
 
     with tempfile.TemporaryDirectory() as scratch:
         source, single = Path(scratch, "all.jsonl"), Path(scratch, "one.jsonl")

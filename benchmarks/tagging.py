@@ -47,7 +47,7 @@ from propray.deploy.comparison import Comparison, unlabelled
 from propray.deploy.onnx_export import open_export
 from propray.nn.encoders import SAFE_LOADING, load_config, load_encoder, load_tokenizer, quiet_transformers
 from propray.nn.precision import best_precision
-from propray.records import CHUNK_ROWS
+from propray.records import SHARD_ROWS
 
 _MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 _ROWS_PER_CALL = 50
@@ -151,7 +151,7 @@ def hand_written(encoder: str, dtype: torch.dtype, sentences: list[str]) -> Timi
 
 def peers(arguments: argparse.Namespace) -> None:
     # Repeated four times, these sentences fill one shard for each core.
-    encoder, sentences = arguments.encoder, real_sentences(arguments.text, CHUNK_ROWS // 4 * CORES)
+    encoder, sentences = arguments.encoder, real_sentences(arguments.text, SHARD_ROWS // 4 * CORES)
     torch.manual_seed(0)
     cpu = torch.device("cpu")
     auto = best_precision(cpu)
@@ -200,7 +200,7 @@ def peers(arguments: argparse.Namespace) -> None:
 
 
 def scaling(arguments: argparse.Namespace) -> None:
-    encoder, sentences = arguments.encoder, real_sentences(arguments.text, 2 * CHUNK_ROWS)
+    encoder, sentences = arguments.encoder, real_sentences(arguments.text, 2 * SHARD_ROWS)
     rates: dict[int, list[float]] = {2**power: [] for power in range(CORES.bit_length())}
     with tempfile.TemporaryDirectory() as scratch, RaySession(Path(scratch, "ray.log")) as session:
         session.connect()

@@ -52,12 +52,12 @@ CONFIDENCE = "confidence"
 
 _HOLDS_JSON = {b"propray.encoding": b"json"}
 
-CHUNK_ROWS = 2000
-CHUNK_CHARACTERS = 300_000
-CHUNK_BYTES = 4_000_000
-"""The limit on the size of a chunk's other columns."""
-GPU_CHUNK_SCALE = 8
-"""A GPU gets chunks of so many times the rows and characters, which keeps it busy for about a second."""
+SHARD_ROWS = 2000
+SHARD_CHARACTERS = 300_000
+SHARD_BYTES = 4_000_000
+"""The limit on the size of a shard's other columns."""
+GPU_SHARD_SCALE = 8
+"""A GPU gets shards of so many times the rows and characters, which keeps it busy for about a second."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -214,24 +214,24 @@ def from_table(table: pa.Table | pa.RecordBatch) -> list[Record]:
     return records
 
 
-def chunks(records: Iterable[Record], scale: int = 1) -> Iterator[list[Record]]:
+def in_shards(records: Iterable[Record], scale: int = 1) -> Iterator[list[Record]]:
     """Yield consecutive groups of records, each ending once it has reached a limit on rows or on size.
 
     Shards and predictions are both cut here, so a text has the same neighbours in its batch, and rounds the
     same way in bf16, whether `run` scores it or `tag` tags it.
     """
-    chunk: list[Record] = []
+    shard: list[Record] = []
     characters = size = 0
     for record in records:
-        chunk.append(record)
+        shard.append(record)
         characters += len(record.text)
         for value in record.columns.values():
             size += len(value if isinstance(value, str | bytes) else repr(value))
-        if len(chunk) >= scale * CHUNK_ROWS or characters >= scale * CHUNK_CHARACTERS or size >= CHUNK_BYTES:
-            yield chunk
-            chunk, characters, size = [], 0, 0
-    if chunk:
-        yield chunk
+        if len(shard) >= scale * SHARD_ROWS or characters >= scale * SHARD_CHARACTERS or size >= SHARD_BYTES:
+            yield shard
+            shard, characters, size = [], 0, 0
+    if shard:
+        yield shard
 
 
 def is_classified(record: Record) -> bool:

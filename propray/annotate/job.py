@@ -34,7 +34,7 @@ from propray.models.chain import input_columns_of
 from propray.models.loading import needs_torch, shard_scale
 from propray.outputs.manifest import Kind, Manifest, State
 from propray.paths import AnyPath
-from propray.records import GPU_CHUNK_SCALE
+from propray.records import GPU_SHARD_SCALE
 from propray.store.files import digest, for_each, read_json, write_json
 
 REJECTED = "_rejected"
@@ -153,7 +153,7 @@ class TaggingJob:
             return
         is_large = sum(part.size for part in files.parts.values()) >= _LARGE_INPUT_BYTES
         on_gpus = is_large and needs_torch(request.model) and self._backend.uses_gpus(request.resources)
-        self._size = ShardSize.scaled(GPU_CHUNK_SCALE if on_gpus else shard_scale(request.model))
+        self._size = ShardSize.scaled(GPU_SHARD_SCALE if on_gpus else shard_scale(request.model))
         found = survey(parts, self._reading, self._size, self._columns, self._backend)
         self._rows_in_shard, self._is_counted = found.rows_in_shard, bool(found.row_counts) and not planned
         if found.row_counts and not planned:
@@ -225,7 +225,7 @@ class TaggingJob:
         """Tag the streams, through the spool where that gives idle workers a share of a large one."""
         request, backend, staging = self._request, self._backend, self._folder.output.staging
         rows = sum(stream.expected_rows for stream in streams)
-        is_fast = shard_scale(request.model) > GPU_CHUNK_SCALE
+        is_fast = shard_scale(request.model) > GPU_SHARD_SCALE
         is_small = rows <= self._rows_in_shard * (_FAST_SHARDS_WITHOUT_RAY if is_fast else 1)
         shards = sum(stream.expected_shards for stream in streams)
         # A language model's server does the work. In one process its limits hold, and no worker gets the key.

@@ -35,14 +35,14 @@ class ShardSize(NamedTuple):
 
     @classmethod
     def scaled(cls, scale: int) -> "ShardSize":
-        """Return so many times the size of the chunks in which `run` scores a model."""
-        characters = scale * records.CHUNK_CHARACTERS
-        return cls(scale * records.CHUNK_ROWS, characters, max(records.CHUNK_BYTES, characters * (scale > 1)))
+        """Return so many times the size of the shards in which `run` scores a model."""
+        characters = scale * records.SHARD_CHARACTERS
+        return cls(scale * records.SHARD_ROWS, characters, max(records.SHARD_BYTES, characters * (scale > 1)))
 
     def sizes_of(self, table: pa.Table) -> np.ndarray:
         """Return what each row counts towards each limit, as (limits, rows)."""
         # Counting characters costs as much as a fast model, whose shards need not be cut as `run` cuts.
-        is_exact = self.characters <= records.GPU_CHUNK_SCALE * records.CHUNK_CHARACTERS
+        is_exact = self.characters <= records.GPU_SHARD_SCALE * records.SHARD_CHARACTERS
         texts = (pc.utf8_length if is_exact else pc.binary_length)(table["text"]).to_numpy()
         others = row_sizes(table.drop_columns(list(FIELDS)))
         return np.stack([np.ones(len(table), np.int64), texts, others])

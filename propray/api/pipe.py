@@ -72,7 +72,7 @@ def pipe(
             for rows in _stdin_batches(source)
         )
     for group in groups:
-        for records, predicted in model._predict_in_chunks(accepted(group)):
+        for records, predicted in model._predict_in_shards(accepted(group)):
             for record in compress(records, view.passes(predicted)):
                 row = (spread(record, view.predictions) if view.probs_as_columns else record).to_dict()
                 sys.stdout.buffer.write(f"{jsonl.dumped(row)}\n".encode())

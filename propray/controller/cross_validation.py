@@ -24,7 +24,7 @@ from propray.paths import AnyPath, to_path
 from propray.recipe.method import Method
 from propray.recipe.schema import Recipe
 from propray.recipe.tasks import SCORE
-from propray.records import FIELDS, Record, chunks
+from propray.records import FIELDS, Record, in_shards
 from propray.store.files import digest
 from propray.store.runs import RunLog
 from propray.text.hashing import stable_hash
@@ -104,7 +104,7 @@ class _FoldStages(Stages):
         stage = self._predict_stage(trained.stage.key, "held out", test.digest)
         self._log.uses(stage.folder)
         self._log.update(doing=f"tagging {trained.spec.title.lower()}")
-        tables = [as_table(chunk, recipe.model.tag_columns) for chunk in chunks(test.records)]
+        tables = [as_table(shard, recipe.model.tag_columns) for shard in in_shards(test.records)]
         shards = [
             Shard(InMemoryRows(table), stage.folder / f"{number:06}.parquet")
             for number, table in enumerate(tables)

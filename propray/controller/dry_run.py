@@ -37,23 +37,23 @@ class MissingStages(StageKeys):
             "training": {},
         }
 
-    def _reach_model(self, trained: Trained, warm_start: Trained | None) -> None:
+    def _ensure_model(self, trained: Trained, warm_start: Trained | None) -> None:
         self.specs.append(trained.spec)
         if not trained.stage.done:
             self.trainings.add(trained.stage.key)
 
-    def _reach_average(
+    def _ensure_average(
         self, trained: Trained, members: Sequence[Trained], routing: dict[str, Any], newest: Trained | None
     ) -> None:
         """Count nothing, because averaging models takes no training."""
 
-    def _reach_silver(
+    def _ensure_silver(
         self, key: str, stage: Stage, shards: list[Shard], model: Trained, iteration: int, blend: Blend | None
     ) -> Silver:
         if not shards or not {shard.output.name for shard in shards} <= paths.names(stage.folder):
             self.passes.add(key)
         return Silver(key, shards, {})
 
-    def _reach_search(self, search: Stage, stage: Stage, spec: TrainSpec, teacher: Trained) -> Silver:
+    def _ensure_search(self, search: Stage, stage: Stage, spec: TrainSpec, teacher: Trained) -> Silver:
         shards = searched_shards(search, stage.folder) if search.done else []
-        return self._reach_silver(stage.key, stage, shards, teacher, spec.iteration, None)
+        return self._ensure_silver(stage.key, stage, shards, teacher, spec.iteration, None)

@@ -7,6 +7,7 @@ from typing import Any
 from propray import metrics
 from propray.controller.plan.plan import Plan
 from propray.formats.files import discovery
+from propray.formats.shared_tasks import splits
 from propray.formats.shared_tasks.fetch import PTC_CREDIT
 from propray.recipe.data import Source
 from propray.recipe.teacher import Teacher
@@ -64,7 +65,7 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
         data_rows.append(f"| Silver, model-labelled | {_source_names(recipe.data.pool)} | {rows:,} |")
     credits = [*map(_escape_markdown, recipe.data.credits)]
     gold_parts = discovery.parts(recipe.data.train) if recipe.data.train else []
-    if any(part.format in discovery.SHARED_TASKS for part in gold_parts):
+    if any(part.format in splits.FORMATS for part in gold_parts):
         credits.append(PTC_CREDIT)
     label_list = ": " + ", ".join(map(_escape_markdown, labels)) if labels else ""
     sections = [

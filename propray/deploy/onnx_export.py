@@ -17,7 +17,7 @@ from propray.deploy.int8 import quantise
 from propray.deploy.onnx_files import GRAPH, SETTINGS, write_files
 from propray.errors import ProprayError
 from propray.models.term_overlay import remove_overlays
-from propray.records import Record, chunks
+from propray.records import Record, in_shards
 from propray.store.files import read_json
 
 _TOLERANCE = 1e-3
@@ -71,7 +71,7 @@ def _texts_to_check(gold: HeldOut | None, parts: Sequence[dict[str, Any]]) -> li
     texts = zip(_ODD_TEXTS, cycle([None, *languages]))
     records = [Record(f"odd-{number}", text, lang=lang) for number, (text, lang) in enumerate(texts)]
     if gold:
-        records += next(chunks(map(unlabelled, gold.records[:_GOLD_ROWS_CHECKED])))
+        records += next(in_shards(map(unlabelled, gold.records[:_GOLD_ROWS_CHECKED])))
     features = sorted({feature for part in parts for feature in part["features"]})
     tags = {
         column: [name.removeprefix(f"{column}=") for name in features if name.startswith(f"{column}=")]

@@ -28,7 +28,7 @@ from propray.formats.files.discovery import Part
 from propray.formats.input_columns import InputColumns
 from propray.formats.rows import MAX_ROW_BYTES, Row
 from propray.recipe.data import Source
-from propray.records import Record, chunks, holds_json, json_field, to_table
+from propray.records import Record, holds_json, in_shards, json_field, to_table
 
 BLOCK_BYTES = 2**21
 _MIN_JSON_BYTES = 2**14
@@ -165,7 +165,7 @@ class BlockReader:
                 rows,
             )
         )
-        for records in chunks(record for _, record in ahead):
+        for records in in_shards(record for _, record in ahead):
             part = [next(behind) for _ in records][-1][0]
             yield part, to_table(records, fields_of(records, part.path, declared))
 

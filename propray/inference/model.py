@@ -27,7 +27,7 @@ from propray.models.runtime import Runtime
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.recipe.values import NGRAMS
-from propray.records import FIELDS, GPU_CHUNK_SCALE, Record, Records, chunks
+from propray.records import FIELDS, GPU_SHARD_SCALE, Record, Records, in_shards
 from propray.tasks.from_records import as_table, with_predictions
 
 _TABLE = Part("table", "jsonl", "", 0, "")
@@ -56,7 +56,7 @@ class Model:
         self._predictor = open_predictor(model_folder, runtime)
         self._input_columns = input_columns_of(model_folder)
         self._predictions = predictions_of(model_folder)
-        self._chunk_scale = GPU_CHUNK_SCALE if is_network and runtime.device.type == "cuda" else 1
+        self._shard_scale = GPU_SHARD_SCALE if is_network and runtime.device.type == "cuda" else 1
         self._reads_text_alone = read_description(model_folder)["kind"] == NGRAMS
         self._folder = LoadedFolder.of(model_folder)
         self._arguments = {
@@ -84,7 +84,7 @@ class Model:
         if isinstance(texts, list | tuple) and (plain := self._plain_texts(texts, text_column)):
             return predicted_records(self._predictor, texts, plain, self._predictions)
         rows = list(self._as_records(texts, text_column, id_column))
-        groups = self._predict_in_chunks(record for record, has_text in rows if has_text)
+        groups = self._predict_in_shards(record for record, has_text in rows if has_text)
         predicted = iter([record for group, _ in groups for record in group])
         return Records(next(predicted) if has_text else record for record, has_text in rows)
 
@@ -105,7 +105,7 @@ class Model:
             has_text, tables = self._predict_by_rows(data, text_column)
         if not tables:
             # Only a prediction shows the columns' types.
-            ((_, predicted),) = self._predict_in_chunks([Record("", "", spans=())])
+            ((_, predicted),) = self._predict_in_shards([Record("", "", spans=())])
             tables = [predicted.slice(0, 0)]
         predicted = pa.concat_tables(table.select(self._predictions) for table in tables)
         added = without_maps(predicted.replace_schema_metadata(), self._predictions, as_columns=True)
@@ -138,12 +138,14 @@ class Model:
             names = text_column, *_FIELDS_READ, *self._predictor.info.tag_columns
             data = in_memory.only_columns(data, {name.lower() for name in names})
         rows = list(self._as_records(data, text_column, "id"))
-        groups = self._predict_in_chunks(record for record, has_text in rows if has_text)
+        groups = self._predict_in_shards(record for record, has_text in rows if has_text)
         return np.array([has_text for _, has_text in rows], bool), [predicted for _, predicted in groups]
 
-    def _predict_in_chunks(self, records: Iterable[Record]) -> Iterator[tuple[list[Record], pa.Table]]:
+    def _predict_in_shards(self, records: Iterable[Record]) -> Iterator[tuple[list[Record], pa.Table]]:
         """Yield groups of records with their predictions, each also as a table."""
-        return run_pipelined(chunks(records, self._chunk_scale), self._prepare, self._compute, self._finish)
+        return run_pipelined(
+            in_shards(records, self._shard_scale), self._prepare, self._compute, self._finish
+        )
 
     def _prepare(self, records: list[Record]) -> tuple[list[Record], Any]:
         return records, self._predictor.prepare(as_table(records, self._predictor.info.tag_columns))

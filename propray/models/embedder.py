@@ -19,7 +19,7 @@ from propray.nn.gru import GruEncoder
 from propray.nn.pooling import Pooling
 from propray.nn.pooling_files import load_pooling
 from propray.nn.precision import for_inference
-from propray.records import CHUNK_CHARACTERS, CHUNK_ROWS, GPU_CHUNK_SCALE
+from propray.records import GPU_SHARD_SCALE, SHARD_CHARACTERS, SHARD_ROWS
 from propray.tasks.batching import (
     Batches,
     by_example,
@@ -63,27 +63,27 @@ class Embedder:
     def embed(self, texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
         """Return a float32 vector of unit length for each text, as (texts, width). A null counts as empty.
 
-        The texts go through in chunks, so only the result grows with their number.
+        The texts go through in shards, so only the result grows with their number.
         """
         vectors = np.empty((len(texts), self.width), np.float32)
         if not len(texts):
             return vectors
         texts = texts.cast(pa.large_string()).fill_null("")
-        chunks = self._chunks(texts)
-        # A thread tokenizes the next chunk while the device works on this one.
+        shards = self._shards(texts)
+        # A thread tokenizes the next shard while the device works on this one.
         with ThreadPoolExecutor(1) as executor:
-            started = (executor.submit(self._prepare, texts[chunk]) for chunk in chunks)
+            started = (executor.submit(self._prepare, texts[shard]) for shard in shards)
             preparing: Any = next(started)
-            for chunk in chunks:
+            for shard in shards:
                 (batches, bounds), preparing = preparing.result(), next(started, None)
                 windows = by_example(run_batches(self._pool, batches, self._device))
-                vectors[chunk] = functional.normalize(torch.from_numpy(np.add.reduceat(windows, bounds[:-1])))
+                vectors[shard] = functional.normalize(torch.from_numpy(np.add.reduceat(windows, bounds[:-1])))
         return vectors
 
-    def _chunks(self, texts: pa.Array) -> list[slice]:
-        """Cut the texts into runs that are about as large as the chunks of `tag`."""
-        sizes = np.maximum(pc.binary_length(texts).to_numpy(), CHUNK_CHARACTERS // CHUNK_ROWS)
-        limit = CHUNK_CHARACTERS * (GPU_CHUNK_SCALE if self._device.type == "cuda" else 1)
+    def _shards(self, texts: pa.Array) -> list[slice]:
+        """Cut the texts into runs that are about as large as the shards of `tag`."""
+        sizes = np.maximum(pc.binary_length(texts).to_numpy(), SHARD_CHARACTERS // SHARD_ROWS)
+        limit = SHARD_CHARACTERS * (GPU_SHARD_SCALE if self._device.type == "cuda" else 1)
         _, starts = np.unique((sizes.cumsum() - sizes) // limit, return_index=True)
         return [slice(start, stop) for start, stop in pairwise([*starts.tolist(), len(texts)])]
 

@@ -32,7 +32,7 @@ def classifier(text_recipe):
 
 @pytest.fixture
 def tag(classifier, tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "CHUNK_ROWS", 7)
+    monkeypatch.setattr(records, "SHARD_ROWS", 7)
     source = toy.write_jsonl(tmp_path / "in.jsonl", [{"text": one.text} for one in toy.comments(40, 9)])
 
     def tag(output, **options):

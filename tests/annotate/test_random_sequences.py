@@ -100,7 +100,7 @@ def matches(rows, answer):
 def test_an_output_is_whole_and_right_or_says_that_it_is_not(
     models, request, tmp_path, monkeypatch, name, where, seed
 ):
-    monkeypatch.setattr(records, "CHUNK_ROWS", 3)
+    monkeypatch.setattr(records, "SHARD_ROWS", 3)
     monkeypatch.setattr("propray.annotate.plan._MAX_FILES_IN_RANGE", 1)
     rng, inputs = random.Random(f"{name} {where} {seed}"), tmp_path / "in"
     inputs.mkdir()

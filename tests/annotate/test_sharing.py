@@ -39,7 +39,7 @@ def tasks(monkeypatch):
 
     monkeypatch.setattr(LocalBackend, "tag", tag)
     monkeypatch.setattr(LocalBackend, "tagger_count", lambda *_: 2)
-    monkeypatch.setattr(records, "CHUNK_ROWS", 10)
+    monkeypatch.setattr(records, "SHARD_ROWS", 10)
     monkeypatch.setattr("propray.annotate.survey.MIN_RANGE_BYTES", 1)
     return seen
 

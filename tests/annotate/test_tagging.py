@@ -15,7 +15,7 @@ from tests.toy import rows_in
 
 @pytest.fixture
 def tag(toy_result, monkeypatch):
-    monkeypatch.setattr(records, "CHUNK_ROWS", 4)
+    monkeypatch.setattr(records, "SHARD_ROWS", 4)
 
     def tag(source, output, **options):
         return propray.tag(source, output, **{"model": toy_result.model, "backend": "local", **options})

@@ -107,7 +107,7 @@ def test_training_goes_on_after_its_worker_is_killed(run, tmp_path):
 
 @pytest.mark.soak
 def test_an_actor_per_cpu_tags_each_row_once_though_one_is_killed(toy_result, tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "CHUNK_ROWS", 100)
+    monkeypatch.setattr(records, "SHARD_ROWS", 100)
     source = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(6000, 5))
     killed = kill_when(lambda: any(tmp_path.glob("ray/*.parquet")), "TagActor")
     for backend in ("ray", "local"):

@@ -16,7 +16,7 @@ def embed(folder, texts, **options):
 
 
 def test_a_plain_encoder_gives_the_unit_mean_of_each_text_in_order(encoders, monkeypatch):
-    monkeypatch.setattr(embedder_module, "CHUNK_CHARACTERS", 60)
+    monkeypatch.setattr(embedder_module, "SHARD_CHARACTERS", 60)
     vectors = embed(encoders["roberta"], pa.chunked_array([TEXTS[:1], TEXTS[1:] + TEXTS]))
     assert vectors.dtype == np.float32
     wanted = sentence_encoders.embeddings(encoders["roberta"], TEXTS * 2, ["mean"])

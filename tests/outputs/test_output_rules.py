@@ -25,7 +25,7 @@ from tests import toy
 
 @pytest.fixture
 def tag(toy_result, tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "CHUNK_ROWS", 2)
+    monkeypatch.setattr(records, "SHARD_ROWS", 2)
     monkeypatch.chdir(tmp_path)
     for month in ("jan", "feb"):
         toy.write_jsonl(tmp_path / f"{month}.jsonl", [{"text": f"{month} {n}"} for n in range(5)])

@@ -75,7 +75,7 @@ def test_tag_reads_a_pattern_and_writes_to_s3(s3, toy_result, output):
 
 
 def test_resuming_lists_the_shards_and_asks_for_none(s3, toy_result, tmp_path, intercept, monkeypatch):
-    monkeypatch.setattr(records, "CHUNK_ROWS", 1)
+    monkeypatch.setattr(records, "SHARD_ROWS", 1)
     source = toy.write_jsonl(tmp_path / "in.jsonl", toy.documents(60, 5))
     first = propray.tag(source, f"{s3}/out", model=toy_result.model, backend="local")
     asked = []

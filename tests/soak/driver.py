@@ -17,6 +17,6 @@ class Witnessed(forms.Form):
 
 
 job.Target = lambda place, form, kept: forms.Target(place, Witnessed(**vars(form)), kept)
-records.CHUNK_ROWS = 100
+records.SHARD_ROWS = 100
 survey.MIN_RANGE_BYTES = 100_000
 cli.main()

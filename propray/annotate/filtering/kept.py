@@ -23,7 +23,7 @@ from propray.formats.files.writing import format_for, save
 from propray.inference.shards import Totals, read_totals
 from propray.outputs.manifest import Kind, Manifest, State
 from propray.paths import AnyPath
-from propray.records import CHUNK_ROWS, Record, from_table
+from propray.records import SHARD_ROWS, Record, from_table
 from propray.store import contents
 from propray.store.files import atomic_write, digest
 
@@ -172,6 +172,6 @@ class _Records:
 
     def __iter__(self) -> Iterator[Record]:
         for shard in self.shards:
-            for batch in shard.read().to_batches(CHUNK_ROWS):
+            for batch in shard.read().to_batches(SHARD_ROWS):
                 for record in from_table(batch):
                     yield spread(record, self.view.predictions) if self.view.probs_as_columns else record

@@ -25,7 +25,7 @@ from propray.inference.shards import Totals, write_shard
 from propray.paths import AnyPath
 from propray.recipe.data import Source
 from propray.record_columns import with_columns
-from propray.records import ANSWERED_BY, CONFIDENCE, FIELDS, SCHEMA, Record, chunks, to_table
+from propray.records import ANSWERED_BY, CONFIDENCE, FIELDS, SCHEMA, Record, in_shards, to_table
 
 _SHARDS_IN_GROUP = 16
 
@@ -120,7 +120,7 @@ class StoredRows:
         source, columns, shards = Source(path=[str(file)]), Columns(), list[StoredShard]()
         rows = (pair for part in discovery.parts(source) for pair in parsed(part, source, labelled=True))
         own = _fields_of_predictions(predictions)
-        groups_of_records = chunks(_typed(row.place, record, predictions) for row, record in rows)
+        groups_of_records = in_shards(_typed(row.place, record, predictions) for row, record in rows)
         # A file without rows still gives a shard, from which readers learn the columns.
         for records in chain([next(groups_of_records, [])], groups_of_records):
             others = [field for field in fields_of(records, str(file)) if field.name not in own]

@@ -18,7 +18,7 @@ from propray.inference.shards import Shard
 from propray.paths import AnyPath, to_path
 from propray.recipe.hashing import hashed_values
 from propray.recipe.method import Round
-from propray.records import CHUNK_ROWS, GPU_CHUNK_SCALE
+from propray.records import GPU_SHARD_SCALE, SHARD_ROWS
 from propray.results.result import has_collapsed
 from propray.store.files import digest
 from propray.store.stages import Stage
@@ -47,7 +47,7 @@ class Trained:
 class StageKeys(ABC):
     """The interface through which a method asks for stages, which computes the key of each.
 
-    A subclass implements the `_reach_*` methods, to either run each stage or count it.
+    A subclass implements the `_ensure_*` methods, to either run each stage or count it.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -152,7 +152,7 @@ class StageKeys(ABC):
             else TrainSpec("ensemble", 0, members[0].spec.planned)
         )
         trained = self.trained[spec.name] = Trained(spec, stage)
-        self._reach_average(trained, members, routing, newest)
+        self._ensure_average(trained, members, routing, newest)
         return trained
 
     def predict(self, teacher: Trained, iteration: int) -> Silver:
@@ -165,10 +165,10 @@ class StageKeys(ABC):
         first, last = (iteration - 1) * plan.silver_rows, iteration * plan.silver_rows
         if not plan.pool:
             key = digest(stage.key, hashed_values(plan.recipe.data), iteration, plan.silver_rows)
-            return self._reach_silver(key, stage, [], teacher, iteration, None)
+            return self._ensure_silver(key, stage, [], teacher, iteration, None)
         shards = silver_shards(plan.pool, first, last, self._shard_rows(), stage.folder)
         key = digest(stage.key, plan.pool.digest(first, last))
-        return self._reach_silver(key, stage, shards, teacher, iteration, None)
+        return self._ensure_silver(key, stage, shards, teacher, iteration, None)
 
     def search(self, silver: Silver, teacher: Trained, iteration: int) -> Silver:
         """Add the pool units that an n-gram model, fitted to the silver so far, finds worth tagging."""
@@ -178,7 +178,7 @@ class StageKeys(ABC):
         spec = TrainSpec("student", iteration, plan.iterations[iteration], silver, variant=self._variant)
         pool = plan.pool and plan.pool.digest(0, len(plan.pool))
         search = Stage.at(self._store, "select", 2, "search", self._train_stage(spec, None).key, pool)
-        return self._reach_search(search, self._predict_stage(teacher.stage.key, search.key), spec, teacher)
+        return self._ensure_search(search, self._predict_stage(teacher.stage.key, search.key), spec, teacher)
 
     def mined(self) -> Trained:
         """Train the model of `from_examples`, which as a run's first model has the role of a teacher."""
@@ -188,7 +188,7 @@ class StageKeys(ABC):
         stage = Stage.at(self._store, "train", 1, "mined", inputs, plan.recipe.tag.precision)
         spec = TrainSpec("teacher", 0, planned)
         trained = self.trained[spec.name] = Trained(spec, stage)
-        self._reach_model(trained, None)
+        self._ensure_model(trained, None)
         return trained
 
     def blend(self, silver: Silver, student: Trained, current_round: Round) -> Silver:
@@ -198,27 +198,27 @@ class StageKeys(ABC):
         )
         shards = chained_shards(silver.shards, stage.folder)
         blend = Blend(current_round.weight, current_round.languages)
-        return self._reach_silver(stage.key, stage, shards, student, student.spec.iteration + 1, blend)
+        return self._ensure_silver(stage.key, stage, shards, student, student.spec.iteration + 1, blend)
 
     @abstractmethod
     def evaluate(self, trained: Trained) -> dict[str, Any]:
         """Score a model, and return its entry in `result.json`."""
 
     @abstractmethod
-    def _reach_model(self, trained: Trained, warm_start: Trained | None) -> None: ...
+    def _ensure_model(self, trained: Trained, warm_start: Trained | None) -> None: ...
 
     @abstractmethod
-    def _reach_average(
+    def _ensure_average(
         self, trained: Trained, members: Sequence[Trained], routing: dict[str, Any], newest: Trained | None
     ) -> None: ...
 
     @abstractmethod
-    def _reach_silver(
+    def _ensure_silver(
         self, key: str, stage: Stage, shards: list[Shard], model: Trained, iteration: int, blend: Blend | None
     ) -> Silver: ...
 
     @abstractmethod
-    def _reach_search(self, search: Stage, stage: Stage, spec: TrainSpec, teacher: Trained) -> Silver: ...
+    def _ensure_search(self, search: Stage, stage: Stage, spec: TrainSpec, teacher: Trained) -> Silver: ...
 
     @property
     def _tagger_stage(self) -> Stage | None:
@@ -237,7 +237,7 @@ class StageKeys(ABC):
         if recipe.tag.shard_rows != "auto":
             return recipe.tag.shard_rows
         is_many_short_units = recipe.data.unit == "sentence" and self.plan.silver_rows >= _LARGE_SILVER_ROWS
-        return CHUNK_ROWS * (GPU_CHUNK_SCALE if is_many_short_units and self._tags_on_gpus() else 1)
+        return SHARD_ROWS * (GPU_SHARD_SCALE if is_many_short_units and self._tags_on_gpus() else 1)
 
     def _tags_on_gpus(self) -> bool:
         return False
@@ -253,7 +253,7 @@ class StageKeys(ABC):
         elif recipe.uses_ngrams:
             stage = Stage.at(self._store, "train", 2, "ngrams", stage.key, recipe.method.cascade.model_dump())
         trained = self.trained[spec.name] = Trained(spec, stage)
-        self._reach_model(trained, warm_start)
+        self._ensure_model(trained, warm_start)
         return trained
 
     def _train_stage(self, spec: TrainSpec, warm_start: Trained | None) -> Stage:

@@ -148,7 +148,7 @@ class Stages(StageKeys):
             progress.note(f"{spec.title}: dev {dev['metric']} {score_text}.")
         return entry
 
-    def _reach_model(self, trained: Trained, warm_start: Trained | None) -> None:
+    def _ensure_model(self, trained: Trained, warm_start: Trained | None) -> None:
         spec, stage = trained.spec, trained.stage
         self._log_model(trained)
         if stage.done:
@@ -177,7 +177,7 @@ class Stages(StageKeys):
             stage, functools.partial(train_model, spec, gold, start, stage, self._backend, self._log)
         )
 
-    def _reach_average(
+    def _ensure_average(
         self, trained: Trained, members: Sequence[Trained], routing: dict[str, Any], newest: Trained | None
     ) -> None:
         dev = self._gold().picking_records
@@ -195,7 +195,7 @@ class Stages(StageKeys):
             self._log_model(trained)
         self._ensure(trained.stage, work)
 
-    def _reach_silver(
+    def _ensure_silver(
         self, key: str, stage: Stage, shards: list[Shard], model: Trained, iteration: int, blend: Blend | None
     ) -> Silver:
         recipe, title = self.plan.recipe, f"{self._variant} silver {iteration}".strip().capitalize()
@@ -218,7 +218,7 @@ class Stages(StageKeys):
         check_silver(summary, title, asked_llm=bool(job.llm))
         return Silver(key, shards, summary, model.folder)
 
-    def _reach_search(self, search: Stage, stage: Stage, spec: TrainSpec, teacher: Trained) -> Silver:
+    def _ensure_search(self, search: Stage, stage: Stage, spec: TrainSpec, teacher: Trained) -> Silver:
         plan, silver, tag = self.plan, spec.silver, self.plan.recipe.tag
         assert silver is not None and plan.pool is not None
         self._log.update(doing=f"searching the pool for {spec.title.lower()}")

@@ -17,7 +17,7 @@ from propray.gold.subset import GoldSubset
 from propray.models.term_overlay import add_overlay
 from propray.paths import AnyPath
 from propray.recipe.teacher import Teacher
-from propray.records import chunks
+from propray.records import in_shards
 from propray.store.events import read_events
 from propray.store.files import digest, read_json
 from propray.store.runs import RunLog
@@ -124,7 +124,7 @@ def train_model(
     gold_file = stage.scratch / "gold.arrow"
     groups = (
         encode_records(task, records, task.gold_targets).examples
-        for records in chunks(spec.subset.training_records(gold, recipe))
+        for records in in_shards(spec.subset.training_records(gold, recipe))
     )
     gold_examples = write_examples(groups, gold_file)
     silver_files, silver_examples = _encode_silver(spec, stage.scratch, backend)

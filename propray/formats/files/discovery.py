@@ -39,7 +39,6 @@ _SUFFIXES: dict[str, Format] = {
     ".wet": "text",
     ".tar": "tar",
 }
-SHARED_TASKS = splits.FORMATS
 _COMPRESSIBLE = ("jsonl", "csv", "conll", "text")
 # These name a row layout, not a file type. The layout is detected from the rows themselves.
 _DIALECTS = ("json", "label-studio", "doccano", "prodigy")
