@@ -42,7 +42,10 @@ def test_mlflow_gives_labels_and_probabilities(out, command, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     assert command("export", "model", out, "served", "--to=mlflow")[0] == 0
     found = pyfunc.load_model("served").predict({"text": TEXTS}).to_dict("records")
-    assert found == [{"label": one.label, "probs": one.probs} for one in propray.load(out).predict(TEXTS)]
+    assert found == [
+        {"label": one.label, "probs": one.probs, "confidence": one.columns["confidence"]}
+        for one in propray.load(out).predict(TEXTS)
+    ]
 
 
 @pytest.mark.parametrize("tool", ["label-studio", "doccano"])
