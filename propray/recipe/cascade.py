@@ -20,7 +20,7 @@ class CascadeKeys(Section):
     """The same among the rows of the rare classes, which have under half of an even share. A row that the
     cascade wrongly adds to them counts as an error too. Raise it if a rare class is what you want.
     """
-    kept_spans: _Target = 0.97
+    kept_spans: _Target = 0.985
     """The share of the teacher's spans in held-out silver that a tagger's gate must let through. Each span
     counts by its score. Lower it to skip more units.
     """

@@ -164,3 +164,18 @@ def test_damaged_weights_are_refused(student, tmp_path):
 def test_what_ngrams_cannot_do_is_refused(fast, recipe, keys, message):
     with pytest.raises(ConfigError, match=message):
         fast("refused", ["text"], keys, recipe)
+
+
+def test_a_sweep_compares_students_with_controls_and_check_estimates_them(from_gold, folder, tmp_path):
+    pool = toy.write_jsonl(tmp_path / "pool.jsonl", [{"text": one.text} for one in toy.comments(200, 5)])
+    keys = {"data.train": folder / "binary-gold.jsonl", "data.pool": pool, "data.test_share": 0.2}
+    keys |= {"backend": "local", "tracking.enabled": False, "store": tmp_path / "store"}
+    keys |= {"method": {"teacher": from_gold["binary"].model, "silver_size": 100, "search_rounds": 1}}
+    _, estimate = api.check_recipe("cpu/fast", keys)["iterations"]
+    assert estimate["silver_rows"] == 110 and estimate["tagging_seconds"] > 0
+    grid = {"method.ratio": ["1:1", "1:9"]}
+    assert propray.sweep("cpu/fast", grid, keys, output=tmp_path / "sweep", dry_run=True)["trainings"] >= 3
+    swept = propray.sweep("cpu/fast", grid, keys, output=tmp_path / "sweep")
+    assert [cell["error"] for cell in swept["cells"]] == [None, None]
+    students = [setting for setting in swept["settings"] if setting["against"]]
+    assert len(students) == 2 and all(setting["test"] > 0.9 for setting in students)

@@ -185,7 +185,7 @@ class StageKeys(ABC):
         plan, planned = self.plan, self.plan.iterations[0]
         sample = plan.pool.digest(0, plan.silver_rows) if plan.pool else None
         inputs = planned.settings, planned.inputs_digest, plan.gold.train.digest, sample
-        stage = Stage.at(self._store, "train", 1, "mined", inputs, plan.recipe.tag.precision)
+        stage = Stage.at(self._store, "train", 2, "mined", inputs, plan.recipe.tag.precision)
         spec = TrainSpec("teacher", 0, planned)
         trained = self.trained[spec.name] = Trained(spec, stage)
         self._ensure_model(trained, None)
@@ -251,7 +251,7 @@ class StageKeys(ABC):
         if self._is_external_teacher(spec):
             stage = Stage.at(self._store, "train", 3, "given", self.plan.teacher_digest)
         elif recipe.uses_ngrams:
-            stage = Stage.at(self._store, "train", 2, "ngrams", stage.key, recipe.method.cascade.model_dump())
+            stage = Stage.at(self._store, "train", 3, "ngrams", stage.key, recipe.method.cascade.model_dump())
         trained = self.trained[spec.name] = Trained(spec, stage)
         self._ensure_model(trained, warm_start)
         return trained

@@ -64,7 +64,9 @@ def fit(rows: TrainingRows, seed: int, *, cross_validate: bool = True) -> Fitted
                 penalties[number], parameters = problem.fit_best(test)
                 heads.append(parameters)
         else:
-            heads = [problem.fit(penalty) for problem, penalty in zip(problems, penalties, strict=False)]
+            heads = [
+                problem.fit_gradually(penalty) for problem, penalty in zip(problems, penalties, strict=False)
+            ]
         parameters = np.hstack(heads)
         held_out[unseen] = outputs(features.matrix(rows.counts.take(unseen)), parameters)
         if not cross_validate:

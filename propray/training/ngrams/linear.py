@@ -17,7 +17,7 @@ _MEMORY = 5
 _TOLERANCE = 1e-3
 """A fit ends when three steps together gain less than this share of the loss."""
 _CURVATURE = 0.1
-_PENALTIES = [2 / 3**power for power in range(10)]
+_PENALTIES = [2 / 3**power for power in range(9)]
 _MIN_GAIN = 0.003
 
 
@@ -69,6 +69,14 @@ class Problem:
         curvature = 1 if self.link == "identity" else _CURVATURE
         scales = (penalty + curvature * squares).astype(np.float32)[:, None] ** -0.5
         return _minimise(objective, self._prior() if start is None else start, scales)
+
+    def fit_gradually(self, penalty: float) -> np.ndarray:
+        """Fit with ever weaker penalties down to this one. A weak one alone would need far more steps."""
+        parameters = None
+        for stronger in _PENALTIES[3::2]:
+            if stronger > 2 * penalty:
+                parameters = self.fit(stronger, parameters)
+        return self.fit(penalty, parameters)
 
     def fit_best(self, held_out: "Problem") -> tuple[float, np.ndarray]:
         """Weaken the penalty while the `held_out` rows gain from it, and return it with its parameters."""
