@@ -294,7 +294,8 @@ def watched(command: list[str], should_kill: Callable[[], bool] = lambda: False)
         if should_kill():
             process.send_signal(signal.SIGKILL)
             process.wait()
-            psutil.wait_procs(family, 30)
+            for survivor in psutil.wait_procs(family, 5)[1]:
+                survivor.kill()
         time.sleep(1)
     if process.returncode not in (0, -signal.SIGKILL):
         raise SystemExit(f"{' '.join(command)} failed.")
@@ -302,46 +303,43 @@ def watched(command: list[str], should_kill: Callable[[], bool] = lambda: False)
 
 
 def ray(arguments: argparse.Namespace) -> None:
-    """The corpus is copies of the news, as Parquet files. The model is the one that `speed` left."""
+    """The corpus is copies of the news, and the model is the one that `speed` left.
+
+    One and two workers tag a third of it, and their rates leave out start-up. The filter reads all of it.
+    """
     news, rows = read_news(arguments.data).select(["text"]), []
     megabytes = pc.sum(pc.binary_length(news["text"])).as_py() / 1e6
-    copies = round(1000 * arguments.gigabytes / megabytes)
+    copies = 3 * round(1000 * arguments.gigabytes / megabytes / 3)
     with tempfile.TemporaryDirectory(dir=arguments.output) as folder:
-        (corpus := Path(folder, "corpus")).mkdir()
-        pq.write_table(news, corpus / "0.parquet", compression="zstd", row_group_size=1000)
-        for number in range(1, copies):
-            shutil.copyfile(corpus / "0.parquet", corpus / f"{number}.parquet")
-        tag = [
-            sys.executable,
-            "-m",
-            "propray",
-            "tag",
-            str(corpus),
-            "--model",
-            str(arguments.output / "articles"),
-        ]
+        pq.write_table(news, f"{folder}/news.parquet", compression="zstd", row_group_size=1000)
+        for number in range(copies):
+            (third := Path(folder, "corpus", str(number % 3))).mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(f"{folder}/news.parquet", third / f"{number}.parquet")
+        tag = [sys.executable, "-m", "propray", "tag", "--model", str(arguments.output / "articles")]
         tag += ["--backend", "ray", "--cpus", "1"]
         for workers in (1, 2):
             output = Path(folder, f"all-{workers}")
-            seconds, peak = watched([*tag, str(output), "--workers", str(workers)])
+            seconds, peak = watched([*tag, str(third), str(output), "--workers", str(workers)])
             ends = sorted(shard.stat().st_mtime for shard in output.glob("*.parquet"))
-            rate = copies * megabytes * (1 - workers / len(ends)) / (ends[-1] - ends[workers - 1])
+            first = len(ends) // 8
+            rate = copies / 3 * megabytes * (1 - (first + 1) / len(ends)) / (ends[-1] - ends[first])
             rows.append(
                 {"job": f"workers: {workers}", "seconds": seconds, "peak MB": peak, "MB a second": rate}
             )
-        filtering, kept = [*tag, f"{folder}/kept", "--keep", "label=match"], Path(folder, "kept")
-        first = watched(filtering, lambda: len(list(kept.glob("*.parquet"))) > len(ends) / 2)
-        second = watched(filtering)
-        seconds, peak = first[0] + second[0], max(first[1], second[1])
+        filtering = [*tag, str(third.parent), f"{folder}/kept", "--keep", "label=match"]
+        killed = watched(filtering, lambda: len(list(Path(folder).glob("*kept*/**/*.parquet"))) > len(ends))
+        resumed = watched(filtering)
+        seconds, peak = killed[0] + resumed[0], max(killed[1], resumed[1])
         rate = copies * megabytes / seconds
         rows.append(
             {"job": "filtered, with a kill", "seconds": seconds, "peak MB": peak, "MB a second": rate}
         )
-        matches = pq.read_table(output, columns=["label"], filters=pc.field("label") == "match").num_rows
         print_table(rows)
-        rows_kept = pq.read_table(kept, columns=["label"]).num_rows
-        print(f"\n{copies * megabytes:,.0f} MB. Kept {rows_kept:,} rows of {matches:,} matches.")
-        print("The rates of one and two workers leave out start-up.")
+        matches = 3 * pq.read_table(output, columns=["label"], filters=pc.field("label") == "match").num_rows
+        kept = pq.read_table(f"{folder}/kept", columns=["label"]).num_rows
+        print(
+            f"\n{copies * megabytes:,.0f} MB, killed after {killed[0]:.0f} s. Kept {kept:,} rows of {matches:,}."
+        )
 
 
 def main() -> None:

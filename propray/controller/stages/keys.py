@@ -185,7 +185,7 @@ class StageKeys(ABC):
         plan, planned = self.plan, self.plan.iterations[0]
         sample = plan.pool.digest(0, plan.silver_rows) if plan.pool else None
         inputs = planned.settings, planned.inputs_digest, plan.gold.train.digest, sample
-        stage = Stage.at(self._store, "train", 2, "mined", inputs, plan.recipe.tag.precision)
+        stage = Stage.at(self._store, "train", 3, "mined", inputs, plan.recipe.tag.precision)
         spec = TrainSpec("teacher", 0, planned)
         trained = self.trained[spec.name] = Trained(spec, stage)
         self._ensure_model(trained, None)

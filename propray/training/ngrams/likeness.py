@@ -23,6 +23,8 @@ _ENCODER_WEIGHTS = 0.7, 8
 """The encoder's vote beside the other two, where it reads little of a text and where it reads all."""
 _SPREAD = 0.22
 """How far wanted texts scatter, as a share of their lead over the pool. A few examples cannot show that."""
+_MIN_RECALL = 0.65
+"""The share of the examples that must pass, however few of the pool's rows then stand out."""
 _ROWS_UNSEEN = 5
 """The rows added to each count, so that a cut above nearly all of the sample does not win by luck."""
 
@@ -103,4 +105,5 @@ def _cut(examples: np.ndarray, pool: np.ndarray) -> tuple[float, float]:
     spread = _SPREAD * max(centre - usual, pool.std(), 1e-9)
     ordered = np.sort(pool)[::-1]
     merits = special.ndtr((centre - ordered) / spread) ** 2 / (np.arange(len(pool)) + _ROWS_UNSEEN)
-    return float(ordered[merits.argmax()]), spread
+    highest = np.quantile(examples, 1 - _MIN_RECALL)
+    return float(min(ordered[merits.argmax()], highest)), spread
