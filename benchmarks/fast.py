@@ -93,7 +93,8 @@ def train_fasttext(lines: Sequence[str], labels: Sequence[str], **settings: Any)
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
         file.writelines(f"__label__{label} {line}\n" for label, line in zip(labels, lines, strict=True))
         file.flush()
-        return fasttext.train_supervised(file.name, thread=1, verbose=0, **settings)
+        # With fewer than ten threads, fastText leaves a part of its table uninitialised.
+        return fasttext.train_supervised(file.name, thread=10, verbose=0, **settings)
 
 
 def fasttext_labels(model: Any, lines: list[str]) -> np.ndarray:
@@ -338,7 +339,7 @@ def ray(arguments: argparse.Namespace) -> None:
         matches = 3 * pq.read_table(output, columns=["label"], filters=pc.field("label") == "match").num_rows
         kept = pq.read_table(f"{folder}/kept", columns=["label"]).num_rows
         print(
-            f"\n{copies * megabytes:,.0f} MB, killed after {killed[0]:.0f} s. Kept {kept:,} rows of {matches:,}."
+            f"\n{copies * megabytes:,.0f} MB, killed after {killed[0]:.0f} s. Kept {kept:,} of {matches:,}."
         )
 
 
