@@ -18,6 +18,7 @@ from propray.nn.encoders import SAFE_LOADING, load_config, load_tokenizer, quiet
 from propray.nn.pooling import FIRST_TOKEN
 from propray.nn.pooling_files import load_pooling
 from propray.recipe.tasks import SCORE, TASK_INFO, TaskInfo
+from propray.recipe.values import NGRAMS
 
 _OTHER_WAYS = "Export it with --to onnx or --to mlflow, or use propray.load"
 # Where each family keeps the two layers of a text classifier's head.
@@ -33,6 +34,8 @@ def to_transformers(folder: Path, target: Path) -> list[str]:
     description = model_folder.read_description(folder)
     settings, encoder = description["settings"], folder / model_folder.ENCODER
     task = TASK_INFO[description["task"]]
+    if description["kind"] == NGRAMS:
+        raise ConfigError("transformers has no n-gram models. Export it with --to python.")
     if description["kind"] != "single" or not task.hf_architecture:
         raise ConfigError(
             "transformers has no ensembles, chains, span classifiers or untrained teachers. Export it with "

@@ -85,7 +85,7 @@ def _class_findings(
 
 def _mining_findings(mined: Mapping[str, Any], speed: str) -> NgramFindings:
     finding = (
-        f"The model calls about {mined['rows_kept'] / mined['rows']:.2%} of the pool {mined['label']}: "
+        f"About {mined['rows_kept'] / mined['rows']:.2%} of the pool gets the label {mined['label']}: "
         f"{mined['rows_kept']:,} of {mined['rows']:,} sampled units. Of the {mined['examples']:,} examples, "
         f"{mined['examples_kept']:,} pass that cut when each is left out."
     )

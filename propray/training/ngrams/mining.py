@@ -66,7 +66,8 @@ def mine(
         save_ngrams(folder, TEXT_CLASSIFICATION.name, settings, table)
 
     def shown(rows: np.ndarray) -> list[str]:
-        return [" ".join(text.split())[:_SHOWN_CHARACTERS] for text in sample.take(rows).to_pylist()]
+        lines = (" ".join(text.split()) for text in sample.take(rows).to_pylist())
+        return [line[:_SHOWN_CHARACTERS] + "…" * (len(line) > _SHOWN_CHARACTERS) for line in lines]
 
     mined = {
         "label": settings["positive"],
