@@ -23,7 +23,7 @@ from propray.formats.corpus import RowCounts, read_corpus
 from propray.formats.files import jsonl, parquet
 from propray.formats.files.causes import cause_of_failure
 from propray.formats.files.column_types import LARGEST_EXACT_FLOAT, MAX_COLUMNS, infer_field, too_many_columns
-from propray.formats.files.compression import DAMAGE, opened
+from propray.formats.files.compression import DAMAGE, opened_for_speed
 from propray.formats.files.discovery import Part
 from propray.formats.input_columns import InputColumns
 from propray.formats.rows import MAX_ROW_BYTES, Row
@@ -84,7 +84,7 @@ class BlockReader:
 
     def _json_lines(self, part: Part, within: Slice) -> Iterator[tuple[Part, pa.Table]]:
         path, count = paths.to_path(part.path), within.rows_before
-        with opened(path) as file:
+        with opened_for_speed(path) as file:
             if within.stop is None and jsonl.is_read_whole(file):
                 yield from self._row_by_row([part])
                 return

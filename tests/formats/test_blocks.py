@@ -1,5 +1,6 @@
 """Reading in Arrow gives what the row-by-row reader gives."""
 
+import gzip
 import io
 import json
 
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from propray import DataError
 from propray.api.inputs import source_of
 from propray.formats import blocks
 from propray.formats.blocks import BlockReader, Slice
@@ -139,3 +141,13 @@ def test_paths_chats_and_partitions_are_read_alike(tmp_path, suffix, options):
     else:
         (folder / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     assert_read_alike(tmp_path, frozenset(), **options)
+
+
+def test_joined_gzip_files_are_read_whole_and_a_damaged_one_is_named(tmp_path):
+    member = gzip.compress("".join(json.dumps({"text": f"row {n}"}) + "\n" for n in range(50)).encode())
+    (file := tmp_path / "in.jsonl.gz").write_bytes(member * 2 + b"\0" * 9)
+    assert_read_alike(file, WRITES[0])
+    for damaged in (member[:-20], member[:30] + b"\xff" * 30 + member[60:], member[:-8] + b"\0" * 8):
+        file.write_bytes(damaged)
+        with pytest.raises(DataError, match="cut off or damaged"):
+            assert_read_alike(file, WRITES[0])

@@ -13,14 +13,16 @@ from pathlib import PurePath
 from typing import IO, Any
 
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from propray.paths import AnyPath
 
-DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, pa.ArrowException)
+DAMAGE = (EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError, pa.ArrowException)
 """The errors that reading a damaged file raises."""
 _SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_GZIP = rb"\x1f\x8b"
 _READERS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
+    _GZIP: gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
     rb"\xfd7zXZ|\]\x00\x00": lzma.open,
     rb"\(\xb5/\xfd|[P-_]\*M\x18": lambda file: io.BufferedReader(pa.CompressedInputStream(file, "zstd")),
@@ -71,6 +73,13 @@ def opened(path: AnyPath, encoding: str | None = None) -> Iterator[IO[bytes]]:
     """Open the file for reading bytes, which are decompressed, and turned from `encoding` into UTF-8."""
     with path.open("rb") as raw, decompressed(raw) as file:
         yield as_utf8(file, encoding)
+
+
+@contextmanager
+def opened_for_speed(path: AnyPath) -> Iterator[IO[bytes]]:
+    """Open the file as `opened` does, with a faster gzip that reads too far ahead to measure a sample by."""
+    with path.open("rb") as raw, igzip.open(raw) if re.match(_GZIP, peek(raw)) else decompressed(raw) as file:
+        yield file
 
 
 def head(path: AnyPath, size: int = HEAD_BYTES, encoding: str | None = None) -> bytes:
