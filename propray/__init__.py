@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         analyze_significance,
         analyze_similarity,
     )
+    from propray.api.audit import audit_draw, audit_score
     from propray.api.check import check_data, check_recipe
     from propray.api.convert import convert
     from propray.api.evaluate import evaluate
@@ -43,6 +44,8 @@ __all__ = [
     "analyze_labels",
     "analyze_significance",
     "analyze_similarity",
+    "audit_draw",
+    "audit_score",
     "check_data",
     "check_recipe",
     "clean",

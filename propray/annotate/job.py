@@ -92,6 +92,8 @@ class TaggingJob:
         stale = [name for name in folder.in_place if range_of(name) not in wanted]
         check_unchanged(folder.path / name for name in stale)
         if todo := self.todo:
+            if self._request.check_precision and not folder.shards & set(plan.shards):
+                self._request.check_precision(self._request)
             folder.begin(self._manifest())
             self._save_draft()
             try:

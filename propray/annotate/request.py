@@ -1,6 +1,6 @@
 """The arguments of one `tag` command, and the folder in which it works."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from propray import paths
@@ -37,6 +37,8 @@ class TagRequest:
     """The folders that the user named, from which `model` may have been copied."""
     unit: Unit = "row"
     overwrite: bool = False
+    check_precision: "Callable[[TagRequest], None] | None" = None
+    """A function that may refuse the precision, and is called before a job's first row is tagged."""
 
     @property
     def is_file(self) -> bool:

@@ -10,6 +10,7 @@ from propray.api.analyze import (
     analyze_significance,
     analyze_similarity,
 )
+from propray.api.audit import audit_draw, audit_score
 from propray.api.check import check_data, check_recipe, is_data
 from propray.api.convert import convert
 from propray.api.evaluate import evaluate
@@ -32,6 +33,8 @@ __all__ = [
     "analyze_labels",
     "analyze_significance",
     "analyze_similarity",
+    "audit_draw",
+    "audit_score",
     "check_data",
     "check_recipe",
     "check_speed",

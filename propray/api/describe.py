@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from propray.audit import findings as audit_findings
 from propray.metrics import main_rows
 from propray.metrics import shown as shown_score
 from propray.metrics import sign as metric_sign
@@ -26,6 +27,7 @@ from propray.tracking import how_to_open as how_to_open_mlflow
 __all__ = [
     "BASELINE_TITLE",
     "TASK_INFO",
+    "audit_findings",
     "baseline_method",
     "cascade_folder",
     "chain_folder",

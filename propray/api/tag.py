@@ -121,6 +121,14 @@ def tag(
             folders_of(model),
             checked.unit,
             overwrite,
+            _check_int8 if settings.precision == "int8" else None,
         )
         with open_backend(backend, home / "_ray.log", request.needs) as opened_backend:
             return tag_corpus(request, digest, opened_backend)
+
+
+def _check_int8(request: Any) -> None:
+    """Compare int8 with fp32. The import waits until now, since it loads torch."""
+    from propray.audit.int8_check import check_int8
+
+    check_int8(request)

@@ -80,7 +80,7 @@ class Question:
     @property
     def wording(self) -> str:
         return {
-            LABEL: "Which label does the text have? Leave the cell empty if you cannot tell.",
+            LABEL: f"Which label does the text have? Write {NO_LABEL} if none fits, and nothing if unsure.",
             LABELS: 'Which labels does the text have? Write them as ["a", "b"], or [] if it has none.',
             KEEP: f"Should a filter for {self.condition} keep the text? Write {YES} or {NO}.",
         }[self.answer_column]

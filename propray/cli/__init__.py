@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from propray.cli import analyses, data, export, jobs, review, runs, tag
+from propray.cli import analyses, audit, data, export, jobs, review, runs, tag
 from propray.errors import ConfigError, DataError, ProprayError
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ for command in (
     app.command()(command)
 for command in (jobs.submit, jobs.status, runs.report, jobs.clean):
     app.command()(command)
+app.add_typer(audit.audit, name="audit")
 app.add_typer(analyses.analyze, name="analyze")
 exports = typer.Typer(
     help="Take a model or its silver elsewhere.", no_args_is_help=True, rich_markup_mode=None

@@ -14,6 +14,15 @@ Output = Annotated[str, typer.Argument(metavar="DIR", help="The output folder of
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe key.")]
 Store = Annotated[str, typer.Option(help="The store that the recipe names.")]
+LlmUrl = Annotated[
+    str | None, typer.Option(help="The base URL of the server, if the model asks a language model.")
+]
+LlmMovedFrom = Annotated[
+    str | None, typer.Option(help="The server's first URL, if it has moved since it was first asked.")
+]
+LlmConcurrency = Annotated[
+    int | None, typer.Option(min=1, help="The most requests in flight at once. Default: 4.")
+]
 
 TEXT_OPTIONS = {
     "format": (

@@ -7,6 +7,9 @@ import typer
 from propray.cli.options import (
     TEXT_OPTIONS,
     Json,
+    LlmConcurrency,
+    LlmMovedFrom,
+    LlmUrl,
     only_results_on_stdout,
     show,
     with_source_options,
@@ -87,18 +90,12 @@ def tag(
     trust_remote_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Run the model's own Python code.")
     ] = False,
-    llm_url: Annotated[
-        str | None, typer.Option(help="The base URL of the server, if the model asks a language model.")
-    ] = None,
-    llm_moved_from: Annotated[
-        str | None, typer.Option(help="The server's first URL, if it has moved since the output was begun.")
-    ] = None,
+    llm_url: LlmUrl = None,
+    llm_moved_from: LlmMovedFrom = None,
     llm_max_requests: Annotated[
         int | None, typer.Option(min=1, help="The most requests to send for this output. Default: 2,000.")
     ] = None,
-    llm_concurrency: Annotated[
-        int | None, typer.Option(min=1, help="The most requests in flight at once. Default: 4.")
-    ] = None,
+    llm_concurrency: LlmConcurrency = None,
     as_json: Json = False,
     **source: Any,
 ) -> None:

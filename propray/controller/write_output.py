@@ -1,10 +1,12 @@
 """Fills a run's output folder from the store."""
 
 from propray.controller.model_card import model_card
+from propray.controller.plan.plan import Plan
 from propray.controller.stages import evaluate as evaluate_stage
 from propray.controller.stages.runner import Stages
 from propray.models.chain import write_chain
 from propray.models.folder import CARD, CASCADE, SETTINGS, copy_model
+from propray.models.training_texts import hash_of, read_training_texts, write_training_texts
 from propray.outputs.output import Output
 from propray.paths import AnyPath, to_path
 from propray.results.overwrite_checks import RECIPE, replaced_by_run, resolved_yaml
@@ -24,6 +26,7 @@ def write_output(output: AnyPath, result: Result, stages: Stages) -> None:
         _write_text(draft / RECIPE, resolved_yaml(plan.recipe))
         _write_models(draft, to_path(result.iterations[result.best_iteration]["model"]), stages)
         _write_text(draft / "model" / CARD, model_card(plan, result.to_dict()))
+        write_training_texts(draft / "model", _training_texts(plan))
         for role in ("dev", "test"):
             if split := plan.gold.splits.get(role):
                 evaluate_stage.write_records(split.records, draft / PREDICTIONS / GOLD / f"{role}.parquet")
@@ -37,6 +40,14 @@ def write_output(output: AnyPath, result: Result, stages: Stages) -> None:
 def rewrite_result(output: AnyPath, result: Result) -> None:
     with Output(output).rewriting([RESULT]):
         write_json(output / RESULT, result.to_dict())
+
+
+def _training_texts(plan: Plan) -> set[int]:
+    """Return the hashes of the gold that trained or picked the model, or that trained its teacher."""
+    gold, teacher = plan.gold, plan.recipe.method.teacher_name
+    inherited = read_training_texts(to_path(teacher)) if teacher else None
+    records = [*gold.training_records, *gold.picking_records]
+    return {hash_of(record.text) for record in records} | (inherited or set())
 
 
 def _write_text(path: AnyPath, text: str) -> None:

@@ -22,6 +22,7 @@ call and knows an output's model by its bytes, so a higher number would keep ear
 SETTINGS = "propray.json"
 ENCODER = "encoder"
 CARD = "README.md"
+TRAINING_TEXTS = "training_texts.bin"
 HEAD = "head.safetensors"
 MEMBERS = "members"
 CASCADE = "cascade"
@@ -58,11 +59,11 @@ def is_hf_classifier(name: str) -> bool:
 
 
 def model_files(folder: AnyPath) -> list[Entry]:
-    """List the files that decide what the model computes: not its card, nor hidden ones like `.DS_Store`."""
+    """List the files that decide what the model computes: not those about it, nor hidden ones."""
     return [
         file
         for file in listing(folder)
-        if file.path.name != CARD and "/." not in f"/{relative(file.path, folder)}"
+        if file.path.name not in (CARD, TRAINING_TEXTS) and "/." not in f"/{relative(file.path, folder)}"
     ]
 
 

@@ -60,7 +60,7 @@ class Replay:
             self._experiment = self._find_or_create_experiment(experiment, artifacts)
 
     def sync(self, state: Mapping[str, Any]) -> dict[str, str]:
-        """Log whatever is new in the state of a run, a sweep or an audit, and return where it is in MLflow."""
+        """Log what is new in the state of a run, a sweep or an audit, and return where it is in MLflow."""
         check_database(self._uri)
         if "audit" in state:
             run = self._sync_audit(state)

@@ -104,10 +104,8 @@ def test_ptc_dev_has_the_counts_of_the_papers_table(command, real_data):
     gold = real_data / "ptc2020/dev-task-flc-tc.labels"
     for name in ("si-dev-overlapping.tsv", "tc-dev.tsv"):
         found = json.loads(command("analyze", "errors", real_data / "predictions" / name, gold, "--json")[1])
-        assert [counts["count"] for counts in (found["overall"], *found["labels"].values())][:4] == [
-            1063,
-            325,
-            183,
-            145,
-        ]
+        counts = [counts["count"] for counts in (found["overall"], *found["labels"].values())]
+        assert sorted(counts, reverse=True)[:4] == [1063, 325, 183, 145]
+        right = [counts["fully"] / counts["count"] for counts in found["labels"].values()]
+        assert right == sorted(right)
     assert found["overall"]["fully"] / 1063 == pytest.approx(0.558796, abs=0.003)

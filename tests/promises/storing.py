@@ -18,6 +18,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 
 import propray
 from propray import api
+from propray.audit.sheet import read_sheet, write_sheet
 from tests import sentence_encoders, toy
 from tests.chat_server import chat_server, good_answer, text_of
 
@@ -79,6 +80,7 @@ def fill(folder):
         output = Path("tagged", model.relative_to(folder / "runs"))
         propray.tag(source, output, model=model, **LOCAL)
     tag_in_every_form()
+    store_audit()
     # One is enough, since each holds a copy of the package.
     api.export_model([folder / "runs/texts"], folder / "mlflow/texts", "mlflow")
     for name in ("encoder", "inputs", "store"):
@@ -150,6 +152,13 @@ def tag_in_every_form():
     propray.tag("forms/top", "forms/refiltered", keep="label==toxic", **LOCAL)
     models = {"tone": model, "insult": "runs/spans", "rating": "runs/scores"}
     propray.tag(source, "forms/side_by_side", model=models, **LOCAL)
+
+
+def store_audit():
+    """A sheet of `forms/whole` in which every row is answered `toxic`."""
+    propray.audit_draw("forms/whole", path := Path("audit.csv"), keep="probs.toxic>0.5")
+    sheet = read_sheet(path)
+    write_sheet(sheet.with_answers({row.key: "toxic" for row in sheet.rows}), path)
 
 
 def models_in(runs):

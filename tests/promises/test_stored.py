@@ -101,6 +101,13 @@ def test_teachers_predict_what_they_did(recent, name, command):
     assert command("report", recent / "teachers" / name, "--json")[0] == 0
 
 
+def test_a_stored_sheet_is_scored_and_any_stored_output_can_be_audited(recent, tmp_path):
+    assert propray.audit_draw(recent / "forms/whole", tmp_path / "new.csv")["added"] > 0
+    for sheet in recent.glob("audit.csv"):
+        scored = propray.audit_score(recent / "forms/whole", sheet, page=tmp_path / "page.html", track=False)
+        assert scored["share"] == {"estimate": 1, "low": 1, "high": 1}
+
+
 def test_paid_answers_are_not_paid_for_again(recent, tmp_path, encoders):
     shutil.copytree(recent / "asked/answers", tmp_path / "answers")
     (tmp_path / "classes.txt").write_text("toxic\nnot toxic\n")
