@@ -26,6 +26,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 import numpy as np
 import psutil  # type: ignore[import-untyped]
@@ -91,14 +92,16 @@ def train_fasttext(lines: Sequence[str], labels: Sequence[str], **settings: Any)
     import fasttext  # type: ignore[import-untyped]
 
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
-        file.writelines(f"__label__{label} {line}\n" for label, line in zip(labels, lines, strict=True))
+        file.writelines(
+            f"__label__{quote(label)} {line}\n" for label, line in zip(labels, lines, strict=True)
+        )
         file.flush()
         # With fewer than ten threads, fastText leaves a part of its table uninitialised.
         return fasttext.train_supervised(file.name, thread=10, verbose=0, **settings)
 
 
 def fasttext_labels(model: Any, lines: list[str]) -> np.ndarray:
-    return np.array([labels[0].removeprefix("__label__") for labels in model.predict(lines)[0]])
+    return np.array([unquote(labels[0].removeprefix("__label__")) for labels in model.predict(lines)[0]])
 
 
 def best_fasttext(silver: pa.Table) -> Any:
