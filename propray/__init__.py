@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from propray.api.evaluate import evaluate
     from propray.api.export import export_model
     from propray.api.fetch import fetch
+    from propray.api.label import label
     from propray.api.models import load
     from propray.api.review import export_review
     from propray.api.run import init, report, run, sweep
@@ -55,6 +56,7 @@ __all__ = [
     "export_review",
     "fetch",
     "init",
+    "label",
     "load",
     "report",
     "run",

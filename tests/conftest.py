@@ -117,7 +117,7 @@ def browser():
 
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("needs Chromium")
-    flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=chromium, args=flags, chromium_sandbox=os.geteuid() != 0

@@ -29,8 +29,8 @@ LEARNING = [
 ]
 SHOWN_RECIPES = ("quickstart", "cpu/entities")
 ENTITIES = {"Ana Ruiz": "person", "Lima": "location"}
-# These two have started this test, and tests/multinode submits to a cluster.
-ELSEWHERE = ("source .venv/bin/activate", "make test", "propray submit ")
+# These two have started this test, tests/multinode submits to a cluster, and tests/labelling labels.
+ELSEWHERE = ("source .venv/bin/activate", "make test", "propray submit ", "propray label")
 
 
 def steps_of(page):

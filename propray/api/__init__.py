@@ -16,6 +16,7 @@ from propray.api.convert import convert
 from propray.api.evaluate import evaluate
 from propray.api.export import export_model
 from propray.api.fetch import fetch
+from propray.api.label import label
 from propray.api.models import load, parse_models
 from propray.api.pipe import pipe
 from propray.api.review import export_review
@@ -47,6 +48,7 @@ __all__ = [
     "init",
     "is_data",
     "is_model",
+    "label",
     "load",
     "parse_grid",
     "parse_models",

@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from propray.cli import analyses, audit, data, export, jobs, review, runs, tag
+from propray.cli import analyses, audit, data, export, jobs, label, review, runs, tag
 from propray.errors import ConfigError, DataError, ProprayError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for command in (
     runs.run,
     runs.sweep,
     tag.tag,
+    label.label,
     data.evaluate,
     runs.init,
     data.check,

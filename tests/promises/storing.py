@@ -12,14 +12,16 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
+import requests
 import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
 import propray
 from propray import api
 from propray.audit.sheet import read_sheet, write_sheet
-from tests import sentence_encoders, toy
+from tests import sentence_encoders, servers, toy
 from tests.chat_server import chat_server, good_answer, text_of
 
 TEXT_FILES = (".json", ".yaml", ".md")
@@ -80,6 +82,7 @@ def fill(folder):
         output = Path("tagged", model.relative_to(folder / "runs"))
         propray.tag(source, output, model=model, **LOCAL)
     tag_in_every_form()
+    label_some_rows(encoder)
     store_audit()
     # One is enough, since each holds a copy of the package.
     api.export_model([folder / "runs/texts"], folder / "mlflow/texts", "mlflow")
@@ -159,6 +162,25 @@ def store_audit():
     propray.audit_draw("forms/whole", path := Path("audit.csv"), keep="probs.toxic>0.5")
     sheet = read_sheet(path)
     write_sheet(sheet.with_answers({row.key: "toxic" for row in sheet.rows}), path)
+
+
+def label_some_rows(encoder):
+    """A labelling session in `labelled/`, with a label, a skipped row, and a class that has no label."""
+    Path("labelled").mkdir()
+    corpus = toy.write_jsonl(Path("labelled/corpus.jsonl"), [{"text": text} for text in ASKED])
+
+    def use(address):
+        def post(path, **body):
+            return requests.post(f"{address}api/{path}", json=body).json()
+
+        for name in ("toxic", "unused"):
+            post("add-class", name=name)
+        row = servers.wait_until(lambda: post("row")["row"], pause=0.01)
+        post("skip", key=post("label", key=row["key"], labels=["toxic"])["row"]["key"])
+        post("stop")
+
+    with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(Path("store").resolve())):
+        propray.label(corpus, "labelled/labels.jsonl", encoder=encoder, open_browser=False, on_start=use)
 
 
 def models_in(runs):

@@ -11,6 +11,7 @@ from zipfile import ZipFile
 
 import pyarrow.parquet as pq
 import pytest
+import requests
 from mlflow import pyfunc
 from ruamel.yaml import YAML
 
@@ -231,3 +232,18 @@ def test_a_sweep_gives_its_figures_again(stored, command):
 def test_resolved_recipes_keep_every_value(stored):
     for file in stored.rglob("recipe.yaml"):
         assert leaves(YAML().load(file)).items() <= leaves(load_recipe(str(file)).model_dump()).items()
+
+
+def test_a_labelling_session_goes_on(stored, encoders, tmp_path, monkeypatch):
+    if not (folder := stored / "labelled").is_dir():
+        pytest.skip("this release had no labelling page")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    states = []
+
+    def look(address):
+        states.append(requests.get(f"{address}api/state").json())
+        requests.post(f"{address}api/stop")
+
+    files = folder / "corpus.jsonl", folder / "labels.jsonl"
+    summary = propray.label(*files, encoder=encoders["bert"], open_browser=False, on_start=look)
+    assert (summary["classes"], states[0]["skipped"]) == ({"toxic": 1, "unused": 0}, 1)

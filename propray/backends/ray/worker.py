@@ -15,9 +15,7 @@ def prepare_worker(workers: Workers, uses_torch: bool = True) -> None:
     # Ray leaves a node's GPUs visible to a worker that was assigned none.
     if not workers.gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    # oneDNN would keep a kernel for each of the last 1,024 shapes, and nearly every flat batch has a new one.
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "64")
+    allocator.keep_few_kernels()
     if uses_torch:
         import torch
 

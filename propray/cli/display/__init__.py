@@ -4,6 +4,7 @@ from propray.cli.display.analyses import ensembles, errors, review, significance
 from propray.cli.display.audits import audit_drawn, audit_scored
 from propray.cli.display.inputs import data, exported, recipe, speeds, written
 from propray.cli.display.jobs import cleaned, job, status, tagged
+from propray.cli.display.labelling import labelled
 from propray.cli.display.results import dry_run, report, run, scores, sweep
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "errors",
     "exported",
     "job",
+    "labelled",
     "recipe",
     "report",
     "review",
