@@ -16,6 +16,9 @@ import safetensors.numpy
 
 MODEL_BITS = 22
 """The size of a stored model's hashes. Like the hash and `divisors`, it is part of the stored format."""
+OPENING_WORDS, OPENING_MASK, OPENING_COUNT = 4, 0x2A5A5A, 2
+"""A text's first words say what kind of question or request it is, so a model sees each of them again, as so
+many pairs whose hash is the word's with the mask's bits flipped."""
 _LONG_TEXT = 400
 _NARROW = 8
 _PLANE = 0x10000
@@ -221,4 +224,9 @@ def _sums(
                 of_word, of_pair = table[word_rows[index]], table[pair_rows[index]]
                 for column in range(width):
                     total[column] += of_word[column] + of_pair[column]
+        if rows is not None:
+            for index in range(min(count, OPENING_WORDS)):
+                opening = table[max(np.uint32(1), rows[words[index] >> shift ^ np.uint64(OPENING_MASK)])]
+                for column in range(width):
+                    total[column] += np.float32(OPENING_COUNT) * opening[column]
     return totals, counts

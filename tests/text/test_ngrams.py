@@ -44,8 +44,10 @@ def test_sums_equal_the_rows_of_the_features_in_any_slice_of_an_array(texts, fir
 
 
 def test_a_stored_table_keeps_its_meaning():
-    """The hashes are those of `hello` and `hello world`, and `world` is unknown."""
-    weights = np.array([[1], [10], [100], [1000]], np.float32)
-    table = ngrams.Table(np.array([3726320, 2026077], np.uint32), weights, np.array([0.5], np.float32))
+    """The hashes are those of `hello`, `hello world` and `hello` as an opening word. All else is unknown."""
+    weights = np.array([[1], [10], [100], [1000], [10000]], np.float32)
+    table = ngrams.Table(
+        np.array([3726320, 2026077, 1212842], np.uint32), weights, np.array([0.5], np.float32)
+    )
     outputs = ngrams.Table.from_bytes(table.to_bytes())(pa.array(["Hello, world", "world hello", None]))
-    assert np.allclose(outputs[:, 0], np.array([1101, 111, 0]) / np.sqrt(3 * 403 / 400) + 0.5)
+    assert np.allclose(outputs[:, 0], np.array([21121, 20131, 0]) / np.sqrt(3 * 403 / 400) + 0.5)

@@ -251,7 +251,7 @@ class StageKeys(ABC):
         if self._is_external_teacher(spec):
             stage = Stage.at(self._store, "train", 3, "given", self.plan.teacher_digest)
         elif recipe.uses_ngrams:
-            stage = Stage.at(self._store, "train", 3, "ngrams", stage.key, recipe.method.cascade.model_dump())
+            stage = Stage.at(self._store, "train", 4, "ngrams", stage.key, recipe.method.cascade.model_dump())
         trained = self.trained[spec.name] = Trained(spec, stage)
         self._ensure_model(trained, warm_start)
         return trained

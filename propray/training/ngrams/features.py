@@ -34,20 +34,24 @@ class Counts:
     @classmethod
     def of(cls, texts: pa.Array | pa.ChunkedArray) -> "Counts":
         size = 2**ngrams.MODEL_BITS
-        is_seen, is_word, parts = np.zeros(size, bool), np.zeros(size, bool), []
+        is_word, parts, lengths = np.zeros(size, bool), [], []
         groups = np.cumsum(pc.binary_length(texts).to_numpy()) // _BYTES_AT_ONCE
         for start, stop in pairwise([*np.unique(groups, return_index=True)[1].tolist(), len(texts)]):
             hashes, bounds = ngrams.features(texts[start:stop], ngrams.MODEL_BITS)
             # A text's hashes are its first word, and then each further word followed by its pair.
             places = np.arange(len(hashes)) - bounds[:-1].repeat(np.diff(bounds))
-            is_seen[hashes] = is_word[hashes[(places % 2 == 1) | (places == 0)]] = True
-            part = sparse.csr_matrix((np.ones(len(hashes), np.float32), hashes, bounds), (stop - start, size))
-            part.sum_duplicates()
-            parts.append(part)
-        matrix, seen = sparse.vstack(parts, "csr"), np.flatnonzero(is_seen)
+            of_word = (places % 2 == 1) | (places == 0)
+            is_word[hashes[of_word]] = True
+            opening = np.flatnonzero(of_word & (places < 2 * ngrams.OPENING_WORDS - 1))
+            again = _counted(hashes[opening] ^ ngrams.OPENING_MASK, np.searchsorted(opening, bounds))
+            parts.append(_counted(hashes, bounds) + ngrams.OPENING_COUNT * again)
+            lengths.append(np.diff(bounds))
+        matrix = sparse.vstack(parts, "csr")
+        is_seen = np.bincount(matrix.indices, minlength=size) > 0
+        seen = np.flatnonzero(is_seen)
         columns = (np.cumsum(is_seen, dtype=np.int32) - 1)[matrix.indices]
         matrix = sparse.csr_matrix((matrix.data, columns, matrix.indptr), (len(texts), len(seen)))
-        return cls(matrix, seen.astype(np.uint32), is_word[seen], ngrams.divisors(matrix.sum(1).A1))
+        return cls(matrix, seen.astype(np.uint32), is_word[seen], ngrams.divisors(np.concatenate(lengths)))
 
     def take(self, rows: np.ndarray) -> "Counts":
         return Counts(self.matrix[rows], self.hashes, self.is_word, self.divisors[rows])
@@ -102,6 +106,13 @@ class Features:
         """Return the model that gives texts what these `weights` (columns, width) give their `matrix`."""
         scaled = np.ascontiguousarray(weights * self._scales[:, None], np.float32)
         return ngrams.Table(self._hashes, scaled, bias.astype(np.float32))
+
+
+def _counted(hashes: np.ndarray, bounds: np.ndarray) -> sparse.csr_matrix:
+    shape = len(bounds) - 1, 2**ngrams.MODEL_BITS
+    matrix = sparse.csr_matrix((np.ones(len(hashes), np.float32), hashes, bounds), shape)
+    matrix.sum_duplicates()
+    return matrix
 
 
 def _divided(matrix: sparse.csr_matrix, counts: Counts) -> sparse.csr_matrix:
