@@ -52,6 +52,8 @@ def tag(source: Path, model: Path, silver: bool) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         patch("propray.annotate.job.TagJob", partial(TagJob, silver=silver)),
+        # The columns of silver must not be taken for a change of the schema.
+        patch("propray.annotate.forms.Form.key", lambda *_: "any"),
     ):
         propray.tag(source, Path(folder, "out"), model=model, backend="local", precision="fp32")
 

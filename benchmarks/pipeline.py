@@ -140,11 +140,8 @@ def copy(arguments: argparse.Namespace, folder: Path) -> None:
 
 def disk(arguments: argparse.Namespace, folder: Path) -> None:
     for name in ("in.parquet", "in.jsonl.gz"):
-        source, outputs, sizes = (
-            write(rows_of(arguments.text, "row", 20_000), folder / name),
-            folder / f"of-{name}",
-            [],
-        )
+        source, outputs = write(rows_of(arguments.text, "row", 20_000), folder / name), folder / f"of-{name}"
+        sizes: list[int] = []
 
         def measure(outputs: Path = outputs, sizes: list[int] = sizes) -> None:
             sizes.append(sum(file.size for file in paths.listing(outputs)))

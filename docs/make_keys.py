@@ -33,7 +33,7 @@ def meanings(section: type[Section]) -> dict[str, str]:
     classes = (inspect.getsource(base) for base in reversed(section.__mro__) if issubclass(base, Section))
     nodes: list[Any] = [node for source in classes for node in ast.parse(source).body[0].body]  # type: ignore[attr-defined]
     return {
-        field.target.id: below.value.value
+        field.target.id: str(below.value.value)
         for field, below in pairwise(nodes)
         if isinstance(field, ast.AnnAssign)
         and isinstance(field.target, ast.Name)

@@ -19,7 +19,7 @@ from propray.annotate.plan import InputFiles, Plan, range_of
 from propray.annotate.request import TagRequest, work_folder
 from propray.annotate.shard_folder import ShardFolder, StoredShard
 from propray.backends.base import Backend
-from propray.errors import ConfigError
+from propray.errors import ConfigError, counted
 from propray.formats.files import discovery
 from propray.formats.files.in_memory import is_saved_table
 from propray.formats.files.overlap import Input, check_not_an_input
@@ -84,7 +84,8 @@ def filter_output(
         ):
             raise ConfigError(f"{path} was not filtered from {source.path}. {_REMEDY}")
         rows = source.shown()
-        progress.note(f"Filtering the {source.summary['rows']:,} rows of {source.path}.")
+        shown = counted(source.summary["rows"], "row")
+        progress.note(f"Filtering the {shown} of {progress.short_path(str(source.path))}.")
         summary = source.summary | {"rejected": 0, "rows_per_second": None, "megabytes_per_second": None}
         job = Filtered(source.model, source.predictions, source.models, summary, str(source.path))
         job = write_kept(rows, view, folder, source.inputs, job, backend)

@@ -4,6 +4,7 @@ A range stays valid while all its files are unchanged. So a new file costs only 
 or removed file costs the tagging of its ranges.
 """
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, Self
@@ -23,6 +24,7 @@ from propray.store import contents
 from propray.store.files import digest
 
 _MAX_FILES_IN_RANGE = 2000
+_adapter: Any = functools.cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
@@ -78,10 +80,10 @@ class Job:
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> Self:
-        return TypeAdapter(cls).validate_python(stored)
+        return _adapter(cls).validate_python(stored)
 
     def stored(self) -> dict[str, Any]:
-        return TypeAdapter(type(self)).dump_python(self, mode="json")
+        return _adapter(type(self)).dump_python(self, mode="json")
 
 
 @dataclass

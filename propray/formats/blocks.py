@@ -31,6 +31,7 @@ from propray.recipe.data import Source
 from propray.records import Record, holds_json, in_shards, json_field, to_table
 
 BLOCK_BYTES = 2**21
+_PARQUET_BLOCK_BYTES = 2**23
 _MIN_JSON_BYTES = 2**14
 """Smaller files are read row by row, so that many of them share a table."""
 _FIRST_BLOCK_ROWS = 32
@@ -74,7 +75,7 @@ class BlockReader:
             schema = file.schema_arrow
             for batch in file.iter_batches(_FIRST_BLOCK_ROWS, groups, use_threads=False):
                 # The file's metadata does not say how large its rows are once they are decoded.
-                fitting = BLOCK_BYTES * len(batch) // max(1, batch.nbytes)
+                fitting = _PARQUET_BLOCK_BYTES * len(batch) // max(1, batch.nbytes)
                 file.reader.set_batch_size(max(1, min(fitting, 32 * len(batch), _MAX_BLOCK_ROWS)))
                 lines = np.arange(count + 1, count + 1 + len(batch))
                 table = self._in_columns(pa.Table.from_batches([batch]), lines, part)

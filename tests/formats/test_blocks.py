@@ -81,6 +81,7 @@ def assert_read_alike(file, writes, **options):
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "_MIN_JSON_BYTES", 0)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(blocks, "_PARQUET_BLOCK_BYTES", 100)
     monkeypatch.setattr(blocks, "_FIRST_BLOCK_ROWS", 2)
 
 

@@ -17,7 +17,8 @@ from isal import igzip, isal_zlib
 
 from propray.paths import AnyPath
 
-DAMAGE = (EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError, pa.ArrowException)
+_ISAL_ERROR: Any = isal_zlib.error
+DAMAGE = (EOFError, OSError, zlib.error, _ISAL_ERROR, lzma.LZMAError, pa.ArrowException)
 """The errors that reading a damaged file raises."""
 _SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _GZIP = rb"\x1f\x8b"

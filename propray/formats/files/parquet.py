@@ -69,7 +69,12 @@ def writer(draft: Path, schema: pa.Schema) -> pq.ParquetWriter:
         path for field in schema if field.name not in _UNIQUE for path in _leaves(field.name, field.type)
     ]
     return pq.ParquetWriter(
-        draft, schema, compression="zstd", use_dictionary=paths, write_statistics=paths, write_batch_size=4096
+        draft,
+        schema,
+        compression="zstd",
+        use_dictionary=paths,
+        write_statistics=paths,
+        write_batch_size=2**14,
     )
 
 
