@@ -51,11 +51,13 @@ def tables(section: type[Section], title: str, prefix: str) -> Iterator[str]:
             subsections[prefix + name] = type(field.default)
             continue
         unset = field.is_required() or field.default in (None, "")
-        default = "" if unset else "`" + json.dumps(field.default).strip('"') + "`"
-        allowed = choices(field.annotation)
-        options = f" Choices: {', '.join(allowed)}." if len(allowed) > 1 else ""
+        written = field.default if isinstance(field.default, str) else json.dumps(field.default, default=str)
+        default = "" if unset else f"`{written}`"
         # A table cell must be one line.
         meaning = " ".join(meanings(section)[name].split())
+        allowed = choices(field.annotation)
+        are_listed = len(allowed) > 1 and not all(choice in meaning for choice in allowed)
+        options = f" Choices: {', '.join(allowed)}." if are_listed else ""
         yield f"| `{prefix}{name}` | {default} | {meaning}{options} |"
     for name, kind in subsections.items():
         yield ""

@@ -1,4 +1,8 @@
-"""Finds the shallow features whose presence goes with a worse score, by Mann-Whitney's U."""
+"""Finds the shallow features whose presence goes with a worse score, by Mann-Whitney's U.
+
+A feature is tested if `MIN_ITEMS` items have it and as many lack it. Items of one document count as
+independent.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,9 @@
-"""Measures how similar sets of text are, by the frequencies of their words."""
+"""Measures how similar sets of text are, by the frequencies of their words.
+
+A comparison is several runs, each on a sample of either side's words without English stop words. Both samples
+are equally large, so the differences of their counts sum to zero, and Wilcoxon's signed-rank test on those
+can miss sets that plainly differ. The Jensen-Shannon divergence does not.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations

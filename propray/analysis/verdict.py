@@ -1,4 +1,12 @@
-"""Measures each student's gain over gold-only training, and draws a conclusion from the best student."""
+"""Measures each student's gain over gold-only training, and draws a conclusion from the best student.
+
+Every student of every setting is a candidate. It is paired with its teacher or its control by seed and by
+document. A jackknife over documents and a two-way analysis of variance give the variance that comes from
+seeds, from documents and from both. The interval is Student's t with Satterthwaite's degrees of freedom.
+Šidák's correction widens it until the chance of a false gain in any candidate is at most 5%, which allows for
+picking the best, even on test if there is no dev set. `intervals` has the arithmetic, and
+tests/analysis/test_verdict.py counts the false and the missed gains in simulated sweeps.
+"""
 
 from dataclasses import dataclass
 

@@ -100,7 +100,7 @@ def _keep_labelled_texts(
         remedy = (
             "Write [] where no label applies"
             if multi_label
-            else "If no label applies, set data.multi_label=true"
+            else "If no label applies, write [] and set data.multi_label=true"
         )
         left_out = counted(
             len(empty_ids), "row has an empty label and is", "rows have an empty label and are"

@@ -25,6 +25,5 @@ class CascadeKeys(Section):
     counts by its score. Lower it to skip more units.
     """
     unsure_spans: Literal["skip", "keep"] = "skip"
-    """Whether a gate may `skip` the kinds of text in which the teacher's spans have far lower scores than
-    elsewhere. Those are mostly its guesses on off-task text. Set `keep` if you want them too.
-    """
+    """Whether a gate may `skip` the kinds of text in which the teacher only guesses at spans, or must `keep`
+    them."""

@@ -50,10 +50,8 @@ class Source(Section):
     to codes, in which the first matching pattern wins.
     """
     offsets: Offsets | None = None
-    """What span offsets count: `codepoints`, `utf16` units, either of those with CRLF as one (`lf` and
-    `utf16-lf`), or `tokens`. When unset, the format's usual count is used, and reading stops if another count
-    fits the words better.
-    """
+    """What span offsets count: `codepoints`, `utf16` units, either with CRLF as one (`lf` and `utf16-lf`), or
+    `tokens`. When unset, it is the format's usual count."""
     tag_column: PositiveInt | str | None = None
     """The column that holds the token tags: its name, or in a CoNLL file its number, counted from 1."""
     annotator: Annotated[str, BeforeValidator(str)] | None = None
@@ -125,19 +123,14 @@ class Clean(Section):
     and no limit otherwise.
     """
     min_letters: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """A pool unit is dropped as junk if letters make up less than this share of its visible characters, or if
-    it shows signs of a wrong encoding. 0 turns both checks off.
-    """
+    """Pool units with a smaller share of letters are dropped, as are garbled ones. 0 keeps both."""
     deduplicate: bool = True
     """Whether to keep only the first of the pool units that have the same text."""
     protect: Annotated[list[Literal["train", "dev", "test"]], Listed] = ["dev", "test"]
-    """The gold splits whose text is kept out of the silver. The pool loses near-copies of their documents,
-    and units with the same words as one of their units.
-    """
+    """The gold splits whose text, and near-copies of it, are kept out of the silver."""
     near_copy: Annotated[float, Field(gt=0, le=1)] = 0.5
-    """A pool document is a near-copy of a protected document if they have at least this share of their word
-    8-grams in common, measured against the shorter of the two.
-    """
+    """The share of the shorter document's word 8-grams that two documents must have in common to be
+    near-copies."""
 
 
 class Data(Section):
@@ -150,9 +143,8 @@ class Data(Section):
     When it is set, dev and test are split from it instead of from `data.train`.
     """
     dev: Source | None = None
-    """The gold used to pick checkpoints, operating points and the best iteration. When unset, it is split
-    from the training gold.
-    """
+    """The gold that picks checkpoints, thresholds and the best model. When unset, it is split from the
+    training gold."""
     test: Source | None = None
     """The held-out gold that is only scored. When unset, it is split from the training gold."""
     pool: Source | None = None
@@ -168,13 +160,10 @@ class Data(Section):
     seed: NonNegativeInt = 0
     """The seed for splitting the gold and for the order of the pool."""
     dev_share: Auto | Share = 0.12
-    """The share of the gold's documents that is split off for dev when `data.dev` is unset. 0 means no dev
-    set. `auto` is 0.12 of each class if the gold is large enough to spare it, and otherwise 0.
-    """
+    """The share of the gold's documents that becomes dev when `data.dev` is unset. `auto` is 0.12 if the gold
+    can spare it, and otherwise 0."""
     test_share: Auto | Share = 0.12
-    """The share of the gold's documents that is split off for test when `data.test` is unset. 0 means no test
-    set. `auto` is 0.12 if the gold is large enough to spare it, and otherwise 0.
-    """
+    """The same for test, when `data.test` is unset."""
     dev_coverage: Annotated[float, Field(ge=0, le=1), UnhashedAt(0.0)] = 0.0
     """The share of the training gold's classes that dev must have in order to pick models. A dev set with
     fewer is only scored.
@@ -188,9 +177,8 @@ class Data(Section):
     as in some papers, which inflates scores.
     """
     folds: Annotated[int, Field(ge=2)] | None = None
-    """The number of cross-validation folds. When it is set, `data.train` (or `data.in_language`, if set) and
-    `data.test` are combined and cut into folds, one of which becomes the test set.
-    """
+    """The number of cross-validation folds, which are cut from `data.test` together with `data.in_language`
+    or else `data.train`."""
     fold: NonNegativeInt = 0
     """The cross-validation fold that is the test set, counted from 0. Sweep this key to score every fold."""
     transductive: bool = False

@@ -58,20 +58,14 @@ class Method(Section):
     """The training method and its settings."""
 
     name: Literal["self_training", "ensemble", "co_training", "staged", "from_examples"] = "self_training"
-    """How models are trained and combined. `self_training` trains a teacher and then students on its silver,
-    and suits most uses. `ensemble` averages several variants. `co_training` and `staged` are for text
-    classification across languages. `from_examples` learns one class from its examples and the pool.
-    """
+    """`self_training` trains a teacher and then its students, and `ensemble` averages variants. `co_training`
+    and `staged` classify texts across languages. `from_examples` learns one class from its examples."""
     iterations: NonNegativeInt = 1
-    """The number of students to train after the teacher. 0 trains on gold alone and needs no pool. The
-    default is the number of rounds for `co_training`, and 0 for `ensemble` and `staged`. Raise it only if a
-    sweep shows that the first student gains.
-    """
+    """The number of students. 0 trains on gold alone, and is the default of `ensemble` and `staged`. That of
+    `co_training` is its number of rounds. Raise it only if the first student gains."""
     teacher: str | Teacher | None = None
-    """The first teacher, if none is to be trained. It is a propray model, the Hub name or folder of a Hugging
-    Face token classifier, sequence classifier or regression model, or the keys of a teacher that needs no
-    gold, which are listed below. Set it to distil a model that you have, or to start without labels.
-    """
+    """The first teacher, if none is to be trained: a propray model, a transformers classifier's Hub name or
+    folder, or the keys that are listed below."""
     teacher_labels: dict[Text, Text | None] = {}
     """A mapping from the labels of `method.teacher` to the gold's labels, for those whose names differ. Map a
     label to null to drop it.
@@ -81,36 +75,26 @@ class Method(Section):
     you have read or whose author you trust.
     """
     without_pool: Literal["refuse", "teacher"] = "refuse"
-    """What a run does when it has students to train but `data.pool` is unset: `refuse` stops with an error,
-    and `teacher` trains only the teacher. Use `teacher` in a recipe that should work with or without a pool.
-    """
+    """Whether a run with students but no `data.pool` should `refuse` to start, or train only the
+    `teacher`."""
     select: Annotated[Literal["auto", "all"], UnhashedAt("all")] = "auto"
-    """The units of the pool that may become silver. `auto` keeps those that are like the gold, or like the
-    class names, and reads as much of the corpus as it takes to find enough. Set it to `all` if the student is
-    meant to learn text of another kind than the gold, such as another language.
-    """
+    """`auto` takes silver only from units that are like the gold or the class names. Set `all` if the student
+    is to learn other text, such as another language."""
     silver_size: Size = "4x"
-    """The number of pool units to tag in each iteration: a number, a multiple of the number of gold units
-    such as `4x`, or `all`. The run's time grows with it, so sweep it to see whether more helps.
-    """
+    """The number of pool units that each iteration labels: a number, a multiple of the gold such as `4x`, or
+    `all`."""
     min_silver: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
-    """The fewest pool units that a `method.silver_size` such as `4x` may come to, so that little gold still
-    gets a useful amount. A smaller pool is used whole. Set it to 0 for the exact multiple.
-    """
+    """The fewest units that a `method.silver_size` such as `4x` may come to. Set 0 for the exact multiple."""
     search_rounds: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
-    """The number of times that an n-gram student scans the pool for more silver. Each time, the teacher
-    labels a tenth more: the likeliest units of the rare classes, and the least certain. Raise it for a very
-    rare class.
-    """
+    """The number of times that an n-gram student searches the pool for a tenth more silver. Raise it for a
+    very rare class."""
     search_size: Annotated[PositiveInt, UnhashedAt(500_000)] = 500_000
     """The number of pool units that `method.search_rounds` scan. Raise it if they hold fewer than some
     hundred units of the class that you want.
     """
     ratio: Ratio | list[Ratio] = "1:2"
-    """The ratio gold:silver among the examples that a student trains on. `natural` draws them in proportion
-    to the sizes of the gold and the silver. A list gives one ratio per iteration. Raise the gold's part if
-    students score below their teacher.
-    """
+    """The ratio gold:silver among a student's examples, or a list with one for each iteration. `natural`
+    follows their sizes. Raise the gold's part if students score below their teacher."""
     upsample: PositiveInt = 1
     """The number of times that each silver example is counted when working out the `natural` ratio and a
     student's number of steps. Raise it if the silver is small beside the gold.
@@ -124,53 +108,36 @@ class Method(Section):
     its teacher. Move it back towards 1 if rare classes vanish from the silver.
     """
     relabel: Annotated[NonNegativeInt, UnhashedAt(0)] = 0
-    """The number of times that a student labels its soft silver again while it trains, at even intervals. It
-    applies only to students that start from their teachers, and to a tagger that learns from a term list,
-    whose matches stay. It helps most when there is little gold. A student of multi-label gold keeps its
-    teacher's labels, unless `model.threshold` or `train.class_weights` is set.
-    """
+    """The number of times that a student labels its soft silver again while it trains, which helps most with
+    little gold. The student must start from its teacher or learn from terms. Multi-label gold is relabelled
+    only if `model.threshold` or `train.class_weights` is set."""
     neighbours: Annotated[Auto | Annotated[int, Field(ge=0, le=100)], UnhashedAt(0)] = 0
-    """The number of nearest rows to which each row is linked, so that a text classifier's soft labels and its
-    gold can spread along the links. Nearness is by the student's own embeddings. `auto` is up to 5 while the
-    labels follow the embeddings, and otherwise 0, as it is for multi-label gold. Set it to 0 if texts on the
-    same topic often have different labels.
-    """
+    """The number of nearest rows among which a text classifier's soft labels spread. `auto` is up to 5, or 0
+    for multi-label gold and where labels do not follow the embeddings."""
     balance: Annotated[
         Literal["none", "auto", "uniform", "gold"] | dict[Text, PositiveFloat], UnhashedAt("none")
     ] = "none"
-    """The class shares to which a text classifier's soft labels are rescaled: `uniform`, those of the `gold`,
-    or a mapping such as `{spam: 1, ham: 9}`. Wrong shares do much harm, so name them only if you know those
-    of the pool. `auto` moves towards the gold's shares while the pool's clusters fit them.
-    """
+    """The class shares to which a text classifier's soft labels are rescaled: `none`, `uniform`, the
+    `gold`'s, or a mapping such as `{spam: 1, ham: 9}`. Wrong shares do much harm. `auto` moves towards the
+    gold's if the pool fits them."""
     min_confidence: Annotated[float, Field(ge=0, le=1)] = 0
-    """Students train only on silver for which the teacher's confidence is at least this. A tagger must reach
-    it on every word of a row for the row to be kept. Raise it if the teacher is often unsure and wrong, but
-    note that rare classes are dropped first.
-    """
+    """The confidence that the teacher must reach for a row to be learned, and a tagger on each of its words.
+    Rare classes are dropped first."""
     student_steps: Literal["auto", "same"] | PositiveInt = "auto"
-    """The number of optimiser steps for each student. `same` follows `train.steps` or `train.epochs`, and
-    `auto` raises that number if more steps are needed to read the silver once. An override that sets the
-    steps or epochs takes precedence. Give a number to limit the cost of a large silver set.
-    """
+    """Each student's number of steps. `same` follows `train.steps` or `train.epochs`, and `auto` adds enough
+    to read the silver once. An override of the steps or epochs takes precedence."""
     warm_start: Auto | bool = False
-    """Whether each student starts from its teacher's weights instead of the pretrained encoder's. `auto` is
-    true in self-training, if the run makes that teacher from the same encoder and with the same head. Turn it
-    on for short trainings, in which a student could not catch up with its teacher.
-    """
+    """Whether a student starts from its teacher's weights, which suits short trainings. `auto` is true in
+    self-training, if the run makes that teacher with the same encoder and head."""
     keep: Literal["best", "last"] = "best"
-    """The model that becomes the run's result: `best` is the one with the best dev score, which may be the
-    teacher, and `last` is the last student, as distillation needs.
-    """
+    """The run's result: the `best` model on dev, which may be the teacher, or the `last` student, as
+    distillation needs."""
     control: Auto | bool = "auto"
-    """Whether to train a control for each student: a model that trains on gold alone for as many steps. In
-    `co_training` it continues from the teacher. `auto` is true only in a sweep. Turn it on to tell a gain
-    from the silver apart from a gain from longer training.
-    """
+    """Whether each student gets a control, which trains as long on gold alone. In `co_training` it continues
+    from the teacher. `auto` is true only in a sweep."""
     overrides: dict[PositiveInt, Override] = {}
-    """A mapping from an iteration's number to keys of `model` and `train` that change from that iteration on,
-    such as `{2: {train: {dropout: 0}}}`. The first student is iteration 1. Use it to give the students
-    another encoder, or more noise.
-    """
+    """The keys of `model` and `train` that change from an iteration on, such as `{2: {train: {dropout: 0}}}`.
+    The first student is iteration 1."""
     variants: dict[Name, dict[str, Any]] = {}
     """The members of an `ensemble`. Each name maps to the dotted keys that differ for that member, which must
     be `seed` or lie under `model`, `train` or `method`.
@@ -180,27 +147,19 @@ class Method(Section):
     is larger than its length.
     """
     translated_rows: PositiveInt | None = None
-    """The number of rows of `data.train` that each `co_training` student trains on, sampled anew in each
-    round. When unset, students use all the rows. Set it so that much translated gold does not drown the
-    silver.
-    """
+    """The number of rows of `data.train` that each round of `co_training` samples, so that translated gold
+    does not drown the silver. When unset, all are used."""
     parts: PositiveInt = 1
-    """The number of parts into which `staged` cuts `data.train`. Each part holds one translation of each
-    document and goes through all the phases, and the parts' predictions are averaged. Set it to the number of
-    translations of each document to use them all.
-    """
+    """The number of parts into which `staged` cuts `data.train`, each with one translation of each document.
+    Every part goes through all the phases, and their predictions are averaged."""
     phases: list[Phase] = []
     """The phases of `staged` fine-tuning, in the order in which they are trained."""
     nudge: Literal["fit"] | NonNegativeFloat = 0.0
-    """How far `co_training` moves each `ranking_score` further in the direction in which the rounds changed
-    it. 0 turns this off, and `fit` picks the value on dev. It changes only the ranking, so use it when the
-    metric is `auc`.
-    """
+    """How much further `co_training` moves each `ranking_score` in the direction that the rounds moved it,
+    which changes only `auc`. `fit` picks it on dev."""
     multipliers: Literal["fit"] | dict[Language, PositiveFloat] = {}
-    """A factor for each language, by which the `ranking_score` of its rows is multiplied. `fit` picks the
-    factors on dev. The method `self_training` does not take this key. Use it if the languages' scores are not
-    on one scale and all rows are ranked together.
-    """
+    """A factor for each language's `ranking_score`, to bring them to one scale. `fit` picks them on dev.
+    `self_training` does not take this key."""
 
     cascade: Annotated[CascadeKeys, UnhashedAt(CascadeKeys())] = CascadeKeys()
 

@@ -65,33 +65,22 @@ class Recipe(Section):
     """The validated settings of a whole run. `propray.run` takes a `Recipe`, or its file or built-in name."""
 
     format: Literal[1, 2] = 2
-    """The version of the recipe format, by which a later propray keeps the meaning of a stored recipe. You
-    need not set it. Format 1 has its own rules for splitting the gold and choosing the positive class, it
-    uses the whole pool, and in it a variant, a cell or an override that sets a size drops that size's floor.
-    """
+    """The version of the recipe format, by which a later propray keeps a stored recipe's meaning. You need
+    not set it. Format 1 keeps the earlier rules for splits, the positive class, the pool and floors."""
     name: Annotated[str, BeforeValidator(str), Field(pattern=r"^\w[\w.+=-]*$")] = "run"
-    """The name of the output folder and of the MLflow run. When unset, it is taken from the name of the
-    recipe's file.
-    """
+    """The name of the output folder and of the MLflow run. The default is that of the recipe's file."""
     task: TaskName = "tagging"
-    """The task to train for: `tagging` finds spans, `span_classification` labels spans that come with the
-    input, `text_classification` labels whole texts, and `regression` gives each text a number.
-    """
+    """`tagging` finds spans, `span_classification` labels given spans, `text_classification` labels whole
+    texts, and `regression` gives each text a number."""
     metric: Auto | Metric = "auto"
     """The metric by which models are picked and reported. `auto` is `overlap` for untyped spans,
-    `typed-overlap` for typed spans, `technique` for span classification, `f1` for texts of two classes,
-    `macro-f1` for other labels of texts, and `spearman` for regression. Set it to the measure that matters in
-    your use, such as `auc` for ranking or `mae` for a cut at a fixed score.
-    """
+    `typed-overlap` for typed ones, `technique` for given spans, `f1` for two classes, `macro-f1` for other
+    labels, and `spearman` for scores."""
     seed: NonNegativeInt = 0
-    """The seed for weight initialisation, dropout and the sampling and order of training examples.
-    `data.seed` sets the splits. Sweep three or more values to see how much of a difference is luck.
-    """
+    """The seed of the training. `data.seed` sets the splits."""
     backend: Literal["ray", "local", "auto"] = "ray"
-    """Where the work runs: `ray` uses Ray workers, and `local` does everything in this process, as one
-    worker. `auto` is `ray`, except that on a single machine it tags silver of one shard in this process. Use
-    `local` for small jobs and for debugging, since it starts faster.
-    """
+    """Where the work runs: on `ray` workers, or `local` in this process, which starts faster. `auto` is
+    `ray`, except that a single machine tags one shard of silver in this process."""
     store: str = ".propray"
     """The folder or `s3://BUCKET/PREFIX` in which finished stages are cached. On a cluster, name a place that
     every node can reach.

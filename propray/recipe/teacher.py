@@ -57,14 +57,11 @@ class Endpoint(Section):
     is read from `OPENAI_API_KEY`.
     """
     moved_from: Annotated[str, AfterValidator(_check_url)] | None = None
-    """The URL that the server had when it was first asked. Answers are stored by server, so set it to go on
-    using them after the same model has moved to another host or port. Nothing is sent there.
-    """
+    """The server's first URL, under which its answers are stored. Set it after the same model has moved.
+    Nothing is sent there."""
     max_requests: PositiveInt = 2000
     """The most requests that are ever sent to one server with one model and prompt, over all runs in the
-    store. Retries count, but requests that are turned away for a rate limit or a wrong key do not. It limits
-    the cost, so raise it when `propray check` says that a run needs more.
-    """
+    store. Retries count, except after a rate limit or a wrong key."""
     concurrency: Annotated[int, Field(ge=1, le=256)] = 4
     """The most requests that are in flight at once. Raise it for a server of your own, and lower it if you
     meet rate limits.
@@ -99,10 +96,8 @@ class Llm(Endpoint):
     """
 
     rounds: Annotated[PositiveInt, UnhashedAt(1)] = 1
-    """The number of rounds in which the silver of a text classifier's only student is asked for. The first
-    round takes random rows, and each later one those about which the answers so far leave most doubt. Set it
-    to 1 for a random sample of the pool.
-    """
+    """The number of rounds in which a text classifier's only silver is asked for. The first takes random
+    rows, and later ones doubtful rows."""
 
     @property
     def endpoint(self) -> Endpoint:

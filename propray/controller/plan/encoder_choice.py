@@ -1,4 +1,11 @@
-"""Resolves `model.encoder: auto` by the text's language, a frozen score on the gold, and the run's cost."""
+"""Resolves `model.encoder: auto` by the text's language, a frozen score on the gold, and the run's cost.
+
+The language of the gold, or without gold that of the pool, picks the list of candidates. A tagger takes the
+first, which is the fastest. So does a recipe without gold, unless a language model labels or scores its
+texts, which gets the largest that is affordable. Otherwise slower candidates are scored frozen for as long as
+they improve, and one is taken only if it wins clearly. A resumed run keeps the choice, and a sweep's cells
+share it.
+"""
 
 import functools
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,10 @@
-"""Sends requests to an OpenAI-compatible server. Only this module sees the key."""
+"""Sends requests to an OpenAI-compatible server. Only this module sees the key.
+
+An answer that cannot be used is asked for again at a higher temperature, and is stored. A reply that is
+empty, cut off or an unfinished thought is asked for again with more tokens, and is not stored. After a rate
+limit or a server's fault, all requests wait. After a refusal without a clear cause, or several unfinished
+rows in a row, a probe tells a fault of one text from a fault of the server.
+"""
 
 import functools
 import os
