@@ -46,20 +46,31 @@ def rows_to_settle(answers: Answers, target: float) -> tuple[int | None, bool]:
     The later answers are taken to be like the present ones. The number is 0 if the audit already shows that
     no cut with several answers meets the target, and None if a hundred times its size would not settle it.
     """
-    sizes, answered = answers.design.sizes, answers.answered
+    answered = answers.answered
     # A cut with fewer answers than would show the target, were all of them yes, says nothing about the rest.
     counts = _from_each_edge(answers, answered).sum(0)
     needed = min(math.log(ERROR_RATE) / math.log(target), max(1, counts.max(initial=0) / 10))
     for growth in (1, *_GROWTHS):
-        more = np.minimum(sizes, np.round(answered * growth))
-        grown = Answers(answers.design, more, answers.yes * more / answered.clip(1))
-        added = int(more.sum() - answered.sum())
+        grown = _grown(answers, growth)
+        added = int(grown.answered.sum() - answered.sum())
         if added and widest_cut(grown, target) is not None:
             return added, True
         p_values = _p_values_of_meeting(*_totals(grown), target)[counts >= needed]
         if len(p_values) and (p_values <= ERROR_RATE).all():
             return added, False
     return None, False
+
+
+def _grown(answers: Answers, growth: float) -> Answers:
+    """Return `growth` times the answers. A stratum's new ones are spread evenly, with its share of yeses."""
+    design = answers.design
+    unseen = design.sizes - answers.answered
+    answered, yes, left = (
+        design.by_stratum(counts)[design.strata] for counts in (answers.answered, answers.yes, unseen)
+    )
+    expected = unseen * np.minimum(1, (growth - 1) * answered / left.clip(1))
+    added = np.diff(np.floor(expected.cumsum(1) + 1e-6), prepend=0).clip(max=unseen)
+    return Answers(design, answers.answered + added, answers.yes + added * yes / answered.clip(1))
 
 
 def _totals(answers: Answers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

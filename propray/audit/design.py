@@ -95,8 +95,12 @@ def design_for(corpus: Corpus) -> Design:
             is_own = is_kept == side
             sample.add(priorities[is_own], scores[is_own])
             totals[side] += int(is_own.sum())
+    dropped, kept = (sample.values() for sample in samples)
     edges = np.unique(
-        [edge for side in range(2) for edge in _edges(samples[side].values(), totals[side], totals[KEPT])]
+        [
+            *_edges(dropped, totals[DROPPED], totals[KEPT], np.empty(0)),
+            *_edges(kept, totals[KEPT], totals[KEPT], dropped),
+        ]
     )
     sizes = np.zeros((2, len(edges) + 1), np.int64)
     for scores, is_kept in corpus():
@@ -161,8 +165,11 @@ def _weights(design: Design, emphasis: Emphasis) -> np.ndarray:
     return np.sum([share * part / (part.sum() or 1) for part, share in parts], axis=0)
 
 
-def _edges(sample: np.ndarray, total: int, kept: int) -> list[float]:
-    """Return short decimals that divide one side's scores, most finely where they are highest."""
+def _edges(sample: np.ndarray, total: int, kept: int, others: np.ndarray) -> list[float]:
+    """Return short decimals that divide one side's scores, most finely where they are highest.
+
+    The last edge lies above any lower score among the `others`, so that the audited cut is an edge too.
+    """
     scores = np.sort(sample)[::-1]
     if not len(scores):
         return []
@@ -172,8 +179,9 @@ def _edges(sample: np.ndarray, total: int, kept: int) -> list[float]:
     for rank in np.unique(ranks):
         if np.isfinite(score := scores[rank]):
             lower = scores[rank + rank // 200 + 1 :]
+            lower = lower if (lower < score).any() else others
             lower = lower[np.isfinite(lower) & (lower < score)]
-            edges.append(shortest_between(lower[0] if len(lower) else score - abs(score) / 100, score))
+            edges.append(shortest_between(lower.max() if len(lower) else score - abs(score) / 100, score))
     return edges
 
 

@@ -28,9 +28,10 @@ def describe_cut(result: Figures) -> str | None:
         return None
     target = f"at least {100 * result['min_precision']:g}% {measure_of(result)}"
     if cut := result["at_cut"]:
+        besides = ", besides any that the model was trained on" if result["trained_on"] else ""
         return (
             f"For {target}, with 95% confidence, tag the corpus with --keep {shlex.quote(cut['keep'])}. "
-            f"That keeps {counted(cut['kept'], 'row')}."
+            f"That keeps {counted(cut['kept'], 'row')}{besides}."
         )
     if result["more_rows"] == 0:
         return (

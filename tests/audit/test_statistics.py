@@ -33,6 +33,10 @@ def test_the_strata_are_those_that_stored_sheets_were_drawn_from():
     assert DESIGN.by_stratum(DESIGN.sizes).tolist() == [490, 490, 497, 483, 981, 3062, 11532, 2465]
 
 
+def test_the_audited_cut_is_among_the_candidates():
+    assert any(((edge <= SCORES) == IS_KEPT).all() for edge in DESIGN.edges)
+
+
 def test_a_draw_does_not_depend_on_the_batches_and_a_later_one_takes_other_rows():
     first = draw(corpus(), DESIGN, 300, FOR_A_CLASS, 5)
     assert first == draw(corpus(777), design_for(corpus(777)), 300, FOR_A_CLASS, 5)
@@ -96,5 +100,5 @@ def test_without_a_cut_it_says_how_many_answers_would_settle_the_search():
     few = audit(perfect, 0, 40)
     assert widest_cut(few, 0.95) is None
     more, expects_cut = rows_to_settle(few, 0.95)
-    assert expects_cut and more < 150 and widest_cut(audit(perfect, 0, 40 + more + 10), 0.95) is not None
+    assert expects_cut and 40 < more < 100 and widest_cut(audit(perfect, 0, 40 + more + 10), 0.95) is not None
     assert rows_to_settle(audit(true_with(0.3), 0), 0.95) == (0, False)
