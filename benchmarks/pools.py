@@ -63,8 +63,11 @@ def cases(data: Path, tuning: Path | None) -> dict[str, Case]:
             scores.tuning_set(case, sets, tuning / f"{name}.jsonl") if tuning else case.file(sets, "test.*")
         )
         splits = {"train": case.file(sets, "few.*"), "test": test, "pool": case.file(sets, "pool.csv")}
-        recipe, keys = case.recipe, {f"data.{role}": path for role, path in splits.items()}
-        keys["metric"] = case.metric
+        recipe = case.recipe
+        keys: dict[str, Any] = {
+            "metric": case.metric,
+            **{f"data.{role}": path for role, path in splits.items()},
+        }
         found[f"{name} clean"] = Case(recipe, keys)
         found[f"{name} clean all"] = Case(recipe, keys | ALL)
         if name in ("banking77", "mit-movie"):
@@ -168,11 +171,9 @@ def time_scan(data: Path, keys: dict[str, Any], sentences: list[str], scratch: P
 
 
 def use_threads(count: int) -> None:
-    import threadpoolctl
     import torch
 
     torch.set_num_threads(count)
-    threadpoolctl.threadpool_limits(count)
 
 
 def main() -> None:
