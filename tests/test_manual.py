@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 from nbclient import NotebookClient
 
@@ -29,8 +30,8 @@ LEARNING = [
 ]
 SHOWN_RECIPES = ("quickstart", "cpu/entities")
 ENTITIES = {"Ana Ruiz": "person", "Lima": "location"}
-# These two have started this test, tests/multinode submits to a cluster, and tests/labelling labels.
-ELSEWHERE = ("source .venv/bin/activate", "make test", "propray submit ", "propray label")
+# These two have started this test, and tests/multinode submits to a cluster.
+ELSEWHERE = ("source .venv/bin/activate", "make test", "propray submit ")
 
 
 def steps_of(page):
@@ -59,16 +60,20 @@ def follow(command, monkeypatch, capsys, tmp_path):
     (tmp_path / "corpus").mkdir()
     toy.write_jsonl(tmp_path / "corpus/a.jsonl", [{"text": one.text} for one in toy.documents(30, 1)])
 
-    def shell(line, stack):
+    def shell(line, stack, label):
         line = line.replace("make demo", demo).replace("5001", str(port)).replace("$PWD", str(tmp_path))
         words = shlex.split(line, comments=True)
         piped = f"{words[1]}\n" if words[0] == "echo" else ""
         if piped:
             monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
             words = words[3:]
+        if words[:2] == ["propray", "label"]:
+            return label(words)
         if words[0] == "propray":
             if words[1] in ("run", "sweep", "check") and not Path(words[2]).exists():
                 keys = [*SMALL, f"model.encoder={encoder}", *(LEARNING if words[2] in SHOWN_RECIPES else [])]
+                if words[2] in ("cpu/fast", "cpu/from_examples"):
+                    keys = ["backend=local", "model.max_tokens=32", f"model.encoder={encoder}"]
                 if words[2] == "quickstart":
                     # A tiny random encoder needs more labels than the sample's gold has.
                     keys.append("data.train=jobs/sample/test.jsonl")
@@ -87,13 +92,14 @@ def follow(command, monkeypatch, capsys, tmp_path):
             return ""
         return subprocess.run(words, input=piped, check=True, capture_output=True, text=True).stdout
 
-    def python(code, stack):
+    def python(code, stack, label):
         exec(code, {})
         return capsys.readouterr().out
 
-    def follow(page):
+    def follow(page, label=lambda words: ""):
         with ExitStack() as stack:
-            return {code: {"sh": shell, "python": python}[kind](code, stack) for kind, code in steps_of(page)}
+            runners = {"sh": shell, "python": python}
+            return {code: runners[kind](code, stack, label) for kind, code in steps_of(page)}
 
     return follow
 
@@ -126,22 +132,46 @@ def test_the_readme_can_be_followed(follow, command, tmp_path):
     toy.write_jsonl(tmp_path / "tickets.jsonl", tickets)
     assert command("convert", "tickets.jsonl", "tickets.csv")[0] == 0
     write_teachers_files(tmp_path)
+    (tmp_path / "examples.csv").write_text(
+        "text\n" + "".join(f'"{one.text}"\n' for one in toy.comments(9, 5))
+    )
+    toy.write_jsonl(tmp_path / "corpus/b.jsonl", [{"text": one.text} for one in toy.comments(270, 4)])
     printed = follow("README.md")
     assert len((tmp_path / "tagged.jsonl").read_text().splitlines()) == 1500
     assert printed_by(printed, "import propray") == "[('Milton', 'town')]\n"
-    assert len(toy.rows_in(tmp_path / "tagged")) == 30 and len(toy.rows_in(tmp_path / "billing")) == 3
+    assert len(toy.rows_in(tmp_path / "tagged")) == 300 and len(toy.rows_in(tmp_path / "billing")) == 30
     assert re.search("helps|hurts|cannot tell", printed_by(printed, "propray sweep"), re.IGNORECASE)
 
 
+def test_the_tutorial_can_be_followed(follow, tmp_path):
+    names = {"toxic": "billing", "not toxic": "other"}
+    toy.write_jsonl(tmp_path / "corpus/a.jsonl", [{"text": one.text} for one in toy.comments(150, 4)])
+    truth = {one.text: names[one.label] for seed in (3, 4) for one in toy.comments(150, seed)}
+
+    def label(words):
+        """Answers as the page would, which tests/labelling shows."""
+        if "--audit" in words:
+            sheet = pd.read_csv("sheet.csv", dtype=str)
+            sheet.assign(label=sheet["text"].map(truth)).to_csv("sheet.csv", index=False)
+        else:
+            rows = [{"text": one.text, "label": truth[one.text]} for one in toy.comments(150, 3)]
+            toy.write_jsonl(tmp_path / "labels.jsonl", rows)
+
+    printed = follow("docs/tutorial.md", label)
+    assert json.loads(printed_by(printed, "echo"))["label"] in names.values()
+    assert all(row["probs"]["billing"] > 0.5 for row in toy.rows_in(tmp_path / "billing"))
+    assert "precision" in printed_by(printed, "propray audit score").lower()
+
+
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-def test_the_tutorial_can_be_followed(follow, command, tmp_path):
+def test_the_page_on_entities_can_be_followed(follow, command, tmp_path):
     spans = [{"start": 0, "end": 8, "label": "person"}, {"start": 17, "end": 21, "label": "location"}]
     flights = [
         {"id": day, "text": f"Ana Ruiz flew to Lima on day {day}.", "spans": spans} for day in range(80)
     ]
     toy.write_jsonl(tmp_path / "gold.jsonl", [*toy.documents(150, 2, typed=True, insults=ENTITIES), *flights])
     assert command("convert", "gold.jsonl", "export.json", "--to", "label-studio")[0] == 0
-    printed = follow("docs/tutorial.md")
+    printed = follow("docs/entities.md")
     piped, exported = (json.loads(out) for code, out in printed.items() if code.startswith("echo"))
     (served,) = json.loads(printed_by(printed, "curl"))["predictions"]
     for record in (piped, served, exported):
