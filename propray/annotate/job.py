@@ -17,7 +17,7 @@ from propray.annotate.columns import Columns
 from propray.annotate.dispatch import SECONDS_BETWEEN_SAVES, showing_progress
 from propray.annotate.forms import Form, KeptWriter, Target
 from propray.annotate.plan import InputFiles, InputSettings, Plan, Range, new_ranges, range_of
-from propray.annotate.request import TagRequest
+from propray.annotate.request import TagRequest, work_folder
 from propray.annotate.shard_folder import SHARDS_FOR_ONE_PROCESS, ShardFolder, check_unchanged
 from propray.annotate.spool import spooling
 from propray.annotate.stream import RangeStream, ShardSize
@@ -140,7 +140,12 @@ class TaggingJob:
         if ranges:
             plan.predictions = {name: kind for name, kind in plan.predictions.items() if name in stored}
         plan.ranges = [replace(one, samples=[files.samples[file] for file in one.files]) for one in ranges]
+        homes = (work_folder(self._request.output), self._folder.output.staging)
+        reports = {name for home in homes for name in paths.names(home / REJECTED)}
         for one in plan.ranges:
+            # Predictions outlast an output that is deleted. Its bad rows are found by reading them again.
+            if one.row_counts and one.row_counts.rejected and f"{one.name}.jsonl" not in reports:
+                one.row_counts = None
             # A command that was killed may have staged a shard in another form.
             one.totals = one.totals if self._folder.staged.isdisjoint(one.shards.values()) else None
         plan.summary = earlier.summary

@@ -4,6 +4,8 @@ A plain folder holds the tagged shards themselves. A filtered folder, or a file,
 from the predictions for all its rows, which lie in a hidden folder beside it. So another cut needs no model.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -56,8 +58,11 @@ def tag_corpus(request: TagRequest, model: str, backend: Backend) -> dict[str, A
         if not request.overwrite:
             _check_same_job(request, model, files, folder)
         if output.is_file or view.drops_rows or (manifest and manifest.kind == Kind.KEPT):
-            upgrade.move_all_rows(path, output.is_file, scores_folder(path))
-            with Output.open(scores_folder(path), key) as scores:
+            if old := upgrade.all_rows_folder(path, output.is_file):
+                # Planning writes nothing, so an input that it refuses leaves the old output as it is.
+                TaggingJob(request, files, model, ShardFolder(Output(old)), Form(view.predictions), backend)
+                upgrade.move_all_rows(path, output.is_file, scores_folder(path))
+            with Output.open(scores_folder(path), key) as scores, _discarding_a_failed_cut(output):
                 return _tag_and_filter(request, model, files, ShardFolder(scores), folder, backend)
         job = TaggingJob(
             request, files, model, folder, Form(view.predictions, view.probs_as_columns), backend
@@ -88,7 +93,8 @@ def filter_output(
         progress.note(f"Filtering the {shown} of {progress.short_path(str(source.path))}.")
         summary = source.summary | {"rejected": 0, "rows_per_second": None, "megabytes_per_second": None}
         job = Filtered(source.model, source.predictions, source.models, summary, str(source.path))
-        job = write_kept(rows, view, folder, source.inputs, job, backend)
+        with _discarding_a_failed_cut(output):
+            job = write_kept(rows, view, folder, source.inputs, job, backend)
         # Any predictions there are those of an earlier job.
         paths.remove_tree(scores_folder(path))
         return _summary(output, summary, job, view.distribution(rows.shards))
@@ -117,6 +123,19 @@ def _tag_and_filter(
     rows = StoredRows.of_scores(plan, scores.path, files, request.in_memory)
     filtered = write_kept(rows, view, kept, inputs, replace(filtered, summary=plan.summary), backend)
     return _summary(kept.output, plan.summary, filtered, view.distribution(rows.shards))
+
+
+@contextmanager
+def _discarding_a_failed_cut(output: Output) -> Iterator[None]:
+    """If the block fails, leave no staged rows in a finished folder, whose own cut may have dropped them."""
+    try:
+        yield
+    except BaseException:
+        with suppress(OSError):
+            # The stored manifest shows whether a commit has begun, which needs its staged files.
+            if not output.is_file and Output(output.path).is_finished:
+                paths.remove_tree(output.staging)
+        raise
 
 
 def _check_same_job(request: TagRequest, model: str, files: InputFiles, folder: ShardFolder) -> None:

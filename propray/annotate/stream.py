@@ -63,6 +63,9 @@ class RowQueue:
         columns: Columns,
         rejects: IO[str] | None = None,
     ) -> None:
+        if one.within.start:
+            # A slice may begin in a run of bad rows, which says nothing of how many the whole input has.
+            reading = replace(reading, max_rejected=1)
         self.reader, self._unit = reading.reader(rejects), reading.unit
         self._blocks, self._block = self.reader.tables(parts, one.within), pa.table({})
         self._columns, self.own_columns = columns, Columns()

@@ -32,8 +32,11 @@ def as_records(
 ) -> pa.Table | None:
     """Return the table of records for a block whose rows have these line numbers, or None if in doubt."""
     for name, value in partition_columns(part).items():
-        if find_column(dict.fromkeys(block.column_names), name) is None:
+        if (own := find_column(dict.fromkeys(block.column_names), name)) is None:
             block = block.append_column(name, pa.repeat(value, len(block)))
+        elif part.format == "jsonl" and block[own].null_count:
+            # A row that lacks the key gets its folder's value, and Arrow does not tell that from a null.
+            return None
     try:
         block = _with_nested_columns(block, dotted_columns(source))
         return _as_records(_with_plain_types(block), lines, part, source, input_columns)

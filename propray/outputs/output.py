@@ -168,7 +168,7 @@ class Output:
             paths.remove_if_empty(folder / str(parent))
         self.save(replace(manifest, state=State.FINISHED, arriving=[], leaving=[]))
         paths.remove_tree(self.staging)
-        upgrade.remove_leftovers(self.home)
+        upgrade.remove_leftovers(self.home, manifest.kind, self.is_file)
 
 
 def _markers_over(changed: Collection[str], names: Iterable[str]) -> list[str]:

@@ -79,14 +79,15 @@ def move_all_rows(output: AnyPath, is_file: bool, scores: AnyPath) -> None:
             paths.remove_tree(folder)
 
 
-def remove_leftovers(home: AnyPath) -> None:
+def remove_leftovers(home: AnyPath, kind: Kind, is_file: bool) -> None:
     """Remove what an old output kept beside its marker, once that folder has a manifest in its place."""
     for name in paths.names(home):
-        is_hidden_shard = home.name.endswith(".propray") and SHARD.fullmatch(name)
-        if is_hidden_shard or name in (_RECORD, _FILE_STATE, "_totals.json"):
+        if (is_file and SHARD.fullmatch(name)) or name in (_RECORD, _FILE_STATE, "_totals.json"):
             (home / name).unlink(missing_ok=True)
-    paths.remove_tree(home / _SPOOL)
-    paths.remove_tree(home / _ALL_ROWS)
+    if kind != Kind.FILES:
+        paths.remove_tree(home / _SPOOL)
+    if kind == Kind.KEPT:
+        paths.remove_tree(home / _ALL_ROWS)
 
 
 def _of_tagged_shards(marker: dict[str, Any]) -> Manifest:

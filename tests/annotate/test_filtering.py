@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import propray
 from propray import formats, records
 from propray.annotate.filtering.condition import parse_condition
+from propray.annotate.filtering.kept import _GroupFilter
 from propray.annotate.filtering.tagged_output import TaggedOutput
 from propray.annotate.filtering.top_share import thresholds
 from propray.api.inputs import source_of
@@ -265,3 +266,30 @@ def test_tagging_columns_of_probs_again_keeps_the_earlier_ones(tag, tmp_path):
     tag("twice.parquet", input=[{"text": "a", "probs.toxic": 7.0}], probs="columns")
     (row,) = pq.read_table(tmp_path / "twice.parquet").to_pylist()
     assert row["input_probs.toxic"] == 7 and row["probs.toxic"] <= 1
+
+
+def test_a_deleted_output_gets_its_bad_rows_back_without_the_model(tag, tmp_path, work):
+    with (tmp_path / "in.jsonl").open("a") as file:
+        file.write("{\n")
+    tag("kept", keep="label=toxic")
+    rows, shards = rows_in(tmp_path / "kept"), len(work["shards"])
+    shutil.rmtree(tmp_path / "kept")
+    assert tag("kept", keep="label=toxic")["rejected"] == 1
+    (report,) = (tmp_path / "kept/_rejected").iterdir()
+    assert json.loads(report.read_text())["line"] == 41
+    assert rows_in(tmp_path / "kept") == rows and len(work["shards"]) == shards
+
+
+@pytest.mark.parametrize("source", ["in.jsonl", "all"])
+def test_a_failed_cut_leaves_no_dropped_row_in_the_folder(tag, tmp_path, monkeypatch, source):
+    def cut_and_interrupt(group_filter, task, cut=_GroupFilter.__call__):
+        assert cut(group_filter, task)
+        raise KeyboardInterrupt
+
+    tag("all")
+    tag("clean", input=tmp_path / source, keep="label!=toxic")
+    before = set((tmp_path / "clean").rglob("*"))
+    monkeypatch.setattr(_GroupFilter, "__call__", cut_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        tag("clean", input=tmp_path / source, keep="label=toxic")
+    assert set((tmp_path / "clean").rglob("*")) == before

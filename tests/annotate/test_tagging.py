@@ -299,3 +299,20 @@ def test_a_stray_quote_in_a_tsv_swallows_no_rows(tag, tmp_path):
     (tmp_path / "in.tsv").write_text('id\ttext\n1\t"We will win\n2\tand then\n3\trest."\n')
     tag(tmp_path / "in.tsv", tmp_path / "out")
     assert [row["text"] for row in rows_in(tmp_path / "out")] == ['"We will win', "and then", 'rest."']
+
+
+def test_no_name_makes_a_file_pass_for_the_leftover_of_an_earlier_release(tag, tmp_path):
+    source, output = toy.write_jsonl(tmp_path / "in.jsonl", [{"text": "a"}]), tmp_path / "corpus.propray"
+    tag(source, output)
+    (output / "_tagged").mkdir()
+    own = toy.write_jsonl(output / "_tagged/own.jsonl", [{"text": "b"}])
+    tag(source, output)
+    assert len(rows_in(output)) == 1 and own.is_file()
+
+
+def test_a_slice_that_begins_with_bad_rows_counts_them_against_the_whole_input(tag, tmp_path, monkeypatch):
+    monkeypatch.setattr("propray.annotate.survey.MIN_RANGE_BYTES", 1)
+    monkeypatch.setattr("propray.formats.corpus._EARLY_CHECK_ROWS", 12)
+    pq.write_table(pa.table({"text": ["a"] * 16 + [None] * 12}), tmp_path / "in.parquet", row_group_size=16)
+    totals = tag(tmp_path / "in.parquet", tmp_path / "out", max_rejected=0.5)
+    assert (totals["rows"], totals["rejected"]) == (16, 12)

@@ -152,3 +152,10 @@ def test_joined_gzip_files_are_read_whole_and_a_damaged_one_is_named(tmp_path):
         file.write_bytes(damaged)
         with pytest.raises(DataError, match="cut off or damaged"):
             assert_read_alike(file, WRITES[0])
+
+
+def test_a_row_without_a_partitions_key_gets_its_folders_value(tmp_path):
+    for name, row in {"a": {"text": "x", "source": "a"}, "b": {"text": "y"}}.items():
+        (folder := tmp_path / f"source={name}").mkdir()
+        (folder / "in.jsonl").write_text((json.dumps(row) + "\n") * 3)
+    assert_read_alike(tmp_path, WRITES[0])

@@ -162,6 +162,8 @@ def test_a_stored_output_is_brought_up_to_date_without_its_model(recent, tmp_pat
         re.findall(r"comments.jsonl\|jsonl\|\d+\|(\d+)", (recent / "forms/whole/_propray.json").read_text())
     )
     os.utime(source, ns=(int(written), int(written)))
+    with pytest.raises(propray.DataError, match="no column 'typo'"):
+        propray.tag(source, output, model=recent / "runs/cosine", text_column="typo", backend="local")
     assert sum(len(table) for table, _ in TaggedOutput(output).rows()) == 12
     keep = None if name in ("whole", "columns") else "label!=toxic"
     propray.tag(source, output, model=recent / "runs/cosine", keep=keep, backend="local")
