@@ -293,3 +293,10 @@ def test_a_failed_cut_leaves_no_dropped_row_in_the_folder(tag, tmp_path, monkeyp
     with pytest.raises(KeyboardInterrupt):
         tag("clean", input=tmp_path / source, keep="label=toxic")
     assert set((tmp_path / "clean").rglob("*")) == before
+
+
+@pytest.mark.parametrize(("name", "read"), [("none.csv", pd.read_csv), ("none.xlsx", pd.read_excel)])
+def test_a_table_that_keeps_no_row_has_a_header(tag, tmp_path, name, read):
+    assert tag(name, keep="probs.toxic>1")["kept"] == 0
+    table = read(tmp_path / name)
+    assert list(table.columns) == ["id", "text"] and table.empty

@@ -189,7 +189,7 @@ def to_cells(records: Iterable[Record], losses: Notes) -> Iterator[list[str]]:
 
     Spans quote their text, which keeps them right if line ends are changed.
     """
-    names = list(dict.fromkeys(name for record in records for name in record.to_dict()))
+    names = list(dict.fromkeys(name for record in records for name in record.to_dict())) or ["id", "text"]
     yield names
     for record in records:
         row = record.to_dict()
