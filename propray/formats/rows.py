@@ -207,9 +207,12 @@ def _take_labels(
         return fields | labels.from_columns(
             {label: remaining.pop(name) for label, name in zip(names, present, strict=True)}
         )
+    # In a sheet of `export review`, an empty cell is a row that nobody has answered, and not an empty list.
+    is_review_sheet = source.label_separator and find_column(remaining, "suggested_label")
     for name in present:
+        is_unanswered = is_review_sheet and (remaining[name] is None or not str(remaining[name]).strip())
         try:
-            cell_fields = labels.from_cell(remaining[name], source.label_separator)
+            cell_fields = labels.from_cell(remaining[name], None if is_unanswered else source.label_separator)
         except (TypeError, ValueError):
             if label_column:
                 raise _unreadable_label(remaining[name], name) from None

@@ -8,6 +8,8 @@ import propray
 from propray import formats
 from propray.api.inputs import source_of
 from propray.formats import gold
+from propray.gold.gold import read_gold
+from propray.recipe.loading import load_recipe
 from tests import toy
 
 TEXTS = ["@bob thanks", "- an item", "'-quoted' by its author", "'plain' quotes", "=1+1"]
@@ -52,3 +54,11 @@ def test_a_text_is_cut_into_words_once_however_many_spans_it_has(tmp_path, monke
     row = {"text": "town " * 100, "spans": [{"start": 5 * n, "end": 5 * n + 4} for n in range(100)]}
     (record,) = formats.read_labelled(source_of(toy.write_jsonl(tmp_path / "gold.jsonl", [row])))
     assert (len(record.spans), len(cut)) == (100, 1)
+
+
+def test_a_separator_does_not_make_gold_of_the_unanswered_rows_of_a_review_sheet(tmp_path):
+    sheet = tmp_path / "review.csv"
+    sheet.write_text("text,label,suggested_label\nboth,a|b,[]\nunanswered,,[]\nnone,[],[]\none,a,[]\n")
+    keys = {"data.train": {"path": sheet, "label_separator": "|"}}
+    gold = read_gold(load_recipe("cpu/classification", keys)).train.records
+    assert {row.text: list(row.labels) for row in gold} == {"both": ["a", "b"], "none": [], "one": ["a"]}
