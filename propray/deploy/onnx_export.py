@@ -55,8 +55,8 @@ def to_onnx(model: Path, target: Path, gold: HeldOut | None, int8: bool) -> tupl
     shutil.copyfile(predict.__file__, target / "predict.py")
     splits_sentences = any(part["predicts"] == "spans" and part["unit"] == "sentence" for part in parts)
     _write_requirements(target, splits_sentences)
-    notes = card.write_onnx_card(model, target, figures, parts, int8, splits_sentences)
-    return [*notes, *omissions], figures
+    notes = card.write_onnx_card(model, target, figures, parts, int8, splits_sentences, omissions)
+    return notes, figures
 
 
 def open_export(folder: Path) -> Predict:

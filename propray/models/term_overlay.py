@@ -38,8 +38,8 @@ def remove_overlays(folder: Path) -> list[str]:
     write_json(folder / model_folder.SETTINGS, description)
     (folder / TERMS_TABLE).unlink()
     return [
-        "This is the network alone, which finds fewer spans than it does with its term list laid over it. "
-        "An export with --to mlflow keeps the list."
+        "The term list is not in this export, so it finds fewer spans than `propray tag` does. It is the "
+        "network alone, and is compared with the network alone. An export with --to mlflow keeps the list."
     ]
 
 

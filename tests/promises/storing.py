@@ -110,11 +110,13 @@ def run_teachers(folder, encoder):
     common = {"backend": "local", "store": "store", "tracking.enabled": False, "tag.precision": "fp32"}
     common |= {"model": {"encoder": encoder, "max_tokens": 32}, "method.iterations": 0}
     scored = {"data.test": comments}
+    student = {"data.pool": comments, "method.iterations": 1, "method.student_steps": 3}
     teachers = {
         "class_names": ("from_class_names", {"classes": classes}, scored),
         "nli": ("from_class_names", {"classes": classes, "nli": nli, "template": "a {}"}, scored),
         "terms": ("labels_from_terms", {"terms": terms, "unmatched": "not toxic"}, scored),
         "term_spans": ("from_terms", {"terms": terms}, {}),
+        "overlay": ("from_terms", {"terms": terms}, student),
         "hub": ("classification", hub, {**scored, "data.train": inputs / "texts/train.jsonl"}),
     }
     for name, (recipe, teacher, keys) in teachers.items():

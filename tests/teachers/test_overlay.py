@@ -50,8 +50,8 @@ def test_the_saved_student_finds_every_term_and_an_export_says_that_it_lacks_the
     assert result.best_iteration == 1 and ("Unicorn", "Rare", 1) in [
         (s.text, s.label, s.score) for s in record.spans
     ]
-    notes = propray.export_model(result.model, tmp_path / "exported")["notes"]
-    assert (
-        any("network alone" in note for note in notes)
-        and propray.load(result.model).predict(["unicorn"])[0].spans
-    )
+    for format in ("transformers", "onnx"):
+        notes = propray.export_model(result.model, tmp_path / format, format)["notes"]
+        for text in (" ".join(notes), (tmp_path / format / "README.md").read_text()):
+            assert "The term list is not in this export" in text
+    assert propray.load(result.model).predict(["unicorn"])[0].spans
