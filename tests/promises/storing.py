@@ -5,6 +5,7 @@
 Run it when a format's version rises. An archive that was released is never written again.
 `1_700684b.zip` is version 1 as that release wrote it, and the first archive with MLflow models.
 `1_c9ca9cc.zip` adds regression, the cosine head, teachers, paid answers, and every form of tagged output.
+`2.zip` adds confidences, n-gram models, a cascade, a gate, an audit's sheet and a labelling session.
 """
 
 import os
@@ -22,12 +23,12 @@ import propray
 from propray import api
 from propray.audit.sheet import read_sheet, write_sheet
 from tests import sentence_encoders, servers, toy
-from tests.chat_server import chat_server, good_answer, text_of
+from tests.chat_server import chat_server
 
 TEXT_FILES = (".json", ".yaml", ".md")
 LOCAL = {"backend": "local", "precision": "fp32"}
 ASKED = ["the town met", "vile crooks voted", "a disaster on monday", "a new school"]
-"""The texts that the language model was asked about. Each request about the last one met an error."""
+"""The texts that the language model was asked about. In version 1, the last one met an error."""
 
 
 def fill(folder):
@@ -122,14 +123,11 @@ def run_teachers(folder, encoder):
     for name, (recipe, teacher, keys) in teachers.items():
         propray.run(f"cpu/{recipe}", {**common, "method.teacher": teacher, **keys}, output=f"teachers/{name}")
 
-    def answer(body):
-        return (200, {"error": {"message": "busy"}}, {}) if text_of(body) == ASKED[-1] else good_answer(body)
-
     labels = ["toxic" if any(insult in text for insult in toy.INSULTS) else "not toxic" for text in ASKED]
     rows = [{"text": text, "label": label} for text, label in zip(ASKED, labels, strict=True)]
     Path("asked").mkdir()
     keys = {"store": "asked/store", "data.test": toy.write_jsonl(folder / "asked/test.jsonl", rows)}
-    with chat_server(answer) as server:
+    with chat_server() as server:
         teacher = {"classes": classes, "llm": {"url": server.url, "model": "stub-1", "concurrency": 1}}
         propray.run("cpu/from_llm", {**common, **keys, "method.teacher": teacher}, output="asked/run")
     shutil.move("asked/store/answers", "asked/answers")

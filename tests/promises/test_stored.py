@@ -118,7 +118,7 @@ def test_paid_answers_are_not_paid_for_again(recent, tmp_path, encoders):
         propray.run(recent / "asked/run/recipe.yaml", keys, output=tmp_path / "again")
     labels = [row.label for row in predictions_in(tmp_path / "again/predictions/teacher.test.parquet")]
     assert labels[:-1] == ["not toxic", "toxic", "toxic"]
-    # What is stored for the last text is an error, and no answer.
+    # What version 1 stored for the last text is an error, and no answer.
     assert set(map(text_of, server.bodies)) <= {ASKED[-1]}
 
 
@@ -152,6 +152,8 @@ def test_a_stored_output_is_filtered_without_its_model(recent, tmp_path):
 
 @pytest.mark.parametrize("name", ["whole", "columns", "top", "whole.csv", "kept.parquet"])
 def test_a_stored_output_is_brought_up_to_date_without_its_model(recent, tmp_path, monkeypatch, work, name):
+    if read(recent / "forms/whole/_propray.json")["format"] == records.FORMAT:
+        pytest.skip("this output is up to date")
     shutil.copytree(recent / "forms", tmp_path / "forms")
     output, source = tmp_path / "forms" / name, Path(shutil.copy(recent / "comments.jsonl", tmp_path))
     # The archive has neither the exact times nor the paths, by which an output knows its input and its model.
