@@ -22,7 +22,8 @@ _FRAGMENTS = 400
 _FRAGMENT_TOKENS = 12
 _MIN_UNSEEN = 50
 _MARGIN = 0.15
-_MARGIN_OF_FRAGMENTS = 0.5
+_WIDE_MARGIN = 0.5
+_LITTLE_SILVER = 300
 _TEMPERATURES = np.geomspace(0.3, 10, 60)
 _PRIOR_DEVIATION = 0.4
 _SURER_THAN_AGREEMENT = 0.03
@@ -49,8 +50,11 @@ def fit_familiarity(
     unseen = dev if has_dev else take_examples(others, rows[is_held_out] if is_held_out.any() else rows)
     pooled, logits = _outputs(network, concatenate_examples(seen), device)
     familiarity = Familiarity(pooled.shape[1], logits.shape[1], network.loss.independent)
-    margin = _MARGIN if has_dev or has_silver else _MARGIN_OF_FRAGMENTS
-    familiarity.fit((pooled, logits), _outputs(network, _inputs(unseen), device), margin)
+    # A student reads little silver several times, and so knows those texts better than new ones.
+    margin = (
+        _MARGIN if has_dev else np.interp(len(silver), (_LITTLE_SILVER, _SAMPLE), (_WIDE_MARGIN, _MARGIN))
+    )
+    familiarity.fit((pooled, logits), _outputs(network, _inputs(unseen), device), float(margin))
     return familiarity.to(device)
 
 

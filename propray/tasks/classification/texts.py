@@ -120,7 +120,7 @@ class TextClassification(Classification):
             confidence["temperature"] = calibration.best_temperature(
                 scores, self._targets(dev.rows, soft=False) > 0, self.settings
             )
-        elif len(silver):
+        elif len(silver) >= _SILVER_FOR_AGREEMENT:
             rows = calibration.sample(silver, _SILVER_FOR_AGREEMENT)
             confidence["temperature"] = calibration.temperature_on_silver(
                 network, rows, self.settings, device
