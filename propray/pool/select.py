@@ -183,12 +183,13 @@ class Selection:
         if on_task == "all" or (self.everything_else and not self.wanted):
             return {
                 "pool": None,
-                "stages": [],
+                "stages": _stage_names(pool),
                 "selection": self._report(1, len(pool), len(pool), first, nothing),
             }
         if on_task == "none":
             selection = self._report(0, selector.summary["read"], 0, nothing, first)
-            return {"pool": None, "stages": [], "selection": selection, "sizes": [], "digests": []}
+            stages = _stage_names(pool)
+            return {"pool": None, "stages": stages, "selection": selection, "sizes": [], "digests": []}
 
         pool, candidates, is_kept = self._read_on(corpus, backend, selector)
         read = round(len(pool) * len(is_kept) / len(candidates))
@@ -209,7 +210,7 @@ class Selection:
         dropped = nothing if self.everything_else else first.filter(~np.isin(range(len(first)), positions))
         return {
             "pool": pool.report,
-            "stages": [f"{stage.parent.name}/{stage.name}" for stage in pool.stages],
+            "stages": _stage_names(pool),
             "selection": self._report(share, read, len(selected), selected.texts(0, _EXAMPLES), dropped),
             "sizes": selected.sizes,
             "digests": selected.digests,
@@ -246,6 +247,10 @@ class Selection:
                 backend.call(functools.partial(self.encoder.judge, boundary, missing), self.resources)
             is_kept = np.concatenate([is_kept[:first], *(read_verdicts(path) for _, path in work)])
         return pool, candidates, is_kept
+
+
+def _stage_names(pool: Pool) -> list[str]:
+    return [f"{stage.parent.name}/{stage.name}" for stage in pool.stages]
 
 
 class _Corpus:

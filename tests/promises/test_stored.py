@@ -115,6 +115,10 @@ def test_paid_answers_are_not_paid_for_again(recent, tmp_path, encoders):
     keys = {"store": tmp_path, "data.test": recent / "asked/test.jsonl", "model.encoder": encoders["bert"]}
     with chat_server() as server:
         keys |= {"method.teacher.classes": tmp_path / "classes.txt", "method.teacher.llm.url": server.url}
+        recipe = YAML().load(recent / "asked/run/recipe.yaml")
+        if recipe.get("format", 1) > 1:
+            # From this version on, answers belong to their server.
+            keys["method.teacher.llm.moved_from"] = recipe["method"]["teacher"]["llm"]["url"]
         propray.run(recent / "asked/run/recipe.yaml", keys, output=tmp_path / "again")
     labels = [row.label for row in predictions_in(tmp_path / "again/predictions/teacher.test.parquet")]
     assert labels[:-1] == ["not toxic", "toxic", "toxic"]
