@@ -1,6 +1,7 @@
 """The shards of an output, as one listing shows them."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.parquet as pq
 from propray import paths, progress
 from propray.errors import ConfigError, first_few
 from propray.formats.annotations.prob_columns import Predictions, gathered_columns
-from propray.inference.shards import read_totals
+from propray.inference.shards import is_as_written
 from propray.outputs.manifest import ANY_CONTENT, SHARD, Kind, Manifest
 from propray.outputs.output import STAGED_SUFFIX, Output
 from propray.paths import AnyPath
@@ -118,15 +119,15 @@ class ShardFolder:
 
 
 def check_unchanged(shards: Iterable[AnyPath]) -> None:
-    """Refuse to go on if another program has rewritten one of these shards, and so lost its totals."""
+    """Refuse to go on if another program has rewritten one of these shards."""
 
     def check(shard: AnyPath) -> None:
-        try:
-            read_totals(shard)
-        except (KeyError, TypeError, OSError, pa.ArrowException):
-            raise ConfigError(
-                f"{shard} has been changed since propray wrote it, so it is neither replaced nor filtered. "
-                "Move it away and tag again, or name another output."
-            ) from None
+        with suppress(OSError, pa.ArrowException):
+            if is_as_written(shard):
+                return
+        raise ConfigError(
+            f"{shard} has been changed since propray wrote it, so it is neither replaced nor filtered. "
+            "Move it away and tag again, or name another output."
+        )
 
     for_each(check, shards)

@@ -1,5 +1,6 @@
 """A shard: where its rows come from, and the file that receives their predictions and totals."""
 
+import base64
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -168,12 +169,27 @@ class Totals(NamedTuple):
 
 def write_shard(table: pa.Table, totals: Totals, path: AnyPath, *, first_wins: bool) -> None:
     """Write a shard atomically. The totals go in the footer, so they are committed with the rows."""
+    metadata = table.schema.metadata or {}
+    table = table.replace_schema_metadata(
+        {key: metadata[key] for key in metadata if key != _TOTALS_KEY.encode()}
+    )
     with (
         atomic_write(path, first_wins=first_wins) as draft,
         parquet.writer(draft, table.schema) as writer,
     ):
         writer.write_table(table)
         writer.add_key_value_metadata({_TOTALS_KEY: json.dumps(totals)})
+
+
+def is_as_written(path: AnyPath) -> bool:
+    """Return whether a shard has the totals that `write_shard` gave it, outside of its Arrow schema.
+
+    Another program that rewrites the shard drops them, or reads them into the schema and writes them there.
+    So did the filters of format 1.
+    """
+    metadata, key = parquet.footer(path).metadata or {}, _TOTALS_KEY.encode()
+    is_in_schema = key in base64.b64decode(metadata.get(b"ARROW:schema", b""))
+    return key in metadata and (not is_in_schema or metadata.get(b"propray.format") == b"1")
 
 
 def read_totals(path: AnyPath) -> Totals:

@@ -67,7 +67,8 @@ def test_tag_keeps_an_edited_file_and_another_inputs_rows(tag, tmp_path):
     assert snapshot(tmp_path) == before
 
 
-def test_tag_removes_neither_users_files_nor_a_shard_that_they_rewrote(tag, tmp_path):
+@pytest.mark.parametrize("read", [pq.read_table, lambda shard: pq.ParquetFile(shard).read()])
+def test_tag_removes_neither_users_files_nor_a_shard_that_they_rewrote(tag, tmp_path, read):
     tag("jan.jsonl", "out")
     (tmp_path / "out/_rejected").mkdir()
     mine = [tmp_path / "out/part-00000-spark.snappy.parquet", tmp_path / "out/_rejected/mine.jsonl"]
@@ -76,7 +77,7 @@ def test_tag_removes_neither_users_files_nor_a_shard_that_they_rewrote(tag, tmp_
     toy.write_jsonl(tmp_path / "jan.jsonl", [{"text": "new"}])
     assert tag("jan.jsonl", "out")["rows"] == 1 and all(file.exists() for file in mine)
     (shard,) = tmp_path.glob("out/part-000000-*")
-    pq.write_table(pq.read_table(shard).drop_columns("lang"), shard)
+    pq.write_table(read(shard).drop_columns("lang"), shard)
     toy.write_jsonl(tmp_path / "jan.jsonl", [{"text": "newer"}])
     with pytest.raises(propray.ConfigError, match="has been changed since"):
         tag("jan.jsonl", "out")
