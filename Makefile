@@ -19,9 +19,10 @@ test: install
 	@command -v weed >/dev/null || echo 'The S3 tests skip without SeaweedFS. `make seaweedfs` installs it.'
 	$(BIN)/python -m compileall -q propray
 	tests/offline $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder \
-		--ignore tests/cluster --ignore tests/multinode -m 'not soak' $(ARGS)
+		--ignore tests/on_ray --ignore tests/cluster --ignore tests/multinode -m 'not soak' $(ARGS)
 
 test-cluster: install
+	tests/offline $(BIN)/pytest tests/on_ray -m 'not soak' $(ARGS)
 	tests/offline $(BIN)/pytest tests/cluster tests/multinode -m 'not soak' $(ARGS)
 
 soak: install

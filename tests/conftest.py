@@ -60,16 +60,11 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Deals the tests out a file at a time, so that a module's fixtures are built once.
-
-    One process takes all tests that start Ray, so that only one cluster runs. They take longest and go first.
-    """
+    """Deals the tests out a file at a time, so that a module's fixtures are built once."""
     for item in items:
-        on_ray = item.path.parent.name in ("on_ray", "cluster", "multinode")
-        item.add_marker(pytest.mark.xdist_group("ray" if on_ray else item.path.stem))
+        item.add_marker(pytest.mark.xdist_group(item.path.stem))
         if item.path.parent.name == "soak":
             item.add_marker(pytest.mark.soak)
-    items.sort(key=lambda item: item.path.parent.name != "on_ray")
 
 
 def pytest_collection_finish():

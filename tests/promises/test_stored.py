@@ -92,8 +92,10 @@ def test_models_predict_what_they_did_and_their_tagged_rows_open(stored):
         assert_predicted_again(then, now, model)
 
 
-@pytest.mark.parametrize("name", ["class_names", "nli", "terms", "term_spans", "hub"])
+@pytest.mark.parametrize("name", ["class_names", "nli", "terms", "term_spans", "hub", "overlay"])
 def test_teachers_predict_what_they_did(recent, name, command):
+    if not (recent / "teachers" / name).is_dir():
+        pytest.skip("this release had no such teacher")
     then = predictions_in(recent / "tagged_by_teachers" / name)
     assert len({str((one.spans, one.probs)) for one in then}) > 1
     rows = formats.read_labelled(source_of(recent / "comments.jsonl"))

@@ -47,6 +47,9 @@ def test_the_teacher_labels_the_first_round_and_the_student_the_others(
     monkeypatch.setattr(relabelling, "_MIN_OF_TEACHERS_SHARE", 0)
     recipe, keys = KINDS[kind]
     keys = {**keys, "method": STUDENT, "train": {"steps": 8, "masking": 0.3}, "store": tmp_path / "store"}
+    if kind == "multi-label":
+        # With the default threshold its labels have margins, and it keeps its teacher's silver.
+        keys["model.threshold"] = 0.5
     result = propray.run(request.getfixturevalue(recipe), keys, output=tmp_path / "out")
     assert [one["step"] for one in result.iterations[1]["training"]["rounds"]] == [0, 4, 8]
     assert len(seen) == 12
