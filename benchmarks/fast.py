@@ -89,7 +89,7 @@ def for_fasttext(texts: Iterable[str]) -> list[str]:
 
 
 def train_fasttext(lines: Sequence[str], labels: Sequence[str], **settings: Any) -> Any:
-    import fasttext  # type: ignore[import-untyped]
+    import fasttext
 
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
         file.writelines(
