@@ -9,17 +9,22 @@ import pyarrow.compute as pc
 from propray.annotate.columns import other_fields
 from propray.annotate.filtering.view import View
 from propray.annotate.plan import range_of
-from propray.annotate.shard_folder import Place
 from propray.formats.annotations.prob_columns import Predictions, gathered_columns, without_maps
 from propray.formats.files.column_types import for_parquet
 from propray.inference.shards import Shard, Totals, write_shard
 from propray.models.base import ModelInfo, Work
 from propray.outputs.manifest import SHARD
+from propray.outputs.shards import Place
 from propray.records import FIELDS, SCHEMA, holds_json, with_schema
 from propray.store.files import digest
 
-TEXT_BYTES = "text_bytes"
+_TEXT_BYTES = "text_bytes"
 """The column of stored predictions that shows whether they still line up with the input's rows."""
+
+
+def text_bytes(shard: pa.Table) -> pa.ChunkedArray:
+    """Return the length of each row's text, whether the shard holds the rows or only their predictions."""
+    return pc.binary_length(shard["text"]) if "text" in shard.column_names else shard[_TEXT_BYTES]
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,7 @@ class Form:
         """Return tagged rows of any form in this one, with just these other columns."""
         tagged = gathered_columns(tagged, self.predictions)
         if not self.has_rows:
-            lengths = (
-                pc.binary_length(tagged["text"]) if "text" in tagged.column_names else tagged[TEXT_BYTES]
-            )
-            scores = tagged.select(list(self.predictions)).append_column(TEXT_BYTES, lengths)
+            scores = tagged.select(list(self.predictions)).append_column(_TEXT_BYTES, text_bytes(tagged))
             return without_maps(scores, self.predictions)
         others = with_schema(tagged.drop_columns(list(FIELDS)), map(for_parquet, columns))
         sources = dict.fromkeys(FIELDS, tagged) | {field.name: others for field in columns}

@@ -3,11 +3,12 @@
 While shards are being tagged, the plan is saved now and then in the folder's staging area.
 """
 
+import functools
 import math
 import re
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -17,12 +18,11 @@ from propray.annotate.columns import Columns
 from propray.annotate.dispatch import SECONDS_BETWEEN_SAVES, showing_progress
 from propray.annotate.forms import Form, KeptWriter, Target
 from propray.annotate.plan import InputFiles, InputSettings, Plan, Range, new_ranges, range_of
-from propray.annotate.request import TagRequest, work_folder
-from propray.annotate.shard_folder import SHARDS_FOR_ONE_PROCESS, ShardFolder, check_unchanged
+from propray.annotate.request import TagRequest
 from propray.annotate.spool import spooling
 from propray.annotate.stream import RangeStream, ShardSize
 from propray.annotate.survey import survey
-from propray.backends.base import Backend, Show, map_unless_small
+from propray.backends.base import SHARDS_FOR_ONE_PROCESS, Backend, Show, map_unless_small
 from propray.backends.local import LocalBackend
 from propray.errors import DataError
 from propray.formats.corpus import RowCounts
@@ -32,7 +32,8 @@ from propray.inference.worker import TagJob
 from propray.models.base import LlmAccess
 from propray.models.chain import input_columns_of
 from propray.models.loading import needs_torch, shard_scale
-from propray.outputs.manifest import Kind, Manifest, State
+from propray.outputs.manifest import Kind
+from propray.outputs.shards import ShardWriter, check_unchanged
 from propray.paths import AnyPath
 from propray.records import GPU_SHARD_SCALE
 from propray.store.files import digest, for_each, read_json, write_json
@@ -55,21 +56,19 @@ class TaggingJob:
         request: TagRequest,
         files: InputFiles,
         model: str,
-        folder: ShardFolder,
+        folder: ShardWriter,
         form: Form,
         backend: Backend,
     ) -> None:
         """Make the plan, or refuse the input, without writing anything. `model` is the model's digest."""
         self._request, self._files, self._folder, self._backend = request, files, folder, backend
-        self._draft_file, manifest = folder.output.staging / "_plan.json", folder.output.manifest
+        self._draft_file, manifest = folder.staging / "_plan.json", folder.output.manifest
         stored = [read_json(self._draft_file)] if self._draft_file.is_file() else []
         stored += [manifest.job] if manifest and manifest.kind != Kind.KEPT else []
         earlier = [plan for plan in map(Plan.of, stored) if plan.model == model]
         precision = earlier[-1].precision if earlier and request.precision == "auto" else self._precision()
         settings = digest(model, precision, request.source.reading, *{request.unit} - {"row"})
-        self._reading = InputSettings(
-            request.source, input_columns_of(request.model), request.unit, request.max_rejected
-        )
+        self._reading = InputSettings(request.source, input_columns_of(request.model), request.unit)
         models = list(map(str, request.model_sources))
         self.plan = plan = Plan(model, dict(form.predictions), models, {}, precision, settings, self._reading)
         if not any(map(self._take_over, earlier)) and folder.shards:
@@ -85,8 +84,8 @@ class TaggingJob:
             one for one in self.plan.ranges if not (one.row_counts and shards.issuperset(one.shards.values()))
         ]
 
-    def run(self, home: AnyPath, answers: AnyPath, kept: KeptWriter | None = None) -> None:
-        """Carry out the plan. Bad rows go below `home`, and a language model's replies to `answers`."""
+    def run(self, answers: AnyPath, kept: KeptWriter | None = None) -> None:
+        """Carry out the plan. A language model's replies go to `answers`."""
         plan, folder = self.plan, self._folder
         wanted = {one.name for one in plan.ranges}
         stale = [name for name in folder.in_place if range_of(name) not in wanted]
@@ -94,7 +93,7 @@ class TaggingJob:
         if todo := self.todo:
             if self._request.check_precision and not folder.shards & set(plan.shards):
                 self._request.check_precision(self._request)
-            folder.begin(self._manifest())
+            folder.begin(plan.stored())
             self._save_draft()
             try:
                 self._tag(todo, answers, kept)
@@ -110,21 +109,20 @@ class TaggingJob:
         self._give_one_schema()
         totals = Totals.sum([one.totals for one in plan.ranges if one.totals])
         rates = {name: plan.summary.get(name) for name in ("rows_per_second", "megabytes_per_second")}
-        plan.summary = (
-            totals.summary() | rates | {"precision": plan.precision, "rejected": row_counts.rejected}
-        )
+        plan.summary = totals.summary() | rates
+        plan.summary |= {"precision": plan.precision, "rejected": row_counts.rejected}
         if stale:
             progress.note(f"Removing {len(stale):,} shards whose input or model has changed.")
-        self._move_rejects(home / REJECTED)
-        folder.commit(self._manifest(), plan.shards)
+        self._move_rejects()
+        folder.commit(plan.stored(), plan.shards)
 
     def _precision(self) -> str:
         request = self._request
         if request.precision != "auto":
             return request.precision
-        return (
-            self._backend.call(_best_precision, request.resources) if needs_torch(request.model) else "fp32"
-        )
+        if not needs_torch(request.model):
+            return "fp32"
+        return self._backend.call(_best_precision, request.resources)
 
     def _take_over(self, earlier: Plan) -> bool:
         """Give the plan those ranges of an earlier one that can serve again, and return whether it could."""
@@ -140,7 +138,7 @@ class TaggingJob:
         if ranges:
             plan.predictions = {name: kind for name, kind in plan.predictions.items() if name in stored}
         plan.ranges = [replace(one, samples=[files.samples[file] for file in one.files]) for one in ranges]
-        homes = (work_folder(self._request.output), self._folder.output.staging)
+        homes = (self._request.home, self._folder.staging)
         reports = {name for home in homes for name in paths.names(home / REJECTED)}
         for one in plan.ranges:
             # Predictions outlast an output that is deleted. Its bad rows are found by reading them again.
@@ -161,7 +159,8 @@ class TaggingJob:
         is_large = sum(part.size for part in files.parts.values()) >= _LARGE_INPUT_BYTES
         on_gpus = is_large and needs_torch(request.model) and self._backend.uses_gpus(request.resources)
         self._size = ShardSize.scaled(GPU_SHARD_SCALE if on_gpus else shard_scale(request.model))
-        found = survey(parts, self._reading, self._size, self._columns, self._backend)
+        max_rejected = 1 if planned else request.max_rejected
+        found = survey(parts, self._reading, max_rejected, self._size, self._columns, self._backend)
         self._rows_in_shard, self._is_counted = found.rows_in_shard, bool(found.row_counts) and not planned
         if found.row_counts and not planned:
             self._check_row_counts(found.row_counts, found.row_counts.accepted > 0)
@@ -184,8 +183,7 @@ class TaggingJob:
             for result in self._results(streams, job, show):
                 if isinstance(result, Range):
                     names = result.shards.values()
-                    for name in set(names) - earlier:
-                        folder.add(name)
+                    folder.add(set(names) - earlier)
                     # The totals of a spooled shard are lost if its worker dies later.
                     result.totals = sums.pop(result.name, None) if counted.issuperset(names) else None
                     plan.ranges[positions[result.name]] = result
@@ -199,6 +197,8 @@ class TaggingJob:
                 if time.monotonic() - last_saved > SECONDS_BETWEEN_SAVES:
                     self._save_draft()
                     last_saved = time.monotonic()
+        # Workers may also have rewritten earlier shards.
+        folder.add(folder.place.shards())
         seconds = time.monotonic() - started
         plan.summary = {
             "rows_per_second": new.rows / seconds,
@@ -211,16 +211,13 @@ class TaggingJob:
         committed: dict[str, dict[int, AnyPath]] = {one.name: {} for one in todo}
         for name in folder.shards:
             if (files := committed.get(range_of(name))) is not None:
-                files[starts.get(name, int(name.removesuffix(".parquet").rpartition("-")[2]))] = folder.file(
-                    name
-                )
+                start = int(name.removesuffix(".parquet").rpartition("-")[2])
+                files[starts.get(name, start)] = folder.file(name)
         for one in todo:
             parts, files = self._files.parts_of(one), committed[one.name]
             rows = max(1, one.expected_rows - len(files) * self._rows_in_shard)
-            rejects, shards = (
-                folder.output.staging / REJECTED / f"{one.name}.jsonl",
-                math.ceil(rows / self._rows_in_shard),
-            )
+            shards = math.ceil(rows / self._rows_in_shard)
+            rejects = folder.staging / REJECTED / f"{one.name}.jsonl"
             streams.append(
                 RangeStream(
                     one, parts, self._reading, self._size, columns, target, files, rejects, rows, shards
@@ -230,7 +227,7 @@ class TaggingJob:
 
     def _results(self, streams: Sequence[RangeStream], job: TagJob, show: Show) -> Iterator[Totals | Range]:
         """Tag the streams, through the spool where that gives idle workers a share of a large one."""
-        request, backend, staging = self._request, self._backend, self._folder.output.staging
+        request, backend, staging = self._request, self._backend, self._folder.staging
         rows = sum(stream.expected_rows for stream in streams)
         is_fast = shard_scale(request.model) > GPU_SHARD_SCALE
         is_small = rows <= self._rows_in_shard * (_FAST_SHARDS_WITHOUT_RAY if is_fast else 1)
@@ -259,30 +256,24 @@ class TaggingJob:
         columns.note_json_columns()
         key = self._form.key(columns.fields())
         ranges = [one for one in plan.ranges if not (one.totals and one.totals.form == key)]
-        check_unchanged(folder.file(name) for one in ranges for name in one.shards.values())
-        totals = dict.fromkeys((name for one in ranges for name in one.shards.values()), Totals())
-        for_each(lambda name: totals.update({name: read_totals(folder.file(name))}), list(totals))
+        files = {name: folder.file(name) for one in ranges for name in one.shards.values()}
+        check_unchanged(files.values())
+        totals = dict(zip(files, for_each(read_totals, files.values()), strict=True))
         if names := [name for name in totals if totals[name].form != key]:
             # A kill must not leave rewritten shards beside a plan that vouches for their earlier form.
             for one in ranges:
                 one.totals = None
             self._save_draft()
-            tasks = [
-                (folder.file(name), folder.place(name), totals[name]._replace(form=key)) for name in names
-            ]
-            rewrite = _Rewrite(self._form, columns.fields())
-            for index, _ in map_unless_small(
-                self._backend, rewrite, tasks, len(tasks) <= SHARDS_FOR_ONE_PROCESS
-            ):
-                folder.add(names[index])
+            tasks = [(files[name], folder.place(name), totals[name]._replace(form=key)) for name in names]
+            rewrite = functools.partial(_rewrite, self._form, columns.fields())
+            list(map_unless_small(self._backend, rewrite, tasks, len(tasks) <= SHARDS_FOR_ONE_PROCESS))
+            folder.add(names)
         for one in ranges:
             one.totals = Totals.sum([totals[name] for name in one.shards.values()])._replace(form=key)
 
-    def _move_rejects(self, folder: AnyPath) -> None:
-        wanted, staged = (
-            {f"{one.name}.jsonl" for one in self.plan.ranges},
-            self._folder.output.staging / REJECTED,
-        )
+    def _move_rejects(self) -> None:
+        wanted = {f"{one.name}.jsonl" for one in self.plan.ranges}
+        folder, staged = self._request.home / REJECTED, self._folder.staging / REJECTED
         for name in filter(_REJECTS_FILE.fullmatch, paths.names(folder) - wanted):
             (folder / name).unlink()
         for_each(lambda name: paths.move(staged / name, folder / name), paths.names(staged) & wanted)
@@ -293,24 +284,14 @@ class TaggingJob:
         if not has_rows:
             raise DataError(f"{self._request.source} holds no rows to tag.")
 
-    def _manifest(self) -> Manifest:
-        kind = Kind.TAGGED if self._form.has_rows else Kind.SCORES
-        return Manifest(kind, State.WRITING, list(self._request.source.path), self.plan.stored())
-
     def _save_draft(self) -> None:
         write_json(self._draft_file, self.plan.stored())
 
 
-@dataclass(frozen=True)
-class _Rewrite:
-    """A task that copies a shard to another path, in this form and with these other columns."""
-
-    form: Form
-    columns: Sequence[pa.Field]
-
-    def __call__(self, task: tuple[AnyPath, AnyPath, Totals]) -> None:
-        source, target, totals = task
-        write_shard(self.form.of(parquet.table(source), self.columns), totals, target, first_wins=False)
+def _rewrite(form: Form, columns: Sequence[pa.Field], task: tuple[AnyPath, AnyPath, Totals]) -> None:
+    """Copy a shard to another path, in this form and with these other columns."""
+    source, target, totals = task
+    write_shard(form.of(parquet.table(source), columns), totals, target, first_wins=False)
 
 
 def _best_precision() -> str:

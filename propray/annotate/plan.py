@@ -34,10 +34,10 @@ class InputSettings:
     source: Source
     input_columns: InputColumns
     unit: Unit
-    max_rejected: float
 
-    def reader(self, rejects: IO[str] | None = None) -> BlockReader:
-        return BlockReader(self.source, self.input_columns, self.max_rejected, rejects)
+    def reader(self, max_rejected: float = 1, rejects: IO[str] | None = None) -> BlockReader:
+        """Return a reader. A limit suits only the input's start, as later runs of bad rows say little."""
+        return BlockReader(self.source, self.input_columns, max_rejected, rejects)
 
 
 @dataclass
@@ -61,9 +61,6 @@ class Range:
     """The types of the other columns, as `Columns.dump` returns them."""
     totals: Totals | None = None
     """The sum of the shards' totals, which saves reading their footers."""
-
-    def shard_name(self, start: int) -> str:
-        return self.shards.get(start) or f"part-{self.name}-{start:09}.parquet"
 
 
 @dataclass

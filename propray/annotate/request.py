@@ -15,6 +15,8 @@ from propray.recipe.data import Source
 from propray.recipe.teacher import Endpoint
 from propray.recipe.values import Unit
 
+_UNWRITTEN_SUFFIXES = (".xls", ".labels", ".out", ".gz")
+
 
 @dataclass(frozen=True)
 class TagRequest:
@@ -22,6 +24,8 @@ class TagRequest:
 
     source: Source
     output: AnyPath
+    home: AnyPath
+    """What `work_folder` gives for the output."""
     model: AnyPath
     view: View
     precision: str
@@ -42,14 +46,14 @@ class TagRequest:
 
     @property
     def is_file(self) -> bool:
-        return work_folder(self.output) != self.output
+        return self.home != self.output
 
     @property
     def needs(self) -> JobRequirements:
         names = [] if self.in_memory else self.source.path
         inputs = {paths.to_path(name): "The input" for name in names if "://" not in name}
         reads = inputs if self.imported else {self.model: "The model", **inputs}
-        return JobRequirements([self.resources], {work_folder(self.output): "The output"}, reads)
+        return JobRequirements([self.resources], {self.home: "The output"}, reads)
 
 
 def check_unit(unit: Unit, reads_spans: bool) -> None:
@@ -60,12 +64,7 @@ def check_unit(unit: Unit, reads_spans: bool) -> None:
 def work_folder(output: AnyPath) -> AnyPath:
     """Return the folder for the manifest: `output` itself, or a hidden one beside it if it names a file."""
     remedy = f"Name a folder, or a file that ends in {', '.join(SUFFIXES)}."
-    looks_like_file = discovery.format_of(output.name) or output.suffix.lower() in (
-        ".xls",
-        ".labels",
-        ".out",
-        ".gz",
-    )
+    looks_like_file = discovery.format_of(output.name) or output.suffix.lower() in _UNWRITTEN_SUFFIXES
     if output.is_dir() or not looks_like_file:
         if output.is_file():
             raise ConfigError(f"{output} is a file. {remedy}")

@@ -17,7 +17,8 @@ import pyarrow as pa
 
 from propray import paths
 from propray.annotate.forms import OutputShard, Target
-from propray.annotate.stream import InputRows, RangeStream
+from propray.annotate.stream import RangeStream
+from propray.inference.shards import InMemoryRows
 from propray.paths import AnyPath
 from propray.recipe.values import Unit
 from propray.store.files import atomic_write, write_json
@@ -45,7 +46,7 @@ class Lane:
             has_ended = self.folder.with_name(_END).is_file()
             waiting = sorted(name for name in paths.names(self.folder) if name.endswith(_SUFFIX))
             for file in (self.folder / name for name in waiting):
-                rows = InputRows(pa.ipc.open_file(file.read_bytes()).read_all(), self.unit)
+                rows = InMemoryRows(pa.ipc.open_file(file.read_bytes()).read_all(), self.unit)
                 yield OutputShard(rows, self.target.place(file.stem), file.stem, self.target)
                 file.unlink(missing_ok=True)
             if has_ended:
@@ -86,7 +87,7 @@ def spooling(
                 if not isinstance(step, OutputShard):
                     results.append(step)
                 elif lane := next(free, None):
-                    assert isinstance(step.rows, InputRows)
+                    assert isinstance(step.rows, InMemoryRows)
                     _write(step.rows.table, lane.folder / (step.name + _SUFFIX))
                 else:
                     return

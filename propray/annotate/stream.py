@@ -11,17 +11,18 @@ import pyarrow.compute as pc
 
 from propray import records
 from propray.annotate.columns import Columns
-from propray.annotate.forms import OutputShard, Target
+from propray.annotate.forms import OutputShard, Target, text_bytes
 from propray.annotate.plan import InputSettings, Range
-from propray.annotate.shard_folder import check_unchanged
+from propray.errors import DataError
 from propray.formats.arrow_rows import row_sizes
 from propray.formats.files.discovery import Part
 from propray.formats.files.rejects import rejects_file
-from propray.inference.shards import Totals, read_totals
+from propray.inference.shards import InMemoryRows, StoredShard, Totals, read_totals, write_shard
+from propray.outputs.shards import check_unchanged
 from propray.paths import AnyPath
-from propray.recipe.values import Unit
-from propray.records import FIELDS, with_schema
-from propray.text.units import split_table, without_blank_rows
+from propray.record_columns import with_columns
+from propray.records import FIELDS, SCHEMA, with_schema
+from propray.text.units import without_blank_rows
 
 ALL_ROWS = 2**62
 
@@ -63,10 +64,7 @@ class RowQueue:
         columns: Columns,
         rejects: IO[str] | None = None,
     ) -> None:
-        if one.within.start:
-            # A slice may begin in a run of bad rows, which says nothing of how many the whole input has.
-            reading = replace(reading, max_rejected=1)
-        self.reader, self._unit = reading.reader(rejects), reading.unit
+        self.reader, self._reading, self._file = reading.reader(rejects=rejects), reading, parts[0].path
         self._blocks, self._block = self.reader.tables(parts, one.within), pa.table({})
         self._columns, self.own_columns = columns, Columns()
         """The types of this range's columns alone."""
@@ -91,24 +89,23 @@ class RowQueue:
     def has_rows(self) -> bool:
         while not len(self._block) and (following := next(self._blocks, None)):
             part, block = following
-            self._block = block if self._unit == "row" else without_blank_rows(block)
+            self._block = block if self._reading.unit == "row" else without_blank_rows(block)
             for columns in (self._columns, self.own_columns):
                 columns.learn(block.schema, part.path)
         return bool(len(self._block))
 
-
-@dataclass(frozen=True)
-class InputRows:
-    """The rows of a shard, which are split into units where they are tagged."""
-
-    table: pa.Table
-    unit: Unit
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    def read(self) -> pa.Table:
-        return self.table if self.unit == "row" else split_table(self.table, self.unit)
+    def with_predictions(self, taken: pa.Table | None, shard: StoredShard) -> pa.Table:
+        """Return rows that were taken, with the predictions that the shard has stored for them."""
+        rows, stored = taken and InMemoryRows(taken, self._reading.unit).read(), shard.read()
+        if not (rows and text_bytes(rows).equals(text_bytes(stored))):
+            raise DataError(
+                f"{self._file} has changed since it was tagged, though its size and time have not. "
+                "Touch it, and tag again."
+            )
+        # A model that labels texts leaves none of the input's labels in these fields.
+        fields = self._reading.input_columns.writes.intersection(FIELDS)
+        columns = {name: pa.nulls(len(rows), SCHEMA.field(name).type) for name in fields}
+        return with_columns(rows, columns | {name: stored[name] for name in shard.predictions})
 
 
 @dataclass(frozen=True)
@@ -133,27 +130,31 @@ class RangeStream:
 
     def steps(self) -> Iterator[OutputShard | Totals | Range]:
         """Yield each shard, or its totals if it exists, and at last the range as it has turned out."""
-        start, shards, later_starts = 0, {}, sorted(self.committed)
+        start, shards, form, place = 0, {}, self.target.form, self.target.place
+        earlier = self.range.shards
+        known_starts = [*sorted({*self.committed, *earlier}), ALL_ROWS]
         with rejects_file(self.rejects) as rejects:
             queue = RowQueue(self.reading, self.range, self.parts, Columns([self.columns]), rejects)
             while queue.has_rows():
-                name = shards[start] = self.range.shard_name(start)
-                file = self.committed.get(start) or self.target.place(name)
+                name = shards[start] = earlier.get(start) or f"part-{self.range.name}-{start:09}.parquet"
+                file = self.committed.get(start) or place(name)
                 # An earlier attempt at this task may have committed it.
                 if start in self.committed or file.is_file():
                     check_unchanged([file])
-                    totals = read_totals(file)
+                    totals = read_totals(file)._replace(shard=name)
                     table = queue.take(totals.input_rows or totals.rows)
-                    yield totals._replace(shard=name)
+                    if not totals.form:
+                        # The shard may lack columns that are now read from the input.
+                        rows = queue.with_predictions(table, StoredShard(name, file, form.predictions))
+                        write_shard(
+                            form.of(rows, form.other_columns(rows)), totals, place(name), first_wins=False
+                        )
+                    yield totals
                 else:
-                    until = later_starts[bisect(later_starts, start) :][:1] or [ALL_ROWS]
-                    table = queue.take(until[0] - start, self.size)
-                    yield OutputShard(InputRows(table, self.reading.unit), file, name, self.target)
+                    # A range that was split before is split alike, so that its names still sort in order.
+                    until = known_starts[bisect(known_starts, start)]
+                    table = queue.take(until - start, None if earlier else self.size)
+                    yield OutputShard(InMemoryRows(table, self.reading.unit), file, name, self.target)
                 start += len(table or ())
-        yield replace(
-            self.range,
-            shards=shards,
-            row_counts=queue.reader.row_counts,
-            columns=queue.own_columns.dump(),
-            totals=None,
-        )
+        columns = queue.own_columns.dump()
+        yield replace(self.range, shards=shards, row_counts=queue.reader.row_counts, columns=columns)

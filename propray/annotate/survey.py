@@ -18,7 +18,7 @@ from propray.annotate.plan import InputSettings, Slices
 from propray.annotate.stream import ShardSize
 from propray.backends.base import Backend, map_unless_small
 from propray.formats.arrow_rows import as_records, row_sizes
-from propray.formats.blocks import BLOCK_BYTES, Slice, has_blocks, naming_damage
+from propray.formats.blocks import BLOCK_BYTES, BlockReader, Slice, has_blocks, naming_damage
 from propray.formats.corpus import RowCounts
 from propray.formats.files import jsonl, parquet
 from propray.formats.files.compression import DAMAGE, decompressed
@@ -45,10 +45,15 @@ class Survey:
 
 
 def survey(
-    parts: Sequence[Part], reading: InputSettings, size: ShardSize, columns: Columns, backend: Backend
+    parts: Sequence[Part],
+    reading: InputSettings,
+    max_rejected: float,
+    size: ShardSize,
+    columns: Columns,
+    backend: Backend,
 ) -> Survey:
     """Measure the parts and split the large ones. Widen `columns` by what their start and footers show."""
-    sample, row_counts = _first_rows(parts, reading, columns)
+    sample, row_counts = _first_rows(parts, reading.reader(max_rejected), columns)
     rows = max(1, sum(map(len, sample)))
     row_bytes = max(1.0, sum(_stored_bytes(table, parts[0]) for table in sample) / rows)
     rows_in_shard = max(1, round(rows / max(1e-9, size.share_of(sample))))
@@ -77,10 +82,10 @@ def survey(
 
 
 def _first_rows(
-    parts: Sequence[Part], reading: InputSettings, columns: Columns
+    parts: Sequence[Part], reader: BlockReader, columns: Columns
 ) -> tuple[list[pa.Table], RowCounts | None]:
     """Return the first megabyte or two of good rows, and the row counts if there are no more."""
-    reader, tables, size = reading.reader(), [], 0
+    tables, size = [], 0
     for part, table in reader.tables(parts, Slice()):
         columns.learn(table.schema, part.path)
         tables.append(table)
@@ -109,20 +114,22 @@ def _compression_ratio(part: Part) -> float:
 
 def _row_groups(parts: Sequence[Part], reading: InputSettings, columns: Columns) -> dict[Part, list[int]]:
     """Return the number of rows in each row group of the Parquet files, and learn their columns."""
-    groups, schemas = {}, {}
 
-    def read(part: Part) -> None:
+    def read(part: Part) -> tuple[list[int], pa.Schema]:
         with naming_damage(part):
             footer = parquet.footer(paths.to_path(part.path))
-        groups[part] = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
-        schemas[part] = footer.schema.to_arrow_schema()
+        groups = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
+        return groups, footer.schema.to_arrow_schema()
 
-    for_each(read, files := [part for part in parts if part.format == "parquet"])
-    for before, part in pairwise([None, *files]):
-        if part and (not before or schemas[part] != schemas[before]):
-            empty, lines = schemas[part].empty_table(), np.arange(0)
-            if (table := as_records(empty, lines, part, reading.source, reading.input_columns)) is not None:
+    files, groups, known = [part for part in parts if part.format == "parquet"], {}, None
+    for part, (rows, schema) in zip(files, for_each(read, files), strict=True):
+        if known is None or schema != known:
+            table = as_records(
+                schema.empty_table(), np.arange(0), part, reading.source, reading.input_columns
+            )
+            if table is not None:
                 columns.learn(table.schema, part.path)
+        groups[part], known = rows, schema
     return groups
 
 

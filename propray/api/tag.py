@@ -9,7 +9,7 @@ from propray.api.models import Models, endpoint_for, folders_of, loaded_settings
 from propray.errors import ConfigError
 from propray.formats.files.in_memory import is_table
 from propray.models.chain import input_columns_of
-from propray.paths import check_bucket, to_path
+from propray.paths import to_path
 from propray.recipe import data as data_keys
 from propray.recipe.tag import Tag
 
@@ -76,13 +76,13 @@ def tag(
     from propray.models.outputs import predictions_of
 
     target = to_path(output)
-    check_bucket(home := work_folder(target))
+    home = work_folder(target)
 
     def filter_earlier(tagged: TaggedOutput) -> dict[str, Any]:
         view = View.of(tagged.predictions, keep, keep_top, by, probs)
         needs = JobRequirements([], {home: "The output"}, {tagged.path: "The input"})
         with open_backend(backend, home / "_ray.log", needs) as opened_backend:
-            return filter_output(tagged, target, view, overwrite, opened_backend)
+            return filter_output(tagged, target, home != target, view, overwrite, opened_backend)
 
     is_path = not is_table(input) and ("://" not in os.fspath(input) or os.fspath(input).startswith("s3://"))
     may_filter = is_path and unit == "row" and source.reading == source_of(output).reading
@@ -109,6 +109,7 @@ def tag(
         request = TagRequest(
             source,
             target,
+            home,
             folder,
             view,
             settings.precision,

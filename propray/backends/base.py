@@ -15,6 +15,8 @@ from propray.training.job import TrainJob
 S = TypeVar("S")
 T = TypeVar("T")
 Show = Callable[[Totals], None]
+SHARDS_FOR_ONE_PROCESS = 200
+"""The number of shards that the driver rewrites or filters by itself, sooner than workers would start."""
 
 
 @dataclass(frozen=True)

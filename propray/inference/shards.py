@@ -1,6 +1,5 @@
 """A shard: where its rows come from, and the file that receives their predictions and totals."""
 
-import base64
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -9,14 +8,19 @@ from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from propray.formats.annotations.prob_columns import Predictions, gathered_columns
 from propray.formats.files import parquet
 from propray.models.base import ModelInfo, Work
+from propray.outputs.shards import TOTALS_KEY
 from propray.paths import AnyPath
+from propray.recipe.values import Unit
 from propray.record_columns import count_labels, marked_characters
 from propray.store.files import atomic_write
+from propray.text.units import split_table
 
-_TOTALS_KEY = "propray.totals"
+_MODEL_COUNTS = ("unrouted", "unlabelled", "dropped_quotes", "unfamiliar", "passed_on")
 
 
 class Rows(Protocol):
@@ -29,15 +33,16 @@ class Rows(Protocol):
 
 @dataclass(frozen=True)
 class InMemoryRows:
-    """The rows of a shard that is held in memory."""
+    """The rows of a shard that is held in memory, which are split into units where they are tagged."""
 
     table: pa.Table
+    unit: Unit = "row"
 
     def __len__(self) -> int:
         return len(self.table)
 
     def read(self) -> pa.Table:
-        return self.table
+        return self.table if self.unit == "row" else split_table(self.table, self.unit)
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,25 @@ class TaggedRows:
 
     def read(self) -> pa.Table:
         return parquet.table(self.path)
+
+
+@dataclass(frozen=True)
+class StoredShard:
+    """Tagged rows, or only their predictions, in a Parquet file or in one row group of it."""
+
+    name: str
+    file: AnyPath
+    predictions: Predictions
+    row_group: int | None = None
+
+    def read(self, columns: Collection[str] | None = None) -> pa.Table:
+        """Read all columns or these predictions, with each prediction's probabilities as one column."""
+        with self.file.open("rb") as raw, pq.ParquetFile(raw) as file:
+            names = columns and [
+                name for name in file.schema_arrow.names if name.partition(".")[0] in columns
+            ]
+            groups = range(file.num_row_groups) if self.row_group is None else [self.row_group]
+            return gathered_columns(file.read_row_groups(groups, names, use_threads=False), self.predictions)
 
 
 class Task(Protocol):
@@ -127,23 +151,17 @@ class Totals(NamedTuple):
         labels = Counter[str]()
         for name, prefix in model.label_columns.items():
             labels.update({prefix + label: count for label, count in count_labels(tagged[name]).items()})
+        counts: dict[str, Any] = {name: work.counts[name] for name in ("tokens", "padding", *_MODEL_COUNTS)}
         return cls(
-            len(tagged),
-            sum(len(pc.list_flatten(column)) for column in spans),
-            pc.sum(pc.utf8_length(tagged["text"]), min_count=0).as_py() if spans else 0,
-            marked_characters(spans),
-            seconds,
-            work.counts["tokens"],
-            work.counts["padding"],
-            labels,
-            work.counts["unrouted"],
-            work.counts["unlabelled"],
-            work.counts["dropped_quotes"],
-            work.long_rows.total(),
-            work.counts["unfamiliar"],
-            pc.sum(pc.binary_length(tagged["text"]), min_count=0).as_py(),
-            passed_on=work.counts["passed_on"],
-        )
+            rows=len(tagged),
+            spans=sum(len(pc.list_flatten(column)) for column in spans),
+            characters=pc.sum(pc.utf8_length(tagged["text"]), min_count=0).as_py() if spans else 0,
+            marked=marked_characters(spans),
+            seconds=seconds,
+            labels=labels,
+            long_rows=work.long_rows.total(),
+            text_bytes=pc.sum(pc.binary_length(tagged["text"]), min_count=0).as_py(),
+        )._replace(**counts)
 
     @classmethod
     def sum(cls, parts: Collection["Totals"]) -> "Totals":
@@ -156,41 +174,24 @@ class Totals(NamedTuple):
         return cls(**sums, labels=dict(sorted(labels.items())), form=forms.pop() if len(forms) == 1 else "")
 
     def summary(self) -> dict[str, Any]:
-        counts = ("unrouted", "unlabelled", "dropped_quotes", "long_rows", "unfamiliar", "passed_on")
         return {
             "rows": self.rows,
             "spans": self.spans,
             "marked": self.marked / max(1, self.characters),
             "labels": self.labels,
-            **{name: getattr(self, name) for name in counts},
+            **{name: getattr(self, name) for name in (*_MODEL_COUNTS, "long_rows")},
             "rows_per_worker_second": self.rows / self.seconds if self.seconds else None,
         }
 
 
 def write_shard(table: pa.Table, totals: Totals, path: AnyPath, *, first_wins: bool) -> None:
     """Write a shard atomically. The totals go in the footer, so they are committed with the rows."""
-    metadata = table.schema.metadata or {}
-    table = table.replace_schema_metadata(
-        {key: metadata[key] for key in metadata if key != _TOTALS_KEY.encode()}
-    )
-    with (
-        atomic_write(path, first_wins=first_wins) as draft,
-        parquet.writer(draft, table.schema) as writer,
-    ):
+    metadata = {key: value for key, value in (table.schema.metadata or {}).items() if key != TOTALS_KEY}
+    table = table.replace_schema_metadata(metadata)
+    with atomic_write(path, first_wins=first_wins) as draft, parquet.writer(draft, table.schema) as writer:
         writer.write_table(table)
-        writer.add_key_value_metadata({_TOTALS_KEY: json.dumps(totals)})
-
-
-def is_as_written(path: AnyPath) -> bool:
-    """Return whether a shard has the totals that `write_shard` gave it, outside of its Arrow schema.
-
-    Another program that rewrites the shard drops them, or reads them into the schema and writes them there.
-    So did the filters of format 1.
-    """
-    metadata, key = parquet.footer(path).metadata or {}, _TOTALS_KEY.encode()
-    is_in_schema = key in base64.b64decode(metadata.get(b"ARROW:schema", b""))
-    return key in metadata and (not is_in_schema or metadata.get(b"propray.format") == b"1")
+        writer.add_key_value_metadata({TOTALS_KEY: json.dumps(totals)})
 
 
 def read_totals(path: AnyPath) -> Totals:
-    return Totals(*json.loads(parquet.footer(path).metadata[_TOTALS_KEY.encode()]))
+    return Totals(*json.loads(parquet.footer(path).metadata[TOTALS_KEY]))

@@ -11,7 +11,9 @@ from propray.store.files import write_json
 FORMAT = 2
 MANIFEST = "_propray.json"
 STAGING = "_staging"
-"""The folder beside the manifest in which files wait until all of them are ready."""
+"""The folder in which files wait until all of them are ready."""
+STAGED_SUFFIX = ".new"
+"""The suffix that hides a staged shard from a pattern such as **/*.parquet."""
 INSIDE_NEW_FOLDER = ".draft.propray"
 """The folder that holds the manifest of a new folder while its files arrive."""
 SHARD = re.compile(r"part-(?P<number>\d{6,})-(?P<digest>[0-9a-f]{8})-(?P<start>\d{6,})\.parquet")
@@ -55,10 +57,6 @@ class Manifest:
 
     def __post_init__(self) -> None:
         self.kind, self.state = Kind(self.kind), State(self.state)
-
-    @property
-    def shards(self) -> list[str]:
-        return list(filter(SHARD.fullmatch, self.files))
 
     def save(self, folder: AnyPath) -> None:
         write_json(folder / MANIFEST, vars(self))

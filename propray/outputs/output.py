@@ -1,8 +1,9 @@
 """An output that is being written: files are staged, and then committed together with the manifest."""
 
+import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
@@ -11,16 +12,15 @@ from propray import paths
 from propray.errors import ConfigError
 from propray.outputs import upgrade
 from propray.outputs.lock import sole_writer
-from propray.outputs.manifest import ANY_CONTENT, SHARD, STAGING, Kind, Manifest, State, hidden_folder
+from propray.outputs.manifest import ANY_CONTENT, STAGED_SUFFIX, STAGING, Kind, Manifest, State, hidden_folder
 from propray.outputs.reading import manifest_of
-from propray.paths import AnyPath, S3Path
+from propray.paths import AnyPath
 from propray.store import contents
 from propray.store.files import for_each
 
-_COMPLETION_MARKERS = ("propray.json", "result.json")
+_MODEL_MARKER = "propray.json"
+_COMPLETION_MARKERS = (_MODEL_MARKER, "result.json")
 """Such a file says that its folder is whole, so it is absent while anything else in that folder changes."""
-STAGED_SUFFIX = ".new"
-"""The suffix that hides a staged shard from a pattern such as **/*.parquet."""
 
 
 class Output:
@@ -34,7 +34,6 @@ class Output:
         self.path, self.is_file = path, is_file
         self.folder, self.home = (path.parent, hidden_folder(path)) if is_file else (path, path)
         """The folder that holds the files, and the one that holds the manifest."""
-        self.staging = self.home / STAGING
         self.manifest = manifest_of(path, is_file=is_file)
 
     @classmethod
@@ -79,14 +78,12 @@ class Output:
                     "Move it away, or name another output."
                 )
 
-    def staged(self, name: str) -> AnyPath:
-        """Return the path at which to write a file that `commit` is to move in."""
-        return self.staging / (name + STAGED_SUFFIX if SHARD.fullmatch(name) else name)
+    def staging(self, kind: Kind = Kind.FILES) -> AnyPath:
+        """Return the folder in which to write the files that `commit` is to move in.
 
-    def staged_shards(self) -> set[str]:
-        return set(
-            filter(SHARD.fullmatch, (n.removesuffix(STAGED_SUFFIX) for n in paths.names(self.staging)))
-        )
+        Kept rows wait outside, since they may be just those that the output's present cut has dropped.
+        """
+        return (hidden_folder(self.path) if kind == Kind.KEPT else self.home) / STAGING
 
     def save(self, manifest: Manifest) -> None:
         manifest.save(self.home)
@@ -105,7 +102,7 @@ class Output:
 
         The files `earlier` go if the block wrote no successor. `description` sets fields of the manifest.
         """
-        draft = self.staging
+        draft = self.staging()
         paths.remove_tree(draft)
         try:
             yield draft
@@ -152,22 +149,23 @@ class Output:
 
     def _move_in(self, manifest: Manifest) -> None:
         """Carry out a commit. It may be repeated from the start after a kill at any point."""
-        folder = self.folder
+        folder, staging = self.folder, self.staging(manifest.kind)
         if manifest.kind == Kind.FILES:
-            # The staged files stay whole meanwhile, so that a model can always be loaded from there.
-            for name in manifest.leaving:
-                (folder / name).unlink(missing_ok=True)
-            for name in manifest.arriving:
-                _copy(self.staged(name), folder / name)
+            _copy_in(staging, folder, manifest.leaving, manifest.arriving)
         else:
             for_each(lambda name: (folder / name).unlink(missing_ok=True), manifest.leaving)
-            waiting = [name for name in manifest.arriving if self.staged(name).is_file()]
-            for_each(lambda name: paths.move(self.staged(name), folder / name), waiting)
+            suffix = "" if self.is_file else STAGED_SUFFIX
+            waiting = [name for name in manifest.arriving if (staging / (name + suffix)).is_file()]
+            for_each(lambda name: paths.move(staging / (name + suffix), folder / name), waiting)
         emptied = {parent for name in manifest.leaving for parent in PurePosixPath(name).parents[:-1]}
         for parent in sorted(emptied, reverse=True):
             paths.remove_if_empty(folder / str(parent))
+        if staging != self.staging():
+            # A command that was killed before the folder was filtered may have staged any rows there.
+            paths.remove_tree(self.staging())
         self.save(replace(manifest, state=State.FINISHED, arriving=[], leaving=[]))
-        paths.remove_tree(self.staging)
+        paths.remove_tree(staging)
+        paths.remove_if_empty(staging.parent)
         upgrade.remove_leftovers(self.home, manifest.kind, self.is_file)
 
 
@@ -178,16 +176,48 @@ def _markers_over(changed: Collection[str], names: Iterable[str]) -> list[str]:
     return [str(path) for path in sorted(markers, key=lambda path: len(path.parts)) if path.parent in parents]
 
 
+def _copy_in(staging: AnyPath, folder: AnyPath, leaving: Sequence[str], arriving: Sequence[str]) -> None:
+    """Replace files in this order, but each model's folder in one step if the disk can do that.
+
+    The staged files stay whole meanwhile, so that on other disks and in S3 a model can be loaded from there.
+    """
+    models = {name.partition("/")[0] for name in arriving if name.partition("/")[2] == _MODEL_MARKER}
+    for name in leaving:
+        if name.partition("/")[0] not in models:
+            (folder / name).unlink(missing_ok=True)
+    for model in sorted(models):
+        own = [[name for name in names if name.startswith(f"{model}/")] for names in (leaving, arriving)]
+        if not _exchanged(staging, folder / model, *own):
+            _replace(staging, folder, *own)
+    _replace(staging, folder, [], [name for name in arriving if name.partition("/")[0] not in models])
+
+
+def _exchanged(staging: AnyPath, model: AnyPath, leaving: Sequence[str], arriving: Sequence[str]) -> bool:
+    """Try to swap a model's folder with a twin in which these files are replaced, and the user's are kept."""
+    paths.remove_tree(twin := staging / ".twin" / model.name)
+    if isinstance(model, Path) and isinstance(twin, Path) and not model.is_symlink():
+        with suppress(OSError):
+            shutil.copytree(model, twin, symlinks=True, copy_function=os.link)
+            _replace(staging, twin.parent, leaving, arriving)
+            return paths.exchange(twin, model)
+    return False
+
+
+def _replace(staging: AnyPath, folder: AnyPath, leaving: Sequence[str], arriving: Sequence[str]) -> None:
+    for name in leaving:
+        (folder / name).unlink(missing_ok=True)
+    for name in arriving:
+        _copy(staging / name, folder / name)
+
+
 def _copy(source: AnyPath, target: AnyPath) -> None:
-    """Copy a file within one disk or bucket, so that `target` is replaced in one step."""
-    if isinstance(source, S3Path) and isinstance(target, S3Path):
-        original = {"Bucket": source.bucket, "Key": source.key}
-        target.request(lambda s3: s3.copy(original, target.bucket, target.key))
-        return
-    draft = Path(str(source.with_name(f".{source.name}.tmp")))
+    """Copy a staged file, by a hard link if possible. A kill leaves no draft outside the staging folder."""
+    if not isinstance(source, Path):
+        return paths.copy(source, target)
+    draft = source.with_name(f".{source.name}.tmp")
     draft.unlink(missing_ok=True)
     try:
-        draft.hardlink_to(str(source))
+        draft.hardlink_to(source)
     except OSError:
-        shutil.copyfile(str(source), draft)
+        shutil.copyfile(source, draft)
     paths.move(draft, target)

@@ -46,7 +46,7 @@ def require_finished(folder: AnyPath) -> Manifest | None:
 def require_finished_shards(files: Iterable[AnyPath]) -> None:
     """Require that of each folder from which shards are read, and warn if only some of its shards are."""
     for folder, count in Counter(file.parent for file in files if SHARD.fullmatch(file.name)).items():
-        if (manifest := require_finished(folder)) and count < (shards := len(manifest.shards)):
+        if (manifest := require_finished(folder)) and count < (shards := len(manifest.files)):
             progress.warn(f"Only {count:,} of the {shards:,} shards that `tag` wrote to {folder} are read.")
 
 

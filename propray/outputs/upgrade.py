@@ -25,6 +25,7 @@ _IN_RUN_FOLDERS = re.compile(
     r"(model|chain)/(members/.+|encoder/[^/]+|propray\.json|README\.md|head\.safetensors|terms\.\w+)"
     r"|predictions/([^/]+\.|gold/)(dev|test)\.parquet"
 )
+_PARTITION = re.compile(r"[^|]+=[^|]*/")
 _GENERATOR_TAG = b'<meta name="generator" content="propray">'
 _DIGEST_TAG = re.compile(rb'<meta name="digest" content="(\w+)">')
 
@@ -90,6 +91,11 @@ def remove_leftovers(home: AnyPath, kind: Kind, is_file: bool) -> None:
         paths.remove_tree(home / _ALL_ROWS)
 
 
+def has_totals_in_schema(footer: dict[bytes, bytes]) -> bool:
+    """Return whether a shard may have its totals in its Arrow schema, where the filters then put them."""
+    return footer.get(b"propray.format") == b"1"
+
+
 def _of_tagged_shards(marker: dict[str, Any]) -> Manifest:
     """Each bundle of input files becomes one range, whose shards keep their names."""
     ranges: list[dict[str, Any]] = [
@@ -102,17 +108,14 @@ def _of_tagged_shards(marker: dict[str, Any]) -> Manifest:
                 start: f"part-{bundle['name']}-{index:06}.parquet"
                 for index, start in enumerate([0, *accumulate(bundle["rows"])][:-1])
             },
-            "row_counts": bundle["tally"] or None,
+            # Folders such as source=web/ gave no columns then, so the files below them are read again.
+            "row_counts": None if any(map(_PARTITION.match, bundle["files"])) else bundle["tally"] or None,
             "columns": bundle["columns"],
         }
         for bundle in marker["bundles"]
     ]
     job = {name: marker[name] for name in ("model", "precision", "settings")}
-    job |= {
-        "predictions": marker.get("predictions", {}),
-        "ranges": ranges,
-        "summary": marker.get("summary", {}),
-    }
+    job |= {name: marker.get(name, {}) for name in ("predictions", "summary")} | {"ranges": ranges}
     files = {name: ANY_CONTENT for one in ranges for name in one["shards"].values()}
     return Manifest(Kind.TAGGED, _state_of(marker), marker["input"], job, files)
 

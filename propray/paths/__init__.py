@@ -1,5 +1,7 @@
 """Handles files and folders in the same way on disk and in S3."""
 
+import ctypes
+import errno
 import hashlib
 import os
 import shutil
@@ -120,15 +122,43 @@ def remove_if_empty(folder: AnyPath) -> None:
             folder.rmdir()
 
 
-def move(source: AnyPath, target: AnyPath) -> None:
-    """Move a file within one disk or bucket, so that `target` is replaced in one step."""
-    if isinstance(source, S3Path) and isinstance(target, S3Path):
+def copy(source: AnyPath, target: AnyPath) -> None:
+    """Copy a file, so that `target` is replaced in one step. An object in S3 can only be copied to S3."""
+    if isinstance(target, Path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+        try:
+            shutil.copy2(str(source), draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    elif isinstance(source, Path):
+        target.upload(source)
+    else:
         original = {"Bucket": source.bucket, "Key": source.key}
         target.request(lambda s3: s3.copy(original, target.bucket, target.key))
-        source.unlink()
-    else:
-        Path(str(target)).parent.mkdir(parents=True, exist_ok=True)
-        Path(str(source)).replace(str(target))
+
+
+def move(source: AnyPath, target: AnyPath) -> None:
+    """Move a file, or within one disk a folder, so that `target` is replaced in one step."""
+    if isinstance(source, Path) and isinstance(target, Path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            source.replace(target)
+            return
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+    copy(source, target)
+    source.unlink()
+
+
+def exchange(first: Path, second: Path) -> bool:
+    """Swap two absolute paths in one step, and return whether that worked. Few network mounts can do it."""
+    libc, swapping = ctypes.CDLL(None), 2
+    # Linux and macOS have the same call under two names.
+    rename = getattr(libc, "renameat2", None) or getattr(libc, "renameatx_np", None)
+    return rename is not None and rename(0, bytes(first), 0, bytes(second), swapping) == 0
 
 
 def resolved(path: AnyPath) -> AnyPath:
@@ -142,17 +172,8 @@ def copy_tree(source: AnyPath, target: AnyPath) -> None:
         # Deepest first, so that a model's description arrives after its weights.
         files = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda file: (-len(file.parts), file))
         names = [file.relative_to(folder).as_posix() for file in files]
-        for file, copy in zip(files, (target / name for name in names), strict=True):
-            if isinstance(copy, S3Path):
-                copy.upload(file)
-                continue
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            draft = copy.with_name(f".{copy.name}.{os.getpid()}.tmp")
-            try:
-                shutil.copy2(file, draft)
-                draft.replace(copy)
-            finally:
-                draft.unlink(missing_ok=True)
+        for name in names:
+            copy(folder / name, target / name)
     for existing in listing(target):
         if relative(existing.path, target) not in names and existing.path.suffix != ".tmp":
             existing.path.unlink(missing_ok=True)

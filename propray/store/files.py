@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from propray.errors import failed_write
 from propray.paths import AnyPath, S3Path
 
+S = TypeVar("S")
 T = TypeVar("T")
 _THREADS = 16
 
@@ -58,11 +59,10 @@ def _put_unless_there(draft: Path, path: Path) -> None:
             draft.replace(path)
 
 
-def for_each(action: Callable[[T], object], items: Iterable[T]) -> None:
+def for_each(action: Callable[[S], T], items: Iterable[S]) -> list[T]:
     """Do something to many files. In S3 each takes a request, so several are under way at once."""
     with ThreadPoolExecutor(_THREADS) as threads:
-        for _ in threads.map(action, items):
-            pass
+        return list(threads.map(action, items))
 
 
 def write_json(path: AnyPath, value: Any, *, first_wins: bool = False) -> None:

@@ -1,6 +1,8 @@
 import csv
+import errno
 import json
 import shutil
+from pathlib import Path
 
 import datasets
 import duckdb
@@ -71,7 +73,7 @@ def test_changing_the_cut_never_runs_the_model_again(tag, tmp_path, work):
 
 
 def test_a_condition_reads_the_input_once_and_stores_no_dropped_text(tag, tmp_path, monkeypatch):
-    monkeypatch.setattr("propray.annotate.filtering.stored_rows.InputRows", None)
+    monkeypatch.setattr("propray.annotate.filtering.stored_rows.RowQueue", None)
     monkeypatch.setattr("propray.store.contents.whole", None)
     totals = tag("kept", keep="label=toxic")
     tables = [pq.read_table(file) for file in tmp_path.rglob("*.parquet")]
@@ -281,9 +283,11 @@ def test_a_deleted_output_gets_its_bad_rows_back_without_the_model(tag, tmp_path
 
 
 @pytest.mark.parametrize("source", ["in.jsonl", "all"])
-def test_a_failed_cut_leaves_no_dropped_row_in_the_folder(tag, tmp_path, monkeypatch, source):
+def test_a_killed_cut_leaves_no_dropped_row_in_the_folder(tag, tmp_path, monkeypatch, source):
     def cut_and_interrupt(group_filter, task, cut=_GroupFilter.__call__):
         assert cut(group_filter, task)
+        # A kill would leave the folder as it is now.
+        assert not [file for file in set((tmp_path / "clean").rglob("*")) - before if "part-" in file.name]
         raise KeyboardInterrupt
 
     tag("all")
@@ -293,6 +297,18 @@ def test_a_failed_cut_leaves_no_dropped_row_in_the_folder(tag, tmp_path, monkeyp
     with pytest.raises(KeyboardInterrupt):
         tag("clean", input=tmp_path / source, keep="label=toxic")
     assert set((tmp_path / "clean").rglob("*")) == before
+
+
+def test_a_folder_that_is_a_mount_point_can_be_cut_anew(tag, tmp_path, monkeypatch):
+    def replace_within_a_disk(source, target, replace=Path.replace):
+        if (tmp_path / "kept" in source.parents) != (tmp_path / "kept" in target.parents):
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", replace_within_a_disk)
+    for label in ("toxic", "not toxic"):
+        tag("kept", keep=f"label={label}")
+        assert {row["label"] for row in rows_in(tmp_path / "kept")} == {label}
 
 
 @pytest.mark.parametrize(("name", "read"), [("none.csv", pd.read_csv), ("none.xlsx", pd.read_excel)])

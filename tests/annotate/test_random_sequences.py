@@ -12,7 +12,9 @@ import pytest
 import propray
 from propray import formats, paths, records
 from propray.api.inputs import source_of
+from propray.outputs.manifest import MANIFEST
 from propray.paths import s3 as s3_paths
+from propray.store.files import read_json
 from tests import toy
 
 WORDS = ("town", "road", "river")
@@ -154,5 +156,7 @@ def test_an_output_is_whole_and_right_or_says_that_it_is_not(
             assert (totals["kept"], totals["kept"] + totals["dropped"]) == (len(answer), 5 * len(files))
             assert not [file for file in paths.listing(outputs) if "_staging" in str(file.path)]
         rows = held(output)
+        if rows is not None and name == "out" and read_json(output / MANIFEST)["kind"] == "kept":
+            assert not paths.listing(output / "_staging"), (number, step)
         assert rows is None or any(matches(rows, allowed) for allowed in answers), (number, step)
     assert kills >= 2

@@ -49,6 +49,7 @@ def test_a_lost_shard_is_cut_as_before_though_the_limits_have_changed(toy_result
             shard.unlink()
         propray.tag(source, output, model=toy_result.model, backend="local")
         assert pq.read_table(output)["id"].to_pylist() == list(map(str, range(10)))
+        assert shard_rows(output) == [4, 4, 2]
 
 
 @pytest.mark.parametrize(

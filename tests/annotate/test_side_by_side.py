@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import propray
-from propray.annotate.stream import InputRows
+from propray.inference.shards import InMemoryRows
 
 TEXTS = ["the vile crooks met on monday", "the town voted for a new road", ""]
 
@@ -27,8 +27,8 @@ def source(tmp_path):
 def test_each_model_writes_what_it_would_alone_and_the_input_is_read_once(
     models, source, tmp_path, monkeypatch
 ):
-    reads, read = [], InputRows.read
-    monkeypatch.setattr(InputRows, "read", lambda rows: reads.append(rows) or read(rows))
+    reads, read = [], InMemoryRows.read
+    monkeypatch.setattr(InMemoryRows, "read", lambda rows: reads.append(rows) or read(rows))
     summary = propray.tag(source, tmp_path / "all", model=models)
     assert len(reads) == 1
     together = pq.read_table(tmp_path / "all")

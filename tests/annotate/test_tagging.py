@@ -9,6 +9,7 @@ import propray
 from propray import records
 from propray.api.inputs import source_of
 from propray.inference import shards
+from propray.store.files import read_json, write_json
 from tests import toy
 from tests.toy import rows_in
 
@@ -316,3 +317,55 @@ def test_a_slice_that_begins_with_bad_rows_counts_them_against_the_whole_input(t
     pq.write_table(pa.table({"text": ["a"] * 16 + [None] * 12}), tmp_path / "in.parquet", row_group_size=16)
     totals = tag(tmp_path / "in.parquet", tmp_path / "out", max_rejected=0.5)
     assert (totals["rows"], totals["rejected"]) == (16, 12)
+
+
+@pytest.mark.parametrize("is_added_later", [False, True])
+def test_a_later_file_that_begins_with_bad_rows_counts_them_against_the_whole_input(
+    tag, tmp_path, monkeypatch, is_added_later
+):
+    monkeypatch.setattr("propray.annotate.plan._MAX_FILES_IN_RANGE", 1)
+    monkeypatch.setattr("propray.formats.corpus._EARLY_CHECK_ROWS", 12)
+    toy.write_jsonl(tmp_path / "a.jsonl", [{"text": "a"}] * 16)
+    if is_added_later:
+        tag(tmp_path / "*.jsonl", tmp_path / "out")
+    toy.write_jsonl(tmp_path / "b.jsonl", [{"text": None}] * 12 + [{"text": "b"}])
+    totals = tag(tmp_path / "*.jsonl", tmp_path / "out", max_rejected=0.5)
+    assert (totals["rows"], totals["rejected"]) == (17, 12)
+    with pytest.raises(propray.DataError, match="12 bad rows among 29 read"):
+        tag(tmp_path / "*.jsonl", tmp_path / "out")
+
+
+def as_format_1(output):
+    """Turn an output into what c9ca9cc wrote, which numbered its shards and took no columns from folders."""
+    manifest, bundles = read_json(output / "_propray.json"), []
+    for one in manifest["job"].pop("ranges"):
+        tables = [pq.read_table(output / name) for name in one["shards"].values()]
+        for number, (name, table) in enumerate(zip(one["shards"].values(), tables, strict=True)):
+            (output / name).unlink()
+            table, file = table.select(records.FIELDS), output / f"part-{one['name']}-{number:06}.parquet"
+            shards.write_shard(table, shards.Totals(len(table)), file, first_wins=False)
+        bundles.append(one | {"rows": list(map(len, tables)), "tally": one["row_counts"], "columns": []})
+    marker = manifest["job"] | {"format": 1, "input": manifest["inputs"], "bundles": bundles}
+    write_json(output / "_propray.json", marker)
+
+
+def test_shards_of_format_1_stay_in_order_when_the_missing_ones_are_tagged(tag, tmp_path, monkeypatch):
+    source = toy.write_jsonl(tmp_path / "in.jsonl", [{"id": n, "text": "a"} for n in range(14)])
+    tag(source, tmp_path / "out")
+    as_format_1(tmp_path / "out")
+    for number in (1, 3):
+        next(tmp_path.glob(f"out/*-{number:06}.parquet")).unlink()
+    monkeypatch.setattr(records, "SHARD_ROWS", 1)
+    tag(source, tmp_path / "out")
+    assert [row["id"] for row in rows_in(tmp_path / "out")] == list(map(str, range(14)))
+
+
+def test_shards_of_format_1_get_the_columns_of_their_folders_without_the_model(tag, tmp_path, work):
+    for site in ("news", "web"):
+        (tmp_path / f"in/site={site}").mkdir(parents=True)
+        toy.write_jsonl(tmp_path / f"in/site={site}/a.jsonl", [{"text": "the vile crooks met"}] * 5)
+        tag(tmp_path / "in", tmp_path / "out")
+        if site == "news":
+            as_format_1(tmp_path / "out")
+    found = [(row["site"], len(row["spans"])) for row in rows_in(tmp_path / "out")]
+    assert found == [("news", 1)] * 5 + [("web", 1)] * 5 and len(work["shards"]) == 4

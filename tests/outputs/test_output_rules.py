@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -199,11 +200,32 @@ def test_a_model_that_is_half_replaced_loads_as_the_new_one(
 
     with monkeypatch.context() as patch, pytest.raises(AssertionError, match="killed"):
         patch.setattr(output, "_copy", dies_at_the_head)
+        patch.setattr(output, "_exchanged", lambda *_: False)
         propray.run(toy_recipe, TEACHER_ONLY, output=str(folder))
     assert model_digest(find_model(folder)) == model_digest(find_model(folder / "model")) == teacher
     assert not (folder / "result.json").exists()
     propray.run(toy_recipe, TEACHER_ONLY, output=str(folder))
     assert model_digest(folder / "model") == teacher and not (folder / "_staging").exists()
+
+
+def test_a_models_folder_holds_the_old_or_the_new_model_at_every_moment(rerun, tmp_path, monkeypatch):
+    model, seen = Path(rerun(LAST_STUDENT).model), []
+    if not paths.exchange(model / "README.md", model / "propray.json"):
+        pytest.skip("this disk cannot swap two paths")
+    paths.exchange(model / "README.md", model / "propray.json")
+    (model / "LICENSE").write_text("mine")
+    old = snapshot(model)
+
+    def watched(change):
+        return lambda *arguments, **options: seen.append(snapshot(model)) or change(*arguments, **options)
+
+    with monkeypatch.context() as patch:
+        for name in ("replace", "unlink"):
+            patch.setattr(os, name, watched(getattr(os, name)))
+        rerun(TEACHER_ONLY)
+    new = snapshot(model)
+    assert old != new and new[str(model / "LICENSE")] == b"mine"
+    assert [state for state, _ in groupby(seen)] == [old, new]
 
 
 def test_an_output_is_never_an_input_however_it_is_spelled(tag, rerun, tmp_path):

@@ -81,7 +81,7 @@ def test_resuming_lists_the_shards_and_asks_for_none(s3, toy_result, tmp_path, i
     asked = []
     intercept(lambda request: asked.append(request.url))
     assert propray.tag(source, f"{s3}/out", model=toy_result.model, backend="local") == first
-    assert 0 < len(asked) < 40 and not any("part-" in url for url in asked)
+    assert 0 < len(asked) < 25 and not any("part-" in url for url in asked)
 
 
 def test_a_listing_goes_past_its_first_page(s3):

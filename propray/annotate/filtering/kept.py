@@ -14,17 +14,15 @@ from propray.annotate.filtering.top_share import Threshold
 from propray.annotate.filtering.view import View
 from propray.annotate.forms import Form, KeptWriter
 from propray.annotate.plan import Job
-from propray.annotate.shard_folder import SHARDS_FOR_ONE_PROCESS, ShardFolder, StoredShard, check_unchanged
-from propray.backends.base import Backend, map_unless_small
+from propray.backends.base import SHARDS_FOR_ONE_PROCESS, Backend, map_unless_small
 from propray.backends.local import LocalBackend
 from propray.formats.annotations.prob_columns import spread
 from propray.formats.files import parquet
 from propray.formats.files.writing import format_for, save
-from propray.inference.shards import Totals, read_totals
-from propray.outputs.manifest import Kind, Manifest, State
+from propray.inference.shards import StoredShard, Totals, read_totals
+from propray.outputs.shards import ShardWriter
 from propray.paths import AnyPath
 from propray.records import SHARD_ROWS, Record, from_table
-from propray.store import contents
 from propray.store.files import atomic_write, digest
 
 _JOINED_SHARD_BYTES = 2**24
@@ -45,26 +43,15 @@ class Filtered(Job):
     threshold: float | None = None
 
 
-def names_digest(shards: Sequence[StoredShard]) -> str:
-    return digest([shard.name for shard in shards])
-
-
-def check_replaceable(folder: ShardFolder) -> None:
-    """Refuse to go on if the user has edited the rows that the output holds."""
-    check_unchanged(folder.path / name for name in folder.in_place)
-    if folder.output.is_file:
-        folder.output.check_replaceable([folder.path.name])
-
-
 def write_kept(
-    rows: StoredRows, view: View, folder: ShardFolder, inputs: list[str], job: Filtered, backend: Backend
+    rows: StoredRows, view: View, folder: ShardWriter, job: Filtered, backend: Backend
 ) -> Filtered:
     """Make the output hold the rows that `view` keeps, and return `job` with what has come of it.
 
     The job's `summary` is that of all the rows.
     """
     output, shards = folder.output, rows.shards
-    job.options, job.chosen_from = view.options, names_digest(shards)
+    job.options, job.chosen_from = view.options, rows.key
     # Small shards are joined, unless those of an input that has grown are to be used again.
     writer = KeptWriter(view, folder.place, job.chosen_from if view.top_share or job.source else "")
     job.key = digest(job.chosen_from, view.key, writer.form.key(rows.columns))
@@ -74,54 +61,44 @@ def write_kept(
             progress.warn(f"{output.path} has been changed since propray wrote it, and is left as it is.")
         output.commit(output.manifest, (), ())
         return Filtered.of(output.manifest.job)
-    check_replaceable(folder)
-    folder.begin(Manifest(Kind.KEPT, State.WRITING, inputs, job.stored()))
+    folder.check_replaceable()
+    folder.begin(job.stored())
 
     is_small = rows.is_local or len(shards) <= SHARDS_FOR_ONE_PROCESS
     backend = LocalBackend() if is_small else backend
     thresholds = view.thresholds(shards, backend)
-    each, written = iter(thresholds), folder.relisted()
-    tasks = []
+    folder.add(folder.place.shards())
+    # A shard that was joined from several does not show which.
+    written = {} if writer.ranked_among else {name: folder.file(name) for name in folder.shards}
+    each, tasks = iter(thresholds), []
     for group in rows.groups:
-        names = [writer.name(shard.name, rows.columns) for shard in group.shards]
-        # A shard that was joined from several does not show which.
-        found = {
-            index: name for index, name in enumerate(names) if name in written and not writer.ranked_among
-        }
-        files = {index: folder.file(name) for index, name in found.items()}
-        tasks.append(_Task(group, list(islice(each, len(names))), files))
+        files = [written.get(writer.name(shard.name, rows.columns)) for shard in group.shards]
+        tasks.append(_Task(group, list(islice(each, len(files))), files))
     results = dict(map_unless_small(backend, _GroupFilter(writer, rows.columns), tasks, is_small))
     kept = [totals for index in range(len(tasks)) for totals in results[index]]
     if not kept:
         # Readers still need one file, to learn the columns from.
         _, example = next(next(group for group in rows.groups if group.shards).rows([0]))
         kept = [writer.write(example.slice(0, 0), shards[0].name, rows.columns)]
-    for totals in kept:
-        if totals.shard not in folder.in_place:
-            folder.add(totals.shard)
+    names = [totals.shard for totals in kept]
+    folder.add(set(names) - folder.in_place)
 
     job.summary = job.summary | Totals.sum(kept).summary() | {"rejected": 0}
     job.threshold = first.score if (first := thresholds[0]) and math.isfinite(first.score) else None
-    manifest, names = (
-        Manifest(Kind.KEPT, State.WRITING, inputs, job.stored()),
-        [totals.shard for totals in kept],
-    )
     if output.is_file:
-        file = output.staged(output.path.name)
-        _join([StoredShard(name, folder.file(name), view.predictions) for name in names], view, file)
-        manifest.files = {file.name: contents.whole(file)}
-        check_replaceable(folder)
-        output.commit(manifest, [file.name], ())
+        staged = [StoredShard(name, folder.file(name), view.predictions) for name in names]
+        _join(staged, view, folder.staging / output.path.name)
+        folder.commit_file(job.stored())
     else:
-        folder.commit(manifest, names)
+        folder.commit(job.stored(), names)
     return job
 
 
 class _Task(NamedTuple):
     group: Group
     thresholds: Sequence[Threshold | None]
-    written: dict[int, AnyPath]
-    """The files that hold the kept rows of some shards already, by the shard's index."""
+    written: Sequence[AnyPath | None]
+    """The file that holds each shard's kept rows already, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -136,7 +113,7 @@ class _GroupFilter:
         totals, wanted = {}, set()
         for index, shard in enumerate(shards):
             count = view.passes(shard.read(view.columns or view.predictions), task.thresholds[index]).sum()
-            if index in task.written and (written := read_totals(task.written[index])).rows == count > 0:
+            if (file := task.written[index]) and (written := read_totals(file)).rows == count > 0:
                 totals[index] = written
             elif count:
                 wanted.add(index)

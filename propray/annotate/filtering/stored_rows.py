@@ -7,13 +7,11 @@ from itertools import chain, pairwise
 from typing import Any, Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from propray.annotate.columns import Columns
-from propray.annotate.forms import TEXT_BYTES, Form
+from propray.annotate.forms import Form
 from propray.annotate.plan import InputFiles, InputSettings, Plan, Range
-from propray.annotate.shard_folder import StoredShard
-from propray.annotate.stream import ALL_ROWS, InputRows, RowQueue
+from propray.annotate.stream import ALL_ROWS, RowQueue
 from propray.errors import DataError
 from propray.formats.annotations.prob_columns import Predictions, gathered_columns
 from propray.formats.blocks import fields_of
@@ -21,11 +19,11 @@ from propray.formats.files import discovery, parquet
 from propray.formats.files.column_types import for_parquet
 from propray.formats.files.discovery import Part
 from propray.formats.parsing import parsed
-from propray.inference.shards import Totals, write_shard
+from propray.inference.shards import StoredShard, Totals, write_shard
 from propray.paths import AnyPath
 from propray.recipe.data import Source
-from propray.record_columns import with_columns
 from propray.records import ANSWERED_BY, CONFIDENCE, FIELDS, SCHEMA, Record, in_shards, to_table
+from propray.store.files import digest
 
 _SHARDS_IN_GROUP = 16
 
@@ -55,21 +53,7 @@ class _ScoredRange(Group):
         for index, size in enumerate(sizes[: max(wanted, default=-1) + 1]):
             table = queue.take(size)
             if index in wanted:
-                rows, scores = table and InputRows(table, self.reading.unit).read(), self.shards[index].read()
-                if not (rows and pc.binary_length(rows["text"]).equals(scores[TEXT_BYTES])):
-                    raise DataError(
-                        f"{self.parts[0].path} has changed since it was tagged, though its size and time "
-                        "have not. Touch it, and tag again."
-                    )
-                # A model that labels texts leaves none of the input's labels in these fields.
-                fields = self.reading.input_columns.writes.intersection(FIELDS)
-                columns = {name: pa.nulls(len(rows), SCHEMA.field(name).type) for name in fields}
-                yield (
-                    index,
-                    with_columns(
-                        rows, columns | {name: scores[name] for name in self.shards[index].predictions}
-                    ),
-                )
+                yield index, queue.with_predictions(table, self.shards[index])
 
 
 @dataclass(frozen=True)
@@ -84,15 +68,17 @@ class StoredRows:
     def shards(self) -> list[StoredShard]:
         return [shard for group in self.groups for shard in group.shards]
 
+    @property
+    def key(self) -> str:
+        return digest([shard.name for shard in self.shards])
+
     @classmethod
     def of_shards(cls, shards: Sequence[StoredShard]) -> Self:
         """Return the rows of shards that hold them whole, under one schema."""
         predictions = shards[0].predictions
         example = gathered_columns(parquet.schema(shards[0].file).empty_table(), predictions)
-        groups = [
-            Group(shards[first : first + _SHARDS_IN_GROUP])
-            for first in range(0, len(shards), _SHARDS_IN_GROUP)
-        ]
+        firsts = range(0, len(shards), _SHARDS_IN_GROUP)
+        groups = [Group(shards[first : first + _SHARDS_IN_GROUP]) for first in firsts]
         return cls(groups, Form(predictions).other_columns(example))
 
     @classmethod
@@ -133,15 +119,10 @@ class StoredRows:
 
 def _fields_of_predictions(predictions: Predictions) -> dict[str, pa.Field]:
     """Return the fields of the predictions that a record holds among its other columns."""
-    types = {field.name: field.type for field in SCHEMA} | {
-        CONFIDENCE: pa.float32(),
-        ANSWERED_BY: pa.string(),
-    }
-    return {
-        name: pa.field(name, types.get(kind, pa.float64()))
-        for name, (kind, *_) in predictions.items()
-        if name not in FIELDS
-    }
+    types = {field.name: field.type for field in SCHEMA}
+    types |= {CONFIDENCE: pa.float32(), ANSWERED_BY: pa.string()}
+    kinds = {name: prediction.kind for name, prediction in predictions.items() if name not in FIELDS}
+    return {name: pa.field(name, types.get(kind, pa.float64())) for name, kind in kinds.items()}
 
 
 def _typed(place: str, record: Record | str, predictions: Predictions) -> Record:

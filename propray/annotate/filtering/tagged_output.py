@@ -9,18 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from propray import paths
-from propray.annotate.filtering.kept import Filtered, names_digest
+from propray.annotate.filtering.kept import Filtered
 from propray.annotate.filtering.stored_rows import StoredRows
 from propray.annotate.filtering.view import View
 from propray.annotate.plan import InputFiles, Plan
-from propray.annotate.shard_folder import StoredShard, check_unchanged
 from propray.backends.local import LocalBackend
 from propray.errors import ConfigError, DataError
 from propray.formats.files import discovery
+from propray.inference.shards import StoredShard
 from propray.outputs import upgrade
 from propray.outputs.manifest import Kind, hidden_folder
 from propray.outputs.output import Output
 from propray.outputs.reading import require_finished
+from propray.outputs.shards import check_unchanged
 from propray.paths import AnyPath
 from propray.store.files import digest
 
@@ -92,14 +93,14 @@ class TaggedOutput:
         for group in rows.groups:
             own, picks = list(islice(thresholds, len(group.shards))), dict[int, np.ndarray]()
             for index, shard in enumerate(group.shards):
-                count = len(shard.read(list(self.predictions)[:1]))
+                stop = start + len(shard.read(list(self.predictions)[:1]))
                 inside = (
-                    np.arange(count)
+                    np.arange(start, stop)
                     if positions is None
-                    else places[(start <= places) & (places < start + count)] - start
+                    else places[(start <= places) & (places < stop)]
                 )
-                picks |= {index: inside} if len(inside) else {}
-                start += count
+                picks |= {index: inside - start} if len(inside) else {}
+                start = stop
             for index, table in group.rows(picks):
                 yield table.take(picks[index]), self.view.passes(table, own[index])[picks[index]]
 
@@ -124,7 +125,7 @@ class TaggedOutput:
             rows = StoredRows.of_scores(plan, scores.path, files)
         else:
             rows = None
-        if not rows or names_digest(rows.shards) != job.chosen_from:
+        if not rows or rows.key != job.chosen_from:
             raise DataError(f"{lacking}, as {job.source or scores.path} has changed or gone. {_TAG_AGAIN}")
         return rows
 

@@ -15,10 +15,10 @@ from propray.annotate.filtering.condition import (
     quantities_of,
 )
 from propray.annotate.filtering.top_share import Threshold, thresholds
-from propray.annotate.shard_folder import SHARDS_FOR_ONE_PROCESS, StoredShard
-from propray.backends.base import Backend, map_unless_small
+from propray.backends.base import SHARDS_FOR_ONE_PROCESS, Backend, map_unless_small
 from propray.errors import ConfigError, suggest
 from propray.formats.annotations.prob_columns import Predictions
+from propray.inference.shards import StoredShard
 from propray.store.files import digest
 
 _PROBS_FORMS = ("struct", "columns")
