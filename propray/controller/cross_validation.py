@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from propray.annotate.dispatch import tag_shards
-from propray.backends.base import Backend, Resources
+from propray.backends.base import Backend
 from propray.controller.plan.plan import Plan, make_plan
 from propray.controller.run import identity, with_precision
 from propray.controller.stages.locks import StageLocks
@@ -19,7 +18,6 @@ from propray.formats.notes import Notes
 from propray.gold.gold import Gold, GoldCache, Split, read_gold
 from propray.gold.splits import classes_in
 from propray.inference.shards import InMemoryRows, Shard
-from propray.inference.worker import TagJob
 from propray.paths import AnyPath, to_path
 from propray.recipe.method import Method
 from propray.recipe.schema import Recipe
@@ -102,7 +100,6 @@ class _FoldStages(Stages):
         recipe, test = self.plan.recipe, self._gold().splits["test"]
         trained = self._train_from_spec(TrainSpec("member", 0, self.plan.iterations[0], variant=name), None)
         stage = self._predict_stage(trained.stage.key, "held out", test.digest)
-        self._log.uses(stage.folder)
         self._log.update(doing=f"tagging {trained.spec.title.lower()}")
         tables = [as_table(shard, recipe.model.tag_columns) for shard in in_shards(test.records)]
         shards = [
@@ -110,8 +107,7 @@ class _FoldStages(Stages):
             for number, table in enumerate(tables)
         ]
         columns = [column for column in tables[0].schema if column.name not in FIELDS]
-        job = TagJob(trained.folder, recipe.tag.precision, recipe.tag.token_budget, True, columns)
-        tag_shards(self._backend, job, shards, Resources.of(recipe.tag), trained.spec.title)
+        self._tag(trained.folder, stage, shards, trained.spec.title, silver=True, columns=columns)
         self._log.update_model(name, result={"role": "member", "dev": None})
         return [record for shard in shards for record in parquet.records(shard.output)]
 

@@ -124,13 +124,10 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
         else:
             silver_examples, tokens_per_silver = silver_rows, tokens_per_unit
 
-        external_teacher = _teacher_title(method) if spec.role == "teacher" else None
-        steps = 0 if external_teacher else spec.steps(len(gold_examples), silver_examples)
-        gold_share = (
-            float(method.gold_share(spec.iteration, len(gold_examples), silver_examples))
-            if silver_rows
-            else 1
-        )
+        steps = 0 if _given_teacher(spec, method) else spec.steps(len(gold_examples), silver_examples)
+        gold_share = 1.0
+        if silver_rows:
+            gold_share = float(method.gold_share(spec.iteration, len(gold_examples), silver_examples))
         tokens_per_example = gold_share * tokens_per_gold + (1 - gold_share) * tokens_per_silver
         trained_tokens = steps * train.batch_size * tokens_per_example
         evaluations = math.ceil(steps / train.steps_between_evaluations(steps))
@@ -144,23 +141,11 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
             # The baseline embeds its training rows, and dev and test once.
             baseline_rows = min(len(gold_examples), MAX_TRAINING_ROWS)
             scored_tokens += round(baseline_rows * tokens_per_gold) + _scored_tokens(task, variant.gold, 0)
-        entries.append(
-            {
-                "model": spec.title.lower(),
-                "iteration": spec.iteration,
-                "encoder": external_teacher or spec.planned.recipe.model.encoder,
-                "silver_rows": silver_rows,
-                "ratio": variant.ratio_at(spec.iteration) if silver_rows else None,
-                "steps": steps,
-                "batch_size": train.batch_size,
-                "tagging_seconds": start_seconds + tagged_tokens * teacher_seconds_per_token
-                if silver_rows
-                else 0,
-                "training_seconds": start_seconds
-                + trained_tokens * speed.training_seconds_per_token
-                + scored_tokens * speed.tagging_seconds_per_token,
-            }
-        )
+        tagging = start_seconds + tagged_tokens * teacher_seconds_per_token
+        training = start_seconds + trained_tokens * speed.training_seconds_per_token
+        training += scored_tokens * speed.tagging_seconds_per_token
+        entry = _entry(spec, variant, spec.planned.recipe.model.encoder, silver_rows, tagging, training)
+        entries.append(entry | {"steps": steps, "batch_size": train.batch_size})
         teacher_seconds_per_token = speed.tagging_seconds_per_token
         stored_bytes += speed.weight_bytes + silver_rows * tokens_per_unit * _BYTES_PER_SILVER_TOKEN
         # A checkpoint holds the weights, the best ones and two moments, and is replaced by a second.
@@ -181,11 +166,7 @@ def _ngram_entry(
     A teacher that is a propray model is timed on the sample. Fitting is taken to have its usual rate.
     """
     recipe, method = spec.planned.recipe, plan.recipe.method
-    is_mined, given = (
-        method.name == "from_examples",
-        _teacher_title(method) if spec.role == "teacher" else None,
-    )
-    rows = plan.silver_rows if spec.silver or is_mined else 0
+    rows = plan.silver_rows if spec.silver or method.name == "from_examples" else 0
     rows = min(plan.pool_units, rows + method.search_rounds * (rows // 10))
     bytes_per_unit = sum(len(unit.text.encode()) for unit in sample) / max(1, len(sample))
     tagging = rows * teacher_seconds_per_token * _tokens_per_unit(plan.iterations[0], sample)
@@ -194,20 +175,24 @@ def _ngram_entry(
         tagging = rows * bytes_per_unit * tagging_seconds_per_byte(job, sample)
     learned = rows * bytes_per_unit + sum(len(record.text) for record in plan.gold.training_records)
     start = _START_SECONDS[recipe.backend]
-    entry = {
+    training = start + learned * _FITTING_SECONDS_PER_BYTE * (1 + method.search_rounds / 2)
+    entry = _entry(spec, plan, NGRAMS, rows, start + tagging, 0 if _given_teacher(spec, method) else training)
+    return entry | {"steps": 0, "batch_size": 0}, rows * bytes_per_unit
+
+
+def _entry(
+    spec: TrainSpec, plan: Plan, encoder: str, rows: int, tagging_seconds: float, training_seconds: float
+) -> dict[str, Any]:
+    """Return what the entries of all kinds of model have, for one that learns from `rows` of the pool."""
+    return {
         "model": spec.title.lower(),
         "iteration": spec.iteration,
-        "encoder": given or NGRAMS,
+        "encoder": _given_teacher(spec, plan.recipe.method) or encoder,
         "silver_rows": rows,
         "ratio": plan.ratio_at(spec.iteration) if spec.silver else None,
-        "steps": 0,
-        "batch_size": 0,
-        "tagging_seconds": start + tagging if spec.silver else 0,
-        "training_seconds": 0
-        if given
-        else start + learned * _FITTING_SECONDS_PER_BYTE * (1 + method.search_rounds / 2),
+        "tagging_seconds": tagging_seconds if spec.silver else 0,
+        "training_seconds": training_seconds,
     }
-    return entry, rows * bytes_per_unit
 
 
 def _tokens_per_unit(planned: Iteration, units: Sequence[Record]) -> float:
@@ -227,7 +212,10 @@ def _with_any_label(units: Sequence[Record], planned: Iteration) -> list[Record]
     ]
 
 
-def _teacher_title(method: Method) -> str | None:
+def _given_teacher(spec: TrainSpec, method: Method) -> str | None:
+    """Return what to call the model, if it is a first teacher that the run does not train."""
+    if spec.role != "teacher":
+        return None
     if keys := method.teacher_keys:
         return (keys.llm and keys.llm.model) or keys.nli or ("terms" if keys.terms else "class names")
     return method.teacher_name

@@ -31,11 +31,8 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
     elif plan.iterations[number].recipe.uses_ngrams and (number or not recipe.method.teacher):
         source = "a teacher's silver" if number else "gold alone"
         origin = f"A table of words and word pairs, learned from {source}."
-        origin += (
-            " It is a gate before that teacher, which marks the spans."
-            if recipe.task_info.finds_spans
-            else ""
-        )
+        if recipe.task_info.finds_spans:
+            origin += " It is a gate before that teacher, which marks the spans."
     elif number:
         data = "gold and silver" if gold.train.records else "silver alone"
         origin = f"Student {number} of a self-training run, fine-tuned from {base} on {data}."
@@ -45,9 +42,8 @@ def model_card(plan: Plan, result: Mapping[str, Any]) -> str:
     elif keys:
         origin = f"It is not trained, and {_teacher_origin(keys, base)}"
     elif name := recipe.method.teacher_name:
-        origin = f"It is {_public_name(name)}, unchanged" + (
-            " except for its labels' names." if labels else "."
-        )
+        change = " except for its labels' names" if labels else ""
+        origin = f"It is {_public_name(name)}, unchanged{change}."
     else:
         origin = f"Fine-tuned from {base} on gold alone."
     data_rows = [

@@ -9,6 +9,7 @@ from typing import Any
 
 from propray import progress
 from propray.backends.base import Backend, Resources
+from propray.controller.dry_run import MissingStages
 from propray.controller.methods import METHODS
 from propray.controller.plan.plan import Plan
 from propray.controller.stages.keys import PLACEMENT
@@ -55,6 +56,7 @@ def execute(plan: Plan, backend: Backend, output: AnyPath, follow: Follower) -> 
 def open_log(plan: Plan, output: AnyPath, sweep: str | None = None, **fields: Any) -> RunLog:
     """Open the run's state file in the store. `sweep` is the id of the sweep that the run belongs to."""
     recipe, method = plan.recipe, plan.recipe.method
+    log_model = recipe.tracking.model
     return RunLog(
         to_path(recipe.store),
         f"{recipe.name}-{digest(identity(plan), sweep)[:8]}",
@@ -62,25 +64,12 @@ def open_log(plan: Plan, output: AnyPath, sweep: str | None = None, **fields: An
         output=str(output),
         params=recipe.model_dump(exclude={"tracking", "sweep"}),
         recipe=resolved_yaml(recipe),
-        total=sum(map(_count_models, plan.leaves)) + (1 if method.name in ("ensemble", "staged") else 0),
+        total=len(MissingStages(plan).trained),
         part_of=sweep,
-        log_model=not (sweep or method.trust_remote_code)
-        if recipe.tracking.model == "auto"
-        else recipe.tracking.model,
+        log_model=not (sweep or method.trust_remote_code) if log_model == "auto" else log_model,
         register_as=recipe.tracking.register_as,
         **fields,
     )
-
-
-def _count_models(plan: Plan) -> int:
-    method = plan.recipe.method
-    phases = sum(len(phase.languages) if phase.each_language else 1 for phase in method.phases)
-    if method.name == "from_examples":
-        return 1
-    if phases:
-        return method.parts * phases
-    models_per_iteration = 2 if plan.trains_controls else 1
-    return 1 + plan.students * models_per_iteration
 
 
 def run_method(plan: Plan, backend: Backend, log: RunLog, locks: StageLocks, output: AnyPath) -> Result:
@@ -140,16 +129,9 @@ def identity(plan: Plan) -> str:
 
     It is equal for a run and its resumption, whatever the workers, backend and tracking.
     """
-    excluded_keys: dict[str, Any] = {
-        "backend": True,
-        # A newer format must not keep a run from resuming. The inputs' digest covers how the gold is split.
-        "format": True,
-        "store": True,
-        "tracking": True,
-        "sweep": True,
-        "train": PLACEMENT,
-        "tag": PLACEMENT,
-    }
+    # A newer format must not keep a run from resuming. The inputs' digest covers how the gold is split.
+    excluded_keys: dict[str, Any] = dict.fromkeys(("format", "backend", "store", "tracking", "sweep"), True)
+    excluded_keys |= {"train": PLACEMENT, "tag": PLACEMENT}
     if (teacher := plan.recipe.method.teacher_keys) and teacher.llm:
         excluded_keys["method"] = {"teacher": {"llm": set(Endpoint.model_fields)}}
     return digest(hashed_values(plan.recipe, excluded_keys), plan.inputs_digest)
@@ -187,9 +169,7 @@ def with_precision(plan: Plan, backend: Backend, *, keep: bool = True) -> Plan:
         iterations = [
             replace(planned, recipe=resolve_recipe(planned.recipe)) for planned in unresolved.iterations
         ]
-        variants = {name: resolve_plan(variant) for name, variant in unresolved.variants.items()}
-        return replace(
-            unresolved, recipe=resolve_recipe(unresolved.recipe), iterations=iterations, variants=variants
-        )
+        resolved = replace(unresolved, recipe=resolve_recipe(unresolved.recipe), iterations=iterations)
+        return resolved.with_variants(resolve_plan)
 
     return resolve_plan(plan)

@@ -1,6 +1,5 @@
 """Runs the cells of a sweep side by side, sharing every stage that they have in common."""
 
-import queue
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -54,18 +53,15 @@ def dry_run(sweep: SweepPlan, backend: Backend) -> dict[str, Any]:
     missing = [
         MissingStages(with_precision(plan.with_stored_pool(), backend, keep=False)) for plan in sweep.plans
     ]
+    cells = [
+        {**_cell_entry(cell), "trainings": len(stages.trainings), "tagging_passes": len(stages.passes)}
+        for cell, stages in zip(sweep.cells, missing, strict=True)
+    ]
     return {
         "name": sweep.recipe.name,
-        "cells": [
-            {
-                **_cell_entry(cell),
-                "trainings": len(cell_stages.trainings),
-                "tagging_passes": len(cell_stages.passes),
-            }
-            for cell, cell_stages in zip(sweep.cells, missing, strict=True)
-        ],
-        "trainings": len({key for cell_stages in missing for key in cell_stages.trainings}),
-        "tagging_passes": len({key for cell_stages in missing for key in cell_stages.passes}),
+        "cells": cells,
+        "trainings": len({key for stages in missing for key in stages.trainings}),
+        "tagging_passes": len({key for stages in missing for key in stages.passes}),
     }
 
 
@@ -134,7 +130,7 @@ def _choose_concurrency(sweep: SweepPlan, backend: Backend, parallel: int | None
 
 
 class _CellRunner:
-    """The cells of a running sweep, which threads take from a queue."""
+    """The cells of a running sweep, which threads take one by one."""
 
     def __init__(
         self, sweep: SweepPlan, backend: Backend, concurrency: int, output: AnyPath, log: RunLog
@@ -142,9 +138,7 @@ class _CellRunner:
         self._backend, self._concurrency, self._output, self._log = backend, concurrency, output, log
         self._locks = StageLocks(concurrency)
         self._entries = [_cell_entry(cell) for cell in sweep.cells]
-        self._waiting: queue.SimpleQueue[tuple[dict[str, Any], Cell, Plan]] = queue.SimpleQueue()
-        for queued_cell in zip(self._entries, sweep.cells, sweep.plans, strict=True):
-            self._waiting.put(queued_cell)
+        self._waiting = iter(list(zip(self._entries, sweep.cells, sweep.plans, strict=True)))
         self._lock = threading.Lock()
 
     def run(self) -> list[dict[str, Any]]:
@@ -164,10 +158,8 @@ class _CellRunner:
         return self._entries
 
     def _run_waiting_cells(self) -> None:
-        while self._log["status"] == "running":
-            try:
-                entry, cell, plan = self._waiting.get_nowait()
-            except queue.Empty:
+        for entry, cell, plan in self._waiting:
+            if self._log["status"] != "running":
                 return
             with progress.labelled(cell.name):
                 entry["error"] = self._run_cell(cell, plan)

@@ -49,7 +49,7 @@ class Model:
         trusted: bool = False,
         llm: LlmAccess | None = None,
     ) -> None:
-        runtime = Runtime.of(precision, device, token_budget, expected_rows, trusted, llm)
+        runtime = Runtime(precision, device, token_budget, expected_rows, trusted, llm)
         model_folder = find_model(folder)
         is_network = needs_torch(model_folder)
         self.precision = runtime.precision if is_network else "fp32"

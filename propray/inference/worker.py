@@ -59,7 +59,7 @@ class ShardTagger:
         from propray.models.runtime import Runtime
 
         self._job, self._heartbeat = job, heartbeat
-        runtime = Runtime.of(job.precision, None, job.token_budget, rows, job.trusted, job.llm)
+        runtime = Runtime(job.precision, None, job.token_budget, rows, job.trusted, job.llm)
         self._predictor = open_predictor(find_model(job.model), runtime)
         self._clock_lock, self._counted_until = threading.Lock(), 0.0
 

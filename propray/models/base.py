@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from propray.errors import ConfigError
@@ -43,7 +44,7 @@ class ModelInfo(NamedTuple):
 
 
 class LlmAccess(NamedTuple):
-    """The user's leave to send text to a language model."""
+    """The endpoint that the user named, and the folder that caches its replies."""
 
     endpoint: Endpoint
     answers: AnyPath | None
@@ -66,11 +67,16 @@ class Work:
     heartbeat: Callable[[], None] = lambda: None
     """A function that is called after each batch."""
     counts: Counter[str] = field(default_factory=Counter)
-    """What was computed: `tokens`, their `padding` in attention, `unrouted` and `unlabelled` rows, and a
-    language model's `dropped_quotes`.
+    """What was computed: `tokens`, their `padding` in attention, a language model's `dropped_quotes`,
+    and the rows that were `unrouted`, `unlabelled`, `unfamiliar` or `passed_on` by a cascade's student.
     """
     long_rows: Counter[str] = field(default_factory=Counter)
     """The ids of the rows that were longer than a window. Each counts once, whatever networks read it."""
+
+    def count_unfamiliar(self, familiarity: np.ndarray | None) -> None:
+        """Count the rows that are more likely off-task than not, if the model knows."""
+        if familiarity is not None:
+            self.counts["unfamiliar"] += int((familiarity < 0.5).sum())
 
 
 class Predictor(Protocol):

@@ -52,9 +52,9 @@ class _Split(NamedTuple):
 
 
 class Cascade:
-    """A predictor that passes the rows on to the teacher whose doubt reaches the `threshold`.
+    """A predictor that passes the rows on to the teacher whose uncertainty reaches the `threshold`.
 
-    Before a tagger the student is a gate, and its doubt is the probability that a unit has a span.
+    Before a tagger the student is a gate, and its uncertainty is the probability that a unit has a span.
     """
 
     def __init__(self, student: NgramModel, teacher: Predictor, threshold: float) -> None:
@@ -93,14 +93,12 @@ class Cascade:
     def _labels(self, answers: Answers, taught: pa.Table, work: Work) -> tuple[Any, Any]:
         """Return the student's columns and the teacher's, with the probabilities in one form."""
         settings = self._student.info.settings
-        work.counts["unfamiliar"] += int((answers.on_task < 0.5).sum())
+        work.count_unfamiliar(answers.familiarity)
         own = text_label_columns(answers.table, settings, answers.familiarity, as_struct=True)
         columns = {name: taught[name].combine_chunks() for name in own}
-        table, is_set_aside = (
-            probs_from_arrow(columns["probs"], settings["labels"]),
-            columns["probs"].is_null(),
-        )
-        return own, columns | {"probs": probs_to_struct(table, settings["labels"], np.asarray(is_set_aside))}
+        table = probs_from_arrow(columns["probs"], settings["labels"])
+        is_set_aside = np.asarray(columns["probs"].is_null())
+        return own, columns | {"probs": probs_to_struct(table, settings["labels"], is_set_aside)}
 
     def _through_gate(self, rows: pa.Table) -> tuple[np.ndarray, list[str]]:
         """Return the rows with a unit that passes, and their texts with line breaks over the other units.

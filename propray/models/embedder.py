@@ -48,7 +48,7 @@ class Embedder:
         max_tokens: int = 256,
         long_text: str = "start",
     ) -> None:
-        runtime, encoder = runtime or Runtime.of("auto"), load_encoder(name, revision).eval()
+        runtime, encoder = runtime or Runtime("auto"), load_encoder(name, revision).eval()
         self._device, self._long_text = runtime.device, long_text
         self._budget = runtime.token_budget or default_budget(self._device)
         window = min(max_tokens, longest_input(encoder.config) or max_tokens)

@@ -48,19 +48,18 @@ class Ensemble:
     def prepare(self, rows: pa.Table) -> _Routed:
         is_needed = (self._weights(rows, "weights") != 0) | (self._weights(rows, "trend") != 0)
         routes = {number: np.flatnonzero(column) for number, column in enumerate(is_needed.T)}
-        return _Routed(
-            rows,
-            {
-                number: (indices, self._members[number].prepare(rows.take(indices)))
-                for number, indices in routes.items()
-                if len(indices) or not len(rows)
-            },
-        )
+        parts = {
+            number: (indices, self._members[number].prepare(rows.take(indices)))
+            for number, indices in routes.items()
+            if len(indices) or not len(rows)
+        }
+        return _Routed(rows, parts)
 
     def compute(self, prepared: _Routed, work: Work) -> Averaged:
         return self._average(prepared, work, lambda scores: self.task.download(scores, silver=work.silver))
 
     def finish(self, computed: Averaged, work: Work) -> pa.Table:
+        work.count_unfamiliar(getattr(computed.scores, "familiarity", None))
         columns = self.task.decode(computed.scores, silver=work.silver)
         if ranking_keys := self.description.get("ranking"):
             scores = ranking.ranked(*self.ranking_inputs(computed), **ranking_keys)
@@ -85,10 +84,10 @@ class Ensemble:
     def _average(self, prepared: _Routed, work: Work, decode: Callable[[Scores], object]) -> Averaged:
         """Return the averaged scores once `decode` has run on them."""
         rows, routes = prepared.rows, self.description["weights"]
+        weights = self._weights(rows, "weights")
         if len(routes) > 1:
             languages, indices = languages_of(rows)
             work.counts["unrouted"] += int(np.isin(languages, list(routes), invert=True)[indices].sum())
-        unfamiliar_before = work.counts["unfamiliar"]
         scored = {
             number: (indices, self._members[number].score(part, work))
             for number, (indices, part) in prepared.parts.items()
@@ -99,11 +98,9 @@ class Ensemble:
             decode(scores)
             return scores
 
-        scores = on_device_or_host(decoded, _weighted_sum(scored, self._weights(rows, "weights")))
+        scores = on_device_or_host(decoded, _weighted_sum(scored, weights))
         if isinstance(scores, ItemScores) and "confidence" in self.info.settings:
-            familiarity = _mean_familiarity(scored, self._weights(rows, "weights"))
-            scores = replace(scores, familiarity=familiarity)
-            work.counts["unfamiliar"] = unfamiliar_before + int((familiarity < 0.5).sum())
+            scores = replace(scores, familiarity=_mean_familiarity(scored, weights))
         is_ranked = self.description.get("ranking")
         return Averaged(scores, _weighted_sum(scored, self._weights(rows, "trend")) if is_ranked else None)
 

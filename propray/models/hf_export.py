@@ -47,8 +47,7 @@ def to_transformers(folder: Path, target: Path) -> list[str]:
         shutil.copytree(encoder, target, dirs_exist_ok=True)
         return [usage, "This is the given teacher, with its own names for the labels."]
     with quiet_transformers():
-        convert_texts = _convert_regressor if task.scores_texts else _convert_text_classifier
-        convert = _convert_tagger if task.finds_spans else convert_texts
+        convert = _convert_tagger if task.finds_spans else _convert_text_model
         model, notes = convert(encoder, load_file(folder / model_folder.HEAD), settings)
         model.save_pretrained(target)
         tokenizer = load_tokenizer(str(encoder))
@@ -108,17 +107,15 @@ def _convert_tagger(encoder: Path, head: dict[str, Any], settings: dict[str, Any
     return model, notes
 
 
-def _convert_regressor(
+def _convert_text_model(
     encoder: Path, head: dict[str, Any], settings: dict[str, Any]
 ) -> tuple[Any, list[str]]:
-    """Convert a regressor, which pools as the cosine head does."""
-    as_classifier = {**settings, "head": "cosine", "labels": [SCORE], "tags": []}
-    return _convert_text_classifier(encoder, head, as_classifier, REGRESSION_PROBLEM_TYPE)
-
-
-def _convert_text_classifier(
-    encoder: Path, head: dict[str, Any], settings: dict[str, Any], problem: str | None = None
-) -> tuple[Any, list[str]]:
+    if settings["labels"]:
+        problem = f"{'multi' if settings['independent'] else 'single'}_label_classification"
+    else:
+        # A regressor pools as the cosine head does.
+        settings = {**settings, "head": "cosine", "labels": [SCORE], "tags": []}
+        problem = REGRESSION_PROBLEM_TYPE
     config, labels = load_config(str(encoder), None), settings["labels"]
     family, is_cosine = config.model_type, settings["head"] == "cosine"
     if family not in _TEXT_HEADS or settings["tags"] or settings.get("tagger_labels"):
@@ -133,7 +130,6 @@ def _convert_text_classifier(
             f"This model's encoder has the pooling {' + '.join(steps)}, and a transformers classifier can "
             f"only take the mean or the first token. {_OTHER_WAYS}."
         )
-    problem = problem or f"{'multi' if settings['independent'] else 'single'}_label_classification"
     options: dict[str, Any] = {"problem_type": problem}
     if is_cosine:
         options["n_layers" if family == "distilbert" else "num_hidden_layers"] = config.num_hidden_layers + 1

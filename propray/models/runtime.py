@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self, get_args
+from typing import TYPE_CHECKING, get_args
 
 from propray.errors import ConfigError, suggest
 from propray.models.base import LlmAccess
@@ -17,26 +17,16 @@ class Runtime:
     """The settings as they were given. Only a model that asks for its device or precision imports torch."""
 
     requested_precision: str
-    requested_device: str | None
-    token_budget: int | None
-    expected_rows: int
-    trusted: bool
+    requested_device: str | None = None
+    token_budget: int | None = None
+    expected_rows: int = 0
+    trusted: bool = False
     """Whether a model's own code may run."""
     llm: LlmAccess | None = None
 
-    @classmethod
-    def of(
-        cls,
-        precision: str,
-        device: str | None = None,
-        token_budget: int | None = None,
-        expected_rows: int = 0,
-        trusted: bool = False,
-        llm: LlmAccess | None = None,
-    ) -> Self:
-        if precision not in get_args(Precision):
+    def __post_init__(self) -> None:
+        if (precision := self.requested_precision) not in get_args(Precision):
             raise ConfigError(f"Unknown precision {precision}. {suggest(precision, get_args(Precision))}")
-        return cls(precision, device, token_budget, expected_rows, trusted, llm)
 
     @cached_property
     def device(self) -> "torch.device":

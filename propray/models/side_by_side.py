@@ -1,7 +1,9 @@
 """Several named models that read the same rows, and each write their own columns. It imports no torch."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import pyarrow as pa
@@ -16,6 +18,8 @@ from propray.records import ANSWERED_BY, CONFIDENCE, RANKING_SCORE
 
 KIND = "side_by_side"
 NAME = re.compile(r"[A-Za-z]\w*", re.ASCII)
+_SUMMED_COUNTS = ("tokens", "padding", "dropped_quotes")
+"""The other counts are of rows, which all members share, so the highest member's stands for them."""
 
 
 def write_side_by_side(folder: AnyPath, models: Mapping[str, AnyPath]) -> None:
@@ -67,13 +71,21 @@ class SideBySide:
 
     def compute(self, prepared: tuple[pa.Table, dict[str, Any]], work: Work) -> tuple[pa.Table, Any]:
         rows, parts = prepared
-        return rows, {name: member.compute(parts[name], work) for name, member in self._members.items()}
+        works = {name: replace(work, counts=Counter()) for name in self._members}
+        return rows, {
+            name: (member.compute(parts[name], works[name]), works[name])
+            for name, member in self._members.items()
+        }
 
     def finish(self, computed: tuple[pa.Table, dict[str, Any]], work: Work) -> pa.Table:
         rows, parts = computed
-        for name, member in self._members.items():
-            predicted = member.finish(parts[name], work)
+        for name, (part, own) in parts.items():
+            predicted = self._members[name].finish(part, own)
             rows = with_columns(rows, {f"{name}_{key}": predicted[key] for key in self._columns[name]})
+            for key, count in own.counts.items():
+                work.counts[key] = (
+                    work.counts[key] + count if key in _SUMMED_COUNTS else max(work.counts[key], count)
+                )
         return rows
 
     def score(self, prepared: Any, work: Work) -> NoReturn:

@@ -69,6 +69,7 @@ class Single:
         return self._run(prepared, work, lambda scores: self.task.download(scores, silver=work.silver))
 
     def finish(self, computed: Scores, work: Work) -> pa.Table:
+        work.count_unfamiliar(getattr(computed, "familiarity", None))
         columns = self.task.decode(computed, silver=work.silver)
         if self._overlay:
             columns["spans"] = self._overlay.laid_over(columns["spans"], computed.rows["text"])
@@ -91,8 +92,6 @@ class Single:
                 self.network, encoded, Outputs(values, outputs.order), silver=work.silver
             )
             decode(scores)
-            if (familiarity := getattr(scores, "familiarity", None)) is not None:
-                work.counts["unfamiliar"] += int((familiarity < 0.5).sum())
             return scores
 
         return on_device_or_host(decoded, outputs.values)

@@ -54,11 +54,9 @@ class Segments(NamedTuple):
     def unpad(self, padded: Tensor) -> Tensor:
         """Undo `pad`."""
         flat = padded.flatten(0, 1)
-        return (
-            flat
-            if self.has_equal_lengths
-            else flat.index_select(0, self.row * padded.shape[1] + self.position)
-        )
+        if self.has_equal_lengths:
+            return flat
+        return flat.index_select(0, self.row * padded.shape[1] + self.position)
 
     def first(self, flat: Tensor) -> Tensor:
         return flat.index_select(0, self.bounds[:-1])

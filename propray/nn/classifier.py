@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from propray.nn.batch import Batch, Segments
-from propray.nn.familiarity import Familiarity, with_familiarity
 from propray.nn.flat_encoders import encode_tokens
 from propray.nn.losses import Loss
+from propray.nn.pooled import PooledNetwork
 from propray.nn.pooling import FIRST_TOKEN, Pooling
 
 
@@ -37,7 +37,7 @@ class SpanCls(nn.Module):
         return self.norm(tokens[:, 0])
 
 
-class Classifier(nn.Module):
+class Classifier(PooledNetwork):
     """An encoder with a two-layer classification head.
 
     Without features or `span_cls`, the head is the same as that of transformers' sequence classifiers. It
@@ -53,40 +53,26 @@ class Classifier(nn.Module):
         span_cls: SpanCls | None = None,
         pooling: Pooling | None = None,
     ) -> None:
-        super().__init__()
-        width = encoder.config.hidden_size
-        self.encoder, self.loss, self.span_cls = encoder, loss, span_cls
-        self.pooling = pooling or Pooling([FIRST_TOKEN])
-        self.dense = nn.Linear(width + features, width)
+        super().__init__(encoder, pooling or Pooling([FIRST_TOKEN]))
+        self.loss, self.span_cls = loss, span_cls
+        self.dense = nn.Linear(self.width + features, self.width)
         self.activation = nn.ReLU() if encoder.config.model_type == "distilbert" else nn.Tanh()
-        self.familiarity: Familiarity | None = None
         self.dropout = nn.Dropout(dropout)
-        self.projection = nn.Linear(width, len(loss.weights))
+        self.projection = nn.Linear(self.width, len(loss.weights))
         with torch.no_grad():
             self.projection.bias.copy_(loss.prior_logits)
 
     def pool(self, batch: Batch) -> Tensor:
-        """Return the embedding of each text or span, as (batch, width)."""
-        hidden = encode_tokens(self.encoder, batch)
         if not self.span_cls:
-            return self.pooling(hidden, batch.tokens)
+            return super().pool(batch)
+        hidden = encode_tokens(self.encoder, batch)
         with torch.autocast(hidden.device.type, enabled=False):
             return self.span_cls(hidden.index_select(0, batch.tensors["positions"]).float(), batch.positions)
 
-    def logits(self, pooled: Tensor, features: Tensor | None = None) -> Tensor:
-        with torch.autocast(pooled.device.type, enabled=False):
-            if features is not None:
-                pooled = torch.cat([pooled, features], 1)
-            return self.projection(self.dropout(self.activation(self.dense(pooled))))
-
-    def forward(self, batch: Batch) -> Tensor:
-        """Return the logits `with_familiarity`, or if the batch has `targets` the loss summed over rows."""
-        pooled, targets = self.pool(batch), batch.table("targets")
-        scores = self.logits(pooled, batch.table("features"))
-        if targets is None:
-            return with_familiarity(scores, pooled, self.familiarity)
-        with torch.autocast(scores.device.type, enabled=False):
-            return self.loss(scores, targets).sum()
+    def _head(self, pooled: Tensor, features: Tensor | None) -> Tensor:
+        if features is not None:
+            pooled = torch.cat([pooled, features], 1)
+        return self.projection(self.dropout(self.activation(self.dense(pooled))))
 
 
 @torch.no_grad()
@@ -98,6 +84,5 @@ def add_markers(encoder: Any, first_id: int, similar_ids: list[int]) -> None:
     if encoder.get_input_embeddings().num_embeddings < first_id + len(similar_ids):
         encoder.resize_token_embeddings(first_id + len(similar_ids), mean_resizing=False)
         table = encoder.get_input_embeddings().weight
-        table[first_id:] = table[similar_ids] + 0.5 * table[similar_ids].std() * torch.randn_like(
-            table[similar_ids]
-        )
+        similar = table[similar_ids]
+        table[first_id:] = similar + 0.5 * similar.std() * torch.randn_like(similar)

@@ -11,13 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import transformers
-from transformers import (
-    AutoConfig,
-    AutoModel,
-    AutoTokenizer,
-    PreTrainedConfig,
-    PreTrainedModel,
-)
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.models.auto.modeling_auto import (
     MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
     MODEL_FOR_MASKED_LM_MAPPING_NAMES,
@@ -42,6 +36,7 @@ _TOKENIZER_FILES = (
     "special_tokens_map.json",
     "added_tokens.json",
 )
+_DROPOUT_KEYS = ("dropout", "dropout_prob", "dropout_rate", "pdrop")
 SAFE_LOADING: dict[str, Any] = {"use_safetensors": True, "use_kernels": False}
 """Options for every `from_pretrained` of a model. Without them transformers may unpickle weights, and on
 CUDA it downloads activation kernels from the Hub and runs them."""
@@ -69,11 +64,8 @@ def _loading(name: str, role: str = "encoder") -> Iterator[str]:
     """
     try:
         with _import_lock, quiet_transformers():
-            yield (
-                str(cached_local_copy(folder))
-                if "://" in name and isinstance(folder := to_path(name), S3Path)
-                else name
-            )
+            is_in_s3 = "://" in name and isinstance(to_path(name), S3Path)
+            yield str(cached_local_copy(to_path(name))) if is_in_s3 else name
     except (OSError, ValueError) as error:
         raise ConfigError(
             f"Cannot load the {role} {name}: {' '.join(str(error).strip().splitlines()[:2])}\n"
@@ -99,10 +91,7 @@ def check_weights(name: str, revision: str | None) -> None:
     """Raise a `ConfigError` unless the encoder has safetensors weights."""
     files = ("model.safetensors", "model.safetensors.index.json")
     with _loading(name) as source:
-        if not any(
-            cached_file(source, file, revision=revision, _raise_exceptions_for_missing_entries=False)
-            for file in files
-        ):
+        if not any(encoder_file(source, revision, file) for file in files):
             raise ValueError(
                 "it has no safetensors weights. If you trust its pickled ones, load it and its tokenizer "
                 "with transformers, and write both to a folder with save_pretrained."
@@ -118,24 +107,16 @@ def load_tokenizer(name: str, revision: str | None = None, trusted: bool = False
     with _loading(name) as source:
         # Even for a pinned and cached tokenizer, transformers lists the repository through the Hub's API,
         # which has a low rate limit. Fetching files by name does not use the API.
-        is_cached = bool(revision) and not trusted and _cache_tokenizer_files(source, revision)
+        wanted = _TOKENIZER_FILES if revision and not trusted else ()
+        cached = [file for file in wanted if encoder_file(source, revision, file)]
         tokenizer = AutoTokenizer.from_pretrained(
-            source, revision=revision, trust_remote_code=trusted, local_files_only=is_cached
+            source, revision=revision, trust_remote_code=trusted, local_files_only="tokenizer.json" in cached
         )
         if not tokenizer.is_fast:
             raise ValueError("its tokenizer gives no offsets.")
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise ValueError("it has no tokenizer files.")
         return tokenizer
-
-
-def _cache_tokenizer_files(source: str, revision: str | None) -> bool:
-    """Fetch the tokenizer's files that the cache lacks, and return whether they describe all of it."""
-    files = {
-        file: cached_file(source, file, revision=revision, _raise_exceptions_for_missing_entries=False)
-        for file in _TOKENIZER_FILES
-    }
-    return files["tokenizer.json"] is not None
 
 
 def longest_input(config: Any) -> int | None:
@@ -165,38 +146,36 @@ def load_encoder(
     """
     config = load_config(name, revision)
     for key, value in config.to_dict().items():
-        if (
-            dropouts
-            and key.endswith(("dropout", "dropout_prob", "dropout_rate", "pdrop"))
-            and value is not None
-        ):
+        if dropouts and key.endswith(_DROPOUT_KEYS) and value is not None:
             hidden_dropout, attention_dropout = dropouts
             is_attention = "attention" in key or "attn" in key
             setattr(config, key, attention_dropout if is_attention else hidden_dropout)
     with _loading(name) as source:
-        encoder, report = AutoModel.from_pretrained(
-            source,
-            revision=revision,
-            config=config,
-            dtype="float32",
-            trust_remote_code=False,
-            output_loading_info=True,
-            **SAFE_LOADING,
-        )
-        # transformers would fill missing weights at random, as when a model's custom code has not run.
-        if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
-            raise ValueError(f"it has no weights for {min(missing)}.")
-        return encoder
+        return _load_whole(AutoModel, source, False, "pooler", revision=revision, config=config)
+
+
+def _load_whole(model_class: Any, source: str, trusted: bool, unused: str = "", **options: Any) -> Any:
+    """Load a model in fp32, and refuse it if it lacks any weights but those of its `unused` part."""
+    model, report = model_class.from_pretrained(
+        source,
+        dtype="float32",
+        trust_remote_code=trusted,
+        output_loading_info=True,
+        **SAFE_LOADING,
+        **options,
+    )
+    # transformers would fill missing weights at random, as when a model's custom code has not run.
+    if missing := [key for key in report["missing_keys"] if not (unused and unused in key)]:
+        raise ValueError(f"it has no weights for {min(missing)}.")
+    return model
 
 
 def classifier_config(name: str, trusted: bool) -> tuple[TaskInfo, Any]:
     """Return the task that a transformers classifier performs, and its configuration."""
     with _loading(name, "model") as source:
         config_dict = PreTrainedConfig.get_config_dict(source)[0]
-        custom_classes, architectures = (
-            config_dict.get("auto_map", {}),
-            config_dict.get("architectures") or [],
-        )
+        custom_classes = config_dict.get("auto_map", {})
+        architectures = config_dict.get("architectures") or []
         # Untrusted, transformers would silently put a stock class in place of the model's own.
         if custom_classes and not trusted:
             raise ConfigError(
@@ -216,14 +195,5 @@ def load_classifier(name: str, trusted: bool) -> Any:
     # For `main`, transformers would ask an outside service to convert pickled weights.
     commit = hub_commit(name, None)
     with _loading(name, "model") as source:
-        model, report = getattr(transformers, f"AutoModel{task.hf_architecture}").from_pretrained(
-            source,
-            revision=commit,
-            dtype="float32",
-            trust_remote_code=trusted,
-            output_loading_info=True,
-            **SAFE_LOADING,
-        )
-        if report["missing_keys"]:
-            raise ValueError(f"it has no weights for {min(report['missing_keys'])}.")
-        return model.eval()
+        model_class = getattr(transformers, f"AutoModel{task.hf_architecture}")
+        return _load_whole(model_class, source, trusted, revision=commit).eval()

@@ -24,8 +24,7 @@ class Familiarity(nn.Module):
 
     def forward(self, pooled: Tensor, logits: Tensor) -> Tensor:
         """Return the probability that each text belongs to the task at all, as (batch, 1)."""
-        with torch.autocast(pooled.device.type, enabled=False):
-            return (self.slope * (self.midpoint - self._log_distances(pooled, logits))).sigmoid()
+        return (self.slope * (self.midpoint - self._log_distances(pooled, logits))).sigmoid()
 
     @torch.no_grad()
     def fit(self, seen: tuple[Tensor, Tensor], unseen: tuple[Tensor, Tensor], margin: float) -> None:
@@ -52,10 +51,7 @@ class Familiarity(nn.Module):
         return torch.cat([is_chosen.float(), torch.ones_like(logits[:, :1])], 1)
 
     def _log_distances(self, pooled: Tensor, logits: Tensor) -> Tensor:
-        residuals = functional.normalize(pooled.float()) - self._chosen(logits) @ self.means
-        return ((residuals @ self.whitening).square().sum(1, keepdim=True) + 1e-9).log()
-
-
-def with_familiarity(logits: Tensor, pooled: Tensor, familiarity: Familiarity | None) -> Tensor:
-    """Return the logits, with the familiarity as a further column if the network has one."""
-    return logits if familiarity is None else torch.cat([logits, familiarity(pooled, logits)], 1)
+        # The probability falls from 1 to 0 over a few of bf16's steps.
+        with torch.autocast(pooled.device.type, enabled=False):
+            residuals = functional.normalize(pooled.float()) - self._chosen(logits) @ self.means
+            return ((residuals @ self.whitening).square().sum(1, keepdim=True) + 1e-9).log()

@@ -40,11 +40,8 @@ class FusedLayer(nn.Module):
         self.qkv.weight = nn.Parameter(torch.cat([part.weight for part in parts]))
         self.qkv.bias = nn.Parameter(torch.cat([part.bias for part in parts]))
         self.mix, self.mix_norm = layer.attention.output.dense, layer.attention.output.LayerNorm
-        self.up, self.down, self.down_norm = (
-            layer.intermediate.dense,
-            layer.output.dense,
-            layer.output.LayerNorm,
-        )
+        self.up = layer.intermediate.dense
+        self.down, self.down_norm = layer.output.dense, layer.output.LayerNorm
 
     def forward(self, hidden: Tensor, rows: Segments) -> Tensor:
         """Apply the layer to `hidden`, which is (tokens, width)."""

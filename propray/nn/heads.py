@@ -26,10 +26,6 @@ class Sequences(NamedTuple):
 class LinearHead(nn.Module):
     """A head that takes an independent softmax over the tags of each word."""
 
-    def __init__(self, tags: int) -> None:
-        super().__init__()
-        self.tags = tags
-
     def transitions(self) -> crf.Transitions | None:
         return None
 
@@ -60,7 +56,3 @@ class CrfHead(nn.Module):
         entering = torch.where(is_first[:, None], start.double(), chosen.roll(1, 0) @ step.double())
         path = (chosen * (emissions + entering + end * is_first.roll(-1)[:, None])).sum(1)
         return (terms - path).float(), log_marginals.float()
-
-
-Head = LinearHead | CrfHead
-HEADS: dict[str, type[Head]] = {"linear": LinearHead, "crf": CrfHead, "lstm_crf": CrfHead}

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from propray.nn import fused
-from propray.nn.batch import Batch
 from propray.nn.classifier import Classifier
-from propray.nn.flat_encoders import encode_tokens
+from propray.nn.pooled import PooledNetwork
 from propray.nn.pooling import FIRST_TOKEN, Pooling
 from propray.nn.regressor import Regressor
 
@@ -77,20 +76,6 @@ class ClassifierAsEncoder(nn.Module):
         return SimpleNamespace(last_hidden_state=scores if scores.ndim == 3 else scores[:, None])
 
 
-class ImportedRegressor(nn.Module):
-    """A transformers regression model, whose one output is the score."""
-
-    def __init__(self, encoder: ClassifierAsEncoder) -> None:
-        super().__init__()
-        self.encoder, self.pooling = encoder, Pooling([FIRST_TOKEN])
-
-    def forward(self, batch: Batch) -> Tensor:
-        return self.pooling(encode_tokens(self.encoder, batch), batch.tokens)
-
-    def logits(self, pooled: Tensor, features: None = None) -> Tensor:
-        return pooled
-
-
 def wrap_classifier(task: Any, classifier: Any, tags: Sequence[int]) -> nn.Module:
     """Build the task's network around the classifier. An output whose tag is -1 is dropped."""
     is_stock_class = type(classifier).__module__.startswith("transformers.")
@@ -102,7 +87,7 @@ def wrap_classifier(task: Any, classifier: Any, tags: Sequence[int]) -> nn.Modul
     )
     network = task.network(classifier.base_model if split else ClassifierAsEncoder(classifier), 0.0)
     if isinstance(network, Regressor):
-        return ImportedRegressor(network.encoder)
+        return PooledNetwork(network.encoder, Pooling([FIRST_TOKEN]))
     pooling = LabelPooling(tags, network.projection.out_features)
     network.projection = nn.Sequential(classifier.classifier, pooling) if split else pooling
     if isinstance(network, Classifier):

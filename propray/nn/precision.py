@@ -2,32 +2,28 @@
 
 import gc
 import platform
-from typing import Any, get_args
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from propray.errors import ConfigError, suggest
+from propray.errors import ConfigError
 from propray.nn import fused
 from propray.nn.flat_encoders import compile_layers, use_flat_batches
 from propray.nn.int8 import Int8Linear, smoothing_factors
 from propray.nn.replacing import replace_layers
-from propray.recipe.values import Precision
 
 _USUAL_ROWS = 512
 
-PRECISIONS = get_args(Precision)
 COMPILE_FROM_ROWS = 5_000_000
 """The number of rows per GPU from which compiling saves more time than it takes."""
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def default_device() -> torch.device:
-    return (
-        torch.device("cuda", torch.cuda.current_device())
-        if torch.cuda.is_available()
-        else torch.device("cpu")
-    )
+    if torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
 
 
 def release_device_memory() -> None:
@@ -47,11 +43,6 @@ def best_precision(device: torch.device | None = None) -> str:
     capabilities = torch.cpu.get_capabilities()
     native = device.type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
     return "bf16" if native else "fp32"
-
-
-def check_precision(precision: str) -> None:
-    if precision not in PRECISIONS:
-        raise ConfigError(f"Unknown precision {precision}. {suggest(precision, PRECISIONS)}")
 
 
 def for_inference(encoder: Any, precision: str, device: torch.device, expected_rows: int) -> nn.Module:

@@ -8,7 +8,7 @@ from transformers import PreTrainedModel
 from propray.nn import crf
 from propray.nn.batch import Batch, Segments, upload
 from propray.nn.flat_encoders import encode_tokens
-from propray.nn.heads import HEADS, Sequences
+from propray.nn.heads import CrfHead, LinearHead, Sequences
 
 _INITIAL_SPAN_BIAS = -5.0
 """The initial bias of B and I where each label has its own tag sequence, which is nearly all O."""
@@ -38,7 +38,7 @@ class Tagger(nn.Module):
             nn.LSTM(width, width // 2, batch_first=True, bidirectional=True) if head == "lstm_crf" else None
         )
         self.projection = nn.Linear(width // 2 * 2 if self.lstm else width, self.layers * tags)
-        self.head = HEADS[head](tags)
+        self.head = LinearHead() if head == "linear" else CrfHead(tags)
         if layered:
             self.projection.bias.data.view(labels, 3)[:, 1:] = _INITIAL_SPAN_BIAS
 

@@ -1,5 +1,6 @@
 """The first step of selection: a scan that keeps the units whose words are most like the task's."""
 
+import functools
 import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -53,14 +54,15 @@ def find_candidates(backend: Backend, pool: Pool, word_filter: WordFilter, folde
     """Return the pool of the units that pass the filter. Each slice's are committed under `folder`."""
     # A killed attempt may have learned another filter, so each filter has a folder of its own.
     folder = folder / word_filter.digest
-    counts = dict(scan_slices(backend, pool, _ScanSlices(pool, word_filter, folder), "Scanning the pool"))
+    scan = functools.partial(_commit_candidates, pool, word_filter, folder)
+    counts = dict(scan_slices(backend, pool, scan, "Scanning the pool"))
     sizes = [size for first in sorted(counts) for size in counts[first]]
     digests = [digest(slice_digest, folder.name) for slice_digest in pool.digests]
     return Pool(pool.slices, folder, sizes, digests, pool.report, pool.stages)
 
 
 def scan_slices(
-    backend: Backend, pool: Pool, scan: Callable[[Sequence[int]], T], title: str
+    backend: Backend, pool: Pool, scan: Callable[[range], T], title: str
 ) -> Iterator[tuple[int, T]]:
     """Call `scan` on runs of the pool's slices, and yield each run's index and result, in any order."""
     slices = range(len(pool.sizes))
@@ -72,21 +74,10 @@ def scan_slices(
             yield index, result
 
 
-@dataclass(frozen=True)
-class _ScanSlices:
-    """A task that commits the candidates of some slices, and returns how many each has."""
-
-    pool: Pool
-    word_filter: WordFilter
-    folder: AnyPath
-
-    def __call__(self, slices: Sequence[int]) -> list[int]:
-        return [len(self._candidates(number)) for number in slices]
-
-    def _candidates(self, number: int) -> np.ndarray:
-        if kept_rows_file(self.folder, number).is_file():
-            return read_kept_rows(self.folder, number)
-        rows = read_kept_rows(self.pool.prepared, number)
-        rows = rows[self.word_filter.passes(self.pool.slice_texts(number))]
-        write_kept_rows(self.folder, number, rows)
-        return rows
+def _commit_candidates(pool: Pool, word_filter: WordFilter, folder: AnyPath, slices: range) -> list[int]:
+    """Commit the candidates of those of the slices that lack them, and return how many each slice has."""
+    for number in slices:
+        if not kept_rows_file(folder, number).is_file():
+            rows = read_kept_rows(pool.prepared, number)
+            write_kept_rows(folder, number, rows[word_filter.passes(pool.slice_texts(number))])
+    return [len(read_kept_rows(folder, number)) for number in slices]

@@ -1,6 +1,5 @@
 """The second step of selection: the encoder says which candidates are on-task."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -11,8 +10,7 @@ import pyarrow.compute as pc
 
 from propray.paths import AnyPath
 from propray.pool.on_task import Boundary
-from propray.pool.pool import Pool, PoolRows
-from propray.store.files import atomic_write
+from propray.pool.pool import Pool, PoolRows, write_array
 
 if TYPE_CHECKING:
     from propray.models.embedder import Embedder
@@ -46,7 +44,7 @@ class Encoder:
         embedder = self._load()
         for rows, path in work:
             if not path.is_file():
-                write_verdicts(path, boundary.keeps(_embed(embedder, rows.read(["text"])["text"])))
+                write_array(path, boundary.keeps(_embed(embedder, rows.read(["text"])["text"])))
         del embedder
         release_device_memory()
 
@@ -54,7 +52,7 @@ class Encoder:
         from propray.models.embedder import Embedder
         from propray.models.runtime import Runtime
 
-        return Embedder(self.name, self.revision, Runtime.of(self.precision), max_tokens=_MAX_TOKENS)
+        return Embedder(self.name, self.revision, Runtime(self.precision), max_tokens=_MAX_TOKENS)
 
 
 def verdict_files(candidates: Pool, first: int, last: int, folder: AnyPath) -> list[tuple[PoolRows, AnyPath]]:
@@ -62,15 +60,6 @@ def verdict_files(candidates: Pool, first: int, last: int, folder: AnyPath) -> l
     starts = range(first, min(last, len(candidates)), CANDIDATES_PER_FILE)
     ranges = [(start, min(len(candidates), start + CANDIDATES_PER_FILE)) for start in starts]
     return [(candidates.rows(*bounds), folder / f"{candidates.digest(*bounds)}.npy") for bounds in ranges]
-
-
-def write_verdicts(path: AnyPath, is_on_task: np.ndarray) -> None:
-    with atomic_write(path) as draft, draft.open("wb") as file:
-        np.save(file, is_on_task)
-
-
-def read_verdicts(path: AnyPath) -> np.ndarray:
-    return np.load(io.BytesIO(path.read_bytes()))
 
 
 def _embed(embedder: "Embedder", texts: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -25,12 +25,20 @@ def kept_rows_file(folder: AnyPath, number: int) -> AnyPath:
 
 
 def read_kept_rows(folder: AnyPath, number: int) -> np.ndarray:
-    return np.load(io.BytesIO(kept_rows_file(folder, number).read_bytes()))
+    return read_array(kept_rows_file(folder, number))
 
 
 def write_kept_rows(folder: AnyPath, number: int, rows: np.ndarray) -> None:
-    with atomic_write(kept_rows_file(folder, number)) as draft, draft.open("wb") as file:
-        np.save(file, rows.astype(np.int32))
+    write_array(kept_rows_file(folder, number), rows.astype(np.int32))
+
+
+def read_array(path: AnyPath) -> Any:
+    return np.load(io.BytesIO(path.read_bytes()))
+
+
+def write_array(path: AnyPath, array: np.ndarray) -> None:
+    with atomic_write(path) as draft, draft.open("wb") as file:
+        np.save(file, array)
 
 
 @dataclass(frozen=True)

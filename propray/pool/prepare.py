@@ -57,7 +57,7 @@ def prepare_pool(
     store: AnyPath, data: Data, parts: Sequence[Part], gold: Gold, min_units: int | None, backend: Backend
 ) -> Pool:
     """Return a pool of at least `min_units` units, or of all units if there are fewer or it is None."""
-    preparation = _Preparation(store, data, parts, protected_gold(data, gold), min_units)
+    preparation = _Preparation(store, data, parts, gold, min_units)
     preparation.stage.ensure(functools.partial(preparation.run, backend))
     return preparation.pool()
 
@@ -66,7 +66,7 @@ def stored_pool(
     store: AnyPath, data: Data, parts: Sequence[Part], gold: Gold, min_units: int | None
 ) -> Pool | None:
     """Return what `prepare_pool` would if the store already holds it, and otherwise None."""
-    preparation = _Preparation(store, data, parts, protected_gold(data, gold), min_units)
+    preparation = _Preparation(store, data, parts, gold, min_units)
     return preparation.pool() if preparation.stage.done else None
 
 
@@ -87,22 +87,17 @@ class _Preparation:
     """The `scan`, `refine` and `prepare` stages of one pool."""
 
     def __init__(
-        self,
-        store: AnyPath,
-        data: Data,
-        parts: Sequence[Part],
-        protected: list[Record],
-        min_units: int | None,
+        self, store: AnyPath, data: Data, parts: Sequence[Part], gold: Gold, min_units: int | None
     ) -> None:
         assert data.pool is not None
         self._store, self._data, self._source, self._parts = store, data, data.pool, parts
-        self._protected_records, self._min_units = protected, min_units
+        self._protected_records, self._min_units = protected_gold(data, gold), min_units
         self._bytes = sum(part.size for part in parts)
         self._slice_count = max(1, math.ceil(self._bytes / SLICE_BYTES))
         signatures = [part.signature for part in parts]
         samples = [contents.sample(paths.to_path(part.path)) for part in parts if part.format != "datasets"]
         self._corpus_key = digest(self._source.reading, signatures, samples, data.seed, data.max_rejected)
-        texts = [(record.doc_id, record.text, record.lang) for record in protected]
+        texts = [(record.doc_id, record.text, record.lang) for record in self._protected_records]
         key = digest(self._corpus_key, data.unit, hashed_values(data.clean, {"deduplicate"}), texts)
         self.folder = Stage.at(store, "refine", 1, key).folder
         self.stage = Stage.at(store, "prepare", 3, key, data.clean.deduplicate, min_units)
@@ -127,11 +122,8 @@ class _Preparation:
             while len(sizes) < self._slice_count and sum(sizes) < min_units:
                 # The slices so far show how many units a slice gives. A few may mislead, so growth is capped.
                 more_slices = (min_units - sum(sizes)) * len(sizes) / max(1, sum(sizes)) if sizes else 1
-                more_slices = (
-                    min(more_slices, _MAX_GROWTH_PER_PASS * max(1, len(sizes)))
-                    if self._min_units
-                    else more_slices
-                )
+                if self._min_units:
+                    more_slices = min(more_slices, _MAX_GROWTH_PER_PASS * max(1, len(sizes)))
                 slices = range(len(sizes), math.ceil(min(self._slice_count, len(sizes) + more_slices)))
                 scan = scan if slices.stop <= scan["slices"] else self._scan(backend, slices.stop)
                 self._refine(

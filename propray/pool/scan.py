@@ -67,11 +67,8 @@ class Scan:
         options = pa.ipc.IpcWriteOptions(compression="zstd")
         with atomic_write(path) as draft, pa.ipc.new_file(str(draft), SCHEMA, options=options) as writer:
             for slice_number in range(self.kept_slices):
-                writer.write_batch(
-                    to_table(records_by_slice[slice_number]).to_batches()[0]
-                    if slice_number in records_by_slice
-                    else empty
-                )
+                records = records_by_slice.get(slice_number)
+                writer.write_batch(to_table(records).to_batches()[0] if records else empty)
 
 
 def read_documents(files: Sequence[AnyPath], slices: Sequence[int]) -> Iterator[list[Record]]:

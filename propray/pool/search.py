@@ -4,8 +4,8 @@ A random sample holds few units of a rare class. So half of the choice goes to t
 classes, and the rest to those of which the model is least sure.
 """
 
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,36 +25,30 @@ def search(
 ) -> np.ndarray:
     """Return the sorted positions of `count` units that are not `taken`.
 
-    `rare` holds the indices of the rare classes' labels. With none, all units are chosen by doubt.
+    `rare` holds the indices of the rare classes' labels. With none, all units are chosen by uncertainty.
     """
     quotas = [max(1, count // (2 * len(rare))) for _ in rare] + [count]
     found: list[list[Ranked]] = [[] for _ in quotas]
-    for _, rankings in scan_slices(backend, pool, _RankSlices(pool, model, rare, quotas, taken), "Searching"):
+    rank = functools.partial(_rank_slices, pool, model, rare, quotas, taken)
+    for _, rankings in scan_slices(backend, pool, rank, "Searching"):
         found = [[_best([*old, new], n)] for old, new, n in zip(found, rankings, quotas, strict=True)]
     in_order = dict.fromkeys(position for ((positions, _),) in found for position in positions.tolist())
     return np.sort(np.array(list(in_order)[:count], np.int64))
 
 
-@dataclass(frozen=True)
-class _RankSlices:
-    """A task that returns some slices' best units for each rare class, and then by doubt."""
-
-    pool: Pool
-    model: AnyPath
-    rare: Sequence[int]
-    quotas: Sequence[int]
-    taken: np.ndarray
-
-    def __call__(self, slices: Sequence[int]) -> list[Ranked]:
-        model, found = NgramModel(self.model), []
-        for number in slices:
-            answers = model.answers(self.pool.slice_texts(number))
-            positions = np.arange(len(answers.table)) + sum(self.pool.sizes[:number])
-            likelihoods = (answers.table[:, self.rare] * answers.on_task[:, None]).T
-            is_free = ~np.isin(positions, self.taken)
-            scores = [*likelihoods, uncertainties(answers, model.info.settings)]
-            found.append([(positions[is_free], own[is_free]) for own in scores])
-        return list(map(_best, zip(*found, strict=True), self.quotas))
+def _rank_slices(
+    pool: Pool, folder: AnyPath, rare: Sequence[int], quotas: Sequence[int], taken: np.ndarray, slices: range
+) -> list[Ranked]:
+    """Return the slices' best units for each rare class, and then their most uncertain ones."""
+    model, found = NgramModel(folder), []
+    for number in slices:
+        answers = model.answers(pool.slice_texts(number))
+        positions = np.arange(len(answers.table)) + sum(pool.sizes[:number])
+        likelihoods = (answers.table[:, rare] * answers.on_task[:, None]).T
+        is_free = ~np.isin(positions, taken)
+        scores = [*likelihoods, uncertainties(answers, model.info.settings)]
+        found.append([(positions[is_free], own[is_free]) for own in scores])
+    return list(map(_best, zip(*found, strict=True), quotas))
 
 
 def _best(parts: Sequence[Ranked], count: int) -> Ranked:

@@ -6,7 +6,6 @@ slice and each group of candidates are committed by themselves, so a killed or a
 """
 
 import functools
-import io
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -20,10 +19,10 @@ from propray.backends.base import Backend, Resources
 from propray.backends.local import LocalBackend
 from propray.paths import AnyPath
 from propray.pool.candidates import TRAINING_UNITS, WordFilter, find_candidates
-from propray.pool.judging import CANDIDATES_PER_FILE, Encoder, read_verdicts, verdict_files, write_verdicts
+from propray.pool.judging import CANDIDATES_PER_FILE, Encoder, verdict_files
 from propray.pool.ngram_scorer import NgramScorer
 from propray.pool.on_task import Boundary, Finding, TaskTexts, find_in_sample, find_on_task
-from propray.pool.pool import Pool
+from propray.pool.pool import Pool, read_array, write_array
 from propray.store.files import atomic_write, digest
 from propray.store.stages import Stage
 
@@ -116,7 +115,7 @@ class Selection:
     def _selected(self, pool: Pool) -> Pool:
         selector, stage = self._stages(pool)
         summary = stage.summary
-        stages = [*pool.stages, *(self.store / "stages" / name for name in summary["stages"])]
+        stages = [*pool.stages, *(self.store / "stages" / name for name in summary.get("stages", ()))]
         report = {**(summary["pool"] or pool.report), "selection": summary["selection"]}
         pool = replace(pool, report=report, stages=[*stages, selector.folder, stage.folder])
         if "sizes" not in summary:
@@ -162,13 +161,9 @@ class Selection:
             np.savez_compressed(
                 file, table=word_filter.scorer.table, threshold=word_filter.threshold, **boundary._asdict()
             )
-        groups = np.split(
-            boundary.keeps(fitted), range(CANDIDATES_PER_FILE, len(fitted), CANDIDATES_PER_FILE)
-        )
-        for (_, path), verdicts in zip(
-            verdict_files(candidates, 0, len(fitted), output), groups, strict=False
-        ):
-            write_verdicts(path, verdicts)
+        is_kept = boundary.keeps(fitted)
+        for number, (_, path) in enumerate(verdict_files(candidates, 0, len(fitted), output)):
+            write_array(path, is_kept[number * CANDIDATES_PER_FILE :][:CANDIDATES_PER_FILE])
         return {"on_task": "some", "read": len(pool), "boundary": digest(boundary.weights.tolist())}
 
     def _embed(self, backend: Backend, texts: pa.Array) -> np.ndarray:
@@ -181,15 +176,10 @@ class Selection:
         on_task, pool = selector.summary["on_task"], corpus.pool
         first, nothing = pool.texts(0, MIN_UNITS), pool.texts(0, 0)
         if on_task == "all" or (self.everything_else and not self.wanted):
-            return {
-                "pool": None,
-                "stages": _stage_names(pool),
-                "selection": self._report(1, len(pool), len(pool), first, nothing),
-            }
+            return {"pool": None, "selection": self._report(1, len(pool), len(pool), first, nothing)}
         if on_task == "none":
             selection = self._report(0, selector.summary["read"], 0, nothing, first)
-            stages = _stage_names(pool)
-            return {"pool": None, "stages": stages, "selection": selection, "sizes": [], "digests": []}
+            return {"pool": None, "selection": selection, "sizes": [], "digests": []}
 
         pool, candidates, is_kept = self._read_on(corpus, backend, selector)
         read = round(len(pool) * len(is_kept) / len(candidates))
@@ -210,7 +200,7 @@ class Selection:
         dropped = nothing if self.everything_else else first.filter(~np.isin(range(len(first)), positions))
         return {
             "pool": pool.report,
-            "stages": _stage_names(pool),
+            "stages": [f"{stage.parent.name}/{stage.name}" for stage in pool.stages],
             "selection": self._report(share, read, len(selected), selected.texts(0, _EXAMPLES), dropped),
             "sizes": selected.sizes,
             "digests": selected.digests,
@@ -218,7 +208,7 @@ class Selection:
 
     def _read_on(self, corpus: "_Corpus", backend: Backend, selector: Stage) -> tuple[Pool, Pool, np.ndarray]:
         """Return the pool that was read, its candidates, and whether each of the first ones is on-task."""
-        stored = np.load(io.BytesIO((selector.output / "selector.npz").read_bytes()))
+        stored = read_array(selector.output / "selector.npz")
         word_filter = WordFilter(NgramScorer(stored["table"]), float(stored["threshold"]))
         boundary = Boundary(stored["weights"], float(stored["bias"]))
         wanted, most_units = self.wanted or math.inf, math.inf
@@ -245,12 +235,8 @@ class Selection:
                 count = sum(len(rows) for rows, _ in missing)
                 progress.note(f"Judging {count:,} candidates, with {kept:,} on-task units found so far.")
                 backend.call(functools.partial(self.encoder.judge, boundary, missing), self.resources)
-            is_kept = np.concatenate([is_kept[:first], *(read_verdicts(path) for _, path in work)])
+            is_kept = np.concatenate([is_kept[:first], *(read_array(path) for _, path in work)])
         return pool, candidates, is_kept
-
-
-def _stage_names(pool: Pool) -> list[str]:
-    return [f"{stage.parent.name}/{stage.name}" for stage in pool.stages]
 
 
 class _Corpus:

@@ -248,9 +248,7 @@ class Method(Section):
         return gold_part / (gold_part + silver_part)
 
     def changes_at(self, iteration: int) -> list[Override]:
-        """Return the overrides that hold in this iteration, round or phase, in the order in which
-        they apply.
-        """
+        """Return the overrides of this iteration, round or phase, in the order in which they apply."""
         changes = [override for first, override in sorted(self.overrides.items()) if first <= iteration]
         if self.rounds and iteration:
             changes.append(self.round_at(iteration))

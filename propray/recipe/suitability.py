@@ -4,6 +4,7 @@ from collections.abc import Callable
 from operator import attrgetter
 
 from propray.errors import ConfigError
+from propray.recipe.loading import iteration_recipes
 from propray.recipe.model import is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.recipe.tasks import TASK_INFO, TaskInfo
@@ -13,7 +14,20 @@ _EARLIER_DEFAULTS = {"model.long_text": "windows"}
 
 
 def check_suitable(recipe: Recipe) -> None:
-    """Raise `ConfigError` if the recipe has a key or a value that does not suit its task."""
+    """Raise `ConfigError` if any iteration has a key or a value that does not suit its task or encoder."""
+    teacher, *students = iteration_recipes(recipe)
+    for iteration in (teacher, *students):
+        _check_iteration(iteration)
+    if recipe.task_info.finds_spans and teacher.uses_ngrams and not (recipe.method.teacher and students):
+        raise ConfigError(
+            "N-grams cannot mark spans. They can be a gate before a tagger: "
+            "propray run cpu/fast --set method.teacher=RUN --set data.pool=CORPUS."
+        )
+    if recipe.method.search_rounds and not all(student.uses_ngrams for student in students):
+        raise ConfigError("method.search_rounds is for students with model.encoder=ngrams. Set it to 0.")
+
+
+def _check_iteration(recipe: Recipe) -> None:
     task, model = recipe.task_info, recipe.model
     _check_keys(recipe)
     _check_ngrams(recipe)
@@ -70,10 +84,8 @@ def _check_keys(recipe: Recipe) -> None:
     """Refuse a key of another task, unless it has its default value or is `auto`."""
     defaults = Recipe()
     for key in (key for task in TASK_INFO.values() for key in task.keys):
-        if key not in recipe.task_info.keys and attrgetter(key)(recipe) not in (
-            "auto",
-            _EARLIER_DEFAULTS.get(key, attrgetter(key)(defaults)),
-        ):
+        default = _EARLIER_DEFAULTS.get(key, attrgetter(key)(defaults))
+        if key not in recipe.task_info.keys and attrgetter(key)(recipe) not in ("auto", default):
             task_names = " and ".join(task.name for task in TASK_INFO.values() if key in task.keys)
             raise ConfigError(f"{key} is for {task_names}, and the task is {recipe.task}. Remove the key.")
 

@@ -1,8 +1,6 @@
 """Defines the recipe keys under `tag`."""
 
-from pydantic import (
-    PositiveInt,
-)
+from pydantic import PositiveInt
 
 from propray.recipe.values import Auto, Gpus, Precision, Section
 

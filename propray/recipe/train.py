@@ -3,14 +3,7 @@
 import math
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from propray.recipe.hashing import UnhashedAt
 from propray.recipe.values import Auto, Gpus, Section, Share, Text

@@ -92,6 +92,12 @@ def run_batches(
     return Outputs(values, batches.order)
 
 
+def run_examples(network: Callable[[Batch], Tensor], examples: Examples, device: torch.device) -> Outputs:
+    """Run the network over all the examples, in batches of the device's usual size."""
+    batches = pack_batches(examples, sorted_batches(examples, default_budget(device)), device)
+    return run_batches(network, batches, device)
+
+
 def on_device_or_host(function: Callable[..., T], *tensors: Tensor) -> T:
     """Call `function` with the tensors, or with copies on the host if their device runs out of memory.
 

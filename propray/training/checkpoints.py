@@ -71,8 +71,7 @@ def restore(
     optimizer.load_state_dict(checkpoint["optimizer"])
     for moments in optimizer.state.values():
         moments.update({name: value.clone() for name, value in moments.items() if value.is_cpu})
-    # A checkpoint without this key is of a training whose transforms have no state.
-    for transform, state in zip(transforms, checkpoint.get("transforms", ()), strict=False):
+    for transform, state in zip(transforms, checkpoint["transforms"], strict=True):
         transform.load_state_dict(copy.deepcopy(state))
     if not with_best_weights:
         checkpoint["state"]["best_weights"] = {}

@@ -12,7 +12,7 @@ TEXTS = ["the town met.", "the vile crooks met on monday and voted for a new roa
 
 
 def embed(folder, texts, **options):
-    return Embedder(str(folder), runtime=Runtime.of("fp32", token_budget=40), **options).embed(texts)
+    return Embedder(str(folder), runtime=Runtime("fp32", token_budget=40), **options).embed(texts)
 
 
 def test_a_plain_encoder_gives_the_unit_mean_of_each_text_in_order(encoders, monkeypatch):

@@ -4,11 +4,9 @@ import torch
 from scipy.special import softmax
 
 import propray
-from propray.arrays import Ragged
 from propray.metrics.labels import everything_else
 from propray.nn.familiarity import Familiarity
 from propray.tasks.classification import calibration
-from propray.tasks.classification.base import ItemScores
 from propray.tasks.classification.decisions import text_label_columns
 from tests import toy
 
@@ -45,24 +43,31 @@ def test_a_text_far_from_every_class_is_unfamiliar_though_its_softmax_is_sure():
     assert familiarity(*far).max() < 0.05 and familiarity(*texts(500)).mean() > 0.93
 
 
+def test_the_familiarity_of_a_training_in_bf16_is_fitted_in_fp32():
+    torch.manual_seed(0)
+    seen, unseen = ((torch.randn(200, 32), torch.randn(200, 3)) for _ in range(2))
+    plain, autocast = (Familiarity(32, 3, independent=False) for _ in range(2))
+    plain.fit(seen, unseen, 0.15)
+    with torch.autocast("cpu", torch.bfloat16):
+        autocast.fit(seen, unseen, 0.15)
+    assert torch.equal(autocast(*unseen), plain(*unseen))
+
+
 def test_dev_finds_the_temperature_that_made_the_model_too_sure():
     rng = np.random.default_rng(0)
     logits = 2 * rng.normal(size=(4000, 3))
     truth = np.eye(3, dtype=bool)[(logits + rng.gumbel(size=logits.shape)).argmax(1)]
-    scores = ItemScores(None, torch.from_numpy(softmax(3 * logits, 1)), None, np.ones(4000))
-    settings = {**THREE, "confidence": {"temperature": 1.5, "everything_else": None}}
-    assert calibration.best_temperature(scores, truth, settings) == pytest.approx(3, rel=0.12)
+    settings = {**THREE, "confidence": {"everything_else": None}}
+    found = calibration.best_temperature(softmax(3 * logits, 1), np.ones(4000), truth, settings, 1.5)
+    assert found == pytest.approx(3, rel=0.12)
 
 
 @pytest.mark.parametrize(("agreement", "expected"), [(1.0, 0.93), (0.6, 0.63)])
-def test_without_dev_a_student_is_hardly_surer_than_it_agrees_with_its_teacher(
-    agreement, expected, monkeypatch
-):
+def test_without_dev_a_student_is_hardly_surer_than_it_agrees_with_its_teacher(agreement, expected):
     logits = torch.tensor([[5.0, 0, 0]] * 100)
     taught = np.eye(3, dtype=np.float32)[(np.arange(100) >= 100 * agreement).astype(int)]
-    monkeypatch.setattr(calibration, "_outputs", lambda *_: (None, logits))
-    settings = {**THREE, "confidence": {"temperature": 1.5, "everything_else": None}}
-    found = calibration.temperature_on_silver(None, {"targets": Ragged.from_table(taught)}, settings, None)
+    settings = {**THREE, "confidence": {"everything_else": None}}
+    found = calibration.temperature_on_silver(logits.softmax(1).numpy(), taught, settings, 1.5)
     assert softmax(logits[0].numpy() / found)[0] == pytest.approx(expected, abs=0.02)
 
 

@@ -1,13 +1,12 @@
 """Refuses recipes whose parts do not fit each other or the data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
 from propray.controller.plan.iteration import Iteration
 from propray.errors import ConfigError, DataError
 from propray.gold.gold import Gold
-from propray.recipe.loading import iteration_recipes
 from propray.recipe.schema import Recipe
 from propray.recipe.values import language_of
 from propray.record_columns import languages_of
@@ -26,21 +25,42 @@ def check_averaged(recipe: Recipe, members: Mapping[str, Iteration]) -> None:
         raise ConfigError("method.nudge and method.multipliers are for two classes. Remove them.")
 
 
-def check_ngram_students(recipe: Recipe) -> None:
-    """Refuse n-grams that would have to mark spans, and a search that has no n-gram student."""
-    teacher, *students = iteration_recipes(recipe)
-    if recipe.task_info.finds_spans and teacher.uses_ngrams and not (recipe.method.teacher and students):
+def check_iterations(recipe: Recipe, iterations: Sequence[Iteration]) -> None:
+    """Refuse overrides, rounds and phases that change what a whole run has to share."""
+    method = recipe.method
+    if method.warm_start is True and not share_architecture(iterations):
+        raise ConfigError("method.warm_start needs one encoder and head throughout. Drop it or the override.")
+    if method.phases and not share_architecture(iterations):
+        raise ConfigError("method.phases continue one model, so none may change its encoder.")
+    if len({(planned.settings["metric"], *planned.settings["labels"]) for planned in iterations}) > 1:
         raise ConfigError(
-            "N-grams cannot mark spans. They can be a gate before a tagger: "
-            "propray run cpu/fast --set method.teacher=RUN --set data.pool=CORPUS."
+            "method.overrides may not change model.typed: a student learns its teacher's labels."
         )
-    if recipe.method.search_rounds and not all(student.uses_ngrams for student in students):
-        raise ConfigError("method.search_rounds is for students with model.encoder=ngrams. Set it to 0.")
+    if len({(planned.recipe.model.tagger, *planned.recipe.model.tag_columns) for planned in iterations}) > 1:
+        raise ConfigError("model.tagger and model.tag_columns hold for a whole run. Set them under model.")
+    if method.name != "self_training":
+        check_averaged(recipe, {str(number): planned for number, planned in enumerate(iterations)})
 
 
-def check_phases(recipe: Recipe, gold: Gold) -> None:
-    """Refuse a phase whose gold split is missing, or has no rows in a language that it trains on alone."""
-    for number, phase in enumerate(recipe.method.phases, 1):
+def share_architecture(iterations: Sequence[Iteration]) -> bool:
+    """Return whether the weights of one iteration's model fit those of all others."""
+    models = ((planned.encoder_digest, planned.recipe.model) for planned in iterations)
+    return len({(encoder, model.head, model.overlaps) for encoder, model in models}) == 1
+
+
+def check_gold(recipe: Recipe, gold: Gold) -> None:
+    """Refuse a recipe that needs a split, or rows in a language, which the gold lacks."""
+    method = recipe.method
+    check_fitted_on_dev(recipe, gold)
+    if method.teacher and not gold.train.records:
+        if method.name != "self_training" or recipe.task_info.reads_spans:
+            raise ConfigError("This method or task needs gold. Add --set data.train=PATH.")
+        if method.iterations and str(method.silver_size).endswith("x") and not method.min_silver:
+            raise ConfigError(
+                f"method.silver_size is {method.silver_size} the gold, and there is none. "
+                "Give a number of units."
+            )
+    for number, phase in enumerate(method.phases, 1):
         if not (split := gold.splits.get(phase.gold)):
             raise ConfigError(
                 f"Phase {number} learns from in-language gold. Add --set data.in_language=PATH."
@@ -54,6 +74,13 @@ def check_phases(recipe: Recipe, gold: Gold) -> None:
             )
 
 
+def check_fitted_on_dev(recipe: Recipe, gold: Gold) -> None:
+    """Refuse a value that is to be fitted on dev if there is no dev split that can pick it."""
+    for key in ("nudge", "multipliers"):
+        if getattr(recipe.method, key) == "fit" and not gold.dev_picks:
+            raise ConfigError(f"method.{key}=fit needs a dev set. Name data.dev, or give the value itself.")
+
+
 def check_rounds(recipe: Recipe, silver: pa.Table) -> None:
     """Refuse a co-training round that would get no silver in any of its languages."""
     present = set(languages_of(silver)[0])
@@ -64,10 +91,3 @@ def check_rounds(recipe: Recipe, silver: pa.Table) -> None:
                 f"{' or '.join(current_round.languages)}. Set lang beside the path, "
                 "or raise method.silver_size."
             )
-
-
-def check_fitted_on_dev(recipe: Recipe, gold: Gold) -> None:
-    """Refuse a value that is to be fitted on dev if there is no dev split that can pick it."""
-    for key in ("nudge", "multipliers"):
-        if getattr(recipe.method, key) == "fit" and not gold.dev_picks:
-            raise ConfigError(f"method.{key}=fit needs a dev set. Name data.dev, or give the value itself.")

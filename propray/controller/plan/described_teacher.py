@@ -129,8 +129,7 @@ def read_teacher(recipe: Recipe, keys: Teacher, gold: Gold) -> DescribedTeacher:
         terms = read_terms(path := to_path(keys.terms))
         check_patterns(terms, path)
         spellings = {label: as_in_gold(label) for label in {term.label for term in terms}}
-        if any(label != spelling for label, spelling in spellings.items()):
-            terms = [term._replace(label=spellings[term.label]) for term in terms]
+        terms = [term._replace(label=spellings[term.label]) for term in terms]
         classes = dict.fromkeys(sorted(spellings.values()), "")
         if keys.unmatched and label_key(keys.unmatched) not in map(label_key, classes):
             classes[as_in_gold(keys.unmatched)] = ""

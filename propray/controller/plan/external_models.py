@@ -35,11 +35,8 @@ def check_teacher(recipe: Recipe, settings: Mapping[str, Any]) -> str:
             label = next(iter(unknown_labels))
             raise ConfigError(f"method.teacher_labels: {name} has no label {label}. {suggest(label, labels)}")
         renamed_labels = {label: renames.get(label, label) for label in sorted(labels)}
-        if extra_labels := [
-            label
-            for label, new_label in renamed_labels.items()
-            if gold_labels and new_label not in (None, *gold_labels)
-        ]:
+        extra_labels = [label for label, new in renamed_labels.items() if new not in (None, *gold_labels)]
+        if gold_labels and extra_labels:
             raise ConfigError(
                 f"{name} has labels that the gold lacks: {', '.join(extra_labels)}. Map each to one of "
                 f"{', '.join(gold_labels)}, or to null to drop it: "
@@ -60,18 +57,6 @@ def check_tagger(recipe: Recipe) -> tuple[str, list[str]]:
     if not task.finds_spans:
         raise ConfigError(f"model.tagger {name} is for {task.name}. Name a model that finds spans.")
     return model_digest(name), labels
-
-
-def import_tagger(recipe: Recipe, output: AnyPath) -> None:
-    """Copy or import `model.tagger` into `output / "model"`."""
-    from propray.models.hf_import import import_classifier
-
-    name = str(recipe.model.tagger)
-    if saved_model := model_folder.propray_model_at(name):
-        model_folder.copy_model(saved_model, output / "model")
-        return
-    with paths.writable_folder(output / "model") as folder:
-        import_classifier(name, folder, recipe.method.trust_remote_code)
 
 
 def task_and_labels(
@@ -104,18 +89,27 @@ def model_digest(name: str) -> str:
     return digest(name, files or hub_commit(name, None))
 
 
+def import_tagger(recipe: Recipe, output: AnyPath) -> None:
+    """Copy or import `model.tagger` into `output / "model"`."""
+    _import(str(recipe.model.tagger), output / "model", recipe.method.trust_remote_code)
+
+
 def import_teacher(recipe: Recipe, settings: Mapping[str, Any], output: AnyPath) -> None:
-    """Copy or import the model that `method.teacher` names into `output / "model"`."""
+    """Copy or import the model that `method.teacher` names into `output / "model"`, with the run's metric."""
+    method, folder = recipe.method, output / "model"
+    options = settings, method.teacher_labels, recipe.task_info
+    _import(str(method.teacher_name), folder, method.trust_remote_code, *options)
+    description = model_folder.read_description(folder)
+    description["settings"]["metric"] = settings["metric"]
+    write_json(folder / model_folder.SETTINGS, description)
+
+
+def _import(name: str, target: AnyPath, trusted: bool, *options: Any) -> None:
+    """Copy a propray model, or import a transformers classifier with `import_classifier`'s `options`."""
     from propray.models.hf_import import import_classifier
 
-    method, name = recipe.method, str(recipe.method.teacher_name)
     if saved_model := model_folder.propray_model_at(name):
-        model_folder.copy_model(saved_model, output / "model")
-        description = model_folder.read_description(output / "model")
-        description["settings"]["metric"] = settings["metric"]
-        write_json(output / "model" / model_folder.SETTINGS, description)
+        model_folder.copy_model(saved_model, target)
     else:
-        with paths.writable_folder(output / "model") as folder:
-            import_classifier(
-                name, folder, method.trust_remote_code, settings, method.teacher_labels, recipe.task_info
-            )
+        with paths.writable_folder(target) as folder:
+            import_classifier(name, folder, trusted, *options)

@@ -6,13 +6,7 @@ from dataclasses import dataclass, replace
 
 from propray import gauges
 from propray.backends.base import Backend, JobRequirements, Resources
-from propray.controller.plan.checks import (
-    check_averaged,
-    check_fitted_on_dev,
-    check_ngram_students,
-    check_phases,
-    check_rounds,
-)
+from propray.controller.plan import checks
 from propray.controller.plan.described_teacher import DescribedTeacher, read_teacher
 from propray.controller.plan.encoder_choice import AUTO, EncoderChoice, EncoderChoices
 from propray.controller.plan.external_models import check_tagger, check_teacher
@@ -20,15 +14,11 @@ from propray.controller.plan.fast_student import following_teacher
 from propray.controller.plan.iteration import Iteration, plan_iteration
 from propray.controller.plan.request_rounds import RequestRounds
 from propray.controller.plan.selection import plan_selection
-from propray.controller.plan.teacher_labels import (
-    check_without_gold,
-    teachers_label_records,
-    with_positive_class,
-)
+from propray.controller.plan.teacher_labels import teachers_label_records, with_positive_class
 from propray.errors import ConfigError
 from propray.formats.files import discovery
 from propray.gold.gold import Gold, GoldCache
-from propray.paths import to_path
+from propray.paths import AnyPath, to_path
 from propray.pool.pool import Pool
 from propray.pool.prepare import prepare_pool, stored_pool
 from propray.pool.select import Selection
@@ -36,7 +26,7 @@ from propray.recipe.loading import iteration_recipes, load_recipe, variants_of
 from propray.recipe.model import is_word_vector_file
 from propray.recipe.schema import Recipe
 from propray.recipe.suitability import check_suitable
-from propray.recipe.values import NGRAMS, language_of
+from propray.recipe.values import language_of
 from propray.records import from_table
 from propray.store.files import digest
 from propray.text.units import units
@@ -54,7 +44,7 @@ class Plan:
     gold_units: int
     parts: list[discovery.Part]
     """The files or shards that make up the pool."""
-    iterations: list["Iteration"]
+    iterations: list[Iteration]
     """The teacher's iteration and then each student's, or else one for each phase.
 
     An ensemble has those of its first variant.
@@ -95,7 +85,7 @@ class Plan:
                 return False
         if method.warm_start == "auto":
             is_own = method.name == "self_training" and not method.teacher_name
-            return is_own and _share_architecture(self.iterations)
+            return is_own and checks.share_architecture(self.iterations)
         return method.warm_start
 
     def ratio_at(self, iteration: int) -> str:
@@ -129,17 +119,13 @@ class Plan:
         """The digest of all that the run reads: its gold, its pool rows and the models it starts from."""
         gold = [split.digest for split in self.gold.splits.values()]
         pool = self.pool.digest(0, self.silver_rows * self.recipe.method.fresh_passes) if self.pool else None
-        model_digests = (
-            self.teacher_digest,
-            self.tagger_digest,
-            [planned.inputs_digest for planned in self.iterations],
-        )
-        return digest(
-            gold, pool, model_digests, [variant.inputs_digest for variant in self.variants.values()]
-        )
+        models = self.teacher_digest, self.tagger_digest, [step.inputs_digest for step in self.iterations]
+        return digest(gold, pool, models, [variant.inputs_digest for variant in self.variants.values()])
 
     def with_variants(self, change: Callable[["Plan"], "Plan"]) -> "Plan":
         """Return the plan with `change` applied to each variant, and the first pool that any of them has."""
+        if not self.variants:
+            return self
         variants = {name: change(variant) for name, variant in self.variants.items()}
         pool = next((variant.pool for variant in variants.values() if variant.pool is not None), None)
         return replace(self, variants=variants, pool=pool)
@@ -168,7 +154,7 @@ class Plan:
         plan._check_request_cap()
         rounds_name_languages = any(current_round.languages for current_round in recipe.method.rounds)
         if rounds_name_languages and plan.silver_rows <= _MAX_ROWS_CHECKED:
-            check_rounds(recipe, pool.rows(0, plan.silver_rows).read())
+            checks.check_rounds(recipe, pool.rows(0, plan.silver_rows).read())
         return plan
 
     def with_stored_pool(self) -> "Plan":
@@ -210,10 +196,8 @@ class Plan:
         if rounds := self._request_rounds:
             return rounds.candidates
         method = self.recipe.method
-        rows, searched = (
-            method.silver_rows(self.gold_units),
-            method.search_size if method.search_rounds else 0,
-        )
+        rows = method.silver_rows(self.gold_units)
+        searched = method.search_size if method.search_rounds else 0
         return rows and max(rows * method.fresh_passes, searched)
 
 
@@ -226,17 +210,17 @@ def make_plan(
     """
     gold_cache, encoder_choices = gold_cache or GoldCache(), encoder_choices or EncoderChoices()
     recipe = following_teacher(recipe)
-    for iteration_recipe in iteration_recipes(recipe):
-        check_suitable(iteration_recipe)
-    check_ngram_students(recipe)
+    check_suitable(recipe)
     if recipe.method.variants:
         recipe, choice = encoder_choices.resolve(recipe, gold_cache.of(recipe))
         variants = {
             name: make_plan(variant, gold_cache, encoder_choices)
             for name, variant in variants_of(recipe).items()
         }
-        check_averaged(recipe, {name: variant_plan.iterations[-1] for name, variant_plan in variants.items()})
-        check_fitted_on_dev(recipe, gold_cache.of(recipe))
+        checks.check_averaged(
+            recipe, {name: variant_plan.iterations[-1] for name, variant_plan in variants.items()}
+        )
+        checks.check_fitted_on_dev(recipe, gold_cache.of(recipe))
         return replace(next(iter(variants.values())), recipe=recipe, variants=variants, encoder_choice=choice)
     if recipe.data.pool is None and recipe.method.without_pool == "teacher":
         recipe = load_recipe(recipe, {"method.iterations": 0})
@@ -252,12 +236,9 @@ def make_plan(
     )
     parts = discovery.parts(recipe.data.pool) if method.iterations and recipe.data.pool else []
 
-    check_phases(recipe, gold)
-    check_fitted_on_dev(recipe, gold)
+    checks.check_gold(recipe, gold)
     tagger = check_tagger(recipe) if recipe.model.tagger else None
     described = read_teacher(recipe, method.teacher_keys, gold) if method.teacher_keys else None
-    if method.teacher and not gold.train.records:
-        check_without_gold(recipe)
     teachers_rows = teachers_label_records(recipe, gold, described)
     recipe = with_positive_class(recipe, gold, teachers_rows)
     recipe, choice = encoder_choices.resolve(recipe, gold)
@@ -267,21 +248,7 @@ def make_plan(
     iterations = [
         plan_iteration(iteration_recipe, labelled, tagger) for iteration_recipe in iteration_recipes(recipe)
     ]
-    if not _share_architecture(iterations):
-        if method.warm_start is True:
-            raise ConfigError(
-                "method.warm_start needs one encoder and head throughout. Drop it or the override."
-            )
-        if method.phases:
-            raise ConfigError("method.phases continue one model, so none may change its encoder.")
-    if len({(planned.settings["metric"], *planned.settings["labels"]) for planned in iterations}) > 1:
-        raise ConfigError(
-            "method.overrides may not change model.typed: a student learns its teacher's labels."
-        )
-    if len({(planned.recipe.model.tagger, *planned.recipe.model.tag_columns) for planned in iterations}) > 1:
-        raise ConfigError("model.tagger and model.tag_columns hold for a whole run. Set them under model.")
-    if method.name != "self_training":
-        check_averaged(recipe, {str(number): planned for number, planned in enumerate(iterations)})
+    checks.check_iterations(recipe, iterations)
     pinned = load_recipe(recipe, {"model.revision": iterations[0].recipe.model.revision})
     teacher = check_teacher(recipe, iterations[0].settings) if method.teacher_name else None
     teacher = described.digest(iterations[0]) if described else teacher
@@ -289,33 +256,16 @@ def make_plan(
     return replace(plan, encoder_choice=choice)
 
 
-def _share_architecture(iterations: Sequence[Iteration]) -> bool:
-    """Return whether the weights of one iteration's model fit those of all others."""
-    architectures = {
-        (planned.encoder_digest, planned.recipe.model.head, planned.recipe.model.overlaps)
-        for planned in iterations
-    }
-    return len(architectures) == 1
-
-
 def cluster_needs(plans: Sequence[Plan]) -> JobRequirements:
     """Return what the plans need of a cluster: each stage's resources, and the paths that workers use."""
-    stage_resources, reads = [], {}
+    stage_resources, reads = [], dict[AnyPath, str]()
     for plan in (leaf for parent in plans for leaf in parent.leaves):
-        stage_resources += [
-            Resources.of(plan.recipe.tag),
-            *(Resources.of(planned.recipe.train) for planned in plan.iterations),
-        ]
-        reads.update(
-            {to_path(part.path): "data.pool" for part in plan.parts[:1] if part.format != "datasets"}
-        )
-        models = [planned.recipe.model for planned in plan.iterations]
-        folders = [
-            model.encoder
-            for model in models
-            if not (model.revision or is_word_vector_file(model.encoder) or model.encoder == NGRAMS)
-        ]
-        reads.update(dict.fromkeys(map(to_path, folders), "model.encoder"))
+        recipes = [planned.recipe for planned in plan.iterations]
+        stage_resources += [Resources.of(plan.recipe.tag), *(Resources.of(step.train) for step in recipes)]
+        reads |= {to_path(part.path): "data.pool" for part in plan.parts[:1] if part.format != "datasets"}
+        for step in recipes:
+            if not (step.model.revision or is_word_vector_file(step.model.encoder) or step.uses_ngrams):
+                reads[to_path(step.model.encoder)] = "model.encoder"
     return JobRequirements(
         list(dict.fromkeys(stage_resources)), {to_path(plans[0].recipe.store): "The store"}, reads
     )

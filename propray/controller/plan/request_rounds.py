@@ -48,14 +48,10 @@ class RequestRounds:
         cls, teacher: DescribedTeacher | None, planned: Iteration, requests: int | None
     ) -> "RequestRounds | None":
         """Return the rounds that the recipe asks for, or None if its silver is a plain sample."""
-        llm, prompt = (teacher.keys.llm, teacher.prompt) if teacher else (None, None)
-        if not (teacher and llm and prompt and requests) or planned.recipe.method.iterations != 1:
+        if not (teacher and (llm := teacher.keys.llm) and teacher.prompt and requests):
             return None
-        return (
-            cls(teacher, planned, requests, llm.rounds)
-            if llm.rounds > 1 and prompt.question == "label"
-            else None
-        )
+        is_suitable = teacher.prompt.question == "label" and planned.recipe.method.iterations == 1
+        return cls(teacher, planned, requests, llm.rounds) if is_suitable and llm.rounds > 1 else None
 
     @property
     def candidates(self) -> int:
@@ -127,7 +123,7 @@ def next_rows(
 ) -> list[int]:
     """Return the `count` rows to ask about next, given the `labels` of the rows that were asked about.
 
-    Until two classes have been seen there is no doubt to go by, and the rows come in the pool's random order.
+    Until two classes have been seen, the rows come in the pool's random order.
     """
     from sklearn.linear_model import LogisticRegression
     from sklearn.preprocessing import normalize

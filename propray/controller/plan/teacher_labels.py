@@ -5,25 +5,12 @@ from collections.abc import Sequence
 
 from propray.controller.plan.described_teacher import DescribedTeacher, is_multi_label
 from propray.controller.plan.external_models import task_and_labels
-from propray.errors import ConfigError
 from propray.gold.examples import other_class
 from propray.gold.gold import Gold
 from propray.metrics.labels import choose_positive_class, positive_class_of_format_1
 from propray.recipe.loading import load_recipe
 from propray.recipe.schema import Recipe
 from propray.records import Record, Span
-
-
-def check_without_gold(recipe: Recipe) -> None:
-    """Refuse the settings that need training gold."""
-    method = recipe.method
-    if method.name != "self_training" or recipe.task_info.reads_spans:
-        raise ConfigError("This method or task needs gold. Add --set data.train=PATH.")
-    is_multiple = isinstance(method.silver_size, str) and method.silver_size != "all"
-    if method.iterations and is_multiple and not method.min_silver:
-        raise ConfigError(
-            f"method.silver_size is {method.silver_size} the gold, and there is none. Give a number of units."
-        )
 
 
 def teachers_label_records(recipe: Recipe, gold: Gold, described: DescribedTeacher | None) -> list[Record]:
@@ -68,8 +55,6 @@ def with_positive_class(recipe: Recipe, gold: Gold, teachers_rows: Sequence[Reco
     if not gold.train.records and len(scored) == 2:
         counts = scored
     positive = positive_class_of_format_1(counts) if recipe.format == 1 else choose_positive_class(counts)
-    return (
-        recipe
-        if positive == by_task and counts is not scored
-        else load_recipe(recipe, {"model.positive": positive})
-    )
+    if positive == by_task and counts is not scored:
+        return recipe
+    return load_recipe(recipe, {"model.positive": positive})

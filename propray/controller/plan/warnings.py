@@ -36,12 +36,8 @@ def plan_warnings(plan: Plan) -> list[str]:
             "Set model.operating_point.gap=1, or method.labels=hard."
         )
     for number, planned in enumerate(iterations[1 : method.iterations + 1], 1):
-        share = method.gold_share(number, gold_units, rows)
-        rows_read = int(
-            training_steps(planned.recipe, number, gold_units, rows)
-            * planned.recipe.train.batch_size
-            * (1 - share)
-        )
+        drawn = training_steps(planned.recipe, number, gold_units, rows) * planned.recipe.train.batch_size
+        rows_read = int(drawn * (1 - method.gold_share(number, gold_units, rows)))
         if rows_read < rows:
             warnings.append(
                 f"Iteration {number} tags {rows:,} units but trains on only about {rows_read:,}. "

@@ -59,23 +59,21 @@ def sum_summaries(trainings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         key: {name: sum(summary[key][name] for summary in trainings) for name in trainings[0][key]}
         for key in ("drawn", "examples")
     }
-    rate = (
-        (counts_by_source["drawn"]["gold"] + counts_by_source["drawn"]["silver"]) / seconds if seconds else 0
-    )
+    drawn = counts_by_source["drawn"]["gold"] + counts_by_source["drawn"]["silver"]
     return {
         "precision": trainings[-1]["precision"],
         **totals,
         **counts_by_source,
         "seconds": seconds,
         "workers": 1,
-        "examples_per_second": rate,
+        "examples_per_second": drawn / seconds if seconds else 0,
     }
 
 
 def _fit_on_dev(folder: AnyPath, recipe: Recipe, dev: list[Record]) -> dict[str, Any]:
     """Return the parts of an ensemble's description that are fitted on dev: its settings and ranking."""
     tag, trusted = recipe.tag, recipe.method.trust_remote_code
-    ensemble = open_ensemble(folder, Runtime.of(tag.precision, None, tag.token_budget, trusted=trusted))
+    ensemble = open_ensemble(folder, Runtime(tag.precision, None, tag.token_budget, trusted=trusted))
     computed = ensemble.compute(ensemble.prepare(as_table(dev, ensemble.info.tag_columns)), Work())
     fitted = {"settings": ensemble.task.tuned_on(computed.scores).settings}
     if ranking_keys := ensemble.description["ranking"]:

@@ -11,12 +11,14 @@ import pyarrow as pa
 import torch
 
 from propray import metrics
+from propray.arrays import bounds_of
 from propray.controller.plan.iteration import Iteration
 from propray.controller.stages.evaluate import without_ranking_score
-from propray.controller.stages.ridge import score_ridge
 from propray.models.embedder import Embedder
 from propray.models.runtime import Runtime
 from propray.nn.precision import release_device_memory
+from propray.nn.regressor import RIDGE_PENALTIES
+from propray.recipe.tasks import SCORE
 from propray.records import Record
 from propray.tasks import build_task
 from propray.tasks.from_records import as_table, decode_records
@@ -32,8 +34,8 @@ def score_baseline(
 ) -> dict[str, Any]:
     """Fit the baseline to `train`, and return its scores on each of the `splits`.
 
-    If there are no splits, it is scored by cross-validation on `train`. Unless it is tuned on dev, the AUC
-    in that cross-validation is returned as `gold_auc`.
+    If there are no splits, it is scored by cross-validation on `train`. Unless a classifier is tuned on dev,
+    its AUC in that cross-validation is returned as `gold_auc`.
     """
     recipe, settings = planned.recipe, planned.settings
     task = build_task(
@@ -44,19 +46,19 @@ def score_baseline(
         map(without_ranking_score, train), key=lambda record: stable_hash(record.text, 0, "baseline")
     )[:MAX_TRAINING_ROWS]
     embeddings = _embed_splits(planned, {"train": train, **splits})
-    if recipe.task_info.scores_texts:
-        return score_ridge(train, splits, embeddings, settings["metric"])
+    is_regression, has_splits, predicted = recipe.task_info.scores_texts, bool(splits), {}
     truth = np.array([[label in record.classes for label in settings["labels"]] for record in train])
-    has_splits, probabilities = bool(splits), {}
+    truth = metrics.scores_of(train)[:, None] if is_regression else truth
     if has_splits:
-        predict = _Regression(embeddings["train"], truth, settings["independent"])
-        probabilities = {name: predict(embeddings[name]) for name in splits}
-    if not tune_on_dev:
+        rows = [embeddings[name] for name in splits]
+        table = _fit_and_predict(embeddings["train"], truth, np.concatenate(rows), settings)
+        predicted = dict(zip(splits, np.split(table, bounds_of(list(map(len, rows)))[1:-1]), strict=True))
+    needs_auc = not (is_regression or tune_on_dev)
+    if needs_auc or not has_splits:
         splits["cross_validated"] = train
-        probabilities["cross_validated"] = _out_of_fold(train, embeddings["train"], truth, settings)
+        predicted["cross_validated"] = _out_of_fold(train, embeddings["train"], truth, settings)
     scores = {
-        name: task.scores_from(as_table(splits[name]), torch.from_numpy(probabilities[name]))
-        for name in splits
+        name: task.scores_from(as_table(splits[name]), torch.from_numpy(predicted[name])) for name in splits
     }
     if tune_on_dev:
         task = task.tuned_on(scores["dev"])
@@ -65,7 +67,7 @@ def score_baseline(
         name: metrics.score(decode_records(task, scores[name]), splits[name], metric, positive)
         for name in splits
     }
-    gold_auc = None if tune_on_dev else figures["cross_validated"]["auc"]
+    gold_auc = figures["cross_validated"]["auc"] if needs_auc else None
     if has_splits:
         figures.pop("cross_validated", None)
     return {"dev": None, "test": None, "cross_validated": None, **figures, "gold_auc": gold_auc}
@@ -73,14 +75,9 @@ def score_baseline(
 
 def _embed_splits(planned: Iteration, splits: Mapping[str, Sequence[Record]]) -> dict[str, np.ndarray]:
     model, tag = planned.recipe.model, planned.recipe.tag
-    runtime = Runtime.of(tag.precision, token_budget=tag.token_budget)
-    embedder = Embedder(
-        model.encoder,
-        model.revision,
-        runtime,
-        max_tokens=model.max_tokens,
-        long_text=planned.settings["long_text"],
-    )
+    runtime = Runtime(tag.precision, token_budget=tag.token_budget)
+    reading = {"max_tokens": model.max_tokens, "long_text": planned.settings["long_text"]}
+    embedder = Embedder(model.encoder, model.revision, runtime, **reading)
     embeddings = {
         name: embedder.embed(pa.array([record.text for record in records]))
         for name, records in splits.items()
@@ -91,42 +88,44 @@ def _embed_splits(planned: Iteration, splits: Mapping[str, Sequence[Record]]) ->
     return embeddings
 
 
-class _Regression:
-    """Logistic regression over all labels, or one for each label if they are `independent`."""
+def _fit_and_predict(
+    seen: np.ndarray, truth: np.ndarray, unseen: np.ndarray, settings: Mapping[str, Any]
+) -> np.ndarray:
+    """Fit the embeddings `seen` to their `truth` (rows, outputs), and return that table for the `unseen`.
 
-    def __init__(self, embeddings: np.ndarray, truth: np.ndarray, independent: bool) -> None:
-        from sklearn.linear_model import LogisticRegression
+    An output on which all rows agree keeps that value.
+    """
+    from sklearn.linear_model import LogisticRegression, RidgeCV
 
-        self._shares = truth.mean(0)
-        self._models = []
-        """Each model, with the label that it decides on, or None if it chooses among all."""
-        choices = enumerate(truth.T) if independent else [(None, truth.argmax(1))]
-        for label, targets in choices:
-            if len(np.unique(targets)) > 1:
-                model = LogisticRegression(C=_INVERSE_REGULARIZATION, max_iter=1000)
-                self._models.append((label, model.fit(embeddings, targets)))
-
-    def __call__(self, embeddings: np.ndarray) -> np.ndarray:
-        """Return the probabilities (rows, labels). A label that all rows or none had keeps that share."""
-        table = np.tile(self._shares, (len(embeddings), 1))
-        for label, model in self._models:
-            if label is None:
-                table[:, model.classes_] = model.predict_proba(embeddings)
-            else:
-                table[:, label] = model.predict_proba(embeddings)[:, 1]
+    model = LogisticRegression(C=_INVERSE_REGULARIZATION, max_iter=1000)
+    table, varying = np.tile(truth.mean(0), (len(unseen), 1)), np.flatnonzero((truth != truth[0]).any(0))
+    if not len(varying):
         return table
+    if not settings["labels"]:
+        table[:, 0] = RidgeCV(RIDGE_PENALTIES).fit(seen.astype(float), truth[:, 0]).predict(unseen)
+    elif settings["independent"]:
+        for label in varying:
+            table[:, label] = model.fit(seen, truth[:, label]).predict_proba(unseen)[:, 1]
+    else:
+        model.fit(seen, truth.argmax(1))
+        table[:, model.classes_] = model.predict_proba(unseen)
+    return table
 
 
 def _out_of_fold(
     records: Sequence[Record], embeddings: np.ndarray, truth: np.ndarray, settings: Mapping[str, Any]
 ) -> np.ndarray:
-    """Return each row's probabilities from a model that did not learn from its document."""
-    by_class = sorted(records, key=lambda record: tuple(record.classes))
-    documents = dict.fromkeys(record.doc_id for record in by_class)
+    """Return each row's outputs from a model that did not learn from its document."""
+    # Dealing out the documents in the order of their classes or scores makes the folds alike.
+    ordered = sorted(
+        records, key=lambda row: tuple(row.classes) if settings["labels"] else row.columns[SCORE]
+    )
+    documents = dict.fromkeys(record.doc_id for record in ordered)
     fold_of = {document: rank % _FOLDS for rank, document in enumerate(documents)}
-    folds, table = np.array([fold_of[record.doc_id] for record in records]), np.zeros(truth.shape)
+    folds = np.array([fold_of[record.doc_id] for record in records])
+    table = np.tile(truth.mean(0), (len(truth), 1))
     for held_out in (folds == fold for fold in np.unique(folds)):
         if not held_out.all():
-            predict = _Regression(embeddings[~held_out], truth[~held_out], settings["independent"])
-            table[held_out] = predict(embeddings[held_out])
+            seen = ~held_out
+            table[held_out] = _fit_and_predict(embeddings[seen], truth[seen], embeddings[held_out], settings)
     return table

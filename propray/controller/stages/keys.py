@@ -146,11 +146,8 @@ class StageKeys(ABC):
             (recipe.method.nudge, recipe.method.multipliers, self._picking_digest),
             (recipe.tag.precision, recipe.tag.token_budget),
         )
-        spec = (
-            replace(newest.spec, subset=_ALL_GOLD)
-            if newest
-            else TrainSpec("ensemble", 0, members[0].spec.planned)
-        )
+        own_spec = TrainSpec("ensemble", 0, members[0].spec.planned)
+        spec = replace(newest.spec, subset=_ALL_GOLD) if newest else own_spec
         trained = self.trained[spec.name] = Trained(spec, stage)
         self._ensure_average(trained, members, routing, newest)
         return trained
@@ -263,17 +260,14 @@ class StageKeys(ABC):
         relabelling = spec.relabelling(warm_start is not None)
         # Parts and samples are chosen by id, so their key must also cover the ids and the data seed.
         selects_by_id = spec.subset.part is not None or spec.subset.sample
+        ids = selects_by_id and (gold.train.documents_digest, planned.recipe.data.seed)
         return Stage.at(
             self._store,
             "train",
             4,
             (planned.recipe.task, planned.settings, planned.inputs_digest, planned.recipe.seed),
             hashed_values(planned.recipe.train, {**dict.fromkeys(PLACEMENT, True), "augment": {"synonyms"}}),
-            (
-                gold_digests,
-                asdict(spec.subset),
-                selects_by_id and (gold.train.documents_digest, planned.recipe.data.seed),
-            ),
+            (gold_digests, asdict(spec.subset), ids),
             warm_start and warm_start.stage.key,
             silver and (silver.key, self._mix_settings(planned, spec.iteration)),
             *([asdict(relabelling)] if relabelling else []),

@@ -81,25 +81,19 @@ def silver_shards(pool: Pool, first: int, last: int, shard_rows: int, folder: An
     return shards
 
 
-@dataclass(frozen=True)
-class SilverEncoder:
-    """A callable that encodes the selected rows of some silver files, and writes the examples to a path."""
-
-    recipe: Recipe
-    settings: dict[str, Any]
-    subset: GoldSubset
-
-    def __call__(self, files_and_path: tuple[Sequence[AnyPath], AnyPath]) -> int:
-        """Encode the files unless that is already done, and return the number of examples."""
-        files, path = files_and_path
-        count_file = path.with_suffix(".json")
-        if not count_file.is_file():
-            model, method = self.recipe.model, self.recipe.method
-            task = build_task(self.recipe.task, model, self.settings)
-            tables = (
-                rows.filter(in_languages(rows, self.subset.languages)) for rows in map(parquet.table, files)
-            )
-            confident = (task.confident(rows, method.min_confidence) for rows in tables)
-            groups = (task.encode(rows, targets=method.labels).examples for rows in confident)
-            write_json(count_file, write_examples(groups, path))
-        return read_json(count_file)
+def encode_silver(
+    recipe: Recipe,
+    settings: dict[str, Any],
+    subset: GoldSubset,
+    files_and_path: tuple[Sequence[AnyPath], AnyPath],
+) -> int:
+    """Write the selected rows of some silver files as examples, unless that is done. Return their number."""
+    files, path = files_and_path
+    count_file, method = path.with_suffix(".json"), recipe.method
+    if not count_file.is_file():
+        task = build_task(recipe.task, recipe.model, settings)
+        tables = (rows.filter(in_languages(rows, subset.languages)) for rows in map(parquet.table, files))
+        confident = (task.confident(rows, method.min_confidence) for rows in tables)
+        groups = (task.encode(rows, targets=method.labels).examples for rows in confident)
+        write_json(count_file, write_examples(groups, path))
+    return read_json(count_file)

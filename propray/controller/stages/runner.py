@@ -54,10 +54,8 @@ class Stages(StageKeys):
     @property
     def tagger(self) -> AnyPath | None:
         """The store's copy of `model.tagger`."""
-        stage, recipe = self._tagger_stage, self.plan.recipe
-        return (
-            self._ensure(stage, functools.partial(import_tagger, recipe)).output / "model" if stage else None
-        )
+        stage, work = self._tagger_stage, functools.partial(import_tagger, self.plan.recipe)
+        return self._ensure(stage, work).output / "model" if stage else None
 
     def baseline(self) -> dict[str, Any]:
         """Score logistic or ridge regression on the frozen embeddings of the run's first encoder."""
@@ -73,14 +71,9 @@ class Stages(StageKeys):
         )
         self._log.update(doing="scoring the baseline")
 
-        splits = {role: split.records for role, split in gold.splits.items() if role in ("dev", "test")}
-        work = functools.partial(
-            score_baseline,
-            self._with_built_encoder(planned, gold),
-            gold.training_records,
-            splits,
-            gold.dev_picks,
-        )
+        splits = {role: split.records for role, split in _scored_splits(gold).items()}
+        planned = self._with_built_encoder(planned, gold)
+        work = functools.partial(score_baseline, planned, gold.training_records, splits, gold.dev_picks)
         return self._ensure(stage, lambda _: self._backend.call(work, Resources.of(tag))).summary
 
     def evaluate(self, trained: Trained) -> dict[str, Any]:
@@ -89,7 +82,7 @@ class Stages(StageKeys):
         Scores come from the saved model, run as `tag` runs it, on the rows of its own languages.
         """
         gold, tag, spec = self._gold(), self.plan.recipe.tag, trained.spec
-        splits = {role: split for role, split in gold.splits.items() if role in ("dev", "test")}
+        splits = _scored_splits(gold)
         digests = {name: (split.digest, split.documents_digest) for name, split in splits.items()}
         stage = Stage.at(
             self._store, "evaluate", 4, trained.stage.key, digests, tag.precision, tag.token_budget
@@ -130,12 +123,8 @@ class Stages(StageKeys):
             "model": str(trained.folder),
             "control": None,
         }
-        if (
-            silver
-            and not scores
-            and not spec.planned.recipe.uses_ngrams
-            and (self.plan.described_teacher or not gold.train.records)
-        ):
+        has_given_labels = self.plan.described_teacher or not gold.train.records
+        if silver and has_given_labels and not scores and not spec.planned.recipe.uses_ngrams:
             entry["agreement"] = self._agreement(trained, silver, settings)
         self._log.update_model(spec.name, result=entry)
         if vanished := entry["training"].get("vanished"):
@@ -149,33 +138,25 @@ class Stages(StageKeys):
         return entry
 
     def _ensure_model(self, trained: Trained, warm_start: Trained | None) -> None:
-        spec, stage = trained.spec, trained.stage
+        spec, stage, plan, backend = trained.spec, trained.stage, self.plan, self._backend
+        is_external = self._is_external_teacher(spec)
         self._log_model(trained)
         if stage.done:
-            progress.note(
-                f"{spec.title}: already {'made' if self._is_external_teacher(spec) else 'trained'}."
-            )
+            progress.note(f"{spec.title}: already {'made' if is_external else 'trained'}.")
             return
         self._log.update(doing=f"training {spec.title.lower()}")
-        if self._is_external_teacher(spec):
-            self._ensure(stage, functools.partial(self._write_teacher, spec.planned))
-            return
-        if (pool := self.plan.pool) and self.plan.recipe.method.name == "from_examples":
-            sample = pool.rows(0, self.plan.silver_rows)
-            self._ensure(
-                stage, functools.partial(ngrams.mine_pool, spec, self.plan.gold, sample, self._backend)
-            )
-            return
-        if spec.planned.recipe.uses_ngrams:
-            self._ensure(
-                stage, functools.partial(ngrams.train_ngrams, spec, self.plan.gold, stage, self._backend)
-            )
-            return
-        gold, start = self._gold(), warm_start.folder if warm_start else None
-        spec = replace(spec, planned=self._with_built_encoder(spec.planned, gold))
-        self._ensure(
-            stage, functools.partial(train_model, spec, gold, start, stage, self._backend, self._log)
-        )
+        if is_external:
+            work = functools.partial(self._write_teacher, spec.planned)
+        elif plan.pool and plan.recipe.method.name == "from_examples":
+            sample = plan.pool.rows(0, plan.silver_rows)
+            work = functools.partial(ngrams.mine_pool, spec, plan.gold, sample, backend)
+        elif spec.planned.recipe.uses_ngrams:
+            work = functools.partial(ngrams.train_ngrams, spec, plan.gold, stage, backend)
+        else:
+            gold, start = self._gold(), warm_start.folder if warm_start else None
+            spec = replace(spec, planned=self._with_built_encoder(spec.planned, gold))
+            work = functools.partial(train_model, spec, gold, start, stage, backend, self._log)
+        self._ensure(stage, work)
 
     def _ensure_average(
         self, trained: Trained, members: Sequence[Trained], routing: dict[str, Any], newest: Trained | None
@@ -185,11 +166,8 @@ class Stages(StageKeys):
         def work(output: AnyPath) -> dict[str, Any]:
             folders = {member.spec.name: member.folder for member in members}
             write_average(folders, routing, self.plan.recipe, dev, self._backend, output / "model")
-            return (
-                newest.stage.summary
-                if newest
-                else sum_summaries([member.stage.summary for member in members])
-            )
+            summaries = [member.stage.summary for member in members]
+            return newest.stage.summary if newest else sum_summaries(summaries)
 
         if not newest:
             self._log_model(trained)
@@ -198,28 +176,21 @@ class Stages(StageKeys):
     def _ensure_silver(
         self, key: str, stage: Stage, shards: list[Shard], model: Trained, iteration: int, blend: Blend | None
     ) -> Silver:
-        recipe, title = self.plan.recipe, f"{self._variant} silver {iteration}".strip().capitalize()
-        tag, trusted = recipe.tag, recipe.method.trust_remote_code
-        self._log.uses(stage.folder)
+        title = f"{self._variant} silver {iteration}".strip().capitalize()
         self._log.update(doing=f"tagging silver for iteration {iteration}")
         if not blend and self._tagger_stage and (tagger := self.tagger):
             # The tagger's output has a stage of its own, since every classifier shares it.
             span_stage = self._predict_stage(self._tagger_stage.key)
             span_shards = [Shard(shard.rows, span_stage.folder / shard.output.name) for shard in shards]
-            self._log.uses(span_stage.folder)
-            with self._locks.take(span_stage.key):
-                job = TagJob(tagger, tag.precision, tag.token_budget, trusted=trusted)
-                tag_shards(self._backend, job, span_shards, Resources.of(tag), f"{title}, spans")
+            self._tag(tagger, span_stage, span_shards, f"{title}, spans")
             shards = chained_shards(span_shards, stage.folder)
-        job = TagJob(model.folder, tag.precision, tag.token_budget, silver=True, trusted=trusted, blend=blend)
-        job = replace(job, llm=self._llm_access(model))
-        with self._locks.take(stage.key, key):
-            summary = tag_shards(self._backend, job, shards, Resources.of(tag), title)
-        check_silver(summary, title, asked_llm=bool(job.llm))
+        llm = self._llm_access(model)
+        summary = self._tag(model.folder, stage, shards, title, key, silver=True, blend=blend, llm=llm)
+        check_silver(summary, title, asked_llm=bool(llm))
         return Silver(key, shards, summary, model.folder)
 
     def _ensure_search(self, search: Stage, stage: Stage, spec: TrainSpec, teacher: Trained) -> Silver:
-        plan, silver, tag = self.plan, spec.silver, self.plan.recipe.tag
+        plan, silver = self.plan, spec.silver
         assert silver is not None and plan.pool is not None
         self._log.update(doing=f"searching the pool for {spec.title.lower()}")
         sampled = np.arange(plan.silver_rows * plan.recipe.method.fresh_passes)
@@ -227,17 +198,26 @@ class Stages(StageKeys):
         count = max(1, plan.silver_rows // 10)
         work = functools.partial(ngrams.search_pool, spec, plan.gold, plan.pool, taken, count, self._backend)
         shards = ngrams.searched_shards(self._ensure(search, work), stage.folder)
-        job = TagJob(
-            teacher.folder, tag.precision, tag.token_budget, silver=True, llm=self._llm_access(teacher)
-        )
-        self._log.uses(stage.folder)
         if shards:
-            with self._locks.take(stage.key):
-                job = replace(job, trusted=plan.recipe.method.trust_remote_code)
-                tag_shards(self._backend, job, shards, Resources.of(tag), "Searched silver")
+            self._tag(
+                teacher.folder, stage, shards, "Searched silver", silver=True, llm=self._llm_access(teacher)
+            )
         searched = [*silver.searched, *shards]
         summary = {**silver.summary, "searched": sum(len(shard.rows) for shard in searched)}
         return replace(silver, key=stage.key, summary=summary, searched=searched, last_search=search)
+
+    def _tag(
+        self, model: AnyPath, stage: Stage, shards: list[Shard], title: str, key: str = "", **options: Any
+    ) -> dict[str, Any]:
+        """Tag the shards that the stage lacks, with these `options` of a `TagJob`, and return a summary.
+
+        `key` names these shards, where the stage has several sets of them.
+        """
+        tag, trusted = self.plan.recipe.tag, self.plan.recipe.method.trust_remote_code
+        job = TagJob(model, tag.precision, tag.token_budget, trusted=trusted, **options)
+        self._log.uses(stage.folder)
+        with self._locks.take(stage.key, key):
+            return tag_shards(self._backend, job, shards, Resources.of(tag), title)
 
     def _write_teacher(self, planned: Iteration, output: AnyPath) -> dict[str, Any]:
         """Write a first teacher that is not trained, and return the summary of a training with no steps."""
@@ -333,3 +313,7 @@ class Stages(StageKeys):
         stage = Stage.at(self._store, "train", 1, "vectors", planned.inputs_digest, gold_digests)
         self._ensure(stage, functools.partial(build_encoder, planned.recipe.model, gold.training_records))
         return with_encoder(planned, stage.output)
+
+
+def _scored_splits(gold: Gold) -> dict[str, Split]:
+    return {role: split for role, split in gold.splits.items() if role in ("dev", "test")}

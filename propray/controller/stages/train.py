@@ -1,5 +1,6 @@
 """The work of a `train` stage, which encodes gold and silver and has the backend train on them."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 from propray import gauges, progress
 from propray.backends.base import Backend, map_unless_small
 from propray.controller.plan.iteration import Iteration, class_shares, training_steps
-from propray.controller.stages.predict import Silver, SilverEncoder
+from propray.controller.stages.predict import Silver, encode_silver
 from propray.errors import DataError
 from propray.formats.files.teacher_files import Term
 from propray.gold.gold import Gold
@@ -169,12 +170,8 @@ def untrained_summary() -> dict[str, Any]:
     """Return the summary of a training with no steps."""
     totals = ("steps", "best_step", "planned_steps", "seconds", "examples_per_second", "workers")
     examples = {"gold": 0, "silver": 0}
-    return {
-        **dict.fromkeys(totals, 0),
-        "precision": None,
-        "drawn": {**examples, "checksum": 0},
-        "examples": examples,
-    }
+    counts = {"drawn": {**examples, "checksum": 0}, "examples": examples}
+    return {**dict.fromkeys(totals, 0), "precision": None, **counts}
 
 
 @contextmanager
@@ -207,12 +204,10 @@ def _encode_silver(spec: TrainSpec, scratch: AnyPath, backend: Backend) -> tuple
     shards, recipe = spec.silver.files, spec.planned.recipe
     groups = [shards[first : first + _SHARDS_PER_FILE] for first in range(0, len(shards), _SHARDS_PER_FILE)]
     items = [(group, scratch / f"{digest([shard.name for shard in group])}.arrow") for group in groups]
-    counts = []
+    encode, counts = functools.partial(encode_silver, recipe, spec.planned.settings, spec.subset), []
     with progress.bar("Encoding silver", len(items), "files") as update:
         update(0)
-        for _, count in map_unless_small(
-            backend, SilverEncoder(recipe, spec.planned.settings, spec.subset), items, len(items) <= 4
-        ):
+        for _, count in map_unless_small(backend, encode, items, len(items) <= 4):
             counts.append(count)
             update(len(counts))
     if not sum(counts) and not recipe.method.min_confidence:

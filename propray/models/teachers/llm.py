@@ -65,13 +65,14 @@ class LanguageModel(Labeller):
         self._cache.check_room_for(texts)
         first_request = threading.Lock()
 
-        def reply_to(text: str, attempt: int) -> Reply | None:
+        def ask(text: str, attempt: int) -> Reply | None:
+            # The first request goes alone, since it finds out what the server takes.
             with first_request:
                 if not self._client.has_answered:
-                    return ask(text, attempt)
-            return ask(text, attempt)
+                    return ask_or_stop_all(text, attempt)
+            return ask_or_stop_all(text, attempt)
 
-        def ask(text: str, attempt: int) -> Reply | None:
+        def ask_or_stop_all(text: str, attempt: int) -> Reply | None:
             try:
                 return self._client.ask(text, attempt, stop)
             except BaseException as error:
@@ -83,7 +84,7 @@ class LanguageModel(Labeller):
             # All that is paid for is read first, since a later attempt may be stored and an earlier one not.
             stored = [self._cache.read(text, attempt) for attempt in range(ATTEMPTS)]
             for attempt in sorted(range(ATTEMPTS), key=lambda attempt: not stored[attempt]):
-                if not (reply := stored[attempt] or reply_to(text, attempt)):
+                if not (reply := stored[attempt] or ask(text, attempt)):
                     break
                 if (usable := self._prompt.read(reply)) is not None:
                     return usable

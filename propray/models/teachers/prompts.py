@@ -132,8 +132,7 @@ class Prompt:
             return dict.fromkeys(labels, 1.0) if len(labels) == len(answer) else None
         if not all(isinstance(span, dict) and isinstance(span.get("text"), str) for span in answer):
             return None
-        labels = [label for span in answer if (label := self._listed(span.get("label")))]
-        quotes = [Quote(span["text"], label) for span, label in zip(answer, labels, strict=False)]
+        quotes = [Quote(span["text"], label) for span in answer if (label := self._listed(span.get("label")))]
         return quotes if len(quotes) == len(answer) else None
 
     def _score(self, answer: str, reply: Reply) -> float | None:

@@ -84,11 +84,8 @@ class TermList(Labeller):
     def __init__(self, folder: AnyPath, runtime: Runtime) -> None:
         description = model_folder.read_description(folder)
         super().__init__(description)
-        self._find = TermFinder(
-            read_stored_terms(folder),
-            description["case_sensitive"],
-            description.get("reads_punctuation", False),
-        )
+        options = description["case_sensitive"], description.get("reads_punctuation", False)
+        self._find = TermFinder(read_stored_terms(folder), *options)
         self._unmatched = description["unmatched"]
 
     def answers(self, rows: pa.Table, work: Work) -> list[Answer]:

@@ -1,10 +1,9 @@
-"""The code that span classification and text classification share."""
+"""The code that the tasks share which give one answer for each text or span."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,9 @@ from propray.nn.losses import Loss
 from propray.nn.pooling import Pooling
 from propray.nn.pooling_files import load_pooling, one_token_pooling
 from propray.recipe.schema import Recipe
-from propray.tasks.base import IndexedExamples, Targets
+from propray.tasks.base import Targets, Task
 from propray.tasks.batching import Outputs, by_example
 from propray.tasks.soft_label_format import SoftLabelFormat
-from propray.tasks.tokenizing import Tokens
 
 
 @dataclass(frozen=True)
@@ -50,23 +48,8 @@ class ItemScores:
     """The probability that each item is like the texts that the model learned from, if the model knows."""
 
 
-class Classification(ABC):
-    """The base of both classification tasks. See `tasks.base.Task` for what each method promises."""
-
-    silver_columns: Sequence[pa.Field] = ()
-    gold_columns: Sequence[pa.Field] = ()
-
-    def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
-        self.tokenizer = tokenizer
-        self.settings = settings
-        self._labels: list[str] = settings["labels"]
-        independent = settings["independent"]
-        self.soft_label_format = SoftLabelFormat(
-            "targets", self._labels, len(self._labels) if independent else 1, independent, stores_none=False
-        )
-
-    @abstractmethod
-    def scores_from(self, rows: pa.Table, probabilities: Tensor) -> ItemScores: ...
+class ItemTask(Task):
+    """The base of classification and regression, whose networks pool each example into one embedding."""
 
     @abstractmethod
     def _inputs(self, rows: pa.Table) -> EncodedItems:
@@ -74,10 +57,7 @@ class Classification(ABC):
 
     @abstractmethod
     def _targets(self, rows: pa.Table, soft: bool) -> np.ndarray:
-        """Return the probability of each label, as (items, labels)."""
-
-    def pooling_for(self, name: str, revision: str | None) -> Pooling | None:
-        return (load_pooling if self.settings["head"] == "cosine" else one_token_pooling)(name, revision)
+        """Return the probability of each label, or the score, as (items, outputs)."""
 
     def encode(self, rows: pa.Table, *, targets: Targets = "none") -> EncodedItems:
         encoded = self._inputs(rows)
@@ -93,31 +73,38 @@ class Classification(ABC):
     def scores(
         self, network: Any, encoded: EncodedItems, outputs: Outputs, *, silver: bool = False
     ) -> ItemScores:
-        logits = torch.from_numpy(by_example(outputs).reshape(-1, len(self._labels))).double()
+        logits = torch.from_numpy(by_example(outputs).reshape(-1, len(self.settings["labels"]) or 1)).double()
         items = self._item_probabilities(self._probabilities(logits).numpy(), encoded.item_bounds, silver)
         return self.scores_from(encoded.rows, torch.from_numpy(items))
 
-    def download(self, scores: ItemScores, *, silver: bool = False) -> None:  # noqa: B027
-        """Do nothing, since a classifier's scores are its result, and are on the host already."""
-
-    def calibrate(  # noqa: B027
-        self, network: Any, sources: Sequence[IndexedExamples], dev: EncodedItems, device: torch.device
-    ) -> None:
-        """Do nothing, unless the task has a `confidence`."""
-
-    def settings_without_dev(self) -> dict[str, Any]:
-        return self.settings
-
-    @cached_property
-    def _tokens(self) -> Tokens:
-        return Tokens(self.tokenizer, self.settings["max_tokens"])
+    def scores_from(self, rows: pa.Table, probabilities: Tensor) -> ItemScores:
+        return ItemScores(rows, probabilities, np.arange(len(rows) + 1))
 
     def _probabilities(self, logits: Tensor) -> Tensor:
-        return logits.sigmoid() if self.settings["independent"] else logits.softmax(1)
+        """Return what a network's outputs stand for. Unless overridden, they are scores already."""
+        return logits
 
     def _item_probabilities(self, examples: np.ndarray, bounds: np.ndarray, silver: bool) -> np.ndarray:
         """Return the items' probabilities from their examples'. Unless overridden, each has one example."""
         return examples
+
+
+class Classification(ItemTask):
+    """The base of span classification and text classification."""
+
+    def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
+        super().__init__(tokenizer, settings)
+        self._labels: list[str] = settings["labels"]
+        independent = settings["independent"]
+        self.soft_label_format = SoftLabelFormat(
+            "targets", self._labels, len(self._labels) if independent else 1, independent, stores_none=False
+        )
+
+    def pooling_for(self, name: str, revision: str | None) -> Pooling | None:
+        return (load_pooling if self.settings["head"] == "cosine" else one_token_pooling)(name, revision)
+
+    def _probabilities(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid() if self.settings["independent"] else logits.softmax(1)
 
     def _loss(self) -> Loss:
         weights, shares = self.settings["class_weights"], self.settings["shares"]

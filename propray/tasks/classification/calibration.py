@@ -1,7 +1,7 @@
 """Fits what a trained text classifier needs for its `confidence`: the familiarity and a temperature."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,21 @@ import torch
 from torch import Tensor
 
 from propray.arrays import Examples, Ragged, concatenate_examples, take_examples
+from propray.metrics.labels import everything_else
 from propray.nn.batch import Batch
 from propray.nn.familiarity import Familiarity
-from propray.tasks.base import IndexedExamples
-from propray.tasks.batching import by_example, default_budget, pack_batches, run_batches, sorted_batches
-from propray.tasks.classification.base import ItemScores
+from propray.tasks.base import IndexedExamples, sample
+from propray.tasks.batching import by_example, run_examples
+from propray.tasks.classification.base import EncodedItems
 from propray.tasks.classification.decisions import chosen_labels, confidences
+from propray.tasks.classification.long_texts import join_windows
 from propray.tasks.tokenizing import Tokens
 
 _SAMPLE = 1600
+_LARGE_GOLD = 500
+_EXAMPLES_PER_CLASS = 32
+_MAX_EXAMPLES_SEARCHED = 50_000
+_SILVER_FOR_AGREEMENT = 600
 _FRAGMENTS = 400
 _FRAGMENT_TOKENS = 12
 _MIN_UNSEEN = 50
@@ -29,33 +35,57 @@ _PRIOR_DEVIATION = 0.4
 _SURER_THAN_AGREEMENT = 0.03
 
 
-def fit_familiarity(
+def calibrate(
     network: Any,
-    gold: Examples | None,
-    silver: IndexedExamples,
-    dev: Examples,
+    settings: Mapping[str, Any],
+    sources: Sequence[IndexedExamples],
+    dev: EncodedItems,
+    truth: np.ndarray,
     tokens: Tokens,
     device: torch.device,
-) -> Familiarity:
-    """Fit the familiarity to the `gold` and to some silver.
+) -> dict[str, Any]:
+    """Give the network its familiarity, and return the settings with a `confidence`.
 
-    Its scale needs on-task texts that the network has not learned by heart. Those of dev are best, and then
-    those of the silver. Without either, scraps of the gold stand in for them.
+    The `sources` are the gold and the silver, and `truth` has dev's labels as (texts, labels). The
+    familiarity's scale needs on-task texts that the network has not learned by heart. Those of dev are best,
+    and then those of the silver. Without either, scraps of the gold stand in for them.
     """
-    has_dev, has_silver = dev["input_ids"].row_count >= _MIN_UNSEEN, len(silver) >= 2 * _MIN_UNSEEN
-    others = sample(silver, _SAMPLE) if has_silver or not gold else _fragments(gold, tokens)
-    rows = np.arange(others["input_ids"].row_count)
-    is_held_out = (rows % 3 == 2) & (not has_dev) & (len(rows) > 2)
-    seen = [_inputs(part) for part in (gold, take_examples(others, rows[~is_held_out])) if part]
-    unseen = dev if has_dev else take_examples(others, rows[is_held_out] if is_held_out.any() else rows)
-    pooled, logits = _outputs(network, concatenate_examples(seen), device)
-    familiarity = Familiarity(pooled.shape[1], logits.shape[1], network.loss.independent)
+    gold, silver = sources
+    # The sample has to show every class, and with no silver it is all that shows their spread.
+    parts = [some_of_each_class(gold, len(settings["labels"]))] if len(gold) else []
+    parts += [sample(gold, _SAMPLE)] if len(gold) > _LARGE_GOLD and not len(silver) else []
+    has_dev, has_silver = dev.examples["input_ids"].row_count >= _MIN_UNSEEN, len(silver) >= 2 * _MIN_UNSEEN
+    others = (
+        sample(silver, _SAMPLE)
+        if has_silver or not parts
+        else _fragments(concatenate_examples(parts), tokens)
+    )
+    pooled, logits = _outputs(network, concatenate_examples([*parts, others]), device)
+    on_dev = _outputs(network, dev.examples, device)
+
+    other_rows = np.arange(len(logits))[-others["input_ids"].row_count :]
+    held_out = other_rows[:0] if has_dev else other_rows[2::3]
+    seen, unseen = np.delete(np.arange(len(logits)), held_out), held_out if len(held_out) else other_rows
     # A student reads little silver several times, and so knows those texts better than new ones.
     margin = (
         _MARGIN if has_dev else np.interp(len(silver), (_LITTLE_SILVER, _SAMPLE), (_WIDE_MARGIN, _MARGIN))
     )
-    familiarity.fit((pooled, logits), _outputs(network, _inputs(unseen), device), float(margin))
-    return familiarity.to(device)
+    familiarity = Familiarity(network.width, logits.shape[1], settings["independent"])
+    on_unseen = on_dev if has_dev else (pooled[unseen], logits[unseen])
+    familiarity.fit((pooled[seen], logits[seen]), on_unseen, float(margin))
+
+    temperature = usual_temperature(settings, len(silver))
+    settings = {**settings, "confidence": {"everything_else": everything_else(settings)}}
+    if len(truth):
+        table = join_windows(_probabilities(on_dev[1], settings), dev.item_bounds, settings, silver=False)
+        on_task = np.maximum.reduceat(familiarity(*on_dev)[:, 0].numpy(), dev.item_bounds[:-1])
+        temperature = best_temperature(table, on_task, truth, settings, temperature)
+    elif len(silver) >= _SILVER_FOR_AGREEMENT:
+        table = _probabilities(logits[other_rows], settings)
+        taught = others["targets"].values.reshape(table.shape)
+        temperature = temperature_on_silver(table, taught, settings, temperature)
+    network.familiarity = familiarity.to(device)
+    return _at(temperature, settings)
 
 
 def usual_temperature(settings: Mapping[str, Any], silver_examples: int) -> float:
@@ -71,32 +101,30 @@ def usual_temperature(settings: Mapping[str, Any], silver_examples: int) -> floa
 
 
 def temperature_on_silver(
-    network: Any, silver: Examples, settings: Mapping[str, Any], device: torch.device
+    table: np.ndarray, taught: np.ndarray, settings: Mapping[str, Any], usual: float
 ) -> float:
-    """Raise the settings' temperature until the network is hardly surer than it agrees with its teacher.
+    """Raise the `usual` temperature until the network is hardly surer than it agrees with its teacher.
 
-    On a hard task, or after a weak teacher, the two often differ, and the student is then often wrong.
+    `table` has its probabilities, and `taught` the teacher's. On a hard task, or after a weak teacher, the
+    two often differ, and the student is then often wrong.
     """
-    logits = _outputs(network, _inputs(silver), device)[1]
-    table = (logits.sigmoid() if settings["independent"] else logits.softmax(1)).numpy()
     is_chosen = chosen_labels(table, settings)
-    taught = chosen_labels(silver["targets"].values.reshape(table.shape), settings)
-    limit = (is_chosen == taught).all(1).mean() + _SURER_THAN_AGREEMENT
-    usual = settings["confidence"]["temperature"]
+    limit = (is_chosen == chosen_labels(taught, settings)).all(1).mean() + _SURER_THAN_AGREEMENT
     for temperature in (usual, *_TEMPERATURES[usual < _TEMPERATURES]):
         if confidences(table, is_chosen, None, _at(temperature, settings)).mean() <= limit:
             break
     return float(temperature)
 
 
-def best_temperature(scores: ItemScores, truth: np.ndarray, settings: Mapping[str, Any]) -> float:
+def best_temperature(
+    table: np.ndarray, familiarity: np.ndarray, truth: np.ndarray, settings: Mapping[str, Any], usual: float
+) -> float:
     """Return the temperature whose confidences best predict which rows of dev are right.
 
-    The `truth` is (texts, labels). With few rows it stays near the settings' own.
+    The probabilities and the `truth` are (texts, labels). With few rows it stays near the `usual` one.
     """
-    table, familiarity = scores.probabilities.numpy(), scores.familiarity
     is_chosen = chosen_labels(table, settings)
-    is_right, usual = (is_chosen == truth).all(1), settings["confidence"]["temperature"]
+    is_right = (is_chosen == truth).all(1)
 
     def loss(temperature: float) -> float:
         predicted = confidences(table, is_chosen, familiarity, _at(temperature, settings))
@@ -106,18 +134,23 @@ def best_temperature(scores: ItemScores, truth: np.ndarray, settings: Mapping[st
     return float(min(_TEMPERATURES, key=loss))
 
 
-def sample(examples: IndexedExamples, count: int = _SAMPLE) -> Examples:
-    return examples.take(
-        np.random.default_rng(0).choice(len(examples), min(len(examples), count), False).tolist()
-    )
+def some_of_each_class(gold: IndexedExamples, labels: int) -> Examples:
+    """Return a few dozen examples of each label, and as many without any label, chosen at random."""
+    examples, chosen, counts = sample(gold, _MAX_EXAMPLES_SEARCHED), [], np.zeros(labels + 1)
+    for index, has_label in enumerate(examples["targets"].values.reshape(-1, labels) >= 0.5):
+        classes = np.append(has_label, not has_label.any())
+        if (counts[classes] < _EXAMPLES_PER_CLASS).any():
+            chosen.append(index)
+            counts += classes
+    return take_examples(examples, np.array(chosen))
 
 
 def _at(temperature: float, settings: Mapping[str, Any]) -> dict[str, Any]:
     return {**settings, "confidence": {**settings["confidence"], "temperature": temperature}}
 
 
-def _inputs(examples: Examples) -> Examples:
-    return {name: values for name, values in examples.items() if name != "targets"}
+def _probabilities(logits: Tensor, settings: Mapping[str, Any]) -> np.ndarray:
+    return (logits.double().sigmoid() if settings["independent"] else logits.double().softmax(1)).numpy()
 
 
 def _fragments(gold: Examples, tokens: Tokens) -> Examples:
@@ -129,10 +162,7 @@ def _fragments(gold: Examples, tokens: Tokens) -> Examples:
         inner = window[len(tokens.prefix) : len(window) - len(tokens.suffix)]
         kept = rng.permutation(inner)[: np.clip(len(inner) // 3, 2, _FRAGMENT_TOKENS)]
         pieces.append(np.array([*tokens.prefix, *kept, *tokens.suffix], ids.values.dtype))
-    return {
-        **examples,
-        "input_ids": Ragged.from_lengths(np.concatenate(pieces), np.array([*map(len, pieces)])),
-    }
+    return examples | {"input_ids": Ragged.from_lengths(np.concatenate(pieces), list(map(len, pieces)))}
 
 
 def _outputs(network: Any, examples: Examples, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -142,7 +172,6 @@ def _outputs(network: Any, examples: Examples, device: torch.device) -> tuple[Te
         pooled = network.pool(batch)
         return torch.cat([pooled, network.logits(pooled, batch.table("features"))], 1)
 
-    batches = pack_batches(examples, sorted_batches(examples, default_budget(device)), device)
-    table = torch.from_numpy(by_example(run_batches(embed_and_score, batches, device)))
-    labels = len(network.loss.weights)
-    return table[:, :-labels], table[:, -labels:]
+    table = torch.from_numpy(by_example(run_examples(embed_and_score, examples, device)))
+    table = table.reshape(-1, network.width + len(network.loss.weights))
+    return table[:, : network.width], table[:, network.width :]

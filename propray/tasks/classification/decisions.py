@@ -82,10 +82,8 @@ def confidences(
         sureness = tempered[is_chosen] / np.maximum(tempered.sum(1), 1e-30)
     if familiarity is None:
         return sureness
-    names_a_class = is_chosen[:, [name != calibration["everything_else"] for name in settings["labels"]]].any(
-        1
-    )
-    return np.where(names_a_class, familiarity * sureness, sureness)
+    is_a_class = [name != calibration["everything_else"] for name in settings["labels"]]
+    return np.where(is_chosen[:, is_a_class].any(1), familiarity * sureness, sureness)
 
 
 def with_threshold(truth: np.ndarray, table: np.ndarray, settings: Settings) -> Settings:

@@ -42,11 +42,8 @@ def encode_texts(rows: pa.Table, tokens: Tokens, long_text: str) -> EncodedItems
     long_rows = rows["id"].filter(stops - starts > room).to_pylist()
     if long_text in ("windows", "max"):
         starts, stops, item_bounds = _even_windows(starts, stops, room)
-    parts = (
-        both_ends(starts, stops, room)
-        if long_text == "ends"
-        else [(starts, np.minimum(stops, starts + room))]
-    )
+    from_start = [(starts, np.minimum(stops, starts + room))]
+    parts = both_ends(starts, stops, room) if long_text == "ends" else from_start
     return EncodedItems(rows, {"input_ids": tokens.windows(ids, parts)}, item_bounds, long_rows)
 
 
@@ -75,8 +72,7 @@ def _even_windows(
     counts, spare = np.maximum(1, -((starts - stops) // room)), np.maximum(0, stops - starts - room)
     bounds = bounds_of(counts)
     text = row_of_each(bounds)
-    offsets = ((np.arange(len(text)) - bounds[text]) * (spare / np.maximum(1, counts - 1))[text]).astype(
-        np.int64
-    )
+    strides = spare / np.maximum(1, counts - 1)
+    offsets = ((np.arange(len(text)) - bounds[text]) * strides[text]).astype(np.int64)
     offsets[bounds[1:] - 1] = spare
     return starts[text] + offsets, stops[text], bounds

@@ -1,11 +1,10 @@
 """The task of labelling spans that the input already has."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 from torch import Tensor
 
 from propray.arrays import Ragged, bounds_of, flatten_lists, ranges
@@ -15,7 +14,6 @@ from propray.nn.pooling import Pooling
 from propray.recipe.schema import Recipe
 from propray.record_columns import Spans, probs_from_arrow, with_columns
 from propray.records import Record
-from propray.tasks.base import IndexedExamples, Targets
 from propray.tasks.classification.base import Classification, EncodedItems, ItemScores, shared_settings
 from propray.tasks.classification.decisions import distinct_spans, span_label_column
 from propray.tasks.classification.span_features import WIDTHS, span_features
@@ -28,8 +26,6 @@ class SpanClassification(Classification):
 
     The markers around a span are two ids past the tokenizer's vocabulary, so no text can spell them.
     """
-
-    gold_targets: ClassVar[Targets] = "hard"
 
     @classmethod
     def settings_for(cls, recipe: Recipe, gold: Sequence[Record]) -> dict[str, Any]:
@@ -54,9 +50,6 @@ class SpanClassification(Classification):
         features = sum(WIDTHS[name] for name in set(settings["inputs"]))
         return Classifier(encoder, self._loss(), dropout, features, span_cls, pooling)
 
-    def initialize_head(self, network: Classifier, gold: IndexedExamples, device: torch.device) -> None:
-        """Leave the head as it is, since a span classifier's starts at random."""
-
     def confident(self, rows: pa.Table, confidence: float) -> pa.Table:
         spans = Spans.from_arrow(rows["spans"], self._labels)
         is_sure = spans.score.astype(float) >= confidence
@@ -70,13 +63,6 @@ class SpanClassification(Classification):
 
     def decode(self, scores: ItemScores, *, silver: bool = False) -> dict[str, pa.Array]:
         return {"spans": span_label_column(scores.rows, scores.probabilities.numpy(), self._labels)}
-
-    @staticmethod
-    def tunes_decoding(settings: dict[str, Any]) -> bool:
-        return False
-
-    def tuned_on(self, scores: ItemScores) -> Self:
-        return self
 
     def _inputs(self, rows: pa.Table) -> EncodedItems:
         items, _ = distinct_spans(Spans.from_arrow(rows["spans"], self._labels))

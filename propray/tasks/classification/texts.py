@@ -1,6 +1,5 @@
 """The task of labelling whole texts."""
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,27 +8,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pyarrow as pa
 import torch
-from torch import Tensor
 
-from propray.arrays import Examples, Ragged, concatenate_examples, flatten_lists, row_of_each, take_examples
+from propray.arrays import Ragged, flatten_lists, row_of_each
 from propray.errors import ConfigError, DataError
-from propray.metrics.labels import choose_positive_class, everything_else
+from propray.metrics.labels import choose_positive_class
 from propray.nn.classifier import Classifier
 from propray.nn.cosine import CosineClassifier
 from propray.nn.familiarity import Familiarity
+from propray.nn.pooled import PooledNetwork
 from propray.nn.pooling import Pooling
 from propray.recipe.schema import Recipe
 from propray.record_columns import label_indices, probs_from_arrow
 from propray.records import FIELDS, Record
 from propray.tasks.base import IndexedExamples, Targets
-from propray.tasks.batching import (
-    Outputs,
-    by_example,
-    default_budget,
-    pack_batches,
-    run_batches,
-    sorted_batches,
-)
+from propray.tasks.batching import Outputs, by_example, run_examples
 from propray.tasks.classification import calibration
 from propray.tasks.classification.base import Classification, EncodedItems, ItemScores, shared_settings
 from propray.tasks.classification.column_tags import column_tags
@@ -37,10 +29,6 @@ from propray.tasks.classification.decisions import text_label_columns, with_thre
 from propray.tasks.classification.long_texts import choose_long_text, encode_texts, join_windows
 
 _MAX_TAGS = 500
-_LARGE_GOLD = 500
-_SILVER_FOR_AGREEMENT = 600
-_EXAMPLES_PER_CLASS_MEAN = 32
-_MAX_EXAMPLES_SEARCHED = 50_000
 _MARGIN_PER_LOG_ODDS = 0.45
 _ROWS_THAT_HALVE_A_MARGIN = 100
 
@@ -81,50 +69,23 @@ class TextClassification(Classification):
             "operating_point": point if multi_label or positive else {},
         }
 
-    def network(
-        self, encoder: Any, dropout: float, pooling: Pooling | None = None
-    ) -> Classifier | CosineClassifier:
-        network: Classifier | CosineClassifier
+    def network(self, encoder: Any, dropout: float, pooling: Pooling | None = None) -> PooledNetwork:
+        network: PooledNetwork
         if self.settings["head"] == "cosine":
             network = CosineClassifier(encoder, self._loss(), len(self._feature_tags), pooling)
         else:
             network = Classifier(encoder, self._loss(), dropout, len(self._feature_tags), pooling=pooling)
         if "confidence" in self.settings:
-            width = network.pooling.width(encoder.config.hidden_size)
-            network.familiarity = Familiarity(width, len(self._labels), self.settings["independent"])
+            network.familiarity = Familiarity(network.width, len(self._labels), self.settings["independent"])
         return network
 
     def calibrate(
         self, network: Any, sources: Sequence[IndexedExamples], dev: EncodedItems, device: torch.device
     ) -> None:
-        gold, silver = sources
-        # The sample has to show every class, and with no silver it is all that shows their spread.
-        parts = [_some_of_each_class(gold, len(self._labels))] if len(gold) else []
-        parts += [calibration.sample(gold)] if len(gold) > _LARGE_GOLD and not len(silver) else []
-        network.familiarity = calibration.fit_familiarity(
-            network,
-            concatenate_examples(parts) if parts else None,
-            silver,
-            dev.examples,
-            self._tokens,
-            device,
+        truth = self._targets(dev.rows, soft=False) > 0
+        self.settings = calibration.calibrate(
+            network, self.settings, sources, dev, truth, self._tokens, device
         )
-        confidence = {
-            "temperature": calibration.usual_temperature(self.settings, len(silver)),
-            "everything_else": everything_else(self.settings),
-        }
-        self.settings = {**self.settings, "confidence": confidence}
-        if len(dev.rows):
-            batches = pack_batches(dev.examples, sorted_batches(dev.examples, default_budget(device)), device)
-            scores = self.scores(network, dev, run_batches(network, batches, device))
-            confidence["temperature"] = calibration.best_temperature(
-                scores, self._targets(dev.rows, soft=False) > 0, self.settings
-            )
-        elif len(silver) >= _SILVER_FOR_AGREEMENT:
-            rows = calibration.sample(silver, _SILVER_FOR_AGREEMENT)
-            confidence["temperature"] = calibration.temperature_on_silver(
-                network, rows, self.settings, device
-            )
 
     def scores(
         self, network: Any, encoded: EncodedItems, outputs: Outputs, *, silver: bool = False
@@ -141,9 +102,8 @@ class TextClassification(Classification):
         if not isinstance(network, CosineClassifier) or not len(gold):
             return
         network.eval()
-        examples = _some_of_each_class(gold, len(self._labels))
-        batches = pack_batches(examples, sorted_batches(examples, default_budget(device)), device)
-        pooled, order = run_batches(network.pool, batches, device)
+        examples = calibration.some_of_each_class(gold, len(self._labels))
+        pooled, order = run_examples(network.pool, examples, device)
         targets = torch.from_numpy(examples["targets"].values.reshape(len(order), -1)[order])
         network.start_at_class_means(pooled, targets.to(device))
 
@@ -151,9 +111,6 @@ class TextClassification(Classification):
         probs = probs_from_arrow(rows["probs"], self._labels).astype(float)
         sureness = np.maximum(probs, 1 - probs).min(1) if self.settings["independent"] else probs.max(1)
         return rows.filter((sureness >= confidence) & rows["probs"].is_valid().to_numpy())
-
-    def scores_from(self, rows: pa.Table, probabilities: Tensor) -> ItemScores:
-        return ItemScores(rows, probabilities, np.arange(len(rows) + 1))
 
     def decode(self, scores: ItemScores, *, silver: bool = False) -> dict[str, pa.Array]:
         return text_label_columns(scores.probabilities.numpy(), self.settings, scores.familiarity)
@@ -163,9 +120,9 @@ class TextClassification(Classification):
         return settings.get("threshold_search") == "auto"
 
     def tuned_on(self, scores: ItemScores) -> Self:
-        tuned, truth = copy.copy(self), self._targets(scores.rows, soft=False) > 0
-        tuned.settings = dict(with_threshold(truth, scores.probabilities.numpy(), self.settings))
-        return tuned
+        truth = self._targets(scores.rows, soft=False) > 0
+        tuned = with_threshold(truth, scores.probabilities.numpy(), self.settings)
+        return self._at_point(tuned["operating_point"])
 
     @property
     def _feature_tags(self) -> list[str]:
@@ -221,16 +178,3 @@ def _multi_hot(names: pa.Array, bounds: np.ndarray, labels: Sequence[str]) -> np
     table = np.zeros((len(bounds) - 1, len(labels) + 1), np.float32)
     table[row_of_each(bounds), label_indices(names, labels)] = 1
     return table[:, :-1]
-
-
-def _some_of_each_class(gold: IndexedExamples, labels: int) -> Examples:
-    """Return a few dozen examples of each label, and as many without any label, chosen at random."""
-    searched = np.random.default_rng(0).choice(len(gold), min(len(gold), _MAX_EXAMPLES_SEARCHED), False)
-    examples = gold.take(searched.tolist())
-    chosen, counts = [], np.zeros(labels + 1)
-    for index, has_label in enumerate(examples["targets"].values.reshape(-1, labels) >= 0.5):
-        classes = np.append(has_label, not has_label.any())
-        if (counts[classes] < _EXAMPLES_PER_CLASS_MEAN).any():
-            chosen.append(index)
-            counts += classes
-    return take_examples(examples, np.array(chosen))

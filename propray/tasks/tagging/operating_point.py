@@ -13,28 +13,10 @@ from propray.tasks.tagging.decoding import Point, find_spans
 from propray.tasks.tagging.lattice import Lattice
 
 # The simplest value comes first, because the earlier value wins a tie.
+_BIASES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, -0.25, -0.5, -1.0, -2.0)
 _GRID: dict[str, tuple[Any, ...]] = {
     "decoder": ("viterbi", "marginals"),
-    "bias": (
-        0.0,
-        0.1,
-        0.2,
-        0.35,
-        0.5,
-        0.75,
-        1.0,
-        1.25,
-        1.5,
-        1.75,
-        2.0,
-        2.5,
-        3.0,
-        4.0,
-        -0.25,
-        -0.5,
-        -1.0,
-        -2.0,
-    ),
+    "bias": _BIASES,
     "gap": (0, 1, 3, 6, 12, 20),
     "punctuation": ("none", "quotes", "all"),
 }

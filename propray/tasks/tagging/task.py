@@ -1,14 +1,11 @@
 """The tagging task."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
@@ -19,8 +16,8 @@ from propray.nn.pooling import Pooling
 from propray.nn.tagger import Tagger
 from propray.recipe.schema import Recipe
 from propray.record_columns import Labels
-from propray.records import SPANS, Record
-from propray.tasks.base import IndexedExamples, Targets
+from propray.records import Record
+from propray.tasks.base import Targets, Task
 from propray.tasks.batching import Outputs
 from propray.tasks.soft_label_format import SoftLabelFormat
 from propray.tasks.tagging import operating_point
@@ -28,19 +25,14 @@ from propray.tasks.tagging.decoding import Point, find_spans
 from propray.tasks.tagging.lattice import Lattice
 from propray.tasks.tagging.targets import from_marginals, to_marginals, to_tags
 from propray.tasks.tagging.windows import Layout, find_words, lay_out
-from propray.tasks.tokenizing import Tokens
 
 
-class Tagging:
-    """Finds spans by tagging words. See `tasks.base.Task` for what each method promises."""
-
-    silver_columns: Sequence[pa.Field] = (pa.field("confidence", pa.float32()), pa.field("marginals", SPANS))
-    gold_columns: Sequence[pa.Field] = ()
-    gold_targets: ClassVar[Targets] = "hard"
+class Tagging(Task):
+    """Finds spans by tagging words."""
 
     def __init__(self, tokenizer: Any, settings: dict[str, Any]) -> None:
-        self.tokenizer = tokenizer
-        self.settings = settings = {"overlaps": "shortest", "only_marked": False, **settings}
+        settings = {"overlaps": "shortest", "only_marked": False, **settings}
+        super().__init__(tokenizer, settings)
         self._labels: Labels = settings["labels"] or [None]
         self._layers = len(self._labels) if settings["overlaps"] == "keep" else 1
         self._width = self._layers + 2 * len(self._labels)
@@ -75,15 +67,9 @@ class Tagging:
             "operating_point": asdict(Point()),
         }
 
-    def pooling_for(self, name: str, revision: str | None) -> None:
-        """Return None, since a tagger reads each word by itself."""
-
     def network(self, encoder: PreTrainedModel, dropout: float, pooling: Pooling | None = None) -> Tagger:
         head, max_words = self.settings["head"], self.settings["max_tokens"]
         return Tagger(encoder, len(self._labels), head, dropout, self._layers > 1, max_words)
-
-    def initialize_head(self, network: Tagger, gold: IndexedExamples, device: torch.device) -> None:
-        """Leave the head as it is, since a tagger's starts at random."""
 
     def encode(self, rows: pa.Table, *, targets: Targets = "none") -> Layout:
         if targets == "none":
@@ -139,20 +125,8 @@ class Tagging:
 
     def tuned_on(self, scores: Lattice) -> Self:
         search, metric = self.settings["operating_point_search"], self.settings["metric"]
-        point = operating_point.pick(scores, self._labels, search, metric)
-        tuned = copy.copy(self)
-        tuned.settings = {**self.settings, "operating_point": asdict(point)}
-        return tuned
-
-    def calibrate(
-        self, network: Any, sources: Sequence[IndexedExamples], dev: Any, device: torch.device
-    ) -> None:
-        """Do nothing, since only a text classifier has a `confidence`."""
+        return self._at_point(asdict(operating_point.pick(scores, self._labels, search, metric)))
 
     def settings_without_dev(self) -> dict[str, Any]:
         point = operating_point.simplest(self.settings["operating_point_search"])
         return {**self.settings, "operating_point": asdict(point)}
-
-    @cached_property
-    def _tokens(self) -> Tokens:
-        return Tokens(self.tokenizer, self.settings["max_tokens"])
