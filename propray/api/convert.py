@@ -24,7 +24,7 @@ def convert(input: Data, output: PathLike, to: str | None = None, **reading: Any
         scores = [span.score for record in records for span in record.spans or ()]
         predicted = any(score is not None for score in scores) or all(record.probs for record in records)
         losses = save(records, draft, format, predicted)
-    if predicted and format in ("label-studio", "prodigy"):
+    if predicted and format in ("label-studio", "doccano", "prodigy"):
         losses.add("the labels have scores, so all are written as a model's, to be checked", records[0].id)
     return {
         "output": str(target),

@@ -57,6 +57,10 @@ GOLD_OPTIONS = {
     ),
     "tag_column": (None, "The column of token tags: its name, or in CoNLL its number, counted from 1."),
     "annotator": (None, "The annotator whose labels to read. Default: the ground truth, or else the latest."),
+    "unedited": (
+        "skip",
+        "Whether a model's suggestions that doccano returns unedited are gold: skip or gold.",
+    ),
 }
 
 

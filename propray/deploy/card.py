@@ -50,12 +50,8 @@ def write_onnx_card(
     parts: Sequence[Mapping[str, Any]],
     int8: bool,
     splits_sentences: bool,
-    omissions: Sequence[str],
 ) -> list[str]:
-    """Write the card of an ONNX export, whose networks have the settings in `parts`, and return notes.
-
-    The `omissions` say what the model has and the export lacks.
-    """
+    """Write the card of an ONNX export, whose networks have the settings in `parts`, and return notes."""
     columns = sorted({column for part in parts for column in part.get("tag_columns", ())})
     inputs = dict.fromkeys(columns, "TAG TAG")
     if any(len(part["weights"] or ()) > 1 or part["ranking"] for part in parts):
@@ -67,8 +63,8 @@ def write_onnx_card(
         notes += [_scores(figures) if "score" in figures else _NO_COLUMNS if columns else _NO_GOLD]
     extras = [_SENTENCES] if splits_sentences else []
     findings = " ".join([_INT8, *notes] if int8 else ["It computes in fp32.", *notes])
-    _write_card(model, target, [*omissions, usage, *extras, findings], has_own_score=int8 or bool(omissions))
-    return [*omissions, *notes, *extras, f"Its {CARD} shows how to call it."]
+    _write_card(model, target, [usage, *extras, findings], has_own_score=int8)
+    return [*notes, *extras, f"Its {CARD} shows how to call it."]
 
 
 def write_transformers_card(

@@ -14,14 +14,14 @@ from propray import progress
 from propray.deploy import card, predict
 from propray.deploy.comparison import Comparison, HeldOut, Predict, score_export, unlabelled
 from propray.deploy.int8 import quantise
-from propray.deploy.onnx_files import GRAPH, SETTINGS, write_files
+from propray.deploy.onnx_files import GRAPH, SETTINGS, TERMS, write_files
 from propray.errors import ProprayError
-from propray.models.term_overlay import remove_overlays
 from propray.records import Record, in_shards
 from propray.store.files import read_json
 
 _TOLERANCE = 1e-3
 _GOLD_ROWS_CHECKED = 100
+_TERMS_CHECKED = 10
 _ODD_TEXTS = (
     "",
     " \n",
@@ -39,10 +39,10 @@ def to_onnx(model: Path, target: Path, gold: HeldOut | None, int8: bool) -> tupl
     The fp32 graph must predict as the model does. An int8 one is made from it, and is then scored.
     """
     fp32 = target.with_name("fp32") if int8 else target
-    omissions = remove_overlays(model)
     write_files(model, fp32)
     parts = [read_json(file) for file in sorted(fp32.rglob(SETTINGS))]
-    records = _texts_to_check(gold, parts)
+    terms = [term for file in fp32.rglob(TERMS) for term, *_ in read_json(file)["terms"][:_TERMS_CHECKED]]
+    records = _texts_to_check(gold, parts, terms)
     figures = _check(Comparison.of(model, open_export(fp32), records))
     reads_columns = any(part.get("tag_columns") for part in parts)
     if int8:
@@ -54,8 +54,8 @@ def to_onnx(model: Path, target: Path, gold: HeldOut | None, int8: bool) -> tupl
 
     shutil.copyfile(predict.__file__, target / "predict.py")
     splits_sentences = any(part["predicts"] == "spans" and part["unit"] == "sentence" for part in parts)
-    _write_requirements(target, splits_sentences)
-    notes = card.write_onnx_card(model, target, figures, parts, int8, splits_sentences, omissions)
+    _write_requirements(target, splits_sentences, bool(terms))
+    notes = card.write_onnx_card(model, target, figures, parts, int8, splits_sentences)
     return notes, figures
 
 
@@ -65,10 +65,10 @@ def open_export(folder: Path) -> Predict:
     return lambda record: export.predict([record.to_dict()])[0]
 
 
-def _texts_to_check(gold: HeldOut | None, parts: Sequence[dict[str, Any]]) -> list[Record]:
-    """Return some of the gold and some odd texts. They take turns with the languages and tags in `parts`."""
+def _texts_to_check(gold: HeldOut | None, parts: Sequence[dict[str, Any]], terms: list[str]) -> list[Record]:
+    """Return some of the gold, odd texts and terms. They take turns with the languages and tags in `parts`."""
     languages = sorted({language for part in parts for language in part["weights"] or ()} - {"*"})
-    texts = zip(_ODD_TEXTS, cycle([None, *languages]))
+    texts = zip([*_ODD_TEXTS, *terms], cycle([None, *languages]))
     records = [Record(f"odd-{number}", text, lang=lang) for number, (text, lang) in enumerate(texts)]
     if gold:
         records += next(in_shards(map(unlabelled, gold.records[:_GOLD_ROWS_CHECKED])))
@@ -104,13 +104,14 @@ def _write_in_int8(fp32: Path, target: Path) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         if file.name == GRAPH:
             quantise(file, copy)
-        elif file.suffix == ".json":
+        elif file.suffix in (".json", ".py"):
             shutil.copyfile(file, copy)
 
 
-def _write_requirements(target: Path, splits_sentences: bool) -> None:
+def _write_requirements(target: Path, splits_sentences: bool, matches_terms: bool) -> None:
     """Pin the packages that cut text, since another release may cut it elsewhere than in training."""
     pinned = ["regex", "tokenizers", *(["sentencex"] if splits_sentences else [])]
+    pinned += ["ahocorasick-rs", "google-re2"] if matches_terms else []
     lines = ["numpy>=2,<3", f"onnxruntime>={version('onnxruntime')},<2"]
     lines += [f"{name}=={version(name)}" for name in pinned]
     (target / "requirements.txt").write_text("".join(f"{line}\n" for line in lines))

@@ -1,6 +1,8 @@
-"""Writes the files that `predict.py` reads: for each network its settings, tokenizer and graph."""
+"""Writes the files that `predict.py` reads: for each network its settings, tokenizer, graph and terms."""
 
 import functools
+import inspect
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,15 +10,18 @@ from typing import Any
 from propray.deploy.graph import write_graph
 from propray.models import folder as model_folder
 from propray.models.single import load_task_and_network
+from propray.models.teachers.terms import read_stored_terms
+from propray.models.term_overlay import KEY as OVERLAY
 from propray.nn.crf import Transitions
 from propray.recipe.tasks import TASK_INFO
 from propray.store.files import write_json
 from propray.tasks.tagging.decoding import PUNCTUATION_TESTS
 from propray.tasks.tokenizing import Tokens
-from propray.text import units
+from propray.text import matching, units
 
 SETTINGS = "settings.json"
 GRAPH = "model.onnx"
+TERMS = "terms.json"
 PATTERNS = {
     "word": units.WORD.pattern,
     "visible": f"(?s)[^{units.INVISIBLE}](?:.*[^{units.INVISIBLE}])?",
@@ -61,6 +66,8 @@ def write_files(folder: Path, target: Path) -> None:
         settings["tokens"] = _write_tokenizer(loaded_task.tokenizer, own["max_tokens"], target)
         write_graph(network, settings, target / GRAPH)
         transitions = network.head.transitions() if task.finds_spans else None
+        if OVERLAY in description:
+            _write_terms(folder, own["labels"] or [None], description[OVERLAY]["case_sensitive"], target)
     if task.finds_spans:
         settings |= _decoding_settings(own, transitions)
     write_json(target / SETTINGS, settings)
@@ -77,6 +84,24 @@ def _write_tokenizer(tokenizer: Any, max_tokens: int, target: Path) -> dict[str,
         "unknown": tokens.unknown,
         "special": sorted(tokenizer.all_special_ids),
     }
+
+
+def _write_terms(folder: Path, labels: list[Any], case_sensitive: bool, target: Path) -> None:
+    """Write a tagger's term list, and propray's own matcher with the definitions that it imports."""
+    terms = [
+        (term.text, term.label if term.label in labels else labels[0], term.is_regex)
+        for term in read_stored_terms(folder)
+    ]
+    write_json(target / TERMS, {"case_sensitive": case_sensitive, "terms": terms})
+    definitions = (
+        f"BLANK_LINE = regex.compile({units.BLANK_LINE.pattern!r})\n"
+        f"WORD = regex.compile({units.WORD.pattern!r}, regex.V1)\n"
+        f"Range = tuple[int, int]\n\n\n{inspect.getsource(units.words)}"
+    )
+    source = re.sub(
+        r"from propray\.text\.units import .*\n", lambda _: definitions, inspect.getsource(matching)
+    )
+    (target / "matching.py").write_text(source, "utf-8")
 
 
 def _decoding_settings(own: dict[str, Any], transitions: Transitions | None) -> dict[str, Any]:

@@ -10,10 +10,11 @@ import transformers
 
 from propray.deploy import card
 from propray.deploy.comparison import HeldOut, score_export
+from propray.errors import ConfigError
 from propray.formats.annotations.token_tags import role_and_label
 from propray.models.folder import read_description
 from propray.models.hf_export import to_transformers
-from propray.models.term_overlay import remove_overlays
+from propray.models.term_overlay import KEY as OVERLAY
 from propray.nn.encoders import SAFE_LOADING, quiet_transformers
 from propray.recipe.tasks import SCORE, TASK_INFO
 from propray.records import Record
@@ -24,8 +25,12 @@ def to_scored_transformers(
     model: Path, target: Path, gold: HeldOut | None
 ) -> tuple[list[str], dict[str, Any]]:
     """Export the model to `target`. Return notes for the user, and the figures that its card gives."""
-    omissions = remove_overlays(model)
-    usage, figures = [*to_transformers(model, target), *omissions], {}
+    if OVERLAY in read_description(model):
+        raise ConfigError(
+            "This model also matches a list of terms, which a transformers model cannot hold. Export it with "
+            "--to onnx or --to mlflow, or train it with method.teacher.overlay=false."
+        )
+    usage, figures = to_transformers(model, target), {}
     if gold:
         with quiet_transformers(), warnings.catch_warnings(action="ignore"):
             figures = score_export(model, _Pipeline(target, read_description(model)), gold)

@@ -8,6 +8,7 @@ As a script, it reads one text from each line of stdin and prints one line of JS
 
 import json
 import os
+import runpy
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -69,6 +70,7 @@ class Predictor:
             self.network = Network(folder, settings, threads)
         if settings["predicts"] == "spans":
             self.splitter = Splitter(settings, split_sentences)
+            self.terms = TermList(folder) if (folder / "terms.json").is_file() else None
 
     def predict(self, row: Row) -> dict[str, Any]:
         settings = self.settings
@@ -80,7 +82,8 @@ class Predictor:
                 emissions = np.log(self.scores(row) + 1e-30).astype(np.float32)
             else:
                 emissions = self.network.emissions(row["text"], units)
-            return {"spans": find_spans(row["text"], units, emissions, settings)}
+            spans = find_spans(row["text"], units, emissions, settings)
+            return {"spans": self.terms.laid_over(spans, row["text"]) if self.terms else spans}
         scores = self.scores(row)
         if settings["predicts"] == "score":
             return {"score": float(scores[0])}
@@ -235,6 +238,34 @@ class Splitter:
                         position = start + len(sentence)
                         yield position
                 yield line.end()
+
+
+class TermList:
+    """The terms and patterns of a tagger that learned from them."""
+
+    def __init__(self, folder: Path) -> None:
+        stored, matching = (
+            json.loads((folder / "terms.json").read_bytes()),
+            runpy.run_path(f"{folder}/matching.py"),
+        )
+        self.terms, self.longest = stored["terms"], matching["longest_matches"]
+        # The matcher numbers the patterns after the plain terms.
+        self.positions = sorted(range(len(self.terms)), key=lambda position: self.terms[position][2])
+        plain, patterns = ([term[0] for term in self.terms if term[2] is kind] for kind in (False, True))
+        self.matcher = matching["Matcher"](plain, patterns, stored["case_sensitive"])
+
+    def laid_over(self, spans: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
+        """Return the matches, each with its first term's label, and the spans that overlap none."""
+        labels: dict[Range, str | None] = {}
+        for start, end, entry in sorted(
+            self.longest(self.matcher(text)), key=lambda one: self.positions[one[2]]
+        ):
+            labels.setdefault((start, end), self.terms[self.positions[entry]][1])
+        covered = {position for edges in labels for position in range(*edges)}
+        spans = [span for span in spans if covered.isdisjoint(range(span["start"], span["end"]))]
+        for (start, end), label in labels.items():
+            spans.append({"start": start, "end": end, "label": label, "score": 1.0, "text": text[start:end]})
+        return sorted(spans, key=lambda span: (span["start"], span["end"]))
 
 
 def find_spans(text: str, units: list[list[Range]], emissions: np.ndarray, settings: Row) -> list[Any]:

@@ -27,6 +27,7 @@ TOO_LARGE = f"the row is larger than the limit of {MAX_ROW_BYTES // 10**6} MB. C
 NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
 UNDECODED = re.compile("[\udc80-\udcff]")
 """What the error handler `surrogateescape` makes of bytes that are not UTF-8."""
+_SHEET_COLUMNS = ("suggested_label", "audit_row")
 _as_json = json.JSONEncoder(
     ensure_ascii=False,
     default=lambda value: "x" * len(value) if isinstance(value, bytes) else str(value),
@@ -207,8 +208,8 @@ def _take_labels(
         return fields | labels.from_columns(
             {label: remaining.pop(name) for label, name in zip(names, present, strict=True)}
         )
-    # In a sheet of `export review`, an empty cell is a row that nobody has answered, and not an empty list.
-    is_review_sheet = source.label_separator and find_column(remaining, "suggested_label")
+    # In a review or audit sheet, an empty cell is a row that nobody has answered, and not an empty list.
+    is_review_sheet = source.label_separator and any(find_column(remaining, name) for name in _SHEET_COLUMNS)
     for name in present:
         is_unanswered = is_review_sheet and (remaining[name] is None or not str(remaining[name]).strip())
         try:

@@ -1,7 +1,6 @@
 """A term list that a tagger keeps in its folder, and whose matches replace the spans that they overlap."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,24 +22,6 @@ def add_overlay(folder: AnyPath, terms: Sequence[Term], case_sensitive: bool) ->
     write_terms(terms, folder)
     description = model_folder.read_description(folder)
     write_json(folder / model_folder.SETTINGS, {**description, KEY: {"case_sensitive": case_sensitive}})
-
-
-def remove_overlays(folder: Path) -> list[str]:
-    """Take the term lists out of a copy of a model, for an export that cannot match terms. Return notes."""
-    notes = [
-        note
-        for member in model_folder.members_of(folder).values()
-        for note in remove_overlays(Path(str(member)))
-    ]
-    description = model_folder.read_description(folder)
-    if description.pop(KEY, None) is None:
-        return notes
-    write_json(folder / model_folder.SETTINGS, description)
-    (folder / TERMS_TABLE).unlink()
-    return [
-        "The term list is not in this export, so it finds fewer spans than `propray tag` does. It is the "
-        "network alone, and is compared with the network alone. An export with --to mlflow keeps the list."
-    ]
 
 
 class TermOverlay:

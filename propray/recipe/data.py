@@ -58,6 +58,10 @@ class Source(Section):
     """The annotator whose labels are read from a labelling tool's export. When unset, the annotation marked
     as ground truth is read, or else the latest one.
     """
+    unedited: Literal["skip", "gold"] = "skip"
+    """What to do with doccano tasks that come back empty, or just as a model suggested them. doccano does not
+    say whether anyone has looked at those, so give `gold` only if you exported just the approved ones.
+    """
     sheet: Annotated[str, BeforeValidator(str)] | None = None
     """The sheet to read from a workbook. It is needed when several sheets have the text column."""
     config: str | None = None

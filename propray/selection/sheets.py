@@ -17,7 +17,9 @@ from propray.selection.uncertainty import labels_whole_text
 
 def sheet_row(record: Record, answer_column: str) -> Record:
     """Return the record without annotations, and with an empty `answer_column` and any suggestions."""
-    added = {answer_column: "", **_suggestions(record)}
+    # Even an empty `suggested_label` tells the reader that an empty `label` is no answer.
+    added = {answer_column: "", **({"suggested_label": ""} if answer_column == "label" else {})}
+    added |= _suggestions(record)
     users_columns = {
         renamed_input_column(name, record.columns) if name.lower() in added else name: value
         for name, value in record.columns.items()

@@ -1,4 +1,7 @@
-"""Finds terms and regular expressions in text, at word edges."""
+"""Finds terms and regular expressions in text, at word edges.
+
+This file is copied into ONNX exports, so of propray it imports only what `deploy/onnx_files.py` supplies.
+"""
 
 import unicodedata
 from bisect import bisect_left

@@ -16,8 +16,10 @@ import propray
 from propray import Record, Span, api, metrics
 from propray.controller.stages.evaluate import write_records
 from propray.deploy import onnx_files, predict
+from propray.formats.files.teacher_files import Term
 from propray.models import folder as model_folder
 from propray.models.single import save_model
+from propray.models.term_overlay import add_overlay
 from propray.nn.encoders import load_encoder, load_tokenizer
 from propray.nn.gru import save_gru
 from propray.tasks import TASKS
@@ -117,6 +119,13 @@ def models(encoders, tmp_path_factory):
         save_untrained(
             root / name, encoders[kind], "tagging", gold, keys, {**settings, "operating_point": point}
         )
+    terms = [
+        (r"v\w+e crooks", "B", True),
+        ("Vile  crooks", "A", False),
+        ("town", "A", False),
+        ("東京", "B", False),
+    ]
+    add_overlay(root / "layers", [Term(*term, line) for line, term in enumerate(terms)], False)
     for name, (kind, *rest) in CLASSIFIERS.items():
         save_untrained(root / name, encoders[kind], "text_classification", *rest)
     save_untrained(root / "regression", encoders["bert"], "regression", [], {}, {})
@@ -158,7 +167,7 @@ def answers(exports):
     by_sentence = ["crf", "taggers"]
     answers = {}
     for names, packages in (
-        ([name for name in NAMES if name not in by_sentence], []),
+        ([name for name in NAMES if name not in by_sentence], ["ahocorasick_rs", "re2"]),
         (by_sentence, ["sentencex"]),
     ):
         done = run_isolated([exports / name for name in names], *packages)

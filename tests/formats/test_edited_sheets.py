@@ -62,3 +62,11 @@ def test_a_separator_does_not_make_gold_of_the_unanswered_rows_of_a_review_sheet
     keys = {"data.train": {"path": sheet, "label_separator": "|"}}
     gold = read_gold(load_recipe("cpu/classification", keys)).train.records
     assert {row.text: list(row.labels) for row in gold} == {"both": ["a", "b"], "none": [], "one": ["a"]}
+
+
+def test_nor_of_those_of_a_first_sheet_or_an_audit(tmp_path):
+    propray.export_review([{"text": "one"}, {"text": "two"}], tmp_path / "first.csv")
+    (tmp_path / "audit.csv").write_text("text,labels,audit_row\none,,a-1\ntwo,,a-2\n")
+    for name in ("first.csv", "audit.csv"):
+        records = formats.read_labelled(source_of(tmp_path / name, label_separator="|"))
+        assert [(record.label, record.labels) for record in records] == [(None, None)] * 2

@@ -39,15 +39,40 @@ def test_a_runs_silver_goes_out_as_tasks_and_comes_back_as_gold(command, toy_res
         assert all(record.spans is None for record in read_labelled(Source(path=str(path))))
         tasks = json.loads(path.read_text())
         path.write_text(json.dumps([{"id": 1, **task, "annotations": task["predictions"]} for task in tasks]))
-    gold = read_labelled(Source(path=str(path)))
+    gold = read_labelled(Source(path=str(path), unedited="gold"))
     assert len(gold) == 20 and {words for record in gold for words in toy.marked(record)} == set(toy.INSULTS)
     assert all(record.id.startswith(f"{record.doc_id}#") for record in gold)
     result = run(
-        data__train=[path, Path(toy_result.model).parents[1] / "train.jsonl"],
+        data__train={"path": [path, Path(toy_result.model).parents[1] / "train.jsonl"], "unedited": "gold"},
         method__iterations=0,
         train__steps=2,
     )
     assert result.iterations[0]["training"]["examples"]["gold"] == 140
+
+
+@pytest.mark.parametrize(
+    ("prediction", "edited"),
+    [
+        ({"spans": [{"start": 0, "end": 4, "label": "X", "score": 0.6}]}, [[0, 4, "Y"]]),
+        ({"label": "X", "probs": {"X": 0.6, "Y": 0.4}}, ["Y"]),
+        ({}, ["Y"]),
+    ],
+)
+def test_only_the_doccano_tasks_that_someone_edited_become_gold(command, tmp_path, prediction, edited):
+    toy.write_jsonl(tmp_path / "in.jsonl", [{"text": f"text {n}", **prediction} for n in range(3)])
+    assert command("export", "review", "in.jsonl", "tasks.jsonl", "--to=doccano")[0] == 0
+    tasks = [
+        {"label": [], "Comments": []} | json.loads(line)
+        for line in Path("tasks.jsonl").read_text().splitlines()
+    ]
+    # An annotator's own file has no labels for the texts that they never opened.
+    toy.write_jsonl(
+        tmp_path / "back.jsonl", [tasks[0], tasks[1] | {"label": edited}, tasks[2] | {"label": []}]
+    )
+    _, out, _ = command("check", "back.jsonl", "--json")
+    assert (json.loads(out)["annotated"], json.loads(out)["labels"]) == (1, {"Y": 1})
+    assert "--unedited gold" in out
+    assert json.loads(command("check", "back.jsonl", "--json", "--unedited=gold")[1])["annotated"] == 3
 
 
 def test_a_run_exports_only_its_own_silver_though_another_shares_its_teacher(command, run, tmp_path):

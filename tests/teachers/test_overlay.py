@@ -1,10 +1,12 @@
 """A term list that is laid over its student."""
 
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import propray
+from propray.deploy import predict
 from propray.formats.files.teacher_files import Term
 from propray.models.teachers.terms import write_terms
 from propray.models.term_overlay import TermOverlay
@@ -42,7 +44,9 @@ def test_matches_replace_exactly_the_spans_that_they_overlap(tmp_path):
     check()
 
 
-def test_the_saved_student_finds_every_term_and_an_export_says_that_it_lacks_the_list(teach, tmp_path):
+def test_the_saved_student_finds_every_term_and_transformers_is_refused_for_an_export_that_does(
+    teach, tmp_path
+):
     (tmp_path / "terms.csv").write_text("term,label\ndisaster,Loaded\nunicorn,Rare\n")
     result = teach("from_terms", {"terms": tmp_path / "terms.csv"})
     (tmp_path / "terms.csv").unlink()
@@ -50,8 +54,9 @@ def test_the_saved_student_finds_every_term_and_an_export_says_that_it_lacks_the
     assert result.best_iteration == 1 and ("Unicorn", "Rare", 1) in [
         (s.text, s.label, s.score) for s in record.spans
     ]
-    for format in ("transformers", "onnx"):
-        notes = propray.export_model(result.model, tmp_path / format, format)["notes"]
-        for text in (" ".join(notes), (tmp_path / format / "README.md").read_text()):
-            assert "The term list is not in this export" in text
-    assert propray.load(result.model).predict(["unicorn"])[0].spans
+    with pytest.raises(propray.ConfigError, match=r"list of terms.*--to onnx"):
+        propray.export_model(result.model, tmp_path / "plain")
+    propray.export_model(result.model, tmp_path / "small", "onnx", int8=True)
+    (answer,) = predict.Model(tmp_path / "small").predict([record.text])
+    assert {"start": 15, "end": 22, "text": "Unicorn", "label": "Rare", "score": 1} in answer["spans"]
+    assert "google-re2==" in (tmp_path / "small/requirements.txt").read_text()

@@ -86,8 +86,11 @@ def review(result: Figures) -> str:
         notes.append(f"Fill in the column `{column}`. A row in which it stays empty does not become gold.")
     if result["format"] == "label-studio" and not result["interface"]:
         notes.append("No labels are known yet, so set up the project's labelling interface yourself.")
-    if result["format"] == "doccano" and result["used_predictions"]:
-        notes.append("doccano exports suggestions as labels, so export only the tasks that were approved.")
+    if result["format"] == "doccano":
+        notes.append(
+            "Only the tasks that you edit become gold. To count those that you merely approve, export only "
+            "approved documents and read them with `unedited: gold`."
+        )
     return "\n".join([written(result), *notes])
 
 

@@ -13,6 +13,7 @@ from propray.formats.shared_tasks import jigsaw
 from propray.recipe.data import Source
 
 _DIALECTS = (
+    doccano.read_suggested,
     argilla.read,
     label_studio.read_task,
     label_studio.read_flat,
