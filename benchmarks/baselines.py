@@ -24,7 +24,7 @@ from sklearn.linear_model import LogisticRegression
 import propray
 from propray import Record, Span, formats, metrics
 from propray.analysis.error_report import read_run_predictions
-from propray.analysis.intervals import score, spread_of_documents
+from propray.analysis.intervals import contributions, score, spread
 from propray.api.inputs import source_of
 from propray.gold.gold import read_gold
 from propray.models.folder import find_model, read_description
@@ -133,7 +133,7 @@ def format_comparison(
         float,
     )
     first, second = 100 * score(counts.sum(2))[:, 0]
-    margin, gain = 100 * spread_of_documents(*counts).margin(1), first - second
+    margin, gain = 100 * spread(contributions(counts[0]) - contributions(counts[1])).margin(1), first - second
     return f"{first:.2f} against {second:.2f}: {gain:+.2f} ({gain - margin:+.2f} to {gain + margin:+.2f})"
 
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from statistics import fmean, stdev
 from typing import Any
@@ -12,8 +12,9 @@ from matplotlib.patches import Patch
 from scipy import stats
 
 from propray import metrics, progress
+from propray.analysis.intervals import MIN_DOCUMENTS, holm, number_or_none, p_value, pseudovalues
 from propray.analysis.pages import write_page
-from propray.analysis.study import Cell, Member, Study, describe_setting, read_study
+from propray.analysis.study import Cell, Member, Repeat, Study, complete_grid, describe_setting, read_study
 from propray.analysis.svg import COLOURS, GREY, Plot, as_image, new_figure, wrap_label
 from propray.errors import DataError
 from propray.paths import AnyPath
@@ -33,21 +34,27 @@ def analyze_ensembles(folder: AnyPath, page: AnyPath) -> dict[str, Any]:
 
     is_regression = study.metric in metrics.scores.METRICS
     metric, scorer = ("spearman", RegressionSubsetScorer) if is_regression else (study.metric, SubsetScorer)
-    scorers = [scorer(models, study.split) for models in repeats]
     subsets = [subset for size in range(len(names)) for subset in combinations(range(len(names)), size + 1)]
+    tables = {
+        repeat: np.array(list(map(scorer(models, study.split).scores, subsets)))
+        for repeat, models in repeats.items()
+    }
     scored = [
-        _summarize_scores([names[index] for index in subset], [one.score(subset) for one in scorers])
-        for subset in subsets
+        _summarize_scores(
+            [names[index] for index in subset], [float(table[row, 0]) for table in tables.values()]
+        )
+        for row, subset in enumerate(subsets)
     ]
-    singles = scored[: len(names)]
-    ensembles = sorted(scored[len(names) :], key=lambda ensemble: -ensemble["score"])
+    singles, ensembles = scored[: len(names)], scored[len(names) :]
+    effects = _effects(names, ensembles, {repeat: table[len(names) :] for repeat, table in tables.items()})
+    ensembles.sort(key=lambda ensemble: -ensemble["score"])
     result = {
         "metric": metric,
         "split": study.split,
         "repeats": len(repeats),
         "variants": [
-            {"name": name, **single, **_correlation_with_score(name, ensembles)}
-            for name, single in zip(names, singles, strict=True)
+            {"name": name, **single, **effect}
+            for name, single, effect in zip(names, singles, effects, strict=True)
         ],
         "ensembles": ensembles,
         "output": str(page),
@@ -65,9 +72,9 @@ def analyze_ensembles(folder: AnyPath, page: AnyPath) -> dict[str, Any]:
     return result
 
 
-def _variant_models(study: Study) -> tuple[list[str], list[list[tuple[Cell, Member]]]]:
+def _variant_models(study: Study) -> tuple[list[str], dict[Repeat, list[tuple[Cell, Member]]]]:
     """Return the variants' names, and their models for each seed and fold that all variants finished."""
-    by_variant: dict[str, dict[Any, tuple[Cell, Member]]] = {}
+    by_variant: dict[str, dict[Repeat, tuple[Cell, Member]]] = {}
     for cell in study.cells:
         for member in (member for member in cell.members if member.entry["name"] in cell.candidates):
             name = ", ".join(filter(None, [describe_setting(cell.setting), member.entry["variant"]]))
@@ -88,11 +95,11 @@ def _variant_models(study: Study) -> tuple[list[str], list[list[tuple[Cell, Memb
     ):
         progress.warn("Probabilities are averaged without the nudge and the multipliers, so scores differ.")
     first, *others = by_variant.values()
-    repeats = [
-        [models[key] for models in by_variant.values()]
+    repeats = {
+        key: [models[key] for models in by_variant.values()]
         for key in first
         if all(key in models for models in others)
-    ]
+    }
     if not repeats:
         raise DataError(f"No seed and fold of {study.name} has finished for every variant. Run it again.")
     return list(by_variant), repeats
@@ -106,18 +113,32 @@ def _summarize_scores(members: list[str], scores: Sequence[float]) -> dict[str, 
     }
 
 
-def _correlation_with_score(name: str, ensembles: Sequence[dict[str, Any]]) -> dict[str, float | None]:
-    """Return Spearman's `rho` and `p` between an ensemble's score and whether it includes the variant."""
+def _effects(
+    names: Sequence[str], ensembles: Sequence[dict[str, Any]], tables: Mapping[Repeat, np.ndarray]
+) -> list[dict[str, float | None]]:
+    """Return Spearman's `rho` between an ensemble's score and whether it includes each variant, and its `p`.
+
+    A table has the ensembles' scores in its first column, and those without each block of documents in the
+    others. Spearman's own p takes ensembles that share members and rows for independent samples. So the gain
+    of those with the variant over those without it must also pass a test over the blocks and the seeds.
+    """
+    seeds, folds = complete_grid(tables)
+    terms = [[pseudovalues(*np.hsplit(tables[seed, fold], [1])) for fold in folds] for seed in seeds]
+    blocks = np.array([np.hstack(row) for row in terms]) if folds else np.zeros(0)
+    correlations, paired = [], []
     # Equal scores leave the correlation undefined, which scipy reports with a warning and NaN.
     with warnings.catch_warnings(action="ignore"):
-        correlation = stats.spearmanr(
-            [name in ensemble["members"] for ensemble in ensembles],
-            [ensemble["score"] for ensemble in ensembles],
-        )
-    return {
-        key: None if math.isnan(number) else float(number)
-        for key, number in zip(("rho", "p"), correlation, strict=True)
-    }
+        for name in names:
+            has = np.array([name in ensemble["members"] for ensemble in ensembles])
+            correlations.append(stats.spearmanr(has, [ensemble["score"] for ensemble in ensembles]))
+            has_enough = blocks.shape[-1] >= MIN_DOCUMENTS
+            paired.append(
+                p_value(blocks[:, has].mean(1) - blocks[:, ~has].mean(1)) if has_enough else math.nan
+            )
+    return [
+        {"rho": number_or_none(rho), "p": number_or_none(np.maximum(p, corrected))}
+        for (rho, p), corrected in zip(correlations, holm(paired), strict=True)
+    ]
 
 
 def _box_plot(names: Sequence[str], ensembles: Sequence[dict[str, Any]], y_label: str) -> Plot:

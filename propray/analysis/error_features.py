@@ -1,7 +1,7 @@
 """Finds the shallow features whose presence goes with a worse score, by Mann-Whitney's U.
 
-A feature is tested if `MIN_ITEMS` items have it and as many lack it. Items of one document count as
-independent.
+Items of one document tend to fail together, so a feature's items count for fewer as far as they do.
+Otherwise any word of one hard document would stand out.
 """
 
 from collections import defaultdict
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from propray.analysis.intervals import holm
 from propray.analysis.outcomes import Outcome
 from propray.text.units import words
 
@@ -33,12 +34,13 @@ def worsening_features(groups: Mapping[str, Sequence[Outcome]]) -> list[dict[str
         for feature in _test_features(group)
     ]
     features.sort(key=lambda feature: (feature["p"], feature["feature"], feature["where"]))
-    bounds = np.array([feature["p"] for feature in features]) * np.arange(len(features), 0, -1)
-    corrected = np.maximum.accumulate(bounds).clip(max=1).tolist()
+    corrected = holm([feature["p"] for feature in features])
     return [{**feature, "corrected_p": p} for feature, p in zip(features, corrected, strict=True)]
 
 
-def lower_tail_p_values(scores: np.ndarray, subsets: Sequence[Sequence[int]]) -> np.ndarray:
+def lower_tail_p_values(
+    scores: np.ndarray, documents: Sequence[str], subsets: Sequence[Sequence[int]]
+) -> np.ndarray:
     """Return, for each subset of indices, the chance that a random subset of its size ranks as low.
 
     Ties share their rank. Scores are mostly 0 and 1, which skews U. A normal approximation would then make
@@ -48,13 +50,23 @@ def lower_tail_p_values(scores: np.ndarray, subsets: Sequence[Sequence[int]]) ->
     ranks, total = stats.rankdata(scores), len(scores)
     if np.ptp(ranks) == 0:
         return np.ones(len(subsets))
-    sizes = np.array([len(subset) for subset in subsets])
-    rank_sums = np.array([ranks[list(subset)].sum() for subset in subsets])
+    standardized, numbers = stats.zscore(ranks), np.unique(documents, return_inverse=True)[1]
+    sizes = np.array([_effective_size(standardized[list(one)], numbers[list(one)]) for one in subsets])
+    rank_sums = sizes * np.array([ranks[list(subset)].mean() for subset in subsets])
     size_factor = np.sqrt(sizes * (total - sizes) / (total - 1))
     continuity = np.diff(np.unique(ranks)).min() / 2
     skew = stats.skew(ranks) * (total - 2 * sizes) / (total - 2) / size_factor
     z_scores = (rank_sums + continuity - sizes * ranks.mean()) / (size_factor * ranks.std())
     return stats.pearson3.sf(-z_scores, (-skew).clip(min=0))
+
+
+def _effective_size(deviations: np.ndarray, documents: np.ndarray) -> float:
+    """Return how many independent items would give a mean as steady as that of these standardized ones.
+
+    The variance of their sum includes the products of the items that share a document.
+    """
+    within = (np.bincount(documents, deviations) ** 2).sum() - (deviations**2).sum()
+    return max(1, len(deviations) ** 2 / (len(deviations) + max(0, within)))
 
 
 def _test_features(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
@@ -69,7 +81,8 @@ def _test_features(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
         if MIN_ITEMS <= len(indices) <= len(outcomes) - MIN_ITEMS
     }
     scores = np.array([outcome.share for outcome in outcomes])
-    p_values = lower_tail_p_values(scores, list(testable.values())).tolist() if testable else []
+    documents = [outcome.document for outcome in outcomes]
+    p_values = lower_tail_p_values(scores, documents, list(testable.values())).tolist() if testable else []
     for ((where, feature), indices), p in zip(testable.items(), p_values, strict=True):
         sum_with = float(scores[indices].sum())
         yield {

@@ -1,6 +1,7 @@
 """Estimates the uncertainty of a score or a paired difference, from seeds and the sampling of documents."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy import stats
 from propray import metrics
 
 CONFIDENCE = 0.95
+MIN_SEEDS = 3
+MIN_DOCUMENTS = 5
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ def score_interval(counts: np.ndarray, metric: str) -> tuple[float, float]:
     The variance is the jackknife's. A score from 0 to 1 gets Korn and Graubard's interval, which is that of a
     proportion with the same variance, and so has some width even if the model made no mistake.
     """
-    value, variance = float(score(counts.sum(0))), spread_of_documents(counts[None], 0 * counts[None])
+    value, variance = float(score(counts.sum(0))), spread(contributions(counts[None]))
     if metric in metrics.scores.METRICS:
         low, high = value - variance.margin(1), value + variance.margin(1)
         return (max(-1, low), min(1, high)) if metrics.in_points(metric) else (max(0, low), high)
@@ -65,47 +68,58 @@ def score_interval(counts: np.ndarray, metric: str) -> tuple[float, float]:
     return proportion_interval(value, value * (1 - value) / widened)
 
 
-def spread_of_documents(counts: np.ndarray, baseline_counts: np.ndarray) -> Spread:
-    """Estimate the variances as `spread` does, but from the sampling of documents alone.
+def contributions(counts: np.ndarray) -> np.ndarray:
+    """Turn counts of (seeds, documents, groups, 4) into terms of (seeds, documents), whose mean is the score.
 
-    The result holds only for these trained models. It says nothing about other seeds, so one seed is enough.
+    A pooled score is not a mean over documents. Leaving out one document at a time gives the jackknife's
+    pseudovalues, which stand in for the terms of such a mean. Those of paired models can be subtracted.
     """
-    terms = _jackknife_pseudovalues(counts, baseline_counts).mean(0)
-    variance = float(terms.var(ddof=1)) / len(terms)
-    return Spread(None, variance, variance, len(terms) - 1)
+    totals = counts.sum(1, keepdims=True)
+    return pseudovalues(score(totals), score(totals - counts))
 
 
-def spread(counts: np.ndarray, baseline_counts: np.ndarray) -> Spread:
-    """Estimate the variances of the difference between two models' scores, over seeds and documents.
+def pseudovalues(scores: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """Return terms whose mean is the score, from the scores without each part, which are on the last axis."""
+    return scores + (left_out.shape[-1] - 1) * (left_out.mean(-1, keepdims=True) - left_out)
 
-    Both arrays are (seeds, documents, groups, 4), paired on the first two axes, with at least two seeds and
-    two documents. A two-way analysis of variance divides the variance of the jackknife pseudovalues among
-    seeds and documents.
+
+def spread(terms: np.ndarray) -> Spread:
+    """Estimate the variances of the mean of the terms, which are (seeds, documents).
+
+    A two-way analysis of variance divides the variance among seeds and documents. With too few seeds it
+    covers the documents alone, and the result holds only for these trained models.
     """
-    seeds, documents = counts.shape[:2]
-    differences = score(counts.sum(1)) - score(baseline_counts.sum(1))
-    terms = _jackknife_pseudovalues(counts, baseline_counts)
+    seeds, documents = terms.shape
+    by_document = float(terms.mean(0).var(ddof=1)) / documents
+    if seeds < MIN_SEEDS:
+        return Spread(None, by_document, by_document, documents - 1)
+    by_seed = float(terms.mean(1).var(ddof=1)) / seeds
     residuals = terms - terms.mean(0) - terms.mean(1, keepdims=True) + terms.mean()
-
     degrees = np.array([seeds - 1, documents - 1, (seeds - 1) * (documents - 1)])
-    by_seed = differences.var(ddof=1) / seeds
-    by_document = terms.mean(0).var(ddof=1) / documents
     # An estimate of the interaction that exceeds either variance that includes it is noise.
-    interaction = min((residuals**2).sum() / degrees[2] / terms.size, by_seed, by_document)
-    total = by_seed + by_document - interaction
+    interaction = min(float((residuals**2).sum()) / degrees[2] / terms.size, by_seed, by_document)
+    total = float(by_seed + by_document - interaction)
     # Satterthwaite's degrees of freedom, which widen the interval when there are few seeds.
     denominator = (np.array([by_seed, by_document, interaction]) ** 2 / degrees).sum()
-    return Spread(
-        float(by_seed), float(by_document), float(total), float(total**2 / denominator) if denominator else 1
-    )
+    return Spread(by_seed, by_document, total, float(total**2 / denominator) if denominator else 1)
 
 
-def _jackknife_pseudovalues(counts: np.ndarray, baseline_counts: np.ndarray) -> np.ndarray:
-    """Return each document's contribution to the difference in score, as (seeds, documents).
+def p_value(terms: np.ndarray) -> float:
+    """Return the two-sided p-value against the mean of the terms being 0, with the variance of `spread`."""
+    variance = spread(terms)
+    # Equal models differ by rounding errors, which are no evidence however little they vary.
+    statistic = abs(terms.mean()) / math.sqrt(variance.total + 1e-18)
+    return float(2 * stats.t.sf(statistic, variance.degrees_of_freedom))
 
-    The values are right up to a constant for each seed, so only their variances have a meaning.
-    A pooled score is not a mean over documents. Leaving out one document at a time gives pseudovalues, which
-    stand in for the terms of such a mean.
-    """
-    left_out = [score(table.sum(1, keepdims=True) - table) for table in (counts, baseline_counts)]
-    return (1 - counts.shape[1]) * (left_out[0] - left_out[1])
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Correct the p-values for their number, by Holm's rule. A NaN stays one, and is not counted."""
+    corrected = np.array(p_values, float)
+    order = np.argsort(corrected)[: np.isfinite(corrected).sum()]
+    corrected[order] = np.maximum.accumulate(corrected[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return corrected.tolist()
+
+
+def number_or_none(value: float) -> float | None:
+    """Return None for the NaN of an undefined test, which JSON cannot hold."""
+    return None if math.isnan(value) else float(value)

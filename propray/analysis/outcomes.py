@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from propray import metrics
 from propray.metrics.pairing import texts_and_pairs
-from propray.metrics.spans import marked
+from propray.metrics.spans import Pair, marked
 from propray.recipe.tasks import SPAN_CLASSIFICATION, TAGGING, TEXT_CLASSIFICATION, TaskInfo
 from propray.records import Record, Span
 
@@ -16,6 +17,7 @@ class Outcome:
     """One gold or predicted label, and what the other side (the predictions or the gold) has in its place."""
 
     row: str
+    document: str
     text: str
     span: Span | None
     """The labelled span, or None if the label is for the whole text."""
@@ -30,6 +32,12 @@ class Outcome:
     """The spans of the other side that overlap a tagger's span, in full."""
 
 
+class _Row(NamedTuple):
+    name: str
+    document: str
+    text: str
+
+
 @dataclass(frozen=True)
 class Outcomes:
     task: TaskInfo
@@ -42,52 +50,51 @@ def outcomes_of(predicted: Sequence[Record], gold: Sequence[Record]) -> Outcomes
     """Compare the predictions with the gold. The task is inferred from what the records hold."""
     if all(record.spans is None for record in gold):
         return _text_outcomes(metrics.pair_rows(predicted, gold))
-    rows = texts_and_pairs(predicted, gold)
-    typed = all(any(span.label for _, _, pair in rows for span in pair[side]) for side in (0, 1))
-    if typed and all(
-        _offsets(predicted_spans) == _offsets(gold_spans) for _, _, (predicted_spans, gold_spans) in rows
-    ):
-        return Outcomes(
-            SPAN_CLASSIFICATION, [outcome for row in rows for outcome in _span_label_outcomes(*row)], []
-        )
+    documents = {record.id: record.doc_id for record in gold}
+    rows = [
+        (_Row(name, documents.get(name, name), text), pair)
+        for name, text, pair in texts_and_pairs(predicted, gold)
+    ]
+    typed = all(any(span.label for _, pair in rows for span in pair[side]) for side in (0, 1))
+    if typed and all(_offsets(found) == _offsets(wanted) for _, (found, wanted) in rows):
+        return Outcomes(SPAN_CLASSIFICATION, [one for row in rows for one in _span_label_outcomes(*row)], [])
     return Outcomes(
         TAGGING,
-        [
-            _span_coverage(name, text, span, predicted_spans, typed)
-            for name, text, (predicted_spans, gold_spans) in rows
-            for span in gold_spans
-        ],
-        [
-            _span_coverage(name, text, span, gold_spans, typed)
-            for name, text, (predicted_spans, gold_spans) in rows
-            for span in predicted_spans
-        ],
+        [_span_coverage(row, span, found, typed) for row, (found, wanted) in rows for span in wanted],
+        [_span_coverage(row, span, wanted, typed) for row, (found, wanted) in rows for span in found],
     )
 
 
 def _text_outcomes(pairs: Sequence[tuple[Record, Record]]) -> Outcomes:
-    def compare(record: Record, other: Record) -> Iterator[Outcome]:
+    def compare(record: Record, other: Record, gold: Record) -> Iterator[Outcome]:
         for label, partner in _match_labels(record.classes, other.classes):
             text = record.text or other.text
-            yield Outcome(record.id, text, None, label, float(label == partner), partner, partner is not None)
+            yield Outcome(
+                record.id,
+                gold.doc_id,
+                text,
+                None,
+                label,
+                float(label == partner),
+                partner,
+                partner is not None,
+            )
 
     multi_label = any(len(record.classes) != 1 for pair in pairs for record in pair)
     return Outcomes(
         TEXT_CLASSIFICATION,
-        [outcome for predicted, gold in pairs for outcome in compare(gold, predicted)],
-        [outcome for predicted, gold in pairs if multi_label for outcome in compare(predicted, gold)],
+        [outcome for predicted, gold in pairs for outcome in compare(gold, predicted, gold)],
+        [outcome for predicted, gold in pairs if multi_label for outcome in compare(predicted, gold, gold)],
     )
 
 
-def _span_label_outcomes(
-    name: str, text: str, pair: tuple[Sequence[Span], Sequence[Span]]
-) -> Iterator[Outcome]:
+def _span_label_outcomes(row: _Row, pair: Pair) -> Iterator[Outcome]:
     for start, end in _offsets(pair[1]):
         predicted_labels, gold_labels = (
             [str(span.label) for span in spans if (span.start, span.end) == (start, end)] for spans in pair
         )
         for label, partner in _match_labels(gold_labels, predicted_labels):
-            yield Outcome(name, text, Span(start, end), label, float(label == partner), partner)
+            yield Outcome(*row, Span(start, end), label, float(label == partner), partner)
 
 
 def _match_labels(labels: Sequence[str], others: Sequence[str]) -> Iterator[tuple[str, str | None]]:
@@ -98,7 +105,7 @@ def _match_labels(labels: Sequence[str], others: Sequence[str]) -> Iterator[tupl
     yield from ((label, next(leftover, None)) for label in sorted((Counter(labels) - shared).elements()))
 
 
-def _span_coverage(name: str, text: str, span: Span, others: Sequence[Span], typed: bool) -> Outcome:
+def _span_coverage(row: _Row, span: Span, others: Sequence[Span], typed: bool) -> Outcome:
     """Measure how much of `span` the spans in `others` cover. If `typed`, only those with its label count."""
     overlapping = [other for other in others if other.start < span.end and span.start < other.end]
     overlaps = [
@@ -108,11 +115,11 @@ def _span_coverage(name: str, text: str, span: Span, others: Sequence[Span], typ
     matching = [overlap for overlap in overlaps if not typed or overlap.label == span.label]
     widest = max(matching or overlaps, key=lambda overlap: overlap.end - overlap.start, default=None)
     # Gold often includes a space beside a span, which no tagger marks.
-    inner = text[span.start : span.end]
+    inner = row.text[span.start : span.end]
     size = len(inner.strip()) or span.end - span.start
     share = min(1.0, marked(matching) / size)
     other_label = widest.label if widest else None
-    return Outcome(name, text, span, span.label, share, other_label, bool(overlaps), overlapping)
+    return Outcome(*row, span, span.label, share, other_label, bool(overlaps), overlapping)
 
 
 def _offsets(spans: Sequence[Span]) -> Counter[tuple[int, int]]:

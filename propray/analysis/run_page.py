@@ -7,13 +7,13 @@ from typing import Any
 
 from propray import metrics
 from propray.analysis.error_report import confusion_of
-from propray.analysis.intervals import score_interval
+from propray.analysis.intervals import MIN_DOCUMENTS, score_interval
 from propray.analysis.model_plots import reliability_plot, tradeoff_plot
 from propray.analysis.outcomes import outcomes_of
 from propray.analysis.shown_samples import shown_samples
 from propray.analysis.study import Study, has_stored_predictions, paired_counts, stored_predictions
 from propray.analysis.tradeoff import Ranking, ranking_of, top_shares
-from propray.analysis.verdict import MIN_DOCUMENTS, study_caveats
+from propray.analysis.verdict import study_caveats
 from propray.progress import short_path
 from propray.recipe.tasks import TASK_INFO
 from propray.records import Record
@@ -41,7 +41,7 @@ def run_findings(study: Study) -> dict[str, Any]:
     if not arm.is_scored(split):
         return findings
     scores = kept.entry[split]
-    counts = paired_counts(arm, arm, split)[0][0]
+    counts = next(paired_counts([arm], split))[0]
     baseline = (cell.baseline[split] or {}).get("score") if cell.baseline else None
     best = max(one.merit(split) for one in study.arms if one.is_scored(split))
     # If no model of the run reaches the baseline, the study's caveats say so.

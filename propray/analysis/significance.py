@@ -1,21 +1,30 @@
-"""Runs the rank and variance tests of the ApplicaAI paper on everything that a sweep varied."""
+"""Runs the rank and variance tests of the ApplicaAI paper on everything that a sweep varied.
+
+Those tests take the models for independent samples. But the models share their seeds and their test
+documents, so a setting that only suits these documents wins under every seed, and passes them. Each test is
+therefore repeated with the variance of seeds and documents, as the verdict has it, and corrected for the
+number of tests by Holm's rule. The p-value that is reported is the larger of the two.
+"""
 
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
+import numpy as np
 from scipy import stats
 
-from propray.analysis.study import Arm, Study, read_study
-from propray.analysis.verdict import MIN_SEEDS
+from propray.analysis.intervals import MIN_DOCUMENTS, MIN_SEEDS, contributions, holm, number_or_none, p_value
+from propray.analysis.study import Arm, Study, paired_counts, read_study
 from propray.paths import AnyPath
 
+_P_VALUES = ("spearman_p", "kruskal_p", "bartlett_p")
 _NOTE = (
     "Scores are on {split}. Spearman's rho is positive where they rise along the order shown, "
-    "Kruskal-Wallis compares their ranks, and Bartlett their variances. These tests take models as "
-    "independent, and allow neither for the sampling of documents nor for the number of tests. "
-    "The report's intervals do."
+    "Kruskal-Wallis compares their ranks, and Bartlett their variances. Each p allows for the seeds, the "
+    "sampling of documents and the number of tests. There is none unless the models share {seeds} seeds and "
+    "{documents} or more documents."
 )
 
 
@@ -41,7 +50,12 @@ def significance_of(folder: AnyPath) -> dict[str, Any]:
             tests.append(_test_factor(study, key, f"{role}s", *_order_groups(key, groups)))
 
     completed = [test for test in tests if test]
-    note = _NOTE.format(split=study.split) if completed else "There is nothing to test."
+    corrected = iter(holm([test[name] for test in completed for name in _P_VALUES]))
+    for test in completed:
+        for name in _P_VALUES:
+            test[name] = number_or_none(np.maximum(next(corrected), test["paper"][name] or 0))
+    note = _NOTE.format(split=study.split, seeds=MIN_SEEDS, documents=MIN_DOCUMENTS)
+    note = note if completed else "There is nothing to test."
     if len(arms) < len(study.arms):
         note += (
             f" Models with fewer than {MIN_SEEDS} seeds are left out, since so few cannot show how scores "
@@ -90,11 +104,12 @@ def _order_groups(key: str, groups: Mapping[str, list[Arm]]) -> tuple[dict[str, 
 def _test_factor(
     study: Study, factor: str, among: str, groups: Mapping[str, Sequence[Arm]], ordered: bool
 ) -> dict[str, Any] | None:
-    """Run Spearman's, Kruskal-Wallis and Bartlett's tests on the scores of the groups.
+    """Return the `paper`'s tests on the scores of the groups, and their paired p-values before correction.
 
     Return None if fewer than two groups have models, or if groups share a model. Spearman's test is run only
     on groups that are `ordered`.
     """
+    groups = {value: arms for value, arms in groups.items() if arms}
     # Where a cell failed, the other seeds' teachers are in two arms.
     models = {
         value: {
@@ -103,7 +118,6 @@ def _test_factor(
             for member in arm.members
         }
         for value, arms in groups.items()
-        if arms
     }
     if len(models) < 2 or len(set().union(*models.values())) < sum(map(len, models.values())):
         return None
@@ -111,18 +125,40 @@ def _test_factor(
     ranks, pooled = zip(
         *((rank, score) for rank, group in enumerate(scores.values()) for score in group), strict=True
     )
-    figures = dict.fromkeys(("spearman_rho", "spearman_p", "kruskal_p", "bartlett_p"), math.nan)
+    paper = dict.fromkeys(("spearman_rho", *_P_VALUES), math.nan)
     # Equal scores leave a test undefined, which scipy reports with a warning and NaN.
     with warnings.catch_warnings(action="ignore"):
         if len(set(pooled)) > 1:
-            figures["kruskal_p"] = stats.kruskal(*scores.values()).pvalue
-            figures["bartlett_p"] = stats.bartlett(*scores.values()).pvalue
+            paper["kruskal_p"] = stats.kruskal(*scores.values()).pvalue
+            paper["bartlett_p"] = stats.bartlett(*scores.values()).pvalue
             if ordered:
-                figures["spearman_rho"], figures["spearman_p"] = stats.spearmanr(ranks, pooled)
+                paper["spearman_rho"], paper["spearman_p"] = stats.spearmanr(ranks, pooled)
+        paired = _paired_p_values(list(groups.values()), study.split)
     return {
         "factor": factor,
         "values": list(scores),
         "among": among,
         "models": len(pooled),
-        **{name: None if math.isnan(value) else float(value) for name, value in figures.items()},
+        "spearman_rho": number_or_none(paper["spearman_rho"]),
+        **{name: math.nan if math.isnan(paper[name]) else paired.get(name, math.nan) for name in _P_VALUES},
+        "paper": {name: number_or_none(paper[name]) for name in _P_VALUES},
+    }
+
+
+def _paired_p_values(groups: Sequence[Sequence[Arm]], split: str) -> dict[str, float]:
+    """Test for a trend, for a difference between any two groups, and for unequal variances over seeds."""
+    arms = list(dict.fromkeys(arm for group in groups for arm in group))
+    terms = dict(zip(arms, map(contributions, paired_counts(arms, split)), strict=False))
+    seeds, documents = terms[arms[0]].shape if terms else (0, 0)
+    if seeds < MIN_SEEDS or documents < MIN_DOCUMENTS:
+        return {}
+    by_group = [np.array([terms[arm] for arm in group]) for group in groups]
+    means = np.array([group.mean(0) for group in by_group])
+    differences = [p_value(one - other) for one, other in combinations(means, 2)]
+    # A group's arms share their seeds, so however many they are, they give one sample with a score per seed.
+    samples = [np.sqrt(group.mean(2).var(1).mean()) * np.arange(seeds) for group in by_group]
+    return {
+        "spearman_p": p_value(np.tensordot(np.linspace(-1, 1, len(means)), means, 1)),
+        "kruskal_p": min(1, len(differences) * min(differences)),
+        "bartlett_p": stats.bartlett(*samples).pvalue,
     }

@@ -3,8 +3,9 @@
 An arm is the same model trained under several seeds and folds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from statistics import fmean
 from typing import Any
 
@@ -30,6 +31,8 @@ from propray.results.result import (
 from propray.store.files import read_json
 
 _FOLD_KEY = "data.fold"
+Repeat = tuple[int | None, int]
+"""A seed and a fold."""
 
 
 @dataclass(frozen=True)
@@ -202,30 +205,37 @@ def read_study(folder: AnyPath) -> Study:
     return _build_study(cell.name, [cell], {})
 
 
-def paired_counts(subject: Arm, baseline: Arm, split: str) -> list[np.ndarray]:
-    """Return each arm's counts on the split, as two arrays of (seeds, documents, groups, 4).
+def paired_counts(arms: Sequence[Arm], split: str) -> Iterator[np.ndarray]:
+    """Yield each arm's counts on the split, as (seeds, documents, groups, 4).
 
-    The list is empty unless both arms were scored on the same documents. Only the seeds that both arms have
-    count, and only the folds that both have for all of those seeds. A seed's folds are joined into one set of
+    There are none unless all arms were scored on the same documents. Only the seeds that all arms have count,
+    and only the folds that all have for each of those seeds. A seed's folds are joined into one set of
     documents.
     """
     tables = [
         {(member.seed, member.fold): member.details["documents"][split] for member in arm.members}
-        for arm in (subject, baseline)
+        for arm in arms
     ]
-    shared_keys = [key for key in tables[0] if key in tables[1]]
-    seeds = list(dict.fromkeys(seed for seed, _ in shared_keys))
-    folds = sorted({fold for _, fold in shared_keys if all((seed, fold) in shared_keys for seed in seeds)})
-    rows = [
-        {(fold, name): counts for fold in folds for name, counts in table[seed, fold].items()}
-        for table in tables
-        for seed in seeds
-    ]
-    if not folds or any(row.keys() != rows[0].keys() for row in rows):
-        return []
-    groups = sorted({group for row in rows for counts in row.values() for group in counts})
-    dense = [[[row[key].get(group, [0] * 4) for group in groups] for key in rows[0]] for row in rows]
-    return np.split(np.array(dense, float), 2)
+    seeds, folds = complete_grid([key for key in tables[0] if all(key in table for table in tables)])
+    names = {fold: tables[0][seeds[0], fold].keys() for fold in folds}
+    if not folds or any(
+        table[key].keys() != names[key[1]] for table in tables for key in product(seeds, folds)
+    ):
+        return
+    for table in tables:
+        documents = [table[seed, fold][name] for seed in seeds for fold in folds for name in names[fold]]
+        groups = {group: number for number, group in enumerate(sorted(set().union(*documents)))}
+        counts = np.zeros((len(documents), len(groups), 4))
+        for row, document in zip(counts, documents, strict=True):
+            for group, own in document.items():
+                row[groups[group]] = own
+        yield counts.reshape(len(seeds), len(documents) // len(seeds), len(groups), 4)
+
+
+def complete_grid(repeats: Collection[Repeat]) -> tuple[list[int | None], list[int]]:
+    """Return the seeds of the repeats, and the folds that all those seeds have."""
+    seeds = list(dict.fromkeys(seed for seed, _ in repeats))
+    return seeds, sorted({fold for _, fold in repeats if all((seed, fold) in repeats for seed in seeds)})
 
 
 def _build_study(name: str, cells: list[Cell], failures: dict[str, str]) -> Study:

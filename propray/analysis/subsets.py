@@ -18,6 +18,8 @@ from propray.tasks.classification.decisions import (
     with_threshold,
 )
 
+_BLOCKS = 10
+
 
 def _shared_gold(models: Sequence[tuple[Cell, Member]], split: str) -> list[Record]:
     """Return the gold on which all the models were scored, and refuse models that cannot be averaged."""
@@ -35,17 +37,27 @@ def _shared_gold(models: Sequence[tuple[Cell, Member]], split: str) -> list[Reco
     return gold
 
 
+def _rows_to_score(documents: Sequence[str]) -> list[np.ndarray]:
+    """Return a mask of all the items, and for the jackknife one without each block of their documents."""
+    numbers = np.unique(documents, return_inverse=True)[1]
+    masks = [numbers % _BLOCKS != block for block in range(-1, min(_BLOCKS, numbers.max() + 1))]
+    # A single document cannot be left out.
+    return [mask if mask.any() else ~mask for mask in masks]
+
+
 class RegressionSubsetScorer:
     """A scorer of averaged regression models. It uses Spearman's correlation, whatever the run's metric."""
 
     def __init__(self, models: Sequence[tuple[Cell, Member]], split: str) -> None:
-        self._truth = scores_of(_shared_gold(models, split))
+        gold = _shared_gold(models, split)
+        self._truth, self._rows = scores_of(gold), _rows_to_score([record.doc_id for record in gold])
         self._table = np.array(
             [scores_of(stored_predictions(cell, member.entry["name"], split)) for cell, member in models]
         )
 
-    def score(self, subset: Sequence[int]) -> float:
-        return spearman(self._table[list(subset)].mean(0), self._truth) or 0
+    def scores(self, subset: Sequence[int]) -> list[float]:
+        predicted = self._table[list(subset)].mean(0)
+        return [spearman(predicted[rows], self._truth[rows]) or 0 for rows in self._rows]
 
 
 class SubsetScorer:
@@ -72,24 +84,23 @@ class SubsetScorer:
         self._dev_truth = np.array(
             [[label in record.classes for label in labels] for record in self._gold.get("dev", ())]
         )
-        gold_counts = [counts for record in self._gold[split] for counts in self._gold_label_counts(record)]
+        items = [(one.doc_id, counts) for one in self._gold[split] for counts in self._gold_label_counts(one)]
+        documents, gold_counts = zip(*items, strict=True)
+        self._rows = _rows_to_score(documents)
         unseen = sorted({label for counts in gold_counts for label in counts} - set(labels))
         self._truth = np.array([[counts[label] for label in (*labels, *unseen)] for counts in gold_counts])
 
-    def score(self, subset: Sequence[int]) -> float:
-        """Return the score of the average of the models at the indices in `subset`.
+    def scores(self, subset: Sequence[int]) -> list[float]:
+        """Score the average of the models at the indices in `subset`, and again without each block of rows.
 
-        It is the score that the method `ensemble` would get, with a threshold picked on dev where that method
-        picks one.
+        The first is the score that the method `ensemble` would get, with a threshold picked on dev where
+        that method picks one.
         """
         tables = {split: table[list(subset)].mean(0) for split, table in self._tables.items()}
         table, settings, truth = tables[self._split], self._settings, self._truth
+        unseen = ((0, 0), (0, truth.shape[1] - table.shape[1]))
         if settings["metric"] == "auc":
-            table = np.pad(table, ((0, 0), (0, truth.shape[1] - table.shape[1])))
-            columns = np.flatnonzero(truth.any(0) & ~truth.all(0))
-            if settings["positive"]:
-                columns = np.array([settings["labels"].index(settings["positive"])])
-            return fmean(auc(table[:, column], truth[:, column] > 0) for column in columns)
+            return [self._auc(np.pad(table[rows], unseen), truth[rows]) for rows in self._rows]
         if self._classifies_spans:
             # A span that the gold lists k times gets its k most probable labels.
             chosen = (-table).argsort(1, stable=True).argsort(1) < truth.sum(1, keepdims=True)
@@ -97,9 +108,15 @@ class SubsetScorer:
             if self._tunes_threshold:
                 settings = with_threshold(self._dev_truth, tables["dev"], settings)
             chosen = chosen_labels(table, settings)
-        return decision_score(
-            np.pad(chosen, ((0, 0), (0, truth.shape[1] - chosen.shape[1]))), truth, settings
-        )
+        chosen = np.pad(chosen, unseen)
+        return [decision_score(chosen[rows], truth[rows], settings) for rows in self._rows]
+
+    def _auc(self, table: np.ndarray, truth: np.ndarray) -> float:
+        """Return the mean AUC of the labels that count, or that of a guess if the rows hold one class."""
+        columns = np.flatnonzero(truth.any(0) & ~truth.all(0))
+        if positive := self._settings["positive"]:
+            columns = columns[columns == self._settings["labels"].index(positive)]
+        return fmean([auc(table[:, column], truth[:, column] > 0) for column in columns] or [0.5])
 
     def _gold_label_counts(self, record: Record) -> list[Counter[str]]:
         """Count the gold labels of each classified item: the whole text, or each distinct span."""

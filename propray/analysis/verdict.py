@@ -12,12 +12,10 @@ from dataclasses import dataclass
 
 from propray import metrics
 from propray.analysis.baselines import baselines_of
-from propray.analysis.intervals import CONFIDENCE, Spread, spread, spread_of_documents
+from propray.analysis.intervals import CONFIDENCE, MIN_DOCUMENTS, MIN_SEEDS, Spread, contributions, spread
 from propray.analysis.study import Arm, Study, paired_counts
 from propray.results.result import has_collapsed
 
-MIN_SEEDS = 3
-MIN_DOCUMENTS = 5
 _WITHOUT_SCORES = (
     "Cannot tell how good the models are, or whether silver helps: no gold was held out. "
     "Name other labelled rows as data.test, or audit a model's output with `propray audit draw`."
@@ -77,10 +75,9 @@ def contrasts_of(study: Study) -> dict[Arm, Gain]:
 def _gains(study: Study, rivals: dict[Arm, Arm], min_seeds: int) -> dict[Arm, Gain]:
     gains = {}
     for arm, against in rivals.items():
-        counts = paired_counts(arm, against, study.split)
-        gain_spread = None
-        if counts and len(counts[0]) >= min_seeds and counts[0].shape[1] >= MIN_DOCUMENTS:
-            gain_spread = spread(*counts) if len(counts[0]) >= MIN_SEEDS else spread_of_documents(*counts)
+        terms = list(map(contributions, paired_counts([arm, against], study.split)))
+        has_enough = terms and len(terms[0]) >= min_seeds and terms[0].shape[1] >= MIN_DOCUMENTS
+        gain_spread = spread(terms[0] - terms[1]) if has_enough else None
         mean = arm.merit(study.split) - against.merit(study.split)
         gains[arm] = Gain(
             arm, against, mean, gain_spread, gain_spread.margin(len(rivals)) if gain_spread else 0

@@ -118,7 +118,8 @@ def analyze_ensembles(folder: PathLike) -> dict[str, Any]:
 def analyze_significance(folder: PathLike) -> dict[str, Any]:
     """Run Spearman's, Kruskal and Wallis's and Bartlett's tests on everything that a sweep varied.
 
-    Returns the `tests`, and a `note` on how far they can be trusted.
+    Returns the `tests`, and a `note` on how to read them. Their p-values allow for the seeds, the sampling of
+    documents and the number of tests. Those under a test's `paper` take the models as independent.
     """
     from propray.analysis.significance import significance_of
 

@@ -63,11 +63,11 @@ def test_without_ties_p_is_scipys_and_for_right_or_wrong_near_fishers():
     rng = np.random.default_rng(0)
     scores = rng.random(200) - 0.2 * (np.arange(200) < 20)
     wanted = stats.mannwhitneyu(scores[:20], scores[20:], alternative="less", method="asymptotic").pvalue
-    assert lower_tail_p_values(scores, [range(20)])[0] == pytest.approx(wanted)
+    assert lower_tail_p_values(scores, range(200), [range(20)])[0] == pytest.approx(wanted)
     right = np.ones(1000)
     right[6:56] = 0
     exact = stats.fisher_exact([[4, 6], [46, 944]], "greater").pvalue
-    assert exact / 2 < lower_tail_p_values(right, [range(10)])[0] < exact * 3
+    assert exact / 2 < lower_tail_p_values(right, range(1000), [range(10)])[0] < exact * 3
 
 
 def test_a_planted_feature_is_found_and_among_hundreds_of_idle_ones_few_are():
@@ -80,13 +80,25 @@ def test_a_planted_feature_is_found_and_among_hundreds_of_idle_ones_few_are():
         ]
         wrong = rng.random(600) < 0.1 + harm * (np.arange(600) < 30)
         outcomes = [
-            Outcome("", text, None, "x", 1.0 - bad, None) for text, bad in zip(texts, wrong, strict=True)
+            Outcome("", text, text, None, "x", 1.0 - bad, None)
+            for text, bad in zip(texts, wrong, strict=True)
         ]
         return worsening_features({"gold": outcomes})
 
     worst, *others = features(0.6)
     assert worst["feature"] == "not" and worst["corrected_p"] == worst["p"] * (1 + len(others)) < 0.01
     assert len(others) > 200 and sum(features(0)[0]["corrected_p"] < 0.05 for _ in range(40)) <= 3
+
+
+def test_the_words_of_one_hard_document_do_not_stand_out():
+    def features(document_of):
+        texts = ["zebra" if n < 20 else "horse" for n in range(600)]
+        gold = [Record(str(n), text, document_of(n), label="a") for n, text in enumerate(texts)]
+        labels = ["b" if n < 20 or n % 10 == 0 else "a" for n in range(600)]
+        predicted = [Record(one.id, one.text, label=label) for one, label in zip(gold, labels, strict=True)]
+        return worsening_features({"gold": outcomes_of(predicted, gold).gold})[0]
+
+    assert features(str)["corrected_p"] < 0.001 and features(lambda n: str(n // 20))["corrected_p"] > 0.05
 
 
 def test_a_run_is_analysed_from_its_own_folder_and_no_other_page_is_replaced(command, toy_result):

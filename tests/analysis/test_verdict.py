@@ -63,8 +63,10 @@ def test_with_one_source_of_noise_the_interval_is_students_t():
             np.stack([f, f * 0 + 1] * 2, 2)[:, :, None]
             for f in (np.full((6, 40), 0.5) + g for g in (gains, 0))
         )
+        terms = intervals.contributions(ours) - intervals.contributions(theirs)
         expected = stats.ttest_1samp(gains.ravel(), 0).confidence_interval()
-        assert 2 * intervals.spread(ours, theirs).margin(1) == pytest.approx(expected.high - expected.low)
+        assert 2 * intervals.spread(terms).margin(1) == pytest.approx(expected.high - expected.low)
+        assert intervals.p_value(terms) == pytest.approx(stats.ttest_1samp(gains.ravel(), 0).pvalue)
 
 
 def test_the_variance_from_documents_of_unequal_size_is_the_bootstraps():
@@ -78,10 +80,9 @@ def test_the_variance_from_documents_of_unequal_size_is_the_bootstraps():
         Counts(*ours[rows].sum(0)).score.f1 - Counts(*theirs[rows].sum(0)).score.f1
         for rows in rng.integers(0, 75, (4000, 75))
     ]
-    found = intervals.spread(np.stack([ours[:, None]] * 3), np.stack([theirs[:, None]] * 3))
-    assert intervals.spread_of_documents(ours[None, :, None], theirs[None, :, None]).total == pytest.approx(
-        found.total
-    )
+    terms = intervals.contributions(ours[None, :, None]) - intervals.contributions(theirs[None, :, None])
+    found = intervals.spread(terms.repeat(3, 0))
+    assert intervals.spread(terms).total == pytest.approx(found.total)
     assert found.total == pytest.approx(np.var(resampled), rel=0.1)
 
 
@@ -92,10 +93,28 @@ def test_significance_gives_scipys_figures_and_counts_a_shared_teacher_once(monk
     scores = [arm.scores("test") for arm in study.arms if arm.role == "student"]
     rho, p = stats.spearmanr(np.repeat([0, 1, 2], 4), np.ravel(scores))
     names = ("spearman_rho", "spearman_p", "kruskal_p", "bartlett_p")
-    assert [tests["cell", "students"][name] for name in names] == pytest.approx(
+    found = tests["cell", "students"] | tests["cell", "students"]["paper"]
+    assert [found[name] for name in names] == pytest.approx(
         [rho, p, stats.kruskal(*scores).pvalue, stats.bartlett(*scores).pvalue]
     )
     assert tests["silver", "teachers and students"]["models"] == 16 and ("cell", "teachers") not in tests
+
+
+def share_of_sweeps_with_a_claim(monkeypatch, gains, seeds, sweeps):
+    """The share in which any p-value is below 0.05: of those reported, and of the paper's."""
+    rng, lowest = np.random.default_rng(0), []
+    monkeypatch.setattr(significance, "read_study", lambda _: made_up.study(rng, gains, seeds))
+    for _ in range(sweeps):
+        tests = significance.significance_of(None)["tests"]
+        sides = tests, [test["paper"] for test in tests]
+        lowest.append([min(test[name] for test in side for name in tests[0]["paper"]) for side in sides])
+    return (np.array(lowest) < 0.05).mean(0)
+
+
+def test_significance_seldom_claims_what_is_only_the_luck_of_the_documents(monkeypatch):
+    reported, paper = share_of_sweeps_with_a_claim(monkeypatch, [0, 0, 0], 5, 60)
+    assert reported <= 0.05 and paper > 0.4
+    assert share_of_sweeps_with_a_claim(monkeypatch, [0, 0.03, 0.06], 5, 10)[0] == 1
 
 
 def test_failed_cells_and_cells_without_silver_do_not_skew_the_tests(monkeypatch):

@@ -69,7 +69,9 @@ def test_the_variance_of_a_difference_in_auc_is_the_bootstraps():
         metrics.labels.auc(scores[0, rows], truth[rows]) - metrics.labels.auc(scores[1, rows], truth[rows])
         for rows in rng.integers(0, 400, (1500, 400))
     ]
-    assert intervals.spread_of_documents(*counts).total == pytest.approx(np.var(resampled), rel=0.15)
+    assert intervals.spread(np.subtract(*map(intervals.contributions, counts))).total == pytest.approx(
+        np.var(resampled), rel=0.15
+    )
 
 
 def test_the_positive_class_is_the_one_named_so_or_the_rarer():

@@ -38,7 +38,7 @@ def test_the_rows_terms_give_spearman_and_its_jackknife_variance(slope):
     left_out = [
         stats.spearmanr(np.delete(predicted, row), np.delete(gold, row)).statistic for row in range(300)
     ]
-    variance = intervals.spread_of_documents(counts, np.ones_like(counts)).documents
+    variance = intervals.spread(intervals.contributions(counts)).documents
     assert variance == pytest.approx(299 * np.var(left_out), rel=0.05)
 
 
