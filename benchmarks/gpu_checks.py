@@ -91,6 +91,26 @@ def check_training(
     return f"{result}; {graphs} graphs" if compiled else result
 
 
+def check_cascade(task: str, head: str, tokenizer: Any, backend: str, folder: Path) -> str:
+    """Have a model teach the fast student, and compare their cascade on this device with that on the CPU."""
+    _save_random(AutoModel, "roberta", tokenizer, folder / "encoder")
+    shared = {"store": str(folder / "store"), "backend": "local"}
+    propray.run(
+        propray.Recipe.model_validate(_recipe_keys(task, head, folder) | shared), output=folder / "out"
+    )
+    keys = {"method.teacher": folder / "out", "data.pool": SAMPLE / "pool.jsonl", "tracking.enabled": False}
+    propray.run("cpu/fast", keys | shared, output=folder / "fast")
+    cascade = folder / "fast" / "cascade"
+    on_cpu = propray.load(cascade, precision="fp32", device="cpu").predict(_gold(task))
+    propray.tag(folder / "gold.jsonl", folder / "tagged", model=cascade, backend=backend)
+    agreement = _agreement(on_cpu, formats.read_labelled(source_of(folder / "tagged")))
+    passed_on = np.mean([row.columns["answered_by"] == "teacher" for row in on_cpu])
+    assert agreement > 0.95 and passed_on, (
+        f"{agreement:.1%} of the rows agree, of which {passed_on:.0%} passed."
+    )
+    return f"{agreement:.1%} of rows as on the CPU, and the teacher answered {passed_on:.0%}"
+
+
 def check_imported_classifier(tokenizer: Any, backend: str, folder: Path) -> str:
     """Compare a transformers classifier's probabilities with those that transformers gives on the CPU."""
     model = _save_random(
@@ -185,7 +205,8 @@ def _agreement(first: list[propray.Record], second: list[propray.Record]) -> flo
     def agree(one: propray.Record, other: propray.Record) -> bool:
         if "score" in one.columns:
             return abs(one.columns["score"] - other.columns["score"]) < 0.05
-        return decisions(one) == decisions(other)
+        confidences = [record.columns.get("confidence", 0) for record in (one, other)]
+        return decisions(one) == decisions(other) and np.ptp(confidences) < 0.1
 
     return float(np.mean([agree(one, other) for one, other in zip(first, second, strict=True)]))
 
@@ -200,6 +221,8 @@ CHECKS: dict[str, Callable[[Any, str, Path], str]] = {
     "span-classifier": partial(check_training, "span_classification", "span_cls"),
     "text-classifier": partial(check_training, "text_classification", "cosine"),
     "regression": partial(check_training, "regression", None),
+    "cascade": partial(check_cascade, "text_classification", "cosine"),
+    "gate": partial(check_cascade, "tagging", "linear"),
     "imported-classifier": check_imported_classifier,
     "attention-kernel": check_attention_kernel,
     "out-of-memory": check_out_of_memory,
