@@ -66,7 +66,7 @@ def open_export(folder: Path) -> Predict:
 
 
 def _texts_to_check(gold: HeldOut | None, parts: Sequence[dict[str, Any]], terms: list[str]) -> list[Record]:
-    """Return some of the gold, odd texts and terms. They take turns with the languages and tags in `parts`."""
+    """Return some gold, odd texts and terms. They take turns with the languages and tags in `parts`."""
     languages = sorted({language for part in parts for language in part["weights"] or ()} - {"*"})
     texts = zip([*_ODD_TEXTS, *terms], cycle([None, *languages]))
     records = [Record(f"odd-{number}", text, lang=lang) for number, (text, lang) in enumerate(texts)]

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from propray.formats.files.teacher_files import Term
 from propray.models import folder as model_folder
-from propray.models.teachers.terms import TERMS_TABLE, TermFinder, read_stored_terms, write_terms
+from propray.models.teachers.terms import TermFinder, read_stored_terms, write_terms
 from propray.paths import AnyPath
 from propray.record_columns import Spans
 from propray.store.files import write_json
