@@ -184,6 +184,8 @@ def test_the_notebook_goes_from_a_frame_to_an_onnx_folder(tmp_path, monkeypatch)
     notebook = nbformat.read(ROOT / "docs/dataframe_to_onnx.ipynb", as_version=4)
     keys = {"model.encoder": str(sample_encoder(tmp_path)), "model.max_tokens": 32, "train.lr": 5e-3}
     keys |= {"train.steps": 80, "method.student_steps": 4, "method.silver_size": 10}
+    # An encoder with random weights cannot tell what the pool is about.
+    keys |= {"method.select": "all"}
     notebook.cells[1].source += f"\nSETTINGS |= {keys}"
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]

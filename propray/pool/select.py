@@ -115,7 +115,7 @@ class Selection:
     def _selected(self, pool: Pool) -> Pool:
         selector, stage = self._stages(pool)
         summary = stage.summary
-        stages = [*pool.stages, *(self.store / "stages" / name for name in summary.get("stages", ()))]
+        stages = [*pool.stages, *(self.store / "stages" / name for name in summary["stages"])]
         report = {**(summary["pool"] or pool.report), "selection": summary["selection"]}
         pool = replace(pool, report=report, stages=[*stages, selector.folder, stage.folder])
         if "sizes" not in summary:
@@ -175,11 +175,12 @@ class Selection:
         """Keep enough on-task units, and return the summary."""
         on_task, pool = selector.summary["on_task"], corpus.pool
         first, nothing = pool.texts(0, MIN_UNITS), pool.texts(0, 0)
+        unchanged = {"pool": None, "stages": _stage_names(pool)}
         if on_task == "all" or (self.everything_else and not self.wanted):
-            return {"pool": None, "selection": self._report(1, len(pool), len(pool), first, nothing)}
+            return {**unchanged, "selection": self._report(1, len(pool), len(pool), first, nothing)}
         if on_task == "none":
             selection = self._report(0, selector.summary["read"], 0, nothing, first)
-            return {"pool": None, "selection": selection, "sizes": [], "digests": []}
+            return {**unchanged, "selection": selection, "sizes": [], "digests": []}
 
         pool, candidates, is_kept = self._read_on(corpus, backend, selector)
         read = round(len(pool) * len(is_kept) / len(candidates))
@@ -200,7 +201,7 @@ class Selection:
         dropped = nothing if self.everything_else else first.filter(~np.isin(range(len(first)), positions))
         return {
             "pool": pool.report,
-            "stages": [f"{stage.parent.name}/{stage.name}" for stage in pool.stages],
+            "stages": _stage_names(pool),
             "selection": self._report(share, read, len(selected), selected.texts(0, _EXAMPLES), dropped),
             "sizes": selected.sizes,
             "digests": selected.digests,
@@ -237,6 +238,10 @@ class Selection:
                 backend.call(functools.partial(self.encoder.judge, boundary, missing), self.resources)
             is_kept = np.concatenate([is_kept[:first], *(read_array(path) for _, path in work)])
         return pool, candidates, is_kept
+
+
+def _stage_names(pool: Pool) -> list[str]:
+    return [f"{stage.parent.name}/{stage.name}" for stage in pool.stages]
 
 
 class _Corpus:

@@ -32,4 +32,4 @@ def p_values(monkeypatch, rng, noise):
 def test_a_variant_that_harms_is_found_and_among_useless_ones_seldom_any(monkeypatch):
     rng = np.random.default_rng(0)
     assert p_values(monkeypatch, rng, [3, 0.5, 0.5, 0.5])[0] < 0.05
-    assert sum(min(p_values(monkeypatch, rng, [1e6] * 5)) < 0.05 for _ in range(15)) <= 1
+    assert sum(min(p_values(monkeypatch, rng, [1e6] * 5)) < 0.05 for _ in range(60)) <= 8

@@ -57,7 +57,8 @@ def test_doubtful_silver_goes_out_for_review_and_comes_back_as_hard_gold(out, co
         Path("tasks.json").write_text(
             json.dumps([{**task, "annotations": task["predictions"]} for task in tasks])
         )
-    gold = read_gold(load_recipe(text_recipe, {"data.train": "tasks.json"})).train.records
+    approved = {"data.train": {"path": "tasks.json", "unedited": "gold"}}
+    gold = read_gold(load_recipe(text_recipe, approved)).train.records
     assert len(gold) == 50 and {(one.label, one.probs) for one in gold} == {
         ("toxic", None),
         ("not toxic", None),

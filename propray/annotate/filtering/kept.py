@@ -118,7 +118,7 @@ class _GroupFilter:
             elif count:
                 wanted.add(index)
         waiting: dict[int, pa.Table] = {}
-        for index, table in task.group.rows(wanted):
+        for index, table in task.group.rows(wanted) if wanted else ():
             waiting[index] = table.filter(view.passes(table, task.thresholds[index]))
             is_full = sum(kept.nbytes for kept in waiting.values()) >= _JOINED_SHARD_BYTES
             if is_full or index == max(wanted) or not self.writer.ranked_among:
