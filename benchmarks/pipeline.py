@@ -7,7 +7,7 @@
 
 The text is real, in any format that propray reads, and is repeated under new ids to make up the size. The
 model is a classifier with two labels, which gets the shards of a fast model. `--shard-scale 1` gives it those
-of a Transformer. host.py measures the same for real models, with their tokenizers.
+of a Transformer.
 """
 
 import argparse
