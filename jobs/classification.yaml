@@ -19,6 +19,7 @@ model:
   candidates:
     english: [sentence-transformers/all-distilroberta-v1, intfloat/e5-base-v2]
     multilingual: sentence-transformers/paraphrase-multilingual-mpnet-base-v2
+    graph: sentence-transformers/all-mpnet-base-v2
   head: cosine
   max_tokens: 256
 

@@ -14,7 +14,7 @@ model:
   operating_point: {decoder: marginals, gap: 1}
 
 method:
-  teacher: {terms: null, overlay: true}
+  teacher: {terms: null, case_sensitive: auto, overlay: true}
   # The student learns the list for a short while only, or it would learn to miss what the list misses.
   # From then on it labels the unmatched words itself.
   min_silver: 7200

@@ -7,7 +7,7 @@
 extends: classification
 
 method:
-  teacher: {terms: null}
+  teacher: {terms: null, case_sensitive: auto}
   balance: none           # nothing says how common the classes are
   overrides:
     1:

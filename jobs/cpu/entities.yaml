@@ -18,4 +18,4 @@ train:
 
 method:
   silver_size: 1x
-  min_silver: 10000
+  min_silver: 6000

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from propray.annotate.forecast import tagging_seconds_per_byte
 from propray.controller.dry_run import MissingStages
+from propray.controller.plan.encoder_budget import examples_for_graph
 from propray.controller.plan.iteration import Iteration
 from propray.controller.plan.plan import Plan
 from propray.controller.stages.baseline import MAX_TRAINING_ROWS
@@ -137,6 +138,9 @@ def estimate_run(plan: Plan, pool_sample: Sequence[Record]) -> dict[str, Any]:
             rounds_predicted = relabelling.rounds - (0 if relabelling.uses_graph else 1)
             silver_tokens = steps * train.batch_size * (1 - gold_share) * tokens_per_silver
             scored_tokens += round(silver_tokens * rounds_predicted / relabelling.rounds)
+            if relabelling.graph_encoder:
+                added = examples_for_graph(spec.planned.recipe, relabelling.graph_encoder, silver_examples)
+                scored_tokens += round(added * tokens_per_silver)
         if not entries and plan.recipe.task_info.has_baseline:
             # The baseline embeds its training rows, and dev and test once.
             baseline_rows = min(len(gold_examples), MAX_TRAINING_ROWS)

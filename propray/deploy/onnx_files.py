@@ -86,7 +86,7 @@ def _write_tokenizer(tokenizer: Any, max_tokens: int, target: Path) -> dict[str,
     }
 
 
-def _write_terms(folder: Path, labels: list[Any], case_sensitive: bool, target: Path) -> None:
+def _write_terms(folder: Path, labels: list[Any], case_sensitive: bool | str, target: Path) -> None:
     """Write a tagger's term list, and propray's own matcher with the definitions that it imports."""
     terms = [
         (term.text, term.label if term.label in labels else labels[0], term.is_regex)

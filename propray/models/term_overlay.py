@@ -12,12 +12,13 @@ from propray.models.teachers.terms import TermFinder, read_stored_terms, write_t
 from propray.paths import AnyPath
 from propray.record_columns import Spans
 from propray.store.files import write_json
+from propray.text.matching import CaseSensitive
 
 KEY = "overlay"
 """The key of a model's description that holds the options of its term list."""
 
 
-def add_overlay(folder: AnyPath, terms: Sequence[Term], case_sensitive: bool) -> None:
+def add_overlay(folder: AnyPath, terms: Sequence[Term], case_sensitive: CaseSensitive) -> None:
     """Store the terms in the folder of a tagger."""
     write_terms(terms, folder)
     description = model_folder.read_description(folder)

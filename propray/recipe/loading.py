@@ -24,7 +24,7 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 JOBS = _PACKAGE / "jobs" if (_PACKAGE / "jobs").is_dir() else _PACKAGE.parent / "jobs"
 
 _SOURCE_KEYS = ("train", "in_language", "dev", "test", "pool")
-_MODEL_KEYS = ("encoder", "teacher", "tagger", "nli", "english", "multilingual")
+_MODEL_KEYS = ("encoder", "teacher", "tagger", "nli", "english", "multilingual", "graph", "graph_encoder")
 _FILE_KEYS = ("synonyms", "classes", "terms", "rubric")
 _PER_VARIANT_KEYS = ("model", "train", "method", "seed")
 _FLOORS = {"train.epochs": "train.min_steps", "method.silver_size": "method.min_silver"}

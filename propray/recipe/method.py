@@ -114,6 +114,9 @@ class Method(Section):
     neighbours: Annotated[Auto | Annotated[int, Field(ge=0, le=100)], UnhashedAt(0)] = 0
     """The number of nearest rows among which a text classifier's soft labels spread. `auto` is up to 5, or 0
     for multi-label gold and where labels do not follow the embeddings."""
+    graph_encoder: Annotated[str | None, UnhashedAt(None)] = None
+    """A larger encoder that helps to find those neighbours, of which `auto` then takes up to 10. It stays
+    frozen and embeds the silver once, so the student tags as fast as without it."""
     balance: Annotated[
         Literal["none", "auto", "uniform", "gold"] | dict[Text, PositiveFloat], UnhashedAt("none")
     ] = "none"

@@ -55,8 +55,11 @@ class Candidates(Section):
         "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
     ]
     """The encoders for text in other languages, from the fastest to the slowest."""
+    graph: str | None = None
+    """The `method.graph_encoder` for English text with ten classes or more and one label each, if the run can
+    afford it."""
     max_teraflops: PositiveFloat | None = None
-    """The arithmetic that a run may spend, of which two CPU cores do about 20 a minute. To fit it, `auto`
+    """The arithmetic that a run may spend, of which two CPU cores do 7 to 20 a minute. To fit it, `auto`
     lowers `train.min_steps` and `method.min_silver`, or passes over an encoder. When unset, there is no
     limit."""
 

@@ -41,6 +41,8 @@ def _check_iteration(recipe: Recipe) -> None:
         raise ConfigError(f"data.split_by=span is for {task_names}. Split by document or row.")
     if model.encoder.lower().endswith((".bin", ".bin.gz")):
         raise ConfigError(f"{model.encoder} is binary. Name fastText's text vectors, which end in .vec.gz.")
+    if is_word_vector_file(model.encoder) and recipe.method.graph_encoder:
+        raise ConfigError("method.graph_encoder is for a Transformer's students. Remove it.")
     if is_word_vector_file(model.encoder) and not task.labels_texts:
         task_names = _names_of_tasks(lambda other: other.labels_texts)
         raise ConfigError(f"Word vectors encode for {task_names} only. Set model.encoder to a Transformer.")

@@ -132,6 +132,7 @@ TEXT_CLASSIFICATION = TaskInfo(
         "train.negatives",
         "train.class_names",
         "method.neighbours",
+        "method.graph_encoder",
         "method.balance",
         "method.rounds",
         "method.phases",

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, Pos
 
 from propray.errors import ConfigError
 from propray.recipe.hashing import UnhashedAt
-from propray.recipe.values import Section, Text
+from propray.recipe.values import Auto, Section, Text
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _WIDEST_SCALE = 100
@@ -124,9 +124,9 @@ class Teacher(Section):
     """A table with the columns `term` and `label`. A row with `true` in a further column `regex` holds a
     regular expression.
     """
-    case_sensitive: bool = False
-    """Whether `terms` match only in the letter case in which they are written. Turn it on for acronyms and
-    names that are also common words.
+    case_sensitive: Auto | bool = False
+    """Whether `terms` match only in the letter case in which they are written. With `auto`, that holds for
+    short ones such as "Ca" and "WHO". Turn it on for names that are also common words.
     """
     unmatched: Text | None = None
     """The label of a text in which no term occurs. When unset, such a text gets no label, and no student

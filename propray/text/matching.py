@@ -7,12 +7,16 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import regex
 
 from propray.text.units import BLANK_LINE, Range, words
 
+CaseSensitive = bool | Literal["auto"]
+"""With `auto`, only symbols and acronyms have to match in their own letter case."""
+
+_LONGEST_SYMBOL, _LONGEST_ACRONYM = 2, 4
 _WORDS_PER_SEARCH = 1000
 _LONGEST_PATTERN_MATCH = 100
 """The number of words up to which a pattern's match is sure to be found whole."""
@@ -57,12 +61,14 @@ class Matcher:
         self,
         terms: Sequence[str],
         patterns: Sequence[str],
-        case_sensitive: bool,
+        case_sensitive: CaseSensitive,
         reads_punctuation: bool = True,
     ) -> None:
         # Imported here, so that a machine which only runs networks can do without these libraries.
         import ahocorasick_rs
 
+        self._abbreviations = _abbreviations(terms) if case_sensitive == "auto" else set()
+        case_sensitive = case_sensitive is True
         self._terms, self._case_sensitive, self._reads_punctuation = terms, case_sensitive, reads_punctuation
         self._automaton = ahocorasick_rs.AhoCorasick(
             (search_form(term, case_sensitive, reads_punctuation) for term in terms),
@@ -75,6 +81,9 @@ class Matcher:
         """Return every match, including those that overlap."""
         plain, ranges = _plain_words(text, self._reads_punctuation)
         matches = list(self._term_matches(plain, ranges))
+        # A text without capitals does not show which of its words are abbreviations.
+        if self._abbreviations and matches and not plain.islower():
+            matches = [match for match in matches if self._has_its_case(plain, match)]
         if self._patterns:
             # A pattern cannot be rewritten safely, so it is tried on both spellings of the text.
             matches += sorted(
@@ -97,6 +106,10 @@ class Matcher:
                 first, last = bisect_left(spaces, start), bisect_left(spaces, end - 1) - 1
                 if first <= last < len(ranges):
                     yield Match(ranges[first][0], ranges[last][1], entry)
+
+    def _has_its_case(self, text: str, match: Match) -> bool:
+        term = self._terms[match.entry]
+        return match.entry not in self._abbreviations or text[match.start : match.end] == term
 
     def _crosses_sentences(self, text: str, match: Match) -> bool:
         """Return whether a term matched more ends of sentences than it has. A pattern spells out its own."""
@@ -149,6 +162,22 @@ def search_form(term: str, case_sensitive: bool, reads_punctuation: bool = True)
         # Most terms are plain words, and a list may have millions.
         return f" {' '.join((term if case_sensitive else term.lower()).split())} "
     return _joined(*_plain_words(term, reads_punctuation), case_sensitive)
+
+
+def _abbreviations(terms: Sequence[str]) -> set[int]:
+    """Return the indices of terms such as "Ca" and "WHO", which are other words in another letter case."""
+    # In a list that is written in capitals throughout, they mean nothing.
+    if all(term == term.upper() for term in terms) and any(
+        len(term) > 2 * _LONGEST_ACRONYM for term in terms
+    ):
+        return set()
+    return {
+        index
+        for index, term in enumerate(terms)
+        if len(term) <= (_LONGEST_ACRONYM if term.isupper() else _LONGEST_SYMBOL)
+        and term.isalpha()
+        and term != term.lower()
+    }
 
 
 def _plain_words(text: str, reads_punctuation: bool) -> tuple[str, list[Range]]:

@@ -12,6 +12,8 @@ from propray.recipe.values import Auto
 from propray.records import Record
 
 SUMMARY = "training.json"
+MAX_ANCHORS = 10_000
+"""The most rows of each source that a graph encoder keeps in the graph of every block."""
 
 
 class Source(NamedTuple):
@@ -43,6 +45,7 @@ class RelabellingConfig:
     """Whether to balance only where the graph of nearest neighbours supports `class_shares`."""
     keeps_spans: bool = False
     """Whether the words of the stored spans keep their labels, so that only the other words are renewed."""
+    graph_encoder: str | None = None
 
     @property
     def uses_graph(self) -> bool:

@@ -10,6 +10,8 @@ from torch.nn import functional
 from propray.training.soft_labels import balance
 
 MAX_AUTO_NEIGHBOURS = 5
+_GRAPH_ENCODERS_WEIGHT = 2
+_ROWS_COMPARED_AT_ONCE = 2048
 _ITEMS_PER_CLASS_PER_NEIGHBOUR = 4
 _NEIGHBOURS_WEIGHT = 0.9
 _PROPAGATION_PASSES = 20
@@ -20,15 +22,27 @@ _MAX_BALANCING_FACTOR = 2.0
 
 def nearest_neighbours(embeddings: Tensor, count: int) -> Tensor:
     """Return the indices (items, count) of each item's nearest others by cosine, with the nearest first."""
-    directions = functional.normalize(embeddings - embeddings.mean(0))
-    similarities = (directions @ directions.T).fill_diagonal_(-torch.inf)
-    return similarities.topk(min(count, len(embeddings) - 1)).indices
+    directions, parts = _directions(embeddings), []
+    for first in range(0, len(directions), _ROWS_COMPARED_AT_ONCE):
+        similarities = directions[first : first + _ROWS_COMPARED_AT_ONCE] @ directions.T
+        similarities.diagonal(first).fill_(-torch.inf)
+        parts.append(similarities.topk(min(count, len(embeddings) - 1)).indices)
+    return torch.cat(parts)
 
 
-def auto_neighbour_count(probs: Tensor) -> int:
+def joined(students: Tensor, graph_encoders: Tensor) -> Tensor:
+    """Return embeddings whose cosine is a weighted mean of the cosines of these two kinds."""
+    return torch.cat([_directions(students), _GRAPH_ENCODERS_WEIGHT**0.5 * _directions(graph_encoders)], 1)
+
+
+def _directions(embeddings: Tensor) -> Tensor:
+    return functional.normalize(embeddings - embeddings.mean(0))
+
+
+def auto_neighbour_count(probs: Tensor, most: int = MAX_AUTO_NEIGHBOURS) -> int:
     """Return a number of neighbours that is several times smaller than the typical class. It may be 0."""
     sizes = functional.one_hot(probs.argmax(-1), probs.shape[-1]).sum(0)
-    return min(MAX_AUTO_NEIGHBOURS, int(sizes[sizes > 0].median()) // _ITEMS_PER_CLASS_PER_NEIGHBOUR)
+    return min(most, int(sizes[sizes > 0].median()) // _ITEMS_PER_CLASS_PER_NEIGHBOUR)
 
 
 def propagate(probs: Tensor, neighbours: Tensor, is_gold: Tensor) -> Tensor:

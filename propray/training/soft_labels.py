@@ -43,11 +43,12 @@ def balance(probs: Tensor, shares: Tensor, max_factor: float = torch.inf) -> Ten
     return table.to(probs.dtype)
 
 
-def raise_to_shares(probs: Tensor, min_shares: Tensor) -> Tensor:
-    """Scale up each class whose mean probability is below its entry in `min_shares` (choices, classes)."""
+def keep_within_shares(probs: Tensor, min_shares: Tensor, max_shares: Tensor) -> Tensor:
+    """Rescale each class whose mean probability lies outside these bounds, which are (choices, classes)."""
     factors, table = torch.ones_like(min_shares), probs
     for _ in range(_BALANCING_PASSES):
-        wanted = (factors * min_shares / table.mean(0).clamp(min=_TINY)).clamp(1, _MAX_FACTOR)
+        unscaled = table.mean(0).clamp(min=_TINY) / factors
+        wanted = (unscaled.clamp(min_shares, max_shares) / unscaled).clamp(1 / _MAX_FACTOR, _MAX_FACTOR)
         if torch.allclose(wanted, factors, rtol=0.01):
             break
         factors = wanted

@@ -14,7 +14,12 @@ def test_a_filtered_folder_holds_no_reply_of_a_language_model_and_none_is_paid_f
     with chat_server() as server:
         teacher = {"classes": tmp_path / "classes.txt", "llm": {"url": server.url, "model": "stub-1"}}
         keys = {"method.teacher": teacher, "method.iterations": 0, "model.encoder": encoders["bert"]}
-        keys |= {"model.max_tokens": 32, "backend": "local", "store": tmp_path / "store", "tracking.enabled": False}
+        keys |= {
+            "model.max_tokens": 32,
+            "backend": "local",
+            "store": tmp_path / "store",
+            "tracking.enabled": False,
+        }
         model = propray.run("cpu/from_llm", keys, output=tmp_path / "run").model
 
         def tag(output, **options):

@@ -77,6 +77,19 @@ def test_a_run_is_shortened_for_an_encoder_that_wins_and_one_that_never_fits_is_
     assert planned({**keys, "model.candidates.max_teraflops": 0.01}).model.encoder == blind_and_wide[0]
 
 
+def test_many_classes_get_a_graph_encoder_if_the_run_can_afford_it(keys, blind_and_wide, tmp_path):
+    keys["model.candidates"] = {"english": blind_and_wide[0], "graph": blind_and_wide[1]}
+    keys["data.pool"] = toy.write_jsonl(tmp_path / "pool.jsonl", toy.comments(2000, 2))
+    assert planned(keys).method.graph_encoder is None
+    rows = [{"text": one.text, "label": f"class {n % 10}"} for n, one in enumerate(toy.comments(58, 1))]
+    toy.write_jsonl(tmp_path / "gold.jsonl", rows)
+    assert planned(keys).method.graph_encoder == blind_and_wide[1]
+    for key, value in (("model.candidates.max_teraflops", 0.005), ("method.neighbours", 0)):
+        assert planned({**keys, key: value}).method.graph_encoder is None
+    with pytest.raises(ConfigError, match="not/there"):
+        planned({**keys, "method.graph_encoder": "not/there"})
+
+
 def test_a_candidate_that_cannot_be_loaded_is_passed_over(keys, blind_and_wide, capsys):
     keys["model.candidates"] = {"english": [blind_and_wide[0], "not/there"]}
     assert planned(keys).model.encoder == blind_and_wide[0]

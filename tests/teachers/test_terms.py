@@ -216,3 +216,15 @@ def test_check_shows_coverage_the_commonest_terms_and_conflicts(keys, tmp_path):
     )
     assert teacher["commonest"][0] == {"term": "disaster", "label": "bad", "matches": disasters}
     assert "disaster: bad (line 2), sad (line 3)" in display.recipe(figures)
+
+
+def test_auto_keeps_the_case_of_abbreviations_unless_capitals_mean_nothing():
+    def matched(terms, text):
+        return [word for word, _ in found([(term, "x", False) for term in terms], text, "auto")]
+
+    terms = ["WHO", "Ca", "Flu", "COX2", "red cross"]
+    text = "Who told the WHO and the Red Cross of flu, cox2, Ca and ca?"
+    assert matched(terms, text) == ["WHO", "Red Cross", "flu", "cox2", "Ca"]
+    assert matched(terms, "ask the who") == ["who"]
+    assert matched(["US", "IT"], "Tell us about IT") == ["IT"]
+    assert matched(["PAIN", "HEART ATTACK"], "A sharp pain") == ["pain"]

@@ -4,6 +4,8 @@ import pytest
 import torch
 
 import propray
+from propray.models.embedder import Embedder
+from propray.training import label_graph
 from propray.training.loop import Trainer
 from propray.training.transforms import relabelling
 from propray.training.transforms.relabelling import Relabeller
@@ -173,3 +175,39 @@ def test_a_class_keeps_most_of_the_teachers_share_when_the_student_turns_against
     keys = {"method": STUDENT, "store": tmp_path / "store"}
     rounds = propray.run(text_recipe, keys, output=tmp_path / "out").iterations[1]["training"]["rounds"]
     assert rounds[-1]["shares"]["toxic"] > 0.6 * rounds[0]["shares"]["toxic"] > 0
+
+
+def test_a_graph_encoder_links_rows_beyond_a_block_embeds_them_once_and_resumes_exactly(
+    text_recipe, encoders, monkeypatch, tmp_path
+):
+    embedded, graphs, embed, nearest = [], [], Embedder.embed, label_graph.nearest_neighbours
+    monkeypatch.setattr(Embedder, "embed", lambda *own: embedded.extend(own[1].to_pylist()) or embed(*own))
+    monkeypatch.setattr(
+        label_graph, "nearest_neighbours", lambda *own: graphs.append(own[0]) or nearest(*own)
+    )
+    method = {**STUDENT, "neighbours": 3, "graph_encoder": encoders["roberta"], "select": "all"}
+    keys = {"method": method, "data": {"dev": None, "dev_share": 0, "test": None, "test_share": 0}}
+    keys["train"] = {"steps": 8, "batch_size": 2, "checkpoint_every": 2}
+
+    def run(store):
+        result = propray.run(
+            text_recipe, {**keys, "store": tmp_path / store}, output=tmp_path / f"{store}-out"
+        )
+        return result.iterations[1]
+
+    clean = run("clean")
+    rows = sum(clean["training"]["examples"].values())
+    assert [tuple(graph.shape) for graph in graphs] == [(rows, 64)] * 3
+    # The frozen baseline embeds the gold too.
+    assert len(embedded) == rows + clean["training"]["examples"]["gold"]
+    assert not any("[CLS]" in text for text in embedded)
+
+    step = Trainer.step
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(
+            Trainer,
+            "step",
+            lambda self: 1 / 0 if self.job.warm_start and self.state.step == 7 else step(self),
+        )
+        run("stopped")
+    assert toy.same_weights(run("stopped")["model"], clean["model"])

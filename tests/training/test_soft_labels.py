@@ -38,9 +38,16 @@ def test_balancing_reaches_the_shares_and_rescales_only_whole_classes(seed, part
 @given(st.integers(0, 99), st.floats(0, 0.6))
 def test_a_class_is_raised_to_its_least_share_and_never_lowered_to_it(seed, least):
     table = random_table(seed)
-    raised = soft_labels.raise_to_shares(table, torch.tensor([[0, 0, 0, least]]))
+    raised = soft_labels.keep_within_shares(table, torch.tensor([[0, 0, 0, least]]), torch.ones(1, 4))
     assert float(raised[:, 0, 3].mean()) == pytest.approx(max(least, float(table[:, 0, 3].mean())), rel=0.02)
     assert torch.allclose(raised.sum(-1), torch.ones(()))
+
+
+@given(st.integers(0, 99), st.floats(0.01, 0.6))
+def test_a_class_is_lowered_to_its_largest_share_and_never_raised_to_it(seed, most):
+    table = random_table(seed)
+    lowered = soft_labels.keep_within_shares(table, torch.zeros(1, 4), torch.tensor([[1, 1, 1, most]]))
+    assert float(lowered[:, 0, 3].mean()) == pytest.approx(min(most, float(table[:, 0, 3].mean())), rel=0.04)
 
 
 @given(st.integers(0, 99))

@@ -8,6 +8,7 @@ from statistics import fmean
 from propray.controller.plan.iteration import training_steps
 from propray.recipe.loading import load_recipe
 from propray.recipe.schema import Recipe
+from propray.training.job import MAX_ANCHORS
 
 _BYTES_PER_TOKEN = 4.5
 _PASSES_PER_TRAINING_STEP = 3
@@ -38,7 +39,7 @@ class Workload:
     def tokens(self, recipe: Recipe) -> float:
         """Return the cost of the run, as a number of tokens that go forward through the encoder."""
         method, windows = recipe.method, self.tokens_per_unit / self.tokens_per_example
-        silver = min(method.silver_rows(self.gold_units) or self.pool_units, self.pool_units)
+        silver = self.silver_units(recipe)
         gold_examples, silver_examples = round(self.gold_units * windows), round(silver * windows)
         steps = 0 if method.teacher else training_steps(recipe, 0, gold_examples, 0)
         students = method.iterations if silver else 0
@@ -47,13 +48,36 @@ class Workload:
         labelled = students * silver * self.tokens_per_unit
         return steps * self.tokens_per_step(recipe) + _PASSES_OVER_SILVER * labelled
 
+    def silver_units(self, recipe: Recipe) -> int:
+        return min(recipe.method.silver_rows(self.gold_units) or self.pool_units, self.pool_units)
+
     def tokens_per_step(self, recipe: Recipe) -> float:
         return _PASSES_PER_TRAINING_STEP * recipe.train.batch_size * self.tokens_per_example
 
 
-def operations_per_token(layers: int, width: int) -> int:
-    """Return the multiplications and additions of a Transformer's weights for one token."""
-    return 2 * 12 * layers * width**2
+def size_of(name: str) -> tuple[int, int]:
+    """Return an encoder's width, and the multiplications and additions of its weights for one token."""
+    from propray.nn.encoders import load_config
+
+    config = load_config(name, None)
+    return config.hidden_size, 2 * 12 * config.num_hidden_layers * config.hidden_size**2
+
+
+def examples_for_graph(recipe: Recipe, graph_encoder: str, silver: int) -> float:
+    """Return what a graph encoder adds to a student, as examples that go forward through the student.
+
+    It embeds the silver, and the student predicts its anchors in every round.
+    """
+    times_slower = size_of(graph_encoder)[1] / size_of(recipe.model.encoder)[1]
+    return times_slower * silver + recipe.method.relabel * min(silver, MAX_ANCHORS)
+
+
+def affords_graph(recipe: Recipe, workload: Workload, graph_encoder: str) -> bool:
+    """Return whether the run fits its limit with this graph encoder too."""
+    examples = examples_for_graph(recipe, graph_encoder, workload.silver_units(recipe))
+    tokens = workload.tokens(recipe) + recipe.method.iterations * examples * workload.tokens_per_unit
+    teraflops = tokens * size_of(recipe.model.encoder)[1] / 1e12
+    return teraflops <= (recipe.model.candidates.max_teraflops or math.inf)
 
 
 def lowered_floors(recipe: Recipe, workload: Workload, operations: int) -> tuple[dict[str, int], bool]:

@@ -9,7 +9,7 @@ share it.
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from propray import metrics, progress
-from propray.controller.plan.encoder_budget import Workload, lowered_floors, operations_per_token
+from propray.controller.plan.encoder_budget import Workload, affords_graph, lowered_floors, size_of
 from propray.errors import ConfigError
 from propray.formats import sampling
 from propray.formats.files import discovery
@@ -44,6 +44,7 @@ _CHARACTERS_OF_A_ROW = 4 * _TOKENS_SCORED
 _MIN_GAIN = 0.04
 """The R² by which a slower encoder has to win. It is doubled if the run must be shortened for it."""
 _MAX_UNKNOWN_SHARE = 0.2
+_MIN_CLASSES_FOR_GRAPH = 10
 
 
 @dataclass(frozen=True)
@@ -57,21 +58,31 @@ class EncoderChoice:
     lr_factor: float
     floors: Mapping[str, int]
     """The highest values that `train.min_steps` and `method.min_silver` may have, by dotted key."""
+    graph_encoder: str | None = None
 
     def applied_to(self, recipe: Recipe) -> Recipe:
         return load_recipe(recipe, {"model.encoder": self.encoder, **self._changes(recipe)})
 
     def describe(self, recipe: Recipe) -> str:
-        changes = " and ".join(f"{key} is {value:g}" for key, value in self._changes(recipe).items())
+        changes = " and ".join(
+            f"{key} is {value if isinstance(value, str) else format(value, 'g')}"
+            for key, value in self._changes(recipe).items()
+        )
         return f"Encoder: {self.encoder}. {self.reason}" + (f" To suit it, {changes}." if changes else "")
 
     def remember(self, store: AnyPath) -> None:
         """Store the choice, so that the run keeps it when it resumes, on any hardware."""
         _stage(store, self.key).ensure(lambda _: asdict(self))
 
-    def _changes(self, recipe: Recipe) -> dict[str, float]:
-        floors = {key: value for key, value in self.floors.items() if value < attrgetter(key)(recipe)}
-        return {**floors, **({"train.lr": self.lr_factor * recipe.train.lr} if self.lr_factor != 1 else {})}
+    def _changes(self, recipe: Recipe) -> dict[str, Any]:
+        changes: dict[str, Any] = {
+            key: value for key, value in self.floors.items() if value < attrgetter(key)(recipe)
+        }
+        if self.lr_factor != 1:
+            changes["train.lr"] = self.lr_factor * recipe.train.lr
+        if self.graph_encoder and recipe.method.neighbours and not recipe.method.graph_encoder:
+            changes["method.graph_encoder"] = self.graph_encoder
+        return changes
 
 
 class EncoderChoices:
@@ -80,7 +91,9 @@ class EncoderChoices:
     def __init__(self) -> None:
         self._choices: dict[str, EncoderChoice] = {}
 
-    def resolve(self, recipe: Recipe, gold: Gold) -> tuple[Recipe, EncoderChoice | None]:
+    def resolve(
+        self, recipe: Recipe, gold: Gold, teachers_rows: Sequence[Record] = ()
+    ) -> tuple[Recipe, EncoderChoice | None]:
         """Return the recipe with an encoder in place of `auto`, and the choice if there was one to make."""
         if recipe.model.encoder != AUTO:
             return recipe, None
@@ -88,7 +101,9 @@ class EncoderChoices:
         key = digest(recipe.data.model_dump(include={"train"}), teacher, recipe.model.candidates.model_dump())
         if key not in self._choices:
             stage = _stage(to_path(recipe.store), _key(recipe, gold))
-            self._choices[key] = EncoderChoice(**stage.summary) if stage.done else _choose(recipe, gold)
+            classes = {record.label for record in (*gold.training_records, *teachers_rows)}
+            choice = EncoderChoice(**stage.summary) if stage.done else _choose(recipe, gold, len(classes))
+            self._choices[key] = choice
             progress.note(self._choices[key].describe(recipe))
         return self._choices[key].applied_to(recipe), self._choices[key]
 
@@ -152,7 +167,7 @@ def _key(recipe: Recipe, gold: Gold) -> str:
     return digest(recipe.model_dump(include=keys), teacher, gold_digests)
 
 
-def _choose(recipe: Recipe, gold: Gold) -> EncoderChoice:
+def _choose(recipe: Recipe, gold: Gold, classes: int) -> EncoderChoice:
     """Start from the fastest encoder for the language, and try slower ones for as long as they may win."""
     texts, workload = _texts_and_workload(recipe, gold)
     candidates, language = recipe.model.candidates, foreign_language(texts)
@@ -171,11 +186,11 @@ def _choose(recipe: Recipe, gold: Gold) -> EncoderChoice:
         return scores[name]
 
     scores: dict[str, float] = {}
-    first_width, operations = _size_of(first)
+    first_width, operations = size_of(first)
     best, width, floors = first, first_width, lowered_floors(recipe, workload, operations)[0]
     for name in others:
         try:
-            own_width, operations = _size_of(name)
+            own_width, operations = size_of(name)
             own_floors, fits = lowered_floors(recipe, workload, operations)
             if not fits or (takes_largest and own_floors):
                 reasons.append(f"{name} would cost more than model.candidates.max_teraflops.")
@@ -184,7 +199,7 @@ def _choose(recipe: Recipe, gold: Gold) -> EncoderChoice:
             if to_beat >= 1 or (rows and score_of(name) < score_of(best)):
                 break
         except ConfigError as error:
-            progress.warn(f"{name} is passed over. {str(error).splitlines()[0]}")
+            _pass_over(name, error)
             break
         if takes_largest or score_of(name) >= to_beat:
             best, width, floors = name, own_width, own_floors
@@ -197,7 +212,25 @@ def _choose(recipe: Recipe, gold: Gold) -> EncoderChoice:
             reasons.insert(2, "A slower encoder has to win by more.")
     elif takes_largest and best != first:
         reasons.insert(1, "With no gold to compare them on, the largest affordable encoder is taken.")
-    return EncoderChoice(best, " ".join(reasons), _key(recipe, gold), first_width / width, floors)
+    choice = EncoderChoice(best, " ".join(reasons), _key(recipe, gold), first_width / width, floors)
+    if language or classes < _MIN_CLASSES_FOR_GRAPH or not recipe.task_info.labels_texts:
+        return choice
+    return replace(choice, graph_encoder=_graph_encoder(choice.applied_to(recipe), workload))
+
+
+def _graph_encoder(recipe: Recipe, workload: Workload) -> str | None:
+    """Return the candidate for the graph of neighbours, if the recipe has students and can afford it."""
+    if not (name := recipe.model.candidates.graph) or not (recipe.data.pool and recipe.method.iterations):
+        return None
+    try:
+        return name if affords_graph(recipe, workload, name) else None
+    except ConfigError as error:
+        _pass_over(name, error)
+        return None
+
+
+def _pass_over(name: str, error: ConfigError) -> None:
+    progress.warn(f"{name} is passed over. {str(error).splitlines()[0]}")
 
 
 def _texts_and_workload(recipe: Recipe, gold: Gold) -> tuple[list[str], Workload]:
@@ -233,14 +266,6 @@ def _rows_to_score(recipe: Recipe, gold: Sequence[Record]) -> tuple[list[str], n
         targets = metrics.scores_of(records)[:, None]
     can_tell = len(texts) >= _MIN_ROWS_SCORED and targets.var(0).any()
     return texts if can_tell else [], targets
-
-
-def _size_of(name: str) -> tuple[int, int]:
-    """Return the encoder's width and its operations for a token, for which only its configuration is read."""
-    from propray.nn.encoders import load_config
-
-    config = load_config(name, None)
-    return config.hidden_size, operations_per_token(config.num_hidden_layers, config.hidden_size)
 
 
 def _embed(name: str, texts: Sequence[str]) -> np.ndarray:

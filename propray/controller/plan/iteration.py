@@ -103,6 +103,9 @@ def plan_iteration(
     if recipe.task_info.has_baseline and not (is_word_vector_file(model.encoder) or recipe.uses_ngrams):
         # This refuses a pooling that the baseline and the head could not follow.
         load_pooling(model.encoder, commit)
+    if graph_encoder := recipe.method.graph_encoder:
+        # An encoder that cannot be loaded is refused before the teacher is trained.
+        _encoder_version(ModelConfig(encoder=graph_encoder, max_tokens=min(model.max_tokens, 32)))
     if train.augment.method == "synonyms":
         files = synonyms.files(to_path(str(train.augment.synonyms)))
         inputs += [(paths.entry(file), contents.sample(file)) for file in files]

@@ -241,7 +241,7 @@ def make_plan(
     described = read_teacher(recipe, method.teacher_keys, gold) if method.teacher_keys else None
     teachers_rows = teachers_label_records(recipe, gold, described)
     recipe = with_positive_class(recipe, gold, teachers_rows)
-    recipe, choice = encoder_choices.resolve(recipe, gold)
+    recipe, choice = encoder_choices.resolve(recipe, gold, teachers_rows)
     if any(step.model.encoder == AUTO for step in iteration_recipes(recipe)):
         raise ConfigError("model.encoder: auto chooses for the whole run. In an override, name an encoder.")
     labelled = [*gold.training_records, *teachers_rows]

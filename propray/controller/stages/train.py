@@ -98,6 +98,7 @@ class TrainSpec:
             class_shares=shares,
             balance_needs_support=bool(shares) and method.balance == "auto",
             keeps_spans=completes_terms,
+            graph_encoder=method.graph_encoder if uses_neighbours and method.neighbours else None,
         )
         has_effect = config.rounds > 1 or config.temperature != 1 or config.neighbours or config.class_shares
         return config if self.silver and method.labels == "soft" and has_effect else None
@@ -158,6 +159,8 @@ def train_model(
         f"{spec.title}: {'resuming' if job.checkpoint.is_file() else 'training'} {job.steps:,} steps "
         f"on {gold_examples:,} gold and {silver_examples:,} silver examples."
     )
+    if (relabelling := spec.relabelling(warm_start is not None)) and relabelling.graph_encoder:
+        progress.note(f"{spec.title}: {relabelling.graph_encoder} first embeds the rows, to find neighbours.")
     with _showing_progress(job, spec.title):
         backend.train(job)
     if spec.overlay:

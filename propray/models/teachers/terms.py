@@ -17,7 +17,7 @@ from propray.models.teachers.labeller import Answer, Labeller
 from propray.paths import AnyPath
 from propray.records import Span
 from propray.store.files import atomic_write
-from propray.text.matching import Match, Matcher, compile_pattern, longest_matches, search_form
+from propray.text.matching import CaseSensitive, Match, Matcher, compile_pattern, longest_matches, search_form
 
 TERMS_TABLE = "terms.parquet"
 
@@ -45,12 +45,12 @@ def read_stored_terms(folder: AnyPath) -> list[Term]:
     return list(map(Term, *(columns[name] for name in Term._fields)))
 
 
-def ambiguous_terms(terms: Sequence[Term], case_sensitive: bool) -> list[list[Term]]:
+def ambiguous_terms(terms: Sequence[Term], case_sensitive: CaseSensitive) -> list[list[Term]]:
     """Return the groups of terms that match the same text and have different labels."""
     first_by_form: dict[str, Term] = {}
     groups: dict[str, dict[str, Term]] = {}
     for term in terms:
-        form = term.text if term.is_regex else search_form(term.text, case_sensitive)
+        form = term.text if term.is_regex else search_form(term.text, case_sensitive is True)
         if (first := first_by_form.setdefault(form, term)).label != term.label:
             groups.setdefault(form, {first.label: first}).setdefault(term.label, term)
     return [list(group.values()) for group in groups.values()]
@@ -59,7 +59,9 @@ def ambiguous_terms(terms: Sequence[Term], case_sensitive: bool) -> list[list[Te
 class TermFinder:
     """Finds the longest matches of a list's terms and patterns."""
 
-    def __init__(self, terms: Sequence[Term], case_sensitive: bool, reads_punctuation: bool = True) -> None:
+    def __init__(
+        self, terms: Sequence[Term], case_sensitive: CaseSensitive, reads_punctuation: bool = True
+    ) -> None:
         plain, patterns = ([term for term in terms if term.is_regex is kind] for kind in (False, True))
         self._terms = plain + patterns
         self._matcher = Matcher(

@@ -20,11 +20,15 @@ from propray.tasks.batching import default_budget, pack_batches, sorted_batches
 from propray.training import label_graph, soft_labels
 from propray.training.batches import DrawnBatch
 from propray.training.collapse import ClassShares
+from propray.training.graph_encoder import GraphEncoder
 from propray.training.job import RelabellingConfig
 from propray.training.transforms.base import TrainingContext
 
 MAX_EXAMPLES_PER_BLOCK = 4096
 _MIN_OF_TEACHERS_SHARE = 0.8
+_MAX_OF_TEACHERS_SHARE = 1.25
+_FAR_COMMONER = 2
+_NEIGHBOURS_AMONG_ANCHORS = 10
 # The CRF of a network in training takes memory for each pair of tags at each word.
 _MAX_TOKENS_PER_BATCH = 4096
 
@@ -51,6 +55,7 @@ class Relabeller:
         self._targets: dict[int, Tensor] = {}
         """The flat soft labels of each row that the current block draws."""
         self._shares = ClassShares(self._format.labels)
+        self._graph_encoder = GraphEncoder(config.graph_encoder, context) if config.graph_encoder else None
 
     def __call__(self, drawn: DrawnBatch, network: nn.Module, step: int) -> DrawnBatch:
         block = bisect_right(self._block_starts, step) - 1
@@ -89,7 +94,8 @@ class Relabeller:
         """Return the soft labels of the source's rows that this block draws."""
         context, label_format = self._context, self._format
         first, last = [*self._block_starts, context.steps][block : block + 2]
-        draws = sorted({draw for step in range(first, last) for draw in context.batches.mixer.batch(step)})
+        drawn = {draw for step in range(first, last) for draw in context.batches.mixer.batch(step)}
+        draws = sorted(drawn.union(self._graph_encoder.anchors if self._graph_encoder else ()))
         own = [draw for draw in draws if draw.source == self._source]
         if not own:
             return {}
@@ -102,6 +108,8 @@ class Relabeller:
         unadjusted, embeddings = stored[silver], None
         if round_start or uses_graph:
             predicted, embeddings = self._predict(examples, network)
+        if self._graph_encoder and embeddings is not None:
+            embeddings = label_graph.joined(embeddings, self._graph_encoder.embed(own + gold))
         if round_start:
             renewed = label_format.to_table(predicted)[silver]
             unadjusted = soft_labels.add_spans(unadjusted, renewed) if self._config.keeps_spans else renewed
@@ -110,7 +118,8 @@ class Relabeller:
         table = self._adjusted(unadjusted, stored[silver.stop :], embeddings)
         self._shares.add(round_start, label_format.chosen(unadjusted), label_format.chosen(table))
         sizes = examples[label_format.name].lengths[: len(own)].tolist()
-        return dict(zip((draw.row for draw in own), label_format.to_flat(table).split(sizes), strict=True))
+        targets = zip(own, label_format.to_flat(table).split(sizes), strict=True)
+        return {draw.row: target for draw, target in targets if draw in drawn}
 
     @torch.no_grad()
     def _predict(self, examples: Examples, network: nn.Module) -> tuple[Tensor, Tensor | None]:
@@ -150,17 +159,22 @@ class Relabeller:
         # Sharpening and noise both favour the common classes, and would wear the rare ones away.
         *counts, items = self._shares.teacher
         shares = torch.tensor(counts).view(self._format.choices, -1) / max(1, items)
-        if is_balanced:
-            shares = shares.minimum(torch.tensor(config.class_shares))
-        min_shares = nn.functional.pad(_MIN_OF_TEACHERS_SHARE * shares, (int(self._format.has_none), 0))
-        return soft_labels.raise_to_shares(table, min_shares)
+        least = shares.minimum(torch.tensor(config.class_shares)) if is_balanced else shares
+        min_shares = nn.functional.pad(_MIN_OF_TEACHERS_SHARE * least, (int(self._format.has_none), 0))
+        max_shares = torch.ones_like(min_shares)
+        if config.balance_needs_support and len(gold) and not is_balanced:
+            # A class that is far commoner in the gold than in the pool would grow with every round.
+            is_pulled = torch.tensor(config.class_shares) > _FAR_COMMONER * shares
+            max_shares = torch.where(is_pulled, _MAX_OF_TEACHERS_SHARE * shares, 1).clamp(min=1 / len(table))
+        return soft_labels.keep_within_shares(table, min_shares, max_shares)
 
     def _corrected_by_graph(self, silver: Tensor, gold: Tensor, embeddings: Tensor) -> tuple[Tensor, bool]:
         """Return the silver's labels as their neighbours correct them, and whether they were balanced."""
         config, table = self._config, torch.cat([silver, gold])
         is_gold = torch.arange(len(table)) >= len(silver)
         is_given = isinstance(config.neighbours, int) and config.neighbours > 0
-        count = int(config.neighbours) if is_given else label_graph.auto_neighbour_count(table)
+        most = _NEIGHBOURS_AMONG_ANCHORS if self._graph_encoder else label_graph.MAX_AUTO_NEIGHBOURS
+        count = int(config.neighbours) if is_given else label_graph.auto_neighbour_count(table, most)
         if not count:
             return silver, False
         neighbours = label_graph.nearest_neighbours(embeddings, count)
