@@ -64,8 +64,8 @@ def _loading(name: str, role: str = "encoder") -> Iterator[str]:
     """
     try:
         with _import_lock, quiet_transformers():
-            is_in_s3 = "://" in name and isinstance(to_path(name), S3Path)
-            yield str(cached_local_copy(to_path(name))) if is_in_s3 else name
+            folder = to_path(name) if "://" in name else None
+            yield str(cached_local_copy(folder)) if isinstance(folder, S3Path) else name
     except (OSError, ValueError) as error:
         raise ConfigError(
             f"Cannot load the {role} {name}: {' '.join(str(error).strip().splitlines()[:2])}\n"

@@ -1,17 +1,23 @@
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
+from safetensors.numpy import load_file, save_file
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from propray.models.cascade import uncertainties
 from propray.models.ngrams import Answers
+from propray.nn.encoders import load_tokenizer
 from propray.recipe.cascade import CascadeKeys
 from propray.training.ngrams import held_out
 from propray.training.ngrams.features import Counts, Features
 from propray.training.ngrams.fitting import FOLDS, TrainingRows, fit
 from propray.training.ngrams.gate import _in_sure_text
 from propray.training.ngrams.linear import Problem, outputs
+from propray.training.ngrams.word_vectors import WordVectors
+from tests import toy
 
 TEXTS = ["the cat sat", "The cat ran, the dog sat", "", "猫が座った", "猫が走った the dog", "one"]
 
@@ -96,3 +102,23 @@ def test_a_gate_need_not_keep_the_text_in_which_its_teacher_only_guesses(off_tas
     )
     is_wanted = _in_sure_text(Counts.of(pa.array(texts)), totals, numbers, np.arange(1600) % FOLDS, 0)
     assert [is_wanted[:400].sum(), is_wanted[400:].sum()] == pytest.approx(kept, abs=3)
+
+
+@pytest.mark.parametrize("kind", ["bert", "xlm-roberta"])
+def test_a_word_that_no_text_has_is_judged_by_the_teachers_vector(kind, tmp_path):
+    words = [f"word{letter}" for letter in "abcdefgh"]
+    encoder = toy.save_encoder(kind, tmp_path / "encoder", more_words=words)
+    tokenizer, weights = load_tokenizer(str(encoder)), load_file(encoder / "model.safetensors")
+    for number, word in enumerate(words):
+        (token,) = tokenizer.encode(word, add_special_tokens=False)
+        weights["embeddings.word_embeddings.weight"][token, 0] = (-1) ** number
+    save_file(weights, encoder / "model.safetensors")
+
+    targets, ones = np.float32([[1], [0]] * 15), np.ones(30, np.float32)
+    rows = TrainingRows(
+        Counts.of(pa.array(words[:6] * 5)), targets, "sigmoid", ones, np.arange(30) % FOLDS, ones, ones > 0
+    )
+    plain = fit(rows, 0).table(pa.array(words))
+    helped = fit(replace(rows, word_vectors=WordVectors.of_teacher(tmp_path)), 0).table(pa.array(words))
+    assert plain[6, 0] == plain[7, 0] and (np.sign(helped[:, 0]) == [1, -1] * 4).all()
+    assert np.allclose(helped[:6, 1], plain[:6, 1]) and WordVectors.of_teacher(encoder) is None

@@ -1,13 +1,17 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import propray
 from propray.models.embedder import Embedder
+from propray.tasks.soft_label_format import SoftLabelFormat
 from propray.training import label_graph
+from propray.training.job import RelabellingConfig
 from propray.training.loop import Trainer
 from propray.training.transforms import relabelling
+from propray.training.transforms.base import TrainingContext
 from propray.training.transforms.relabelling import Relabeller
 from tests import toy
 
@@ -71,6 +75,18 @@ def test_the_teacher_labels_the_first_round_and_the_student_the_others(
         assert is_teachers == (step < 4)
         if step in (4, 8):
             assert torch.allclose(learned, squared_odds(predicted, kind == "multi-label"), atol=1e-4)
+
+
+@pytest.mark.parametrize(("has_gold", "share"), [(True, 0.125), (False, 0.25)])
+def test_a_class_that_the_gold_has_far_too_much_of_does_not_grow(has_gold, share):
+    config = RelabellingConfig("silver", 2, 1, 0, [0.5, 0.5], balance_needs_support=True)
+    labels = SoftLabelFormat("targets", ["common", "rare"], 1, has_none=False)
+    task = SimpleNamespace(soft_label_format=labels)
+    relabeller = Relabeller(config, TrainingContext(task, ["gold", "silver"], None, 2, 1, None, None))
+    relabeller._shares.teacher = [90, 10, 100]
+    drifted = torch.tensor([[[0.75, 0.25]]]).repeat(100, 1, 1)
+    adjusted = relabeller._adjusted(drifted, drifted[: 10 * has_gold], None)
+    assert float(adjusted[:, 0, 1].mean()) == pytest.approx(share, rel=0.03)
 
 
 def test_a_student_that_starts_afresh_keeps_its_teachers_labels(text_recipe, tmp_path):

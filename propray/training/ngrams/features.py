@@ -13,7 +13,7 @@ from propray.text import ngrams
 _BYTES_AT_ONCE = 2**23
 _MAX_FEATURES = 2**19
 _MAX_WEIGHTS = 2**23
-_TYPICAL_IDF = 6
+TYPICAL_IDF = 6
 _PAIR_SCALE = 0.5
 """Pairs are many and rare, so they are regularised more than words."""
 _UNKNOWN_SCALE = 0.3
@@ -74,7 +74,7 @@ class Features:
         texts_with, texts = counts.texts_with, counts.matrix.shape[0]
         kept = np.flatnonzero(texts_with >= np.where(counts.is_word, 1, 2))
         kept = kept[np.argsort(-texts_with[kept], kind="stable")[: min(_MAX_FEATURES, _MAX_WEIGHTS // width)]]
-        idf = (np.log(texts / texts_with[kept]) + 1) / _TYPICAL_IDF
+        idf = (np.log(texts / texts_with[kept]) + 1) / TYPICAL_IDF
         scales = idf * np.where(counts.is_word[kept], 1, _PAIR_SCALE)
         self._hashes, self._shares = counts.hashes[kept], texts_with / texts
         self._scales = np.r_[[_UNKNOWN_SCALE] * _UNKNOWN_COLUMNS, scales].astype(np.float32)

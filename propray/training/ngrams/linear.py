@@ -29,10 +29,12 @@ class Problem:
     targets: np.ndarray
     weights: np.ndarray
     link: Link
+    dense: np.ndarray | None = None
+    """Further columns of the matrix, which have no zeros."""
 
     def loss(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the summed cross-entropy or squared error, and its gradient for each row's outputs."""
-        scores = outputs(self.matrix, parameters)
+        scores = outputs(self.matrix, parameters, self.dense)
         if self.link == "identity":
             predicted, losses = scores, (scores - self.targets) ** 2 / 2
         elif self.link == "sigmoid":
@@ -56,16 +58,17 @@ class Problem:
 
     def fit(self, penalty: float, start: np.ndarray | None = None) -> np.ndarray:
         """Return the parameters with the least loss plus `penalty` times half the squared weights."""
-        matrix = self.matrix
+        matrix, dense, columns = self.matrix, self._dense, self.matrix.shape[1]
 
         def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
             (loss, errors), weights = self.loss(parameters), parameters[:-1]
             gradient = penalty * parameters
-            gradient[:-1] += matrix.T @ errors
+            gradient[:columns] += matrix.T @ errors
+            gradient[columns:-1] += dense.T @ errors
             gradient[-1] = errors.sum(0)
             return loss + penalty / 2 * float(np.vdot(weights, weights)), gradient
 
-        squares = np.r_[matrix.power(2).T @ self.weights, self.weights.sum()]
+        squares = np.r_[matrix.power(2).T @ self.weights, self.weights @ dense**2, self.weights.sum()]
         curvature = 1 if self.link == "identity" else _CURVATURE
         scales = (penalty + curvature * squares).astype(np.float32)[:, None] ** -0.5
         return _minimise(objective, self._prior() if start is None else start, scales)
@@ -88,9 +91,15 @@ class Problem:
             chosen, best = penalty, parameters
         return chosen, best
 
+    @property
+    def _dense(self) -> np.ndarray:
+        return self.targets[:, :0] if self.dense is None else self.dense
+
     def _prior(self) -> np.ndarray:
         """Return the parameters that give every row the mean of the targets."""
-        parameters = np.zeros((self.matrix.shape[1] + 1, self.targets.shape[1]), np.float32)
+        parameters = np.zeros(
+            (self.matrix.shape[1] + self._dense.shape[1] + 1, self.targets.shape[1]), np.float32
+        )
         mean = self.weights @ self.targets / max(1e-9, self.weights.sum())
         share = mean.clip(1e-4, 1 - 1e-4)
         parameters[-1] = {"identity": mean, "sigmoid": special.logit(share), "softmax": np.log(share)}[
@@ -99,8 +108,9 @@ class Problem:
         return parameters
 
 
-def outputs(matrix: sparse.csr_matrix, parameters: np.ndarray) -> np.ndarray:
-    return matrix @ parameters[:-1] + parameters[-1]
+def outputs(matrix: sparse.csr_matrix, parameters: np.ndarray, dense: np.ndarray | None = None) -> np.ndarray:
+    scores = matrix @ parameters[: matrix.shape[1]] + parameters[-1]
+    return scores if dense is None else scores + dense @ parameters[matrix.shape[1] : -1]
 
 
 def _minimise(

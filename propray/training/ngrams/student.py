@@ -22,6 +22,7 @@ from propray.training.ngrams.fitting import Fitted, fit
 from propray.training.ngrams.gate import with_wanted_spans
 from propray.training.ngrams.job import NgramJob, stored_settings
 from propray.training.ngrams.labelled import GOLD, SEARCHED, Labelled, label_table
+from propray.training.ngrams.word_vectors import WordVectors
 
 _MIN_HELD_OUT = 20
 _TEMPERATURES = np.geomspace(0.25, 4, 25)
@@ -101,6 +102,8 @@ def _read(job: NgramJob) -> tuple[Labelled, float]:
 
 def _fit(job: NgramJob, labelled: Labelled, *, cross_validate: bool = True) -> Fitted:
     rows = labelled.for_training(job)
+    if job.teacher and not job.recipe.task_info.finds_spans:
+        rows = replace(rows, word_vectors=WordVectors.of_teacher(job.teacher))
     if rows.link != "identity":
         return fit(rows, job.recipe.seed, cross_validate=cross_validate)
     scale = np.float32(rows.targets.std() or 1)
