@@ -42,9 +42,9 @@ def dying_once(marker):
 
 
 @pytest.fixture
-def student(text_recipe, tmp_path):
+def student(text_recipe, encoders, tmp_path):
     def student(name, backend, workers):
-        keys = {**KEYS, "store": tmp_path / f"{name}-store"}
+        keys = {**KEYS, "method.graph_encoder": encoders["roberta"], "store": tmp_path / f"{name}-store"}
         # The teacher is trained here, since each start of Ray Train costs half a minute.
         propray.run(text_recipe, {**keys, "method.iterations": 0}, output=tmp_path / f"{name}-teacher")
         keys |= {"backend": backend, "train.workers": workers}

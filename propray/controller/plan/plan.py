@@ -266,6 +266,8 @@ def cluster_needs(plans: Sequence[Plan]) -> JobRequirements:
         for step in recipes:
             if not (step.model.revision or is_word_vector_file(step.model.encoder) or step.uses_ngrams):
                 reads[to_path(step.model.encoder)] = "model.encoder"
+            if (name := step.method.graph_encoder) and to_path(name).is_dir():
+                reads[to_path(name)] = "method.graph_encoder"
     return JobRequirements(
         list(dict.fromkeys(stage_resources)), {to_path(plans[0].recipe.store): "The store"}, reads
     )
