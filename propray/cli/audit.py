@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from propray.cli.options import Json, LlmConcurrency, LlmMovedFrom, LlmUrl, show
+from propray.cli.options import Json, LlmConcurrency, LlmMovedFrom, LlmUrl, llm_keys, show
 
 audit = typer.Typer(
     help="Measure how right an output of `tag` is, and find the cut for a wanted precision.",
@@ -41,12 +41,7 @@ def draw(
     from propray import api
     from propray.cli import display
 
-    llm = {
-        "url": llm_url,
-        "moved_from": llm_moved_from,
-        "max_requests": llm_max_requests,
-        "concurrency": llm_concurrency,
-    }
+    llm = llm_keys(llm_url, llm_moved_from, llm_max_requests, llm_concurrency)
     result = api.audit_draw(output, sheet, rows, keep=keep, seed=seed, answer_with=answer_with, llm=llm)
     show(result, lambda drawn: display.audit_drawn(drawn, output), as_json)
 

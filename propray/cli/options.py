@@ -94,3 +94,10 @@ def only_results_on_stdout() -> AbstractContextManager[Any]:
 def show(result: Mapping[str, Any], as_text: Callable[[Mapping[str, Any]], str], as_json: bool) -> None:
     """Print a result as JSON, or as the text that `as_text` makes of it."""
     print(json.dumps(result, indent=2, ensure_ascii=False) if as_json else as_text(result))
+
+
+def llm_keys(
+    url: str | None, moved_from: str | None, max_requests: int | None, concurrency: int | None
+) -> dict[str, Any]:
+    """Return the options for a language model as the Python functions take them."""
+    return {"url": url, "moved_from": moved_from, "max_requests": max_requests, "concurrency": concurrency}

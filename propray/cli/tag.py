@@ -10,6 +10,7 @@ from propray.cli.options import (
     LlmConcurrency,
     LlmMovedFrom,
     LlmUrl,
+    llm_keys,
     only_results_on_stdout,
     show,
     with_source_options,
@@ -103,12 +104,7 @@ def tag(
     from propray import api
     from propray.cli import display
 
-    llm = {
-        "url": llm_url,
-        "moved_from": llm_moved_from,
-        "max_requests": llm_max_requests,
-        "concurrency": llm_concurrency,
-    }
+    llm = llm_keys(llm_url, llm_moved_from, llm_max_requests, llm_concurrency)
     models = api.parse_models(model) if model else None
     options: dict[str, Any] = {
         "keep": keep,
