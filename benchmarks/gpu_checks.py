@@ -57,6 +57,8 @@ def check_training(
         keys["data"]["pool"] = str(SAMPLE / "pool.jsonl")
         keys["method"] = {"iterations": 1, "silver_size": 500, "student_steps": _STEPS, "warm_start": True}
         keys["method"] |= {} if task == "regression" else {"labels": "soft", "relabel": 2}
+    if task == "text_classification":
+        keys["method"] |= {"neighbours": 5, "graph_encoder": str(folder / "encoder")}
 
     def run(store: str, backend: str) -> dict[str, Any]:
         recipe = propray.Recipe.model_validate({**keys, "store": str(folder / store), "backend": backend})
