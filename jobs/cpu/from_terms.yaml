@@ -5,7 +5,7 @@
 extends: [cpu/entities, from_terms]
 
 model:
-  candidates: {english: sentence-transformers/all-MiniLM-L6-v2}
+  candidates: {english: intfloat/e5-small-v2}
 
 train:
   head_lr: 3e-3
