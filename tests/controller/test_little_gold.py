@@ -135,6 +135,7 @@ def test_the_baseline_is_what_ten_lines_of_scikit_learn_give(keys, encoders, com
         accuracy
     )
     assert code == 0 and out.splitlines()[1].startswith("frozen baseline")
+    assert f"on test, which has {len(test)} examples." in " ".join(out.split())
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from propray.api.describe import (
 )
 from propray.cli.display.ngrams import ngram_lines
 from propray.cli.display.text import Figures, table, wrapped
+from propray.errors import counted
 from propray.progress import short_path
 
 _UNSCORED = (
@@ -89,6 +90,8 @@ def _scores_note(scores: Figures, split: str) -> str:
     note += f" The columns after the scores are on {split}"
     if "marked" in scores:
         note += f", whose gold has {scores['gold_spans']:,} spans and marks {scores['gold_marked']:.1%}"
+    elif "rows" in scores:
+        note += f", which has {counted(scores['rows'], 'example')}"
     if "mae" in scores:
         note += f", where always predicting the median gives an MAE of {scores['constant_mae']:.4g}"
     return note + "."
