@@ -128,9 +128,10 @@ class Stages(StageKeys):
             entry["agreement"] = self._agreement(trained, silver, settings)
         self._log.update_model(spec.name, result=entry)
         if vanished := entry["training"].get("vanished"):
+            ratio = " or the gold's part of method.ratio" if gold.train.records else ""
             progress.warn(
-                f"{spec.title}: {first_few(vanished)} vanished from its silver. Label more rows of these, "
-                "or raise method.temperature or the gold's part of method.ratio."
+                f"{spec.title}: {first_few(vanished)} vanished from its silver. Add labelled rows of such "
+                f"a class to data.train, or raise method.temperature{ratio}."
             )
         if dev := entry["dev"]:
             score_text = "none, with one class" if dev["score"] is None else f"{dev['score']:.4f}"
