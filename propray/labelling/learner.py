@@ -119,7 +119,7 @@ class Learner:
     def _keep_ranking(self, rank: Callable[[Snapshot], Ranking]) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._is_stale)
+                self._changed.wait_for(lambda: self._is_stale or self._stopped.is_set())
                 self._is_idle.clear()
             # The request that brought a label is still under way, and should have the cores.
             if self._stopped.wait(_SECONDS_TO_SHOW_A_ROW):

@@ -1,7 +1,9 @@
 """The model follows the labels, and chooses the rows."""
 
+import threading
 from collections import Counter
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from sklearn.metrics import log_loss
 from propray import Record
 from propray.labelling.embeddings import encoder_for
 from propray.labelling.head import Head, centred
+from propray.labelling.learner import Learner
 from tests import servers, toy
 
 
@@ -124,3 +127,21 @@ def test_the_default_encoder_suits_the_corpus_language():
     english = Record("1", "The minister said on Monday that the new school would open in the spring.")
     french = Record("2", "Le ministre a déclaré lundi que la nouvelle école ouvrirait au printemps.")
     assert "multilingual" not in encoder_for([english] * 20) and "multilingual" in encoder_for([french] * 20)
+
+
+def test_a_stop_just_before_a_ranking_begins_ends_the_ranking_thread():
+    learner = Learner(MagicMock(share=1), MagicMock(), None)
+    stopped = learner._stopped
+
+    def stop_as_the_wait_ends(seconds):
+        was_stopped = stopped.is_set()
+        stopped.set()
+        learner._rank_again()
+        return was_stopped
+
+    stopped.wait = stop_as_the_wait_ends
+    learner.tell(MagicMock())
+    thread = threading.Thread(target=learner._keep_ranking, args=(MagicMock(),), daemon=True)
+    thread.start()
+    thread.join(10)
+    assert not thread.is_alive()
